@@ -1,0 +1,62 @@
+# The rules that need GNU make, which Automake does not read.
+
+# Exactness rests on each operation being the one that is written, so these follow the user's flags.
+exact_flags = -fno-fast-math -ffp-contract=off -fno-math-errno
+override CFLAGS += $(exact_flags)
+override CXXFLAGS += $(exact_flags)
+
+# ---- CUDA kernels ----
+
+nvcc = $(NVCC) -std=c++17 $(NVCC_TARGETS) -I$(srcdir)/include -I$(srcdir)/src -MMD -MP -MF $@.d $(NVCCFLAGS)
+nvcc_werror = $(if $(filter -Werror,$(WARNINGS)),-Werror all-warnings)
+say = $(if $(AM_V_at),@printf '  %-8s %s\n' $(1) $@;)
+
+%.fatbin: %.cu
+	@$(MKDIR_P) $(@D)
+	$(call say,NVCC)$(nvcc) $(nvcc_werror) -fmad=false -ftz=false -prec-div=true -prec-sqrt=true \
+	    -Xfatbin -compress-all -fatbin -o $@ $<
+
+%.fatbin.lo: %.fatbin src/cuda/kernels/embed.S
+	$(call say,EMBED)$(LIBTOOL) $(AM_V_lt) --tag=CC --mode=compile $(CC) $(CFLAGS) \
+	    -DSYMBOL=gpucore_fatbin_$(*F) -DFATBIN='"$<"' -c -o $@ $(word 2,$^)
+
+.SECONDARY: $(cuda_kernels:.cu=.fatbin)
+-include $(wildcard $(cuda_kernels:.cu=.fatbin.d) $(bench_peers:.cu=.cu.o.d))
+
+# ---- Programs ----
+
+# Tools and examples link the library as a user does.
+program_libs = libgpucore.la
+$(bin_PROGRAMS) $(noinst_PROGRAMS): libgpucore.la
+
+# Tests and benchmarks link its parts, which leaves its private functions within their reach.
+library_parts = $(host_parts) $(device_parts)
+
+test_libs = $(CMOCKA_LIBS) $(MPFR_LIBS) $(SYSTEM_LIBS) -pthread
+tests/%: program_cflags = -I$(srcdir)/tests $(CMOCKA_CFLAGS) $(MPFR_CFLAGS)
+tests/%: program_libs = tests/libsupport.la $(library_parts) $(CUDA_LIBS) $(test_libs)
+$(check_PROGRAMS): tests/libsupport.la $(library_parts)
+
+define simulated_test
+$(1)_sim: $$($(subst /,_,$(1))_OBJECTS) tests/libsupport.la $$(host_parts) $$(filter-out -%,$$(simulator_libs))
+	$$(call say,CXXLD)$$(LIBTOOL) $$(AM_V_lt) --tag=CXX --mode=link $$(CXX) $$(CXXFLAGS) $$(LDFLAGS) \
+	    $$($(subst /,_,$(1))_LDFLAGS) -o $$@ $$(filter %.o,$$^) tests/libsupport.la $$(host_parts) \
+	    $$(simulator_libs) $$(test_libs)
+endef
+$(foreach test,$(simulated_tests:_sim=),$(eval $(call simulated_test,$(test))))
+
+peer_objects = $(if $(device_parts),$(bench_peers:.cu=.cu.o))
+bench/%: program_cflags = -O3 -I$(srcdir)/bench
+bench/%: program_libs = $(filter $@_peers.cu.o,$(peer_objects)) bench/libharness.la $(library_parts) \
+    $(CUDA_LIBS) $(SYSTEM_LIBS) -ldl -pthread $(if $(device_parts),-lstdc++)
+$(bench_programs): bench/libharness.la $(library_parts)
+$(peer_objects:_peers.cu.o=): %: %_peers.cu.o
+
+bench/%.cu.o: bench/%.cu
+	@$(MKDIR_P) $(@D)
+	$(call say,NVCC)$(nvcc) $(CCCL_CPPFLAGS) -I$(srcdir)/bench -O2 --extended-lambda -c -o $@ $<
+
+# ---- Files filled in from configure's results ----
+
+packaging/%: packaging/%.in config.status
+	$(call say,GEN)./config.status --quiet --file=$@
