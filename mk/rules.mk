@@ -21,7 +21,7 @@ say = $(if $(AM_V_at),@printf '  %-8s %s\n' $(1) $@;)
 	    -DSYMBOL=gpucore_fatbin_$(*F) -DFATBIN='"$<"' -c -o $@ $(word 2,$^)
 
 .SECONDARY: $(cuda_kernels:.cu=.fatbin)
--include $(wildcard $(cuda_kernels:.cu=.fatbin.d) $(bench_peers:.cu=.cu.o.d))
+-include $(wildcard $(cuda_kernels:.cu=.fatbin.d) $(bench_peers:.cu=.o.d))
 
 # ---- Programs ----
 
@@ -45,14 +45,14 @@ $(1)_sim: $$($(subst /,_,$(1))_OBJECTS) tests/libsupport.la $$(host_parts) $$(fi
 endef
 $(foreach test,$(simulated_tests:_sim=),$(eval $(call simulated_test,$(test))))
 
-peer_objects = $(if $(device_parts),$(bench_peers:.cu=.cu.o))
+peer_objects = $(if $(device_parts),$(bench_peers:.cu=.o))
 bench/%: program_cflags = -O3 -I$(srcdir)/bench
-bench/%: program_libs = $(filter $@_peers.cu.o,$(peer_objects)) bench/libharness.la $(library_parts) \
+bench/%: program_libs = $(filter $@_peers.o,$(peer_objects)) bench/libharness.la $(library_parts) \
     $(CUDA_LIBS) $(SYSTEM_LIBS) -ldl -pthread $(if $(device_parts),-lstdc++)
 $(bench_programs): bench/libharness.la $(library_parts)
-$(peer_objects:_peers.cu.o=): %: %_peers.cu.o
+$(peer_objects:_peers.o=): %: %_peers.o
 
-bench/%.cu.o: bench/%.cu
+bench/%_peers.o: bench/%_peers.cu
 	@$(MKDIR_P) $(@D)
 	$(call say,NVCC)$(nvcc) $(CCCL_CPPFLAGS) -I$(srcdir)/bench -O2 --extended-lambda -c -o $@ $<
 
