@@ -1,0 +1,97 @@
+/*
+ * One public call on its way to a backend: where it runs, and how its data gets there.
+ *
+ * A family lists its views as operands, begins the call, hands jobs to call->lane, and ends the call.
+ * Operands that the lane cannot reach (ordinary host memory, for a GPU) either come whole, through
+ * gpucore_call_borrow(), or flow through staging in pieces, so that they may be of any size.
+ */
+#ifndef GPUCORE_CORE_CALL_H
+#define GPUCORE_CORE_CALL_H
+
+#include "core/backend.h"
+
+enum { CALL_MAX_OPERANDS = GPUCORE_MAX_REQUESTS + 4 };
+
+typedef enum gpucore_access { ACCESS_READ = 1, ACCESS_WRITE = 2, ACCESS_UPDATE = 3 } gpucore_access;
+
+typedef struct gpucore_operand {
+    gpucore_view view; /* a zeroed view is passed over everywhere */
+    gpucore_access access;
+    bool in_reach; /* set by gpucore_call_begin(): the lane can use `view` as it now is */
+} gpucore_operand;
+
+typedef struct gpucore_call {
+    gpucore_queue *queue;
+    gpucore_lane *lane;
+} gpucore_call;
+
+/*
+ * Finds where the operands live, picks the lane, translates the addresses that it can reach and counts
+ * the input bytes. `cpu_speed` is roughly the GB/s of input that one core manages at this work, which
+ * decides placement under GPUCORE_AUTO. After success, gpucore_call_end() must follow.
+ */
+gpucore_status gpucore_call_begin(gpucore_call *call, gpucore_queue *queue, gpucore_operand *operands,
+                                  size_t count, float cpu_speed);
+
+/* Writes borrowed outputs back, waits if the contract says so and releases what the call holds. Returns
+ * `status` if that is a failure, else any late error. */
+gpucore_status gpucore_call_end(gpucore_call *call, gpucore_status status);
+
+/* Brings a whole operand in reach until the call ends; for results, taps, edges and other small views.
+ * An input scalar in ordinary host memory is read now, and does not make a stream wait. */
+gpucore_status gpucore_call_borrow(gpucore_call *call, gpucore_operand *operand);
+
+/* Memory in the lane's reach that lasts until the call's work is done. */
+gpucore_status gpucore_call_temporary(gpucore_call *call, size_t bytes, bool zeroed, void **memory);
+
+/* Copies bytes that the lane can reach to the host, and waits for them. Not for the path that data in
+ * reach takes, which must never wait. */
+gpucore_status gpucore_call_fetch(gpucore_call *call, void *host, const void *memory, size_t bytes);
+
+/* ---- Pieces ---- */
+
+typedef struct gpucore_piece {
+    gpucore_lane *lane;
+    const gpucore_operand *operands; /* this piece of each, all in reach */
+    size_t row, col;                 /* where the piece starts in the whole */
+    void *state;                     /* in gpucore_call_fold(), the state of the piece's processor */
+} gpucore_piece;
+
+typedef gpucore_status gpucore_piece_step(const void *context, const gpucore_piece *piece);
+
+/* How many bytes, over all operands out of reach, one piece may have. */
+size_t gpucore_call_piece_bytes(const gpucore_call *call);
+
+/* Stages windows that the family has cut, runs `step` on them and queues their write-back. Successive
+ * pieces run in order on call->lane, and their copies overlap. A staged view is dense, in the memory
+ * order of the original; a dimension of stride 0 stays so. */
+gpucore_status gpucore_call_piece(gpucore_call *call, const gpucore_operand *windows, size_t count,
+                                  gpucore_piece_step *step, const void *context);
+
+typedef struct gpucore_sweep {
+    const gpucore_operand *operands; /* of one shape; a repeated input has a stride of 0 */
+    size_t count;
+    size_t col_multiple; /* a row is cut only at multiples of this; 0 means 1 */
+    bool ordered;        /* pieces come in row-major order, all on call->lane */
+    gpucore_piece_step *step;
+    const void *context;
+} gpucore_sweep;
+
+/* Runs the step over all elements: as one piece if every operand is in reach (even an empty one), else in
+ * pieces of whole rows or of part of one row. Unless `ordered`, several processors may take pieces at once.
+ */
+gpucore_status gpucore_call_sweep(gpucore_call *call, const gpucore_sweep *sweep);
+
+/* A mergeable partial result, laid out alike on every backend. All zero bytes are the empty one. */
+typedef struct gpucore_partial {
+    void *state; /* in reach of call->lane */
+    size_t bytes;
+    gpucore_status (*merge)(const void *context, gpucore_lane *lane, void *into, const void *from);
+} gpucore_partial;
+
+/* A sweep whose step adds to piece->state. Each further processor gets an empty state of its own, which
+ * is merged into `partial` at the end. */
+gpucore_status gpucore_call_fold(gpucore_call *call, const gpucore_sweep *sweep,
+                                 const gpucore_partial *partial);
+
+#endif

@@ -1,0 +1,25 @@
+/* The wording of failures. */
+#ifndef GPUCORE_CORE_ERROR_H
+#define GPUCORE_CORE_ERROR_H
+
+#include <gpucore.h>
+
+/* Makes the formatted cause this thread's last error, and returns `status`. */
+__attribute__((cold, format(printf, 2, 3))) gpucore_status gpucore_fail(gpucore_status status,
+                                                                        const char *format, ...);
+
+__attribute__((cold)) void gpucore_prefix_error(const char *function);
+
+/* Every public function returns through this, which puts its name before the cause of a failure. */
+static inline gpucore_status gpucore_report(const char *function, gpucore_status status)
+{
+    if (status != GPUCORE_OK)
+        gpucore_prefix_error(function);
+    return status;
+}
+
+/* "f32", "GPUCORE_SUM"; a value outside the enum gives "an unknown type", "an unknown operation". */
+const char *gpucore_type_name(gpucore_type type);
+const char *gpucore_op_name(gpucore_op op);
+
+#endif

@@ -1,0 +1,117 @@
+/* Thread, warp and block steps that every family's kernels share. */
+#ifndef GPUCORE_CUDA_KERNELS_DEVICE_CUH
+#define GPUCORE_CUDA_KERNELS_DEVICE_CUH
+
+#include "numeric/exact.h"
+
+#define DEVICE __device__ __forceinline__
+
+constexpr unsigned WARP = 32;
+constexpr unsigned ALL_LANES = 0xffffffffU;
+
+DEVICE unsigned lane_index()
+{
+    return threadIdx.x % WARP;
+}
+
+DEVICE unsigned warp_index()
+{
+    return threadIdx.x / WARP;
+}
+
+/* The block's dynamic shared memory, aligned to 16 bytes. */
+template <class T>
+DEVICE T *dynamic_shared()
+{
+#ifdef GPUCORE_SIMULATOR
+    return static_cast<T *>(simulator_dynamic_shared());
+#else
+    extern __shared__ uint4 dynamic_shared_memory[];
+    return reinterpret_cast<T *>(dynamic_shared_memory);
+#endif
+}
+
+/* Starts an address's cache line on its way to L2. */
+DEVICE void prefetch(const void *address)
+{
+#ifdef __CUDA_ARCH__
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+#else
+    (void)address;
+#endif
+}
+
+/* Gives each lane the combination of the values in its aligned team of `width` lanes, a power of two.
+ * The whole warp must call it. */
+template <class T, class Combine>
+DEVICE T warp_reduce(T value, Combine combine, unsigned width = WARP)
+{
+    for (unsigned distance = width / 2; distance > 0; distance /= 2)
+        value = combine(value, __shfl_xor_sync(ALL_LANES, value, distance));
+    return value;
+}
+
+template <class T>
+DEVICE T warp_sum(T value, unsigned width = WARP)
+{
+    return warp_reduce(
+        value, [](T a, T b) { return a + b; }, width);
+}
+
+template <class T>
+DEVICE T warp_max(T value, unsigned width = WARP)
+{
+    return warp_reduce(
+        value, [](T a, T b) { return a > b ? a : b; }, width);
+}
+
+/* The sum over this lane and those below it. The whole warp must call it. */
+template <class T>
+DEVICE T warp_inclusive_sum(T value)
+{
+    for (unsigned distance = 1; distance < WARP; distance *= 2) {
+        const T below = __shfl_up_sync(ALL_LANES, value, distance);
+        if (lane_index() >= distance)
+            value += below;
+    }
+    return value;
+}
+
+/* CUDA's 64-bit atomics take unsigned long long, which is neither int64_t nor uint64_t. */
+template <class Word>
+DEVICE unsigned long long *atomic_word(Word *word)
+{
+    static_assert(sizeof(Word) == sizeof(unsigned long long));
+    return reinterpret_cast<unsigned long long *>(word);
+}
+
+/* exact_add() for a sum that other threads add to as well. */
+DEVICE void exact_add_atomic(int64_t *sum, exact_format format, unrounded value)
+{
+    if (value.special)
+        atomicOr(atomic_word(sum), static_cast<unsigned long long>(value.special));
+    const exact_term term = exact_cut(format, value);
+#pragma unroll
+    for (int i = 0; i < EXACT_TERM_DIGITS; i++)
+        if (term.piece[i])
+            atomicAdd(atomic_word(sum + term.first + i),
+                      static_cast<unsigned long long>(exact_term_digit(&term, i)));
+}
+
+/*
+ * Tells the whole block whether it is the last of `blocks` to get here. That one may read, with __ldcg(),
+ * all that the others wrote before. `arrivals` starts at zero and is left at zero.
+ */
+DEVICE bool last_block_to_arrive(unsigned *arrivals, unsigned blocks)
+{
+    bool last = false;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        __threadfence();
+        last = atomicInc(arrivals, blocks - 1) == blocks - 1;
+        __threadfence();
+    }
+    return __syncthreads_or(last);
+}
+
+#endif

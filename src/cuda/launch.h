@@ -1,0 +1,42 @@
+/* What the CUDA backend offers its families: kernel launches, scratch and the device's limits. */
+#ifndef GPUCORE_CUDA_LAUNCH_H
+#define GPUCORE_CUDA_LAUNCH_H
+
+#include "core/backend.h"
+
+/* A kernel takes one struct, from a header that it shares with the host. Descriptions have static storage:
+ * their address is the key under which the loaded kernel is remembered. */
+typedef struct gpucore_kernel {
+    const unsigned char *fatbin; /* gpucore_fatbin_NAME, built from kernels/NAME.cu */
+    const char *name;
+    unsigned threads; /* in a block */
+} gpucore_kernel;
+
+typedef struct gpucore_cuda_limits {
+    unsigned multiprocessors;
+    size_t shared_bytes; /* the most that one block can have; 64 KiB on the smallest cards */
+    size_t cache_bytes;  /* L2 */
+} gpucore_cuda_limits;
+
+const gpucore_cuda_limits *gpucore_cuda_limits_of(const gpucore_lane *lane);
+
+/* How many blocks with this much dynamic shared memory the whole device runs at once. */
+gpucore_status gpucore_cuda_resident_blocks(gpucore_lane *lane, const gpucore_kernel *kernel,
+                                            size_t shared_bytes, unsigned *blocks);
+
+/* Queues a one-dimensional grid on the lane's stream. */
+gpucore_status gpucore_cuda_launch(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
+                                   size_t shared_bytes, const void *arguments);
+
+/* Device memory, aligned to 256 bytes, for the kernels that are queued before the next request. It stays
+ * valid for a graph that captured them. */
+gpucore_status gpucore_cuda_scratch(gpucore_lane *lane, size_t bytes, void **memory);
+
+/* The same from a second block, which is all zero and which those kernels must leave all zero. It saves a
+ * launch that would clear it. */
+gpucore_status gpucore_cuda_zero_scratch(gpucore_lane *lane, size_t bytes, void **memory);
+
+/* Queues the zeroing of device memory. */
+gpucore_status gpucore_cuda_clear(gpucore_lane *lane, void *memory, size_t bytes);
+
+#endif
