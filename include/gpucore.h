@@ -124,8 +124,9 @@ static inline gpucore_view gpucore_with_read_only(gpucore_view view, bool read_o
 #endif
 
 /** @cond */
+/* Without the + 0, clang takes a variable whose address is passed here to stay uninitialised. */
 #define GPUCORE_VIEW_OF(maker, p, ...)                                                                       \
-    gpucore_with_read_only(maker(GPUCORE_TYPE_OF(p), (p), __VA_ARGS__), GPUCORE_IS_CONST(p))
+    gpucore_with_read_only(maker(GPUCORE_TYPE_OF(p), (p) + 0, __VA_ARGS__), GPUCORE_IS_CONST(p))
 /** @endcond */
 
 /** The one element at `p`. Like the macros below, it takes the type from `p` and evaluates `p` once. */
