@@ -23,6 +23,19 @@ say = $(if $(AM_V_at),@printf '  %-8s %s\n' $(1) $@;)
 .SECONDARY: $(cuda_kernels:.cu=.fatbin)
 -include $(wildcard $(cuda_kernels:.cu=.fatbin.d) $(bench_peers:.cu=.o.d))
 
+# ---- The same kernels for the simulator ----
+
+%.sim.o: %.cu tests/sim/compile-kernel.sh tests/sim/kernel/shared.ld
+	@$(MKDIR_P) $(@D)
+	$(call say,SIM)CC='$(CC)' CFLAGS='$(CFLAGS)' $(SHELL) $(word 2,$^) $< $@ -I$(srcdir)/include -I$(srcdir)/src
+
+tests/sim/libkernels.a: $(simulated_kernels)
+	$(call say,AR)rm -f $@ && $(AR) crs $@ $^
+
+# The sanitizers cannot follow the scheduler from one stack to another.
+tests/sim/runtime/block.lo: override CFLAGS += -O2 -fno-sanitize=all
+-include $(wildcard $(simulated_kernels:=.d))
+
 # ---- Programs ----
 
 # Tools and examples link the library as a user does.
