@@ -40,7 +40,7 @@ EXTRA_LTLIBRARIES =
 EXTRA_PROGRAMS = $(bench_programs)
 dist_doc_DATA = $(manual_pages)
 dist_man_MANS =
-EXTRA_DIST = mk/rules.mk $(cuda_kernels) $(cuda_headers) $(bench_peers)
+EXTRA_DIST = mk/rules.mk $(cuda_kernels) $(cuda_headers)
 CLEANFILES =
 
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir)/include -I$(srcdir)/src $(CUDA_CPPFLAGS)

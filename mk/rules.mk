@@ -21,7 +21,7 @@ say = $(if $(AM_V_at),@printf '  %-8s %s\n' $(1) $@;)
 	    -DSYMBOL=gpucore_fatbin_$(*F) -DFATBIN='"$<"' -c -o $@ $(word 2,$^)
 
 .SECONDARY: $(cuda_kernels:.cu=.fatbin)
--include $(wildcard $(cuda_kernels:.cu=.fatbin.d) $(bench_peers:.cu=.o.d))
+-include $(wildcard $(cuda_kernels:.cu=.fatbin.d) $(bench_cuda_sources:.cu=.o.d))
 
 # ---- The same kernels for the simulator ----
 
@@ -58,14 +58,15 @@ $(1)_sim: $$($(subst /,_,$(1))_OBJECTS) tests/libsupport.la $$(host_parts) $$(fi
 endef
 $(foreach test,$(simulated_tests:_sim=),$(eval $(call simulated_test,$(test))))
 
+device_harness = $(if $(device_parts),bench/support/device.o)
 peer_objects = $(if $(device_parts),$(bench_peers:.cu=.o))
 bench/%: program_cflags = -O3 -I$(srcdir)/bench
-bench/%: program_libs = $(filter $@_peers.o,$(peer_objects)) bench/libharness.la $(library_parts) \
-    $(CUDA_LIBS) $(SYSTEM_LIBS) -ldl -pthread $(if $(device_parts),-lstdc++)
-$(bench_programs): bench/libharness.la $(library_parts)
+bench/%: program_libs = $(filter $@_peers.o,$(peer_objects)) $(device_harness) bench/libharness.la \
+    $(library_parts) $(CUDA_LIBS) $(SYSTEM_LIBS) -ldl -pthread $(if $(device_parts),-lstdc++)
+$(bench_programs): $(device_harness) bench/libharness.la $(library_parts)
 $(peer_objects:_peers.o=): %: %_peers.o
 
-bench/%_peers.o: bench/%_peers.cu
+bench/%.o: bench/%.cu
 	@$(MKDIR_P) $(@D)
 	$(call say,NVCC)$(nvcc) $(CCCL_CPPFLAGS) -I$(srcdir)/bench -O2 --extended-lambda -c -o $@ $<
 
