@@ -10,6 +10,7 @@
 #include <cuda_runtime_api.h>
 #endif
 
+#include "sim/simulator.h"
 #include "support/step.h"
 
 enum { MOST_THREADS = 7, EXIT_ALL_SKIPPED = 77 };
@@ -104,6 +105,8 @@ static bool is_listed(const test_case *test, const configuration *on)
 {
     if (!matches("GPUCORE_TEST", test->name) || !matches("GPUCORE_TEST_ON", on->name))
         return false;
+    if ((test->flags & TEST_SIMULATOR) && !test_on_simulator())
+        return false;
     if (on->backend == GPUCORE_CUDA)
         return !(test->flags & (TEST_ONCE | TEST_CPU_ONLY));
     if (test_on_simulator() || (test->flags & TEST_CUDA_ONLY))
@@ -165,6 +168,8 @@ static void run_trial(void **state)
 static int clean_up(void **state)
 {
     (void)state;
+    if (test_on_simulator())
+        simulator_reset();
     test_discard_buffers();
     return 0;
 }

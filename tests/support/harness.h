@@ -57,7 +57,8 @@ enum test_flag {
     TEST_CPU_ONLY = 1 << 2,  /* not on cuda */
     TEST_CUDA_ONLY = 1 << 3, /* on cuda alone */
     TEST_REAL_GPU = 1 << 4,  /* skipped on the simulator */
-    TEST_HUGE = 1 << 5       /* needs GPUCORE_TEST_HUGE; runs on threads7 and a real GPU */
+    TEST_SIMULATOR = 1 << 5, /* on the simulator alone, whose settings it may change */
+    TEST_HUGE = 1 << 6       /* needs GPUCORE_TEST_HUGE; runs on threads7 and a real GPU */
 };
 
 typedef struct test_case {
