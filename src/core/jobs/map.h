@@ -1,0 +1,62 @@
+/* The job of copying, converting or combining views element by element. */
+#ifndef GPUCORE_CORE_JOBS_MAP_H
+#define GPUCORE_CORE_JOBS_MAP_H
+
+#include "core/backend.h"
+#include "core/layout.h"
+#include "numeric/elementwise.h"
+
+/*
+ * out = op(in...), for views of one shape and any strides. The inputs have one type, and each is apart
+ * from `out` or coincides with it. `out` has that type too, or is bytes for a comparison, or has any type
+ * for a copy.
+ */
+typedef struct gpucore_map_job {
+    element_op op;
+    gpucore_view out;
+    gpucore_view in[ELEMENT_MAX_INPUTS]; /* element_op_inputs() of them */
+} gpucore_map_job;
+
+/* Copies or converts `x` to `out`, of the same shape, both in the lane's reach. */
+static inline gpucore_status map_copy_on(gpucore_lane *lane, const gpucore_view *out, const gpucore_view *x)
+{
+    const gpucore_map_job job = {ELEMENT_COPY, *out, {*x}};
+    return lane->backend->map(lane, &job);
+}
+
+/* The same work on a window of every view. */
+static inline gpucore_map_job map_job_window(const gpucore_map_job *job, size_t row, size_t col, size_t rows,
+                                             size_t cols)
+{
+    gpucore_map_job part = {.op = job->op, .out = view_window(job->out, row, col, rows, cols)};
+    for (size_t i = 0; i < element_op_inputs(job->op); i++)
+        part.in[i] = view_window(job->in[i], row, col, rows, cols);
+    return part;
+}
+
+/* The same work with rows that follow the memory of `out`, and as one row if every view allows it. */
+static inline gpucore_map_job map_job_in_memory_order(const gpucore_map_job *job)
+{
+    const size_t inputs = element_op_inputs(job->op);
+    const bool turn = view_is_column_major(&job->out);
+    gpucore_map_job ordered = {.op = job->op, .out = turn ? view_transposed(job->out) : job->out};
+    bool flat = view_can_flatten(&ordered.out);
+    for (size_t i = 0; i < inputs; i++) {
+        ordered.in[i] = turn ? view_transposed(job->in[i]) : job->in[i];
+        flat = flat && view_can_flatten(&ordered.in[i]);
+    }
+    if (flat) {
+        ordered.out = view_flattened(ordered.out);
+        for (size_t i = 0; i < inputs; i++)
+            ordered.in[i] = view_flattened(ordered.in[i]);
+    }
+    return ordered;
+}
+
+/* The job moves bits and computes nothing. */
+static inline bool map_job_is_plain_copy(const gpucore_map_job *job)
+{
+    return job->op == ELEMENT_COPY && job->out.type == job->in[0].type;
+}
+
+#endif

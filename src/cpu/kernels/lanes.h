@@ -1,0 +1,254 @@
+/* Vectors of bits whose lanes have a `type` or `size` that is a constant argument, so that one function
+ * serves every type. The 16-bit floats are widened to f32 first. */
+#ifndef GPUCORE_CPU_KERNELS_LANES_H
+#define GPUCORE_CPU_KERNELS_LANES_H
+
+#include "cpu/kernels/simd.h"
+#include "numeric/types.h"
+
+/* ---- Parts of a vector ---- */
+
+/* Loads SIMD_BYTES, or a half, quarter or eighth of that, into the low lanes. */
+SIMD simd_u8 lanes_load_low(const void *address, size_t bytes)
+{
+    if (bytes == SIMD_BYTES)
+        return simd_load(address);
+#if SIMD_BYTES == 64
+    return (simd_u8)(bytes == 32 ? _mm512_castsi256_si512(_mm256_loadu_si256(address))
+                                 : _mm512_castsi128_si512(_mm_loadu_si128(address)));
+#elif SIMD_BYTES == 32
+    return (simd_u8)_mm256_castsi128_si256(bytes == 16 ? _mm_loadu_si128(address) : _mm_loadl_epi64(address));
+#else
+    uint64_t low = 0;
+    memcpy(&low, address, bytes);
+    return (simd_u8)(simd_u64){low, 0};
+#endif
+}
+
+SIMD void lanes_store_low(void *address, simd_u8 value, size_t bytes)
+{
+    if (bytes <= 8) {
+        const uint64_t low = ((simd_u64)value)[0];
+        memcpy(address, &low, bytes);
+    } else {
+        memcpy(address, &value, bytes);
+    }
+}
+
+/* These touch the first `bytes` alone, any number below SIMD_BYTES. The other lanes load as zero. */
+SIMD simd_u8 lanes_load_part(const void *address, size_t bytes)
+{
+#if SIMD_BYTES == 64
+    return (simd_u8)_mm512_maskz_loadu_epi8(((uint64_t)1 << bytes) - 1, address);
+#else
+    simd_u8 value = {0};
+    memcpy(&value, address, bytes);
+    return value;
+#endif
+}
+
+SIMD void lanes_store_part(void *address, simd_u8 value, size_t bytes)
+{
+#if SIMD_BYTES == 64
+    _mm512_mask_storeu_epi8(address, ((uint64_t)1 << bytes) - 1, (simd_native)value);
+#else
+    memcpy(address, &value, bytes);
+#endif
+}
+
+SIMD simd_u8 lanes_splat(size_t size, uint64_t bits)
+{
+    const uint64_t ones = size == 1 ? 0x0101010101010101 : size == 2 ? 0x0001000100010001 : size == 4 ? 0x100000001 : 1;
+    return (simd_u8)((simd_u64){0} + (bits & UINT64_MAX >> (64 - 8 * size)) * ones);
+}
+
+/* ---- Changes of width ---- */
+
+/* The low half of each lane, gathered in the low half of the vector. */
+SIMD simd_u8 lanes_halve(size_t size, simd_u8 value)
+{
+#if SIMD_BYTES == 64
+    const simd_native wide = (simd_native)value;
+    return (simd_u8)_mm512_castsi256_si512(size == 8   ? _mm512_cvtepi64_epi32(wide)
+                                           : size == 4 ? _mm512_cvtepi32_epi16(wide)
+                                                       : _mm512_cvtepi16_epi8(wide));
+#elif SIMD_BYTES == 32
+    const int64_t order = size == 8 ? 0x0b0a090803020100 : size == 4 ? 0x0d0c090805040100 : 0x0e0c0a0806040200;
+    return (simd_u8)_mm256_permute4x64_epi64(_mm256_shuffle_epi8((simd_native)value, _mm256_set1_epi64x(order)), 8);
+#else
+    return size == 8   ? (simd_u8)vuzp1q_u32((simd_u32)value, (simd_u32)value)
+           : size == 4 ? (simd_u8)vuzp1q_u16((simd_u16)value, (simd_u16)value)
+                       : vuzp1q_u8(value, value);
+#endif
+}
+
+/* The low `to_size` bytes of each lane, gathered at the low end of the vector. */
+SIMD simd_u8 lanes_truncate(size_t to_size, size_t size, simd_u8 value)
+{
+#if SIMD_BYTES == 64
+    if (to_size == 1 && size >= 4)
+        return (simd_u8)_mm512_castsi128_si512(size == 8 ? _mm512_cvtepi64_epi8((simd_native)value)
+                                                         : _mm512_cvtepi32_epi8((simd_native)value));
+#endif
+    if (size == 8 && to_size < 8)
+        value = lanes_halve(8, value);
+    if (size >= 4 && to_size < 4)
+        value = lanes_halve(4, value);
+    return size >= 2 && to_size < 2 ? lanes_halve(2, value) : value;
+}
+
+#if SIMD_BYTES == 64
+#define LOW_HALF(value) _mm512_castsi512_si256((simd_native)(value))
+#define LOW_QUARTER(value) _mm512_castsi512_si128((simd_native)(value))
+#elif SIMD_BYTES == 32
+#define LOW_HALF(value) _mm256_castsi256_si128((simd_native)(value))
+#define LOW_QUARTER LOW_HALF
+#endif
+
+/* The low lanes of an integer, f16 or bf16 type of 8 or 16 bits. */
+SIMD simd_f32 lanes_to_f32(gpucore_type type, simd_u8 value)
+{
+#ifdef NATIVE
+    if (type == GPUCORE_F16)
+        return NATIVE(cvtph_ps)(LOW_HALF(value));
+    const simd_i32 wide = (simd_i32)(type == GPUCORE_I8    ? NATIVE(cvtepi8_epi32)(LOW_QUARTER(value))
+                                     : type == GPUCORE_U8  ? NATIVE(cvtepu8_epi32)(LOW_QUARTER(value))
+                                     : type == GPUCORE_I16 ? NATIVE(cvtepi16_epi32)(LOW_HALF(value))
+                                                           : NATIVE(cvtepu16_epi32)(LOW_HALF(value)));
+#else
+    if (type == GPUCORE_F16)
+        return vcvt_f32_f16(vget_low_f16(vreinterpretq_f16_u8(value)));
+    const simd_i16 middle = type == GPUCORE_I8   ? vmovl_s8(vget_low_s8((simd_i8)value))
+                            : type == GPUCORE_U8 ? (simd_i16)vmovl_u8(vget_low_u8(value))
+                                                 : (simd_i16)value;
+    const simd_i32 wide = type_is_signed_integer(type) ? vmovl_s16(vget_low_s16(middle))
+                                                       : (simd_i32)vmovl_u16(vget_low_u16((simd_u16)middle));
+#endif
+    return type == GPUCORE_BF16 ? (simd_f32)((simd_u32)wide << 16) : __builtin_convertvector(wide, simd_f32);
+}
+
+/* The low lanes of i32, u32 or f32. */
+SIMD simd_f64 lanes_to_f64(gpucore_type type, simd_u8 value)
+{
+    if (type == GPUCORE_U32)
+        value ^= lanes_splat(4, 0x80000000);
+#ifdef NATIVE
+    const simd_f64 wide = type == GPUCORE_F32 ? simd_load_f32_as_f64(&value) : NATIVE(cvtepi32_pd)(LOW_HALF(value));
+#else
+    const simd_f64 wide = type == GPUCORE_F32 ? simd_load_f32_as_f64(&value)
+                                              : vcvtq_f64_s64(vmovl_s32(vget_low_s32((simd_i32)value)));
+#endif
+    return type == GPUCORE_U32 ? wide + 0x1p31 : wide;
+}
+
+/* Rounds into the low lanes. */
+SIMD simd_u8 lanes_f64_to_f32(simd_f64 value)
+{
+#if SIMD_BYTES == 64
+    return (simd_u8)_mm512_zextps256_ps512(_mm512_cvtpd_ps(value));
+#elif SIMD_BYTES == 32
+    return (simd_u8)_mm256_zextps128_ps256(_mm256_cvtpd_ps(value));
+#else
+    return (simd_u8)vcombine_f32(vcvt_f32_f64(value), vdup_n_f32(0));
+#endif
+}
+
+/* Rounds to f16 or bf16 in the low lanes. Any NaN must be the canonical one. */
+SIMD simd_u8 lanes_f32_to_half(gpucore_type type, simd_f32 value)
+{
+    if (type == GPUCORE_BF16) {
+        const simd_u32 bits = (simd_u32)value;
+        return lanes_halve(4, (simd_u8)((bits + 0x7fff + (bits >> 16 & 1)) >> 16));
+    }
+#if SIMD_BYTES == 64
+    return (simd_u8)_mm512_castsi256_si512(_mm512_maskz_cvtps_ph(0xffff, value, _MM_FROUND_TO_NEAREST_INT));
+#elif SIMD_BYTES == 32
+    return (simd_u8)_mm256_castsi128_si256(_mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+#else
+    return vreinterpretq_u8_f16(vcvt_high_f16_f32(vcvt_f16_f32(value), value));
+#endif
+}
+
+/* ---- Arithmetic. Integers wrap. ---- */
+
+SIMD simd_u8 lanes_add(gpucore_type type, simd_u8 a, simd_u8 b)
+{
+    if (type_is_float(type))
+        return type == GPUCORE_F32 ? (simd_u8)((simd_f32)a + (simd_f32)b) : (simd_u8)((simd_f64)a + (simd_f64)b);
+    if (type <= GPUCORE_U16)
+        return type <= GPUCORE_U8 ? a + b : (simd_u8)((simd_u16)a + (simd_u16)b);
+    return type <= GPUCORE_U32 ? (simd_u8)((simd_u32)a + (simd_u32)b) : (simd_u8)((simd_u64)a + (simd_u64)b);
+}
+
+SIMD simd_u8 lanes_subtract(gpucore_type type, simd_u8 a, simd_u8 b)
+{
+    if (type_is_float(type))
+        return type == GPUCORE_F32 ? (simd_u8)((simd_f32)a - (simd_f32)b) : (simd_u8)((simd_f64)a - (simd_f64)b);
+    if (type <= GPUCORE_U16)
+        return type <= GPUCORE_U8 ? a - b : (simd_u8)((simd_u16)a - (simd_u16)b);
+    return type <= GPUCORE_U32 ? (simd_u8)((simd_u32)a - (simd_u32)b) : (simd_u8)((simd_u64)a - (simd_u64)b);
+}
+
+SIMD simd_u8 lanes_multiply(gpucore_type type, simd_u8 a, simd_u8 b)
+{
+    if (type_is_float(type))
+        return type == GPUCORE_F32 ? (simd_u8)((simd_f32)a * (simd_f32)b) : (simd_u8)((simd_f64)a * (simd_f64)b);
+    if (type <= GPUCORE_U16)
+        return type <= GPUCORE_U8 ? a * b : (simd_u8)((simd_u16)a * (simd_u16)b);
+    return type <= GPUCORE_U32 ? (simd_u8)((simd_u32)a * (simd_u32)b) : (simd_u8)((simd_u64)a * (simd_u64)b);
+}
+
+/* ---- Comparisons, as masks ---- */
+
+SIMD simd_u8 lanes_equal(gpucore_type type, simd_u8 a, simd_u8 b)
+{
+    if (type_is_float(type))
+        return type == GPUCORE_F32 ? (simd_u8)((simd_f32)a == (simd_f32)b) : (simd_u8)((simd_f64)a == (simd_f64)b);
+    if (type <= GPUCORE_U16)
+        return type <= GPUCORE_U8 ? (simd_u8)(a == b) : (simd_u8)((simd_u16)a == (simd_u16)b);
+    return type <= GPUCORE_U32 ? (simd_u8)((simd_u32)a == (simd_u32)b) : (simd_u8)((simd_u64)a == (simd_u64)b);
+}
+
+SIMD simd_u8 lanes_less(gpucore_type type, simd_u8 a, simd_u8 b)
+{
+    switch (type) {
+    case GPUCORE_I8:
+        return (simd_u8)((simd_i8)a < (simd_i8)b);
+    case GPUCORE_U8:
+        return (simd_u8)(a < b);
+    case GPUCORE_I16:
+        return (simd_u8)((simd_i16)a < (simd_i16)b);
+    case GPUCORE_U16:
+        return (simd_u8)((simd_u16)a < (simd_u16)b);
+    case GPUCORE_I32:
+        return (simd_u8)((simd_i32)a < (simd_i32)b);
+    case GPUCORE_U32:
+        return (simd_u8)((simd_u32)a < (simd_u32)b);
+    case GPUCORE_I64:
+        return (simd_u8)((simd_i64)a < (simd_i64)b);
+    case GPUCORE_U64:
+        return (simd_u8)((simd_u64)a < (simd_u64)b);
+    case GPUCORE_F32:
+        return (simd_u8)((simd_f32)a < (simd_f32)b);
+    default:
+        return (simd_u8)((simd_f64)a < (simd_f64)b);
+    }
+}
+
+/* Replaces each NaN of an f32 or f64 vector by the canonical one. */
+SIMD simd_u8 lanes_canonical(gpucore_type type, simd_u8 value)
+{
+#if SIMD_BYTES == 64
+    const simd_f32 singles = (simd_f32)value;
+    const simd_f64 doubles = (simd_f64)value;
+    if (type == GPUCORE_F32)
+        return (simd_u8)_mm512_mask_mov_ps(singles, _mm512_cmp_ps_mask(singles, singles, _CMP_UNORD_Q),
+                                           (simd_f32)lanes_splat(4, float_nan(type)));
+    return (simd_u8)_mm512_mask_mov_pd(doubles, _mm512_cmp_pd_mask(doubles, doubles, _CMP_UNORD_Q),
+                                       (simd_f64)lanes_splat(8, float_nan(type)));
+#else
+    return simd_select(lanes_equal(type, value, value), value, lanes_splat(type_size(type), float_nan(type)));
+#endif
+}
+
+#endif

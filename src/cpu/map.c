@@ -1,0 +1,209 @@
+/*
+ * Cuts a job into tasks for the threads, and those into tiles. A view whose rows the kernels cannot take
+ * as they lie (fields, transposes, very short rows) passes through a buffer that holds one tile.
+ */
+#include "cpu/map.h"
+
+#include "cpu/lane.h"
+
+enum {
+    LINE_BYTES = 64,
+    BUFFER_BYTES = 32 << 10,     /* on the stack, shared by a tile's views */
+    STRIP_BYTES = 2 << 10,       /* of a tile along the rows; small, so that reading and writing alternate */
+    CROSS_ROW_BYTES = 256,       /* of a row in a tile that is transposed */
+    SHORT_ROW_BYTES = 64,        /* below this a row does not pay for a call of its own */
+    TASK_BYTES = 256 << 10,      /* of the widest view */
+    STREAMING_BYTES = 24 << 20,  /* of all views, from which the output would not stay in the caches */
+    STREAMING_ROW_BYTES = 256,   /* shorter rows have too few whole cache lines */
+    DIRECT_ELEMENTS = 4096       /* one row of up to this many needs no plan */
+};
+
+typedef struct map_plan {
+    gpucore_map_job job;
+    const map_kernels *kernels;
+    bool streams;
+    bool joins_rows; /* a tile is one span */
+    bool buffers_out;
+    bool buffers_in[ELEMENT_MAX_INPUTS];
+    size_t tile_rows, tile_cols;
+    size_t task_rows, task_cols, tasks_across;
+} map_plan;
+
+static bool is_scalar(const gpucore_view *view)
+{
+    return view->col_stride_bytes == 0 && (view->rows == 1 || view->row_stride_bytes == 0);
+}
+
+static bool rows_are_spans(const gpucore_view *input)
+{
+    return view_has_dense_rows(input) || input->col_stride_bytes == 0;
+}
+
+NUMERIC map_span span_of_row(const gpucore_map_job *job, size_t row)
+{
+    map_span span = {.op = job->op, .out_type = job->out.type, .in_type = job->in[0].type};
+    span.count = job->out.cols;
+    span.out = view_at(&job->out, row, 0);
+    for (size_t i = 0; i < element_op_inputs(job->op); i++) {
+        span.in[i] = view_at(&job->in[i], row, 0);
+        span.repeated[i] = job->in[i].col_stride_bytes == 0;
+    }
+    return span;
+}
+
+/* ---- Planning ---- */
+
+/* Work in place has the output's lines in the cache already. */
+static bool should_stream(const gpucore_map_job *job, size_t bytes)
+{
+    for (size_t i = 0; i < element_op_inputs(job->op); i++)
+        if (job->in[i].data == job->out.data)
+            return false;
+    return bytes >= STREAMING_BYTES;
+}
+
+static void plan_tiles(map_plan *plan, size_t widest)
+{
+    const gpucore_map_job *job = &plan->job;
+    const size_t cols = job->out.cols;
+    plan->joins_rows = job->out.rows > 1 && cols * widest < SHORT_ROW_BYTES;
+    plan->buffers_out = plan->joins_rows ? !view_is_dense(&job->out) : !view_has_dense_rows(&job->out);
+    size_t buffers = plan->buffers_out;
+    bool crosses = false;
+    for (size_t i = 0; i < element_op_inputs(job->op); i++) {
+        const gpucore_view *input = &job->in[i];
+        plan->buffers_in[i] =
+            plan->joins_rows ? !view_is_dense(input) && !is_scalar(input) : !rows_are_spans(input);
+        buffers += plan->buffers_in[i];
+        crosses = crosses || view_is_column_major(input);
+    }
+
+    if (buffers == 0) {
+        plan->tile_rows = 1;
+        plan->tile_cols = TASK_BYTES / widest;
+    } else {
+        const size_t elements = (crosses ? BUFFER_BYTES / buffers / LINE_BYTES * LINE_BYTES : STRIP_BYTES) / widest;
+        plan->tile_cols = crosses ? max_size(CROSS_ROW_BYTES / widest, LINE_BYTES) : elements;
+        if (crosses && job->out.rows * plan->tile_cols < elements)
+            plan->tile_cols = elements / job->out.rows / LINE_BYTES * LINE_BYTES;
+        plan->tile_rows = elements / min_size(plan->tile_cols, cols);
+    }
+    const size_t span_cols = plan->joins_rows ? plan->tile_rows * cols : cols;
+    plan->streams =
+        plan->streams && !plan->buffers_out && span_cols * type_size(job->out.type) >= STREAMING_ROW_BYTES;
+}
+
+static size_t plan_tasks(map_plan *plan, size_t widest)
+{
+    const gpucore_view *out = &plan->job.out;
+    const size_t elements = TASK_BYTES / widest;
+    plan->task_cols = round_up(divide_up(elements, min_size(plan->tile_rows, out->rows)), plan->tile_cols);
+    plan->task_rows = round_up(divide_up(elements, min_size(plan->task_cols, out->cols)), plan->tile_rows);
+    plan->tasks_across = divide_up(out->cols, plan->task_cols);
+    return plan->tasks_across * divide_up(out->rows, plan->task_rows);
+}
+
+/* ---- Running ---- */
+
+static void run_spans(const map_plan *plan, const gpucore_map_job *tile)
+{
+    for (size_t row = 0; row < (plan->joins_rows ? 1 : tile->out.rows); row++) {
+        map_span span = span_of_row(tile, row);
+        span.streams = plan->streams;
+        if (plan->joins_rows)
+            span.count = view_count(&tile->out);
+        plan->kernels->run(&span);
+    }
+}
+
+/* `held` tells what each input's buffer holds, so that a repeated row is gathered once. */
+static void run_tile(const map_plan *plan, gpucore_map_job *tile, char *buffer, gpucore_view *held)
+{
+    const gpucore_view out = tile->out;
+    if (map_job_is_plain_copy(tile) && !plan->streams && (plan->buffers_out || plan->buffers_in[0])) {
+        plan->kernels->move(&out, &tile->in[0]);
+        return;
+    }
+    const size_t capacity = plan->tile_rows * min_size(plan->tile_cols, plan->job.out.cols);
+    for (size_t i = 0; i < element_op_inputs(tile->op); i++) {
+        if (!plan->buffers_in[i])
+            continue;
+        const gpucore_view gathered = view_dense(tile->in[i].type, buffer, out.rows, out.cols);
+        if (!views_coincide(&tile->in[i], &held[i]))
+            plan->kernels->move(&gathered, &tile->in[i]);
+        held[i] = tile->in[i];
+        tile->in[i] = gathered;
+        buffer += round_up(capacity * type_size(gathered.type), LINE_BYTES);
+    }
+    if (plan->buffers_out)
+        tile->out = view_dense(out.type, buffer, out.rows, out.cols);
+    run_spans(plan, tile);
+    if (plan->buffers_out)
+        plan->kernels->move(&out, &tile->out);
+}
+
+/* Moves a cut within a row back to the start of a cache line of the output. */
+static size_t aligned_cut(const gpucore_view *out, size_t row, size_t col)
+{
+    if (col == 0 || col >= out->cols)
+        return min_size(col, out->cols);
+    return view_has_dense_rows(out) ? col - (uintptr_t)view_at(out, row, col) % LINE_BYTES / type_size(out->type)
+                                    : col;
+}
+
+static void run_task(void *context, size_t task, unsigned worker)
+{
+    (void)worker;
+    const map_plan *plan = context;
+    const gpucore_view *out = &plan->job.out;
+    const size_t top = task / plan->tasks_across * plan->task_rows;
+    const size_t left = task % plan->tasks_across * plan->task_cols;
+    const size_t bottom = min_size(top + plan->task_rows, out->rows);
+    _Alignas(LINE_BYTES) char buffer[BUFFER_BYTES];
+    gpucore_view held[ELEMENT_MAX_INPUTS] = {{0}};
+
+    for (size_t row = top; row < bottom; row += plan->tile_rows) {
+        const size_t end = aligned_cut(out, row, left + plan->task_cols);
+        for (size_t col = aligned_cut(out, row, left), next = 0; col < end; col = next) {
+            next = min_size(aligned_cut(out, row, col + plan->tile_cols), end);
+            gpucore_map_job tile =
+                map_job_window(&plan->job, row, col, min_size(plan->tile_rows, bottom - row), next - col);
+            run_tile(plan, &tile, buffer, held);
+        }
+    }
+    if (plan->streams)
+        plan->kernels->fence();
+}
+
+static __attribute__((noinline)) void run_planned(gpucore_lane *lane, const map_kernels *kernels,
+                                                  const gpucore_map_job *job)
+{
+    map_plan plan = {.job = map_job_in_memory_order(job), .kernels = kernels};
+    size_t bytes = view_count(&job->out) * type_size(job->out.type);
+    for (size_t i = 0; i < element_op_inputs(job->op); i++) {
+        const gpucore_view distinct = view_distinct(job->in[i]);
+        bytes += view_count(&distinct) * type_size(distinct.type);
+    }
+    const size_t widest = max_size(type_size(job->out.type), type_size(job->in[0].type));
+    plan.streams = should_stream(job, bytes);
+    plan_tiles(&plan, widest);
+    const size_t tasks = plan_tasks(&plan, widest);
+    gpucore_cpu_run(lane, gpucore_cpu_workers(lane, bytes), tasks, run_task, &plan);
+}
+
+gpucore_status gpucore_cpu_map(gpucore_lane *lane, const gpucore_map_job *job)
+{
+    if (view_is_empty(&job->out))
+        return GPUCORE_OK;
+    const map_kernels *kernels = ISA_PICK(gpucore_cpu_isa(lane), gpucore_map_kernels);
+    bool direct = job->out.rows == 1 && job->out.cols <= DIRECT_ELEMENTS && view_has_dense_rows(&job->out);
+    for (size_t i = 0; i < element_op_inputs(job->op); i++)
+        direct &= rows_are_spans(&job->in[i]);
+    if (direct) {
+        const map_span span = span_of_row(job, 0);
+        kernels->run(&span);
+    } else {
+        run_planned(lane, kernels, job);
+    }
+    return GPUCORE_OK;
+}
