@@ -8,14 +8,14 @@
 
 enum {
     LINE_BYTES = 64,
-    BUFFER_BYTES = 32 << 10,     /* on the stack, shared by a tile's views */
-    STRIP_BYTES = 2 << 10,       /* of a tile along the rows; small, so that reading and writing alternate */
-    CROSS_ROW_BYTES = 256,       /* of a row in a tile that is transposed */
-    SHORT_ROW_BYTES = 64,        /* below this a row does not pay for a call of its own */
-    TASK_BYTES = 256 << 10,      /* of the widest view */
-    STREAMING_BYTES = 24 << 20,  /* of all views, from which the output would not stay in the caches */
-    STREAMING_ROW_BYTES = 256,   /* shorter rows have too few whole cache lines */
-    DIRECT_ELEMENTS = 4096       /* one row of up to this many needs no plan */
+    BUFFER_BYTES = 32 << 10,    /* on the stack, shared by a tile's views */
+    STRIP_BYTES = 2 << 10,      /* of a tile along the rows; small, so that reading and writing alternate */
+    CROSS_ROW_BYTES = 256,      /* of a row in a tile that is transposed */
+    SHORT_ROW_BYTES = 64,       /* below this a row does not pay for a call of its own */
+    TASK_BYTES = 256 << 10,     /* of the widest view */
+    STREAMING_BYTES = 24 << 20, /* of all views, from which the output would not stay in the caches */
+    STREAMING_ROW_BYTES = 256,  /* shorter rows have too few whole cache lines */
+    DIRECT_ELEMENTS = 4096      /* one row of up to this many needs no plan */
 };
 
 typedef struct map_plan {
@@ -82,7 +82,8 @@ static void plan_tiles(map_plan *plan, size_t widest)
         plan->tile_rows = 1;
         plan->tile_cols = TASK_BYTES / widest;
     } else {
-        const size_t elements = (crosses ? BUFFER_BYTES / buffers / LINE_BYTES * LINE_BYTES : STRIP_BYTES) / widest;
+        const size_t elements =
+            (crosses ? BUFFER_BYTES / buffers / LINE_BYTES * LINE_BYTES : STRIP_BYTES) / widest;
         plan->tile_cols = crosses ? max_size(CROSS_ROW_BYTES / widest, LINE_BYTES) : elements;
         if (crosses && job->out.rows * plan->tile_cols < elements)
             plan->tile_cols = elements / job->out.rows / LINE_BYTES * LINE_BYTES;
@@ -147,8 +148,9 @@ static size_t aligned_cut(const gpucore_view *out, size_t row, size_t col)
 {
     if (col == 0 || col >= out->cols)
         return min_size(col, out->cols);
-    return view_has_dense_rows(out) ? col - (uintptr_t)view_at(out, row, col) % LINE_BYTES / type_size(out->type)
-                                    : col;
+    return view_has_dense_rows(out)
+               ? col - (uintptr_t)view_at(out, row, col) % LINE_BYTES / type_size(out->type)
+               : col;
 }
 
 static void run_task(void *context, size_t task, unsigned worker)

@@ -90,7 +90,9 @@ NUMERIC uint64_t half_fma(gpucore_type type, uint64_t a, uint64_t b, uint64_t c)
     if (type == GPUCORE_F16)
         asm("fma.rn.f16 %0, %1, %2, %3;" : "=h"(bits) : "h"((uint16_t)a), "h"((uint16_t)b), "h"((uint16_t)c));
     else
-        asm("fma.rn.bf16 %0, %1, %2, %3;" : "=h"(bits) : "h"((uint16_t)a), "h"((uint16_t)b), "h"((uint16_t)c));
+        asm("fma.rn.bf16 %0, %1, %2, %3;"
+            : "=h"(bits)
+            : "h"((uint16_t)a), "h"((uint16_t)b), "h"((uint16_t)c));
     return element_is_nan(type, bits) ? float_nan(type) : bits;
 #else
     const double product = element_to_f64(type, a) * element_to_f64(type, b);

@@ -58,7 +58,10 @@ SIMD void lanes_store_part(void *address, simd_u8 value, size_t bytes)
 
 SIMD simd_u8 lanes_splat(size_t size, uint64_t bits)
 {
-    const uint64_t ones = size == 1 ? 0x0101010101010101 : size == 2 ? 0x0001000100010001 : size == 4 ? 0x100000001 : 1;
+    const uint64_t ones = size == 1   ? 0x0101010101010101
+                          : size == 2 ? 0x0001000100010001
+                          : size == 4 ? 0x100000001
+                                      : 1;
     return (simd_u8)((simd_u64){0} + (bits & UINT64_MAX >> (64 - 8 * size)) * ones);
 }
 
@@ -73,8 +76,11 @@ SIMD simd_u8 lanes_halve(size_t size, simd_u8 value)
                                            : size == 4 ? _mm512_cvtepi32_epi16(wide)
                                                        : _mm512_cvtepi16_epi8(wide));
 #elif SIMD_BYTES == 32
-    const int64_t order = size == 8 ? 0x0b0a090803020100 : size == 4 ? 0x0d0c090805040100 : 0x0e0c0a0806040200;
-    return (simd_u8)_mm256_permute4x64_epi64(_mm256_shuffle_epi8((simd_native)value, _mm256_set1_epi64x(order)), 8);
+    const int64_t order = size == 8   ? 0x0b0a090803020100
+                          : size == 4 ? 0x0d0c090805040100
+                                      : 0x0e0c0a0806040200;
+    return (simd_u8)_mm256_permute4x64_epi64(
+        _mm256_shuffle_epi8((simd_native)value, _mm256_set1_epi64x(order)), 8);
 #else
     return size == 8   ? (simd_u8)vuzp1q_u32((simd_u32)value, (simd_u32)value)
            : size == 4 ? (simd_u8)vuzp1q_u16((simd_u16)value, (simd_u16)value)
@@ -133,7 +139,8 @@ SIMD simd_f64 lanes_to_f64(gpucore_type type, simd_u8 value)
     if (type == GPUCORE_U32)
         value ^= lanes_splat(4, 0x80000000);
 #ifdef NATIVE
-    const simd_f64 wide = type == GPUCORE_F32 ? simd_load_f32_as_f64(&value) : NATIVE(cvtepi32_pd)(LOW_HALF(value));
+    const simd_f64 wide =
+        type == GPUCORE_F32 ? simd_load_f32_as_f64(&value) : (simd_f64)NATIVE(cvtepi32_pd)(LOW_HALF(value));
 #else
     const simd_f64 wide = type == GPUCORE_F32 ? simd_load_f32_as_f64(&value)
                                               : vcvtq_f64_s64(vmovl_s32(vget_low_s32((simd_i32)value)));
@@ -174,7 +181,8 @@ SIMD simd_u8 lanes_f32_to_half(gpucore_type type, simd_f32 value)
 SIMD simd_u8 lanes_add(gpucore_type type, simd_u8 a, simd_u8 b)
 {
     if (type_is_float(type))
-        return type == GPUCORE_F32 ? (simd_u8)((simd_f32)a + (simd_f32)b) : (simd_u8)((simd_f64)a + (simd_f64)b);
+        return type == GPUCORE_F32 ? (simd_u8)((simd_f32)a + (simd_f32)b)
+                                   : (simd_u8)((simd_f64)a + (simd_f64)b);
     if (type <= GPUCORE_U16)
         return type <= GPUCORE_U8 ? a + b : (simd_u8)((simd_u16)a + (simd_u16)b);
     return type <= GPUCORE_U32 ? (simd_u8)((simd_u32)a + (simd_u32)b) : (simd_u8)((simd_u64)a + (simd_u64)b);
@@ -183,7 +191,8 @@ SIMD simd_u8 lanes_add(gpucore_type type, simd_u8 a, simd_u8 b)
 SIMD simd_u8 lanes_subtract(gpucore_type type, simd_u8 a, simd_u8 b)
 {
     if (type_is_float(type))
-        return type == GPUCORE_F32 ? (simd_u8)((simd_f32)a - (simd_f32)b) : (simd_u8)((simd_f64)a - (simd_f64)b);
+        return type == GPUCORE_F32 ? (simd_u8)((simd_f32)a - (simd_f32)b)
+                                   : (simd_u8)((simd_f64)a - (simd_f64)b);
     if (type <= GPUCORE_U16)
         return type <= GPUCORE_U8 ? a - b : (simd_u8)((simd_u16)a - (simd_u16)b);
     return type <= GPUCORE_U32 ? (simd_u8)((simd_u32)a - (simd_u32)b) : (simd_u8)((simd_u64)a - (simd_u64)b);
@@ -192,7 +201,8 @@ SIMD simd_u8 lanes_subtract(gpucore_type type, simd_u8 a, simd_u8 b)
 SIMD simd_u8 lanes_multiply(gpucore_type type, simd_u8 a, simd_u8 b)
 {
     if (type_is_float(type))
-        return type == GPUCORE_F32 ? (simd_u8)((simd_f32)a * (simd_f32)b) : (simd_u8)((simd_f64)a * (simd_f64)b);
+        return type == GPUCORE_F32 ? (simd_u8)((simd_f32)a * (simd_f32)b)
+                                   : (simd_u8)((simd_f64)a * (simd_f64)b);
     if (type <= GPUCORE_U16)
         return type <= GPUCORE_U8 ? a * b : (simd_u8)((simd_u16)a * (simd_u16)b);
     return type <= GPUCORE_U32 ? (simd_u8)((simd_u32)a * (simd_u32)b) : (simd_u8)((simd_u64)a * (simd_u64)b);
@@ -203,10 +213,12 @@ SIMD simd_u8 lanes_multiply(gpucore_type type, simd_u8 a, simd_u8 b)
 SIMD simd_u8 lanes_equal(gpucore_type type, simd_u8 a, simd_u8 b)
 {
     if (type_is_float(type))
-        return type == GPUCORE_F32 ? (simd_u8)((simd_f32)a == (simd_f32)b) : (simd_u8)((simd_f64)a == (simd_f64)b);
+        return type == GPUCORE_F32 ? (simd_u8)((simd_f32)a == (simd_f32)b)
+                                   : (simd_u8)((simd_f64)a == (simd_f64)b);
     if (type <= GPUCORE_U16)
         return type <= GPUCORE_U8 ? (simd_u8)(a == b) : (simd_u8)((simd_u16)a == (simd_u16)b);
-    return type <= GPUCORE_U32 ? (simd_u8)((simd_u32)a == (simd_u32)b) : (simd_u8)((simd_u64)a == (simd_u64)b);
+    return type <= GPUCORE_U32 ? (simd_u8)((simd_u32)a == (simd_u32)b)
+                               : (simd_u8)((simd_u64)a == (simd_u64)b);
 }
 
 SIMD simd_u8 lanes_less(gpucore_type type, simd_u8 a, simd_u8 b)

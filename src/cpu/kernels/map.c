@@ -2,10 +2,10 @@
 #include "cpu/kernels/map_loops.h"
 
 enum {
-    ALIGNING_BYTES = 1024,     /* from this much output, aligning the stores pays for a partial turn */
-    STREAM_BLOCK_BYTES = 512,  /* of the widest view, computed and then streamed out */
+    ALIGNING_BYTES = 1024,    /* from this much output, aligning the stores pays for a partial turn */
+    STREAM_BLOCK_BYTES = 512, /* of the widest view, computed and then streamed out */
     PREFETCH_BYTES = 2048,
-    STEP_BLOCK_ELEMENTS = 256  /* between the steps of a conversion */
+    STEP_BLOCK_ELEMENTS = 256 /* between the steps of a conversion */
 };
 
 /* Arithmetic, or one step of a conversion. */
@@ -28,8 +28,9 @@ SIMD void run_stage(stage work, map_turns *turns, size_t count)
     const size_t inputs = element_op_inputs(work.op);
     const size_t in_size = type_size(work.types.from);
     const size_t out_size = type_size(work.types.to);
-    const size_t lanes = work.op == ELEMENT_COPY ? (size_t)SIMD_BYTES >> __builtin_ctzl(max_size(in_size, out_size))
-                                                 : arithmetic_lanes(work.types.from);
+    const size_t lanes = work.op == ELEMENT_COPY
+                             ? (size_t)SIMD_BYTES >> __builtin_ctzl(max_size(in_size, out_size))
+                             : arithmetic_lanes(work.types.from);
     for (size_t i = 0; i < inputs; i++)
         turns->in_step[i] = turns->in_step[i] ? lanes * in_size : 0;
     turns->count = count >> __builtin_ctzl(lanes);
@@ -60,7 +61,8 @@ static __attribute__((noinline)) void run_steps(const map_span *span, const map_
         gpucore_type type = span->in_type;
         for (size_t step = 0; type != span->out_type; step++) {
             const stage work = {ELEMENT_COPY, next_conversion_step(span->out_type, type)};
-            turns.out = work.types.is_last ? whole->out + first * type_size(span->out_type) : between[step % 2];
+            turns.out =
+                work.types.is_last ? whole->out + first * type_size(span->out_type) : between[step % 2];
             run_stage(work, &turns, min_size(count - first, STEP_BLOCK_ELEMENTS));
             type = work.types.to;
             turns.in[0] = turns.out;

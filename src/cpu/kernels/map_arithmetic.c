@@ -24,7 +24,8 @@ SIMD simd_u8 extreme(gpucore_type type, simd_u8 a, simd_u8 b, bool largest)
 }
 
 /* `a` to `c` hold f16 or bf16 values. */
-static __attribute__((noinline)) simd_f32 half_fma_by_lane(gpucore_type type, simd_f32 a, simd_f32 b, simd_f32 c)
+static __attribute__((noinline)) simd_f32 half_fma_by_lane(gpucore_type type, simd_f32 a, simd_f32 b,
+                                                           simd_f32 c)
 {
     for (int i = 0; i < LANES_32; i++)
         a[i] = element_to_f32(type, half_fma(type, float_from_f32(type, a[i]), float_from_f32(type, b[i]),
@@ -44,7 +45,8 @@ SIMD simd_f32 half_fma_to_odd(gpucore_type type, simd_f32 a, simd_f32 b, simd_f3
     simd_u32 inexact = (simd_u32)(error_size > 0);
     if (type == GPUCORE_BF16) {
         const simd_u32 tie = (simd_u32)(((simd_u32)sum & 0xffff) == 0x8000);
-        const simd_i32 in_range = ((simd_f32)((simd_u32)product & 0x7fffffff) >= 0x1p-126F) & (error_size < INFINITY);
+        const simd_i32 in_range =
+            ((simd_f32)((simd_u32)product & 0x7fffffff) >= 0x1p-126F) & (error_size < INFINITY);
         if (simd_any((simd_u8)(tie & ~(simd_u32)in_range)))
             return half_fma_by_lane(type, a, b, c);
         inexact &= tie;
@@ -77,14 +79,16 @@ SIMD simd_u8 combined(element_op op, gpucore_type type, simd_u8 a, simd_u8 b)
     case ELEMENT_MULTIPLY:
         return lanes_multiply(type, a, b);
     case ELEMENT_DIVIDE:
-        return type == GPUCORE_F32 ? (simd_u8)((simd_f32)a / (simd_f32)b) : (simd_u8)((simd_f64)a / (simd_f64)b);
+        return type == GPUCORE_F32 ? (simd_u8)((simd_f32)a / (simd_f32)b)
+                                   : (simd_u8)((simd_f64)a / (simd_f64)b);
     case ELEMENT_ADD_SATURATED:
     case ELEMENT_SUBTRACT_SATURATED:
         return saturated(type, a, b, op == ELEMENT_SUBTRACT_SATURATED);
     case ELEMENT_LESS:
         return lanes_less(type, a, b);
     case ELEMENT_LESS_EQUAL:
-        return type_is_float(type) ? lanes_less(type, a, b) | lanes_equal(type, a, b) : ~lanes_less(type, b, a);
+        return type_is_float(type) ? lanes_less(type, a, b) | lanes_equal(type, a, b)
+                                   : ~lanes_less(type, b, a);
     default:
         return op == ELEMENT_EQUAL ? lanes_equal(type, a, b) : ~lanes_equal(type, a, b);
     }
@@ -97,7 +101,8 @@ SIMD bool is_half(gpucore_type type)
 
 SIMD simd_u8 load_input(gpucore_type type, const char *address)
 {
-    return is_half(type) ? (simd_u8)lanes_to_f32(type, lanes_load_low(address, SIMD_BYTES / 2)) : simd_load(address);
+    return is_half(type) ? (simd_u8)lanes_to_f32(type, lanes_load_low(address, SIMD_BYTES / 2))
+                         : simd_load(address);
 }
 
 SIMD void loop(element_op op, gpucore_type type, map_turns turns)
@@ -107,8 +112,9 @@ SIMD void loop(element_op op, gpucore_type type, map_turns turns)
     for (size_t i = 0; i < turns.count; i++) {
         const simd_u8 a = load_input(type, turns.in[0] + i * turns.in_step[0]);
         const simd_u8 b = load_input(type, turns.in[1] + i * turns.in_step[1]);
-        simd_u8 result = op == ELEMENT_FMA ? fused(type, a, b, load_input(type, turns.in[2] + i * turns.in_step[2]))
-                                           : combined(op, wide, a, b);
+        simd_u8 result = op == ELEMENT_FMA
+                             ? fused(type, a, b, load_input(type, turns.in[2] + i * turns.in_step[2]))
+                             : combined(op, wide, a, b);
         if (element_op_compares(op))
             result = lanes_truncate(1, type_size(wide), result) & 1;
         else if (is_half(type))

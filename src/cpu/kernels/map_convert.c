@@ -62,7 +62,8 @@ SIMD simd_u8 f64_to_f32(simd_f64 value, bool to_odd)
 SIMD simd_u8 from_float(gpucore_type to, gpucore_type from, bool to_odd, simd_u8 value)
 {
     if (!type_is_float(to))
-        return type_size(to) == 8 ? f64_to_wide_integer(to, (simd_f64)value) : float_to_narrow_integer(to, from, value);
+        return type_size(to) == 8 ? f64_to_wide_integer(to, (simd_f64)value)
+                                  : float_to_narrow_integer(to, from, value);
     if (from == GPUCORE_F64)
         return f64_to_f32((simd_f64)value, to_odd);
     if (from != GPUCORE_F32)
@@ -89,7 +90,8 @@ SIMD void loop(gpucore_type to, gpucore_type from, bool to_odd, map_turns turns)
     for (size_t i = 0; i < turns.count; i++) {
         simd_u8 value = lanes_load_low(turns.in[0] + i * turns.in_step[0], lanes * type_size(from));
         if (to != from)
-            value = type_is_float(from) ? from_float(to, from, to_odd, value) : from_integer(to, from, to_odd, value);
+            value = type_is_float(from) ? from_float(to, from, to_odd, value)
+                                        : from_integer(to, from, to_odd, value);
         lanes_store_low(turns.out + i * lanes * type_size(to), value, lanes * type_size(to));
     }
 }

@@ -16,7 +16,9 @@ typedef struct map_turns {
 /* The elements in one turn of arithmetic on `type`. */
 SIMD size_t arithmetic_lanes(gpucore_type type)
 {
-    return type == GPUCORE_F16 || type == GPUCORE_BF16 ? LANES_32 : (size_t)SIMD_BYTES >> __builtin_ctzl(type_size(type));
+    return type == GPUCORE_F16 || type == GPUCORE_BF16
+               ? LANES_32
+               : (size_t)SIMD_BYTES >> __builtin_ctzl(type_size(type));
 }
 
 void ISA_SYMBOL(gpucore_map_arithmetic)(element_op op, gpucore_type type, const map_turns *turns);

@@ -22,9 +22,12 @@ SIMD square_row interleave(size_t size, square_row a, square_row b, bool high)
 #else
     if (size <= 2)
         return size == 1 ? (high ? vzip2q_u8(a, b) : vzip1q_u8(a, b))
-                         : (square_row)(high ? vzip2q_u16((simd_u16)a, (simd_u16)b) : vzip1q_u16((simd_u16)a, (simd_u16)b));
-    return size == 4 ? (square_row)(high ? vzip2q_u32((simd_u32)a, (simd_u32)b) : vzip1q_u32((simd_u32)a, (simd_u32)b))
-                     : (square_row)(high ? vzip2q_u64((simd_u64)a, (simd_u64)b) : vzip1q_u64((simd_u64)a, (simd_u64)b));
+                         : (square_row)(high ? vzip2q_u16((simd_u16)a, (simd_u16)b)
+                                             : vzip1q_u16((simd_u16)a, (simd_u16)b));
+    return size == 4 ? (square_row)(high ? vzip2q_u32((simd_u32)a, (simd_u32)b)
+                                         : vzip1q_u32((simd_u32)a, (simd_u32)b))
+                     : (square_row)(high ? vzip2q_u64((simd_u64)a, (simd_u64)b)
+                                         : vzip1q_u64((simd_u64)a, (simd_u64)b));
 #endif
 }
 
@@ -78,7 +81,8 @@ SIMD void move_sized(size_t size, gpucore_view out, gpucore_view x)
             transpose_square(size, view_at(&out, row, col), out.row_stride_bytes, view_at(&x, row, col),
                              x.col_stride_bytes);
     if (rows != 0 && cols < out.cols)
-        move_elements(size, view_window(out, 0, cols, rows, out.cols - cols), view_window(x, 0, cols, rows, out.cols - cols));
+        move_elements(size, view_window(out, 0, cols, rows, out.cols - cols),
+                      view_window(x, 0, cols, rows, out.cols - cols));
     if (rows < out.rows)
         move_elements(size, view_window(out, rows, 0, out.rows - rows, out.cols),
                       view_window(x, rows, 0, out.rows - rows, out.cols));

@@ -1,0 +1,132 @@
+/* Picks the kernel for a job, and the way its threads walk the views. */
+#include "cuda/map.h"
+
+#include "cuda/kernels/map.h"
+#include "cuda/launch.h"
+
+extern const unsigned char gpucore_fatbin_map[];
+extern const unsigned char gpucore_fatbin_transpose[];
+
+enum {
+    SIZES = 4, /* 1, 2, 4 and 8 bytes */
+    WARP_LANES = 32,
+    LINE_BYTES = 128,
+    SHORT_ROW_PACKS = 8
+};
+
+/* clang-format off */
+#define KERNEL(name) {gpucore_fatbin_map, name, MAP_THREADS}
+static const gpucore_kernel combine_kernels[SIZES] = {
+    KERNEL("gpucore_combine_1"), KERNEL("gpucore_combine_2"),
+    KERNEL("gpucore_combine_4"), KERNEL("gpucore_combine_8")};
+
+static const gpucore_kernel convert_kernels[SIZES][SIZES] = {
+    {KERNEL("gpucore_convert_1_from_1"), KERNEL("gpucore_convert_1_from_2"),
+     KERNEL("gpucore_convert_1_from_4"), KERNEL("gpucore_convert_1_from_8")},
+    {KERNEL("gpucore_convert_2_from_1"), KERNEL("gpucore_convert_2_from_2"),
+     KERNEL("gpucore_convert_2_from_4"), KERNEL("gpucore_convert_2_from_8")},
+    {KERNEL("gpucore_convert_4_from_1"), KERNEL("gpucore_convert_4_from_2"),
+     KERNEL("gpucore_convert_4_from_4"), KERNEL("gpucore_convert_4_from_8")},
+    {KERNEL("gpucore_convert_8_from_1"), KERNEL("gpucore_convert_8_from_2"),
+     KERNEL("gpucore_convert_8_from_4"), KERNEL("gpucore_convert_8_from_8")}};
+/* clang-format on */
+
+static const gpucore_kernel transpose_kernels[SIZES] = {
+    {gpucore_fatbin_transpose, "gpucore_transpose_1", MAP_THREADS},
+    {gpucore_fatbin_transpose, "gpucore_transpose_2", MAP_THREADS},
+    {gpucore_fatbin_transpose, "gpucore_transpose_4", MAP_THREADS},
+    {gpucore_fatbin_transpose, "gpucore_transpose_8", MAP_THREADS}};
+
+static size_t size_index(gpucore_type type)
+{
+    return (size_t)bit_length(type_size(type)) - 1;
+}
+
+/* A plain copy across the memory order, with sides that fill at least half a tile. */
+static bool suits_tiles(const gpucore_map_job *job)
+{
+    const size_t half_side = TRANSPOSE_SIDE(type_size(job->out.type)) / 2;
+    return map_job_is_plain_copy(job) && view_is_column_major(&job->in[0]) && job->out.rows >= half_side &&
+           job->out.cols >= half_side;
+}
+
+static gpucore_status transpose(gpucore_lane *lane, const gpucore_map_job *job)
+{
+    const size_t side = TRANSPOSE_SIDE(type_size(job->out.type));
+    const transpose_arguments arguments = {job->out, view_transposed(job->in[0]),
+                                           (unsigned)divide_up(job->out.cols, side)};
+    const size_t tiles = arguments.tiles_across * divide_up(job->out.rows, side);
+    return gpucore_cuda_launch(lane, &transpose_kernels[size_index(job->out.type)], (unsigned)tiles, 0,
+                               &arguments);
+}
+
+static bool starts_pack(const gpucore_view *view, size_t count)
+{
+    const size_t pitch = view->rows > 1 ? view->row_stride_bytes : 0;
+    return view_has_dense_rows(view) &&
+           ((uintptr_t)view->data | pitch) % (count * type_size(view->type)) == 0;
+}
+
+static map_walk choose_walk(const gpucore_map_job *job, size_t count)
+{
+    const gpucore_view *out = &job->out;
+    if (out->rows > 1 && out->cols < SHORT_ROW_PACKS * count)
+        return WALK_SHORT_ROWS;
+    if (!view_has_dense_rows(out))
+        return out->cols >= WARP_LANES * count ? WALK_SPREAD : WALK_ROWS;
+    bool aligned = out->rows == 1 && starts_pack(out, count);
+    for (size_t i = 0; i < element_op_inputs(job->op); i++)
+        aligned = aligned && (job->in[i].col_stride_bytes == 0 || starts_pack(&job->in[i], count));
+    return aligned ? WALK_ALIGNED : WALK_ROWS;
+}
+
+/* A band is as high as a cache line of an input that lies across the output's rows. */
+static unsigned choose_band_shift(const gpucore_map_job *job)
+{
+    size_t rows = 1;
+    for (size_t i = 0; i < element_op_inputs(job->op); i++)
+        if (view_is_column_major(&job->in[i]))
+            rows = min_size(job->out.rows, LINE_BYTES / type_size(job->in[i].type));
+    return (unsigned)bit_length(rows - 1);
+}
+
+/* Fills in the walk, and returns the number of threads that it needs. */
+static size_t plan_walk(map_arguments *arguments, const gpucore_map_job *job)
+{
+    const gpucore_view *out = &job->out;
+    const size_t count = PACK_BYTES / max_size(type_size(out->type), type_size(job->in[0].type));
+    arguments->walk = choose_walk(job, count);
+    if (arguments->walk == WALK_SHORT_ROWS) {
+        arguments->width = out->cols;
+        return divide_up(view_count(out), count);
+    }
+    arguments->band_shift = choose_band_shift(job);
+    const size_t packs = divide_up(out->cols + (starts_pack(out, count) ? 0 : count - 1), count);
+    arguments->width = round_up(packs, arguments->walk == WALK_SPREAD ? WARP_LANES
+                                       : arguments->band_shift != 0   ? STRIP_PACKS
+                                                                      : 1);
+    return arguments->width * round_up(out->rows, (size_t)1 << arguments->band_shift);
+}
+
+static gpucore_status launch_packs(gpucore_lane *lane, const gpucore_map_job *job)
+{
+    map_arguments arguments = {.out = job->out, .op = job->op};
+    memcpy(arguments.in, job->in, sizeof arguments.in);
+    arguments.in[0].type = element_op_type(job->op, job->in[0].type);
+    const size_t threads = plan_walk(&arguments, job);
+    arguments.reciprocal = SIZE_MAX / arguments.width;
+
+    const size_t in_index = size_index(job->in[0].type);
+    const gpucore_kernel *kernel = job->op == ELEMENT_COPY
+                                       ? &convert_kernels[size_index(job->out.type)][in_index]
+                                       : &combine_kernels[in_index];
+    return gpucore_cuda_launch(lane, kernel, (unsigned)divide_up(threads, MAP_THREADS), 0, &arguments);
+}
+
+gpucore_status gpucore_cuda_map(gpucore_lane *lane, const gpucore_map_job *job)
+{
+    if (view_is_empty(&job->out))
+        return GPUCORE_OK;
+    const gpucore_map_job ordered = map_job_in_memory_order(job);
+    return suits_tiles(&ordered) ? transpose(lane, &ordered) : launch_packs(lane, &ordered);
+}

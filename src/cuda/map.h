@@ -1,0 +1,9 @@
+/* Element-by-element work on a GPU: the backend's entry. */
+#ifndef GPUCORE_CUDA_MAP_H
+#define GPUCORE_CUDA_MAP_H
+
+#include "core/jobs/map.h"
+
+gpucore_status gpucore_cuda_map(gpucore_lane *lane, const gpucore_map_job *job);
+
+#endif
