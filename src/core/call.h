@@ -12,6 +12,7 @@
 
 enum { CALL_MAX_OPERANDS = GPUCORE_MAX_REQUESTS + 4 };
 
+/* ACCESS_WRITE promises that every element is written; an output that may keep some is ACCESS_UPDATE. */
 typedef enum gpucore_access { ACCESS_READ = 1, ACCESS_WRITE = 2, ACCESS_UPDATE = 3 } gpucore_access;
 
 typedef struct gpucore_operand {
@@ -23,6 +24,16 @@ typedef struct gpucore_operand {
 typedef struct gpucore_call {
     gpucore_queue *queue;
     gpucore_lane *lane;
+
+    /* The rest is private. */
+    struct gpucore_seat *seat;
+    struct gpucore_station *station; /* the GPU of `lane`; NULL on the CPU */
+    struct gpucore_block *loans;     /* temporaries and borrowed operands */
+    uint64_t float_mode;             /* the caller's */
+    float cpu_share;                 /* the CPU's speed over a GPU's if it should take pieces too, else 0 */
+    bool waits;                      /* the work is done when the call returns */
+    bool on_host;                    /* every processor can be given every operand */
+    bool pinned;                     /* some operand is pinned, at least in part */
 } gpucore_call;
 
 /*
@@ -79,7 +90,8 @@ typedef struct gpucore_sweep {
 
 /* Runs the step over all elements: as one piece if every operand is in reach (even an empty one), else in
  * pieces of whole rows or of part of one row. Unless `ordered`, several processors may take pieces at once.
- */
+ * They never do in a call that has an operand on a device, a borrowed input or a temporary other than a
+ * fold's state, so `context` may point to those, but to no other device memory. */
 gpucore_status gpucore_call_sweep(gpucore_call *call, const gpucore_sweep *sweep);
 
 /* A mergeable partial result, laid out alike on every backend. All zero bytes are the empty one. */

@@ -4,6 +4,8 @@
 
 #include <gpucore.h>
 
+enum { ERROR_TEXT_BYTES = 512 };
+
 /* Makes the formatted cause this thread's last error, and returns `status`. */
 __attribute__((cold, format(printf, 2, 3))) gpucore_status gpucore_fail(gpucore_status status,
                                                                         const char *format, ...);

@@ -1,0 +1,9 @@
+/* The CPU backend's vtable. */
+#include "cpu/processor.h"
+
+const gpucore_backend_table gpucore_cpu_backend = {
+    .close = gpucore_cpu_close,
+    .lanes = &gpucore_cpu_lanes,
+    .memory = &gpucore_cpu_memory,
+    .marks = &gpucore_cpu_marks,
+};
