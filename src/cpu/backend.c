@@ -1,4 +1,5 @@
 /* The CPU backend's vtable. */
+#include "cpu/map.h"
 #include "cpu/processor.h"
 
 const gpucore_backend_table gpucore_cpu_backend = {
@@ -6,4 +7,5 @@ const gpucore_backend_table gpucore_cpu_backend = {
     .lanes = &gpucore_cpu_lanes,
     .memory = &gpucore_cpu_memory,
     .marks = &gpucore_cpu_marks,
+    .map = gpucore_cpu_map,
 };
