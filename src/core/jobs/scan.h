@@ -1,0 +1,38 @@
+/* Running sums, minima and maxima, as a backend receives them. C11 and CUDA. */
+#ifndef GPUCORE_CORE_JOBS_SCAN_H
+#define GPUCORE_CORE_JOBS_SCAN_H
+
+#include "core/layout.h"
+#include "numeric/exact.h"
+
+typedef struct gpucore_scan_job {
+    gpucore_op op;
+    gpucore_view out, x; /* of one shape and not empty; each row is a sequence */
+    bool joined;         /* the rows follow each other in one sequence instead */
+    bool exclusive;
+    /*
+     * For a GPU that gets sequences in pieces, else NULL: scan_carry_bytes() for each sequence, which receive
+     * its exact total so far. Several sequences have a carry only if scan_runs_across() holds.
+     */
+    void *carry;
+    bool resumes; /* the sequences start from what `carry` holds */
+} gpucore_scan_job;
+
+NUMERIC bool scan_sums_floats(const gpucore_scan_job *job)
+{
+    return job->op == GPUCORE_SUM && type_is_float(job->x.type);
+}
+
+NUMERIC size_t scan_carry_bytes(const gpucore_scan_job *job)
+{
+    return scan_sums_floats(job) ? (size_t)exact_sum_format(job->x.type).words * sizeof(int64_t)
+                                 : sizeof(int128);
+}
+
+/* Neighbours in memory belong to different sequences, which are therefore best scanned side by side. */
+NUMERIC bool scan_runs_across(const gpucore_scan_job *job)
+{
+    return !job->joined && view_is_column_major(&job->out);
+}
+
+#endif

@@ -1,0 +1,49 @@
+/* Hands a look-up to a backend: the table whole, the indices and results in pieces if need be. */
+#include "core/jobs/lookup.h"
+#include "core/call.h"
+#include "core/scan.h"
+#include "numeric/convert.h"
+
+enum { OUT, INDICES, TABLE, OPERANDS };
+enum { CPU_GB_PER_SECOND = 8 };
+
+static gpucore_status lookup_piece(const void *context, const gpucore_piece *piece)
+{
+    const gpucore_lookup_job job = {.out = piece->operands[OUT].view,
+                                    .indices = piece->operands[INDICES].view,
+                                    .table = *(const gpucore_view *)context};
+    return view_is_empty(&job.out) ? GPUCORE_OK : piece->lane->backend->lookup(piece->lane, &job);
+}
+
+gpucore_status gpucore_core_lookup(gpucore_queue *queue, const gpucore_view *out, const gpucore_view *table,
+                                   const gpucore_view *indices)
+{
+    gpucore_operand operands[OPERANDS] = {[OUT] = {.view = *out, .access = ACCESS_WRITE},
+                                          [INDICES] = {.view = *indices, .access = ACCESS_READ},
+                                          [TABLE] = {.view = *table, .access = ACCESS_READ}};
+    gpucore_view *to = &operands[OUT].view;
+    gpucore_view *from = &operands[INDICES].view;
+    if (view_is_column_major(to)) {
+        *to = view_transposed(*to);
+        *from = view_transposed(*from);
+    }
+    if (view_can_flatten(to) && view_can_flatten(from)) {
+        *to = view_flattened(*to);
+        *from = view_flattened(*from);
+    }
+    if (table->cols > integer_largest(indices->type))
+        operands[TABLE].view.cols = integer_largest(indices->type) + 1;
+
+    gpucore_call call;
+    gpucore_status status = gpucore_call_begin(&call, queue, operands, OPERANDS, CPU_GB_PER_SECOND);
+    if (status)
+        return status;
+    /* Ordered, because the table is in reach of this lane alone. */
+    const gpucore_sweep sweep = {.operands = operands,
+                                 .count = TABLE,
+                                 .ordered = true,
+                                 .step = lookup_piece,
+                                 .context = &operands[TABLE].view};
+    status = gpucore_call_borrow(&call, &operands[TABLE]);
+    return gpucore_call_end(&call, status ? status : gpucore_call_sweep(&call, &sweep));
+}

@@ -1,0 +1,79 @@
+/* Turns a scan into jobs whose rows are the sequences, and cuts what the lane cannot reach into pieces. */
+#include "core/scan.h"
+
+#include "core/call.h"
+#include "core/jobs/scan.h"
+
+enum { OUT, X, OPERANDS };
+enum { CPU_GB_PER_SECOND = 10 };
+/* This many sequences side by side make long enough runs to copy, and bound the memory for their carries. */
+enum { MOST_CARRIES = 2048 };
+
+static gpucore_status scan_piece(const void *context, const gpucore_piece *piece)
+{
+    gpucore_scan_job job = *(const gpucore_scan_job *)context;
+    job.out = piece->operands[OUT].view;
+    job.x = piece->operands[X].view;
+    return piece->lane->backend->scan(piece->lane, &job);
+}
+
+/* Scans `rows` rows from `row` on, `cols` columns at a time. */
+static gpucore_status scan_strip(gpucore_call *call, gpucore_scan_job *job, const gpucore_operand *operands,
+                                 size_t row, size_t rows, size_t cols)
+{
+    gpucore_status status = GPUCORE_OK;
+    for (size_t col = 0; col < job->x.cols && !status; col += cols) {
+        gpucore_operand windows[OPERANDS] = {operands[OUT], operands[X]};
+        for (size_t i = 0; i < OPERANDS; i++)
+            windows[i].view = view_window(windows[i].view, row, col, rows, min_size(cols, job->x.cols - col));
+        status = gpucore_call_piece(call, windows, OPERANDS, scan_piece, job);
+        job->resumes = true;
+    }
+    return status;
+}
+
+static gpucore_status scan_in_pieces(gpucore_call *call, gpucore_scan_job job, const gpucore_operand *operands)
+{
+    const size_t room = gpucore_call_piece_bytes(call) / (type_size(job.out.type) + type_size(job.x.type));
+    const size_t side_by_side = scan_runs_across(&job) ? min_size(min_size(job.x.rows, MOST_CARRIES), room) : 1;
+    const size_t cols = min_size(job.x.cols, room / side_by_side);
+    const size_t rows = cols < job.x.cols ? side_by_side : room / cols;
+    const bool carries = job.joined || cols < job.x.cols;
+    const size_t carry_bytes = side_by_side * scan_carry_bytes(&job);
+
+    gpucore_status status = carries ? gpucore_call_temporary(call, carry_bytes, false, &job.carry) : GPUCORE_OK;
+    for (size_t row = 0; row < job.x.rows && !status; row += rows) {
+        job.resumes = job.joined && row != 0;
+        status = scan_strip(call, &job, operands, row, min_size(rows, job.x.rows - row), cols);
+    }
+    return status;
+}
+
+gpucore_status gpucore_core_scan(gpucore_queue *queue, gpucore_op op, const gpucore_view *out,
+                                 const gpucore_view *x, gpucore_scan_options options)
+{
+    gpucore_operand operands[OPERANDS] = {{.view = *out, .access = ACCESS_WRITE},
+                                          {.view = *x, .access = ACCESS_READ}};
+    const bool whole = options.axis == GPUCORE_WHOLE;
+    const bool flattens = whole && view_can_flatten(out) && view_can_flatten(x);
+    for (size_t i = 0; i < OPERANDS; i++) {
+        if (options.axis == GPUCORE_PER_COLUMN)
+            operands[i].view = view_transposed(operands[i].view);
+        else if (flattens)
+            operands[i].view = view_flattened(operands[i].view);
+    }
+
+    gpucore_call call;
+    gpucore_status status = gpucore_call_begin(&call, queue, operands, OPERANDS, CPU_GB_PER_SECOND);
+    if (status)
+        return status;
+    const gpucore_scan_job job = {.op = op,
+                                  .out = operands[OUT].view,
+                                  .x = operands[X].view,
+                                  .joined = whole && !flattens,
+                                  .exclusive = options.exclusive};
+    if (!view_is_empty(x))
+        status = operands[OUT].in_reach && operands[X].in_reach ? call.lane->backend->scan(call.lane, &job)
+                                                                : scan_in_pieces(&call, job, operands);
+    return gpucore_call_end(&call, status);
+}

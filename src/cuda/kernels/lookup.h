@@ -1,0 +1,23 @@
+/* What the look-up kernel shares with the host. */
+#ifndef GPUCORE_CUDA_KERNELS_LOOKUP_H
+#define GPUCORE_CUDA_KERNELS_LOOKUP_H
+
+#include "core/fault.h"
+#include "core/jobs/lookup.h"
+
+enum { LOOKUP_THREADS = 512, LOOKUP_IN_FLIGHT = 4, LOOKUP_PACKET_BYTES = 16 };
+
+typedef struct lookup_arguments {
+    gpucore_lookup_job job;
+    gpucore_faults *faults;
+    bool packed; /* each column of `out` and `indices` stands for an aligned packet of adjacent elements */
+    bool shared; /* each block copies the table to its shared memory */
+} lookup_arguments;
+
+/* The elements in a packet. */
+NUMERIC size_t lookup_packet_length(size_t index_bytes, size_t value_bytes)
+{
+    return LOOKUP_PACKET_BYTES / max_size(index_bytes, value_bytes);
+}
+
+#endif

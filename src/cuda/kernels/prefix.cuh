@@ -1,0 +1,144 @@
+/* Prefixes over the threads of a block, and over the blocks of a grid. */
+#ifndef GPUCORE_CUDA_KERNELS_PREFIX_CUH
+#define GPUCORE_CUDA_KERNELS_PREFIX_CUH
+
+#include "cuda/kernels/device.cuh"
+
+/* Passes a value of any type through `shuffle`, 32 bits at a time. */
+template <class T, class Shuffle>
+DEVICE T shuffle_words(T value, Shuffle shuffle)
+{
+    static_assert(sizeof(T) % sizeof(unsigned) == 0);
+    unsigned words[sizeof(T) / sizeof(unsigned)];
+    memcpy(words, &value, sizeof value);
+#pragma unroll
+    for (unsigned &word : words)
+        word = shuffle(word);
+    memcpy(&value, words, sizeof value);
+    return value;
+}
+
+template <class T>
+DEVICE T shuffle_up(T value, unsigned distance)
+{
+    return shuffle_words(value, [=](unsigned word) { return __shfl_up_sync(ALL_LANES, word, distance); });
+}
+
+template <class T>
+DEVICE T shuffle_xor(T value, unsigned distance)
+{
+    return shuffle_words(value, [=](unsigned word) { return __shfl_xor_sync(ALL_LANES, word, distance); });
+}
+
+/*
+ * Merges the values of the threads before this one, in their order; `merge(earlier, later)` need not
+ * commute. With a `stride`, a power of two up to WARP, threads that many apart form scans of their own.
+ * `totals` is shared memory for `stride` values a warp, and holds each warp's total until the next barrier.
+ * The whole block must call it.
+ */
+template <class T, class Merge>
+DEVICE T block_exclusive_scan(T value, T empty, Merge merge, T *totals, unsigned stride = 1)
+{
+    const unsigned scan = threadIdx.x & (stride - 1);
+    for (unsigned distance = stride; distance < WARP; distance *= 2) {
+        const T earlier = shuffle_up(value, distance);
+        if (lane_index() >= distance)
+            value = merge(earlier, value);
+    }
+    if (lane_index() >= WARP - stride)
+        totals[warp_index() * stride + scan] = value;
+    value = shuffle_up(value, stride % WARP);
+    if (lane_index() < stride)
+        value = empty;
+    __syncthreads();
+#pragma unroll 1
+    for (unsigned warp = warp_index(); warp-- > 0;)
+        value = merge(totals[warp * stride + scan], value);
+    return value;
+}
+
+/*
+ * Decoupled look-back (Merrill and Garland, 2016). Each block has a notice, zero before the launch. It posts
+ * its own total there as soon as it has one, and later the total of all blocks up to itself. A block waits
+ * for earlier blocks alone, which the GPU has started first. Block 0 posts nothing but an inclusive total.
+ *
+ * A notice is a signed integer, int64_t or int128, cut into words of 62 bits. Each word also says what kind
+ * of total it is part of, so that neither side needs a fence.
+ */
+enum notice_kind : unsigned { NOTICE_BLANK, NOTICE_OWN, NOTICE_INCLUSIVE };
+
+template <class Value>
+struct notice {
+    static constexpr unsigned WORDS = sizeof(Value) / sizeof(uint64_t);
+    uint64_t words[WORDS];
+
+    DEVICE void post(notice_kind kind, Value value)
+    {
+#pragma unroll
+        for (unsigned i = 0; i < WORDS; i++)
+            const_cast<volatile uint64_t &>(words[i]) = static_cast<uint64_t>(value >> 62 * i) << 2 | kind;
+    }
+
+    DEVICE notice read() const
+    {
+        notice copy;
+#pragma unroll
+        for (unsigned i = 0; i < WORDS; i++)
+            copy.words[i] = const_cast<const volatile uint64_t &>(words[i]);
+        return copy;
+    }
+
+    /* A notice that is half rewritten counts as blank. */
+    DEVICE unsigned kind() const
+    {
+        return words[0] & words[WORDS - 1] & 3;
+    }
+
+    DEVICE Value value() const
+    {
+        const Value top = static_cast<int64_t>(words[WORDS - 1]) >> 2;
+        return WORDS == 1 ? top : top * (static_cast<Value>(1) << 62) + static_cast<Value>(words[0] >> 2);
+    }
+};
+
+#ifndef WINDOWS
+#define WINDOWS 2
+#endif
+#ifndef PAUSE
+#define PAUSE 100
+#endif
+
+/* Gives every lane the total of blocks 0 to `block` - 1, or of those from the last that posted an inclusive
+ * total. `merge` must commute, with 0 as its identity. The whole warp must call it. */
+template <class Value, class Merge>
+DEVICE Value look_back(const notice<Value> *notices, unsigned block, Merge merge)
+{
+    Value total = 0;
+    bool complete = false;
+    for (int nearest = static_cast<int>(block - 1 - lane_index()); !complete; nearest -= WINDOWS * WARP) {
+        notice<Value> seen[WINDOWS];
+#pragma unroll
+        for (int window = 0; window < WINDOWS; window++)
+            seen[window] = notices[max_int(nearest - window * WARP, 0)].read();
+#pragma unroll
+        for (int window = 0; window < WINDOWS && !complete; window++) {
+            unsigned inclusive, needed;
+            for (;;) {
+                inclusive = __ballot_sync(ALL_LANES, seen[window].kind() == NOTICE_INCLUSIVE);
+                needed = inclusive ^ (inclusive - 1);
+                if (!(__ballot_sync(ALL_LANES, seen[window].kind() == NOTICE_BLANK) & needed))
+                    break;
+                __nanosleep(PAUSE);
+                seen[window] = notices[max_int(nearest - window * WARP, 0)].read();
+            }
+            if (needed >> lane_index() & 1)
+                total = merge(total, seen[window].value());
+            complete = inclusive != 0;
+        }
+    }
+    for (unsigned distance = WARP / 2; distance > 0; distance /= 2)
+        total = merge(total, shuffle_xor(total, distance));
+    return total;
+}
+
+#endif

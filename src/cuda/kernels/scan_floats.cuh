@@ -1,0 +1,243 @@
+/*
+ * Running sums of floats. A thread adds each element twice, rounding down and rounding up, which encloses
+ * the exact prefix. Where both bounds round to one result, that result is right. While no addition rounds,
+ * the bounds are equal, so that ties need no care. scan.cu says what each member is for.
+ */
+#ifndef GPUCORE_CUDA_KERNELS_SCAN_FLOATS_CUH
+#define GPUCORE_CUDA_KERNELS_SCAN_FLOATS_CUH
+
+#include "cuda/kernels/scan_tile.cuh"
+#include "numeric/convert.h"
+#include "numeric/estimate.h"
+
+/* Totals pass between tiles as the words of an exact sum. */
+struct float_sum {
+    using Word = int64_t;
+    static constexpr bool ESTIMATES = true;
+
+    const gpucore_scan_job &job;
+
+    static DEVICE Word merge_words(unsigned index, Word earlier, Word later)
+    {
+        return index == 0 ? earlier | later : earlier + later;
+    }
+
+    /* Passes an exact sum to `add` as doubles, times 2^scale. With the largest first, nothing rounds until
+     * the digits have stopped cancelling. */
+    template <class Add>
+    DEVICE void for_each_digit(const Word *total, int scale, Add add) const
+    {
+        const exact_format format = exact_sum_format(job.x.type);
+        if (total[0])
+            return add(f64_from_bits(round_to_float(GPUCORE_F64, unrounded_special(total[0] & SPECIAL_NAN))));
+#pragma unroll 4
+        for (int i = format.words - 1; i > 0; i--) {
+            const int exponent = format.lowest + 32 * (i - 1) + scale;
+            if (total[i])
+                add(static_cast<double>(total[i]) * power_of_two(exponent / 2) *
+                    power_of_two(exponent - exponent / 2));
+        }
+    }
+
+    static DEVICE double power_of_two(int exponent)
+    {
+        return __hiloint2double((exponent + 1023) << 20, 0);
+    }
+
+    /* Rounds both bounds to the type of the results. */
+    DEVICE uint32_t round_narrow(double below, double above, bool &doubt) const
+    {
+        if (job.out.type == GPUCORE_F32) {
+            const float result = static_cast<float>(above);
+            const bool is_number = result == result;
+            doubt |= is_number && f32_bits(result) != f32_bits(static_cast<float>(below));
+            return is_number ? f32_bits(result) : static_cast<uint32_t>(float_nan(GPUCORE_F32));
+        }
+        const uint32_t result = float_from_f32(job.out.type, f64_to_odd_f32(above));
+        if (below != above)
+            doubt |= result != float_from_f32(job.out.type, f64_to_odd_f32(below));
+        return result;
+    }
+};
+
+/* The lower bound is kept negated and rounded up, because rounding down would make an exact zero -0. */
+struct bounds {
+    double minus_lower, upper;
+
+    DEVICE bounds operator+(bounds other) const
+    {
+        return {__dadd_ru(minus_lower, other.minus_lower), __dadd_ru(upper, other.upper)};
+    }
+
+    DEVICE bounds operator+(double value) const
+    {
+        return *this + bounds{-value, value};
+    }
+
+    DEVICE double lower() const
+    {
+        return 0.0 - minus_lower;
+    }
+
+    DEVICE bool is_exact() const
+    {
+        return -minus_lower == upper;
+    }
+};
+
+/* For elements and results of 32 bits or fewer, which a double exceeds by 29 bits and cannot overflow. */
+struct narrow_float_sum : float_sum {
+    using Slot = uint32_t;
+    using Partial = bounds;
+
+    DEVICE explicit narrow_float_sum(const gpucore_scan_job &job) : float_sum{job}
+    {
+    }
+
+    DEVICE bool decodes() const
+    {
+        return job.x.type != GPUCORE_F32;
+    }
+
+    DEVICE Slot decode(Slot bits) const
+    {
+        return f32_bits(element_to_f32(job.x.type, bits));
+    }
+
+    static DEVICE double value_of(Slot slot)
+    {
+        return f32_from_bits(slot);
+    }
+
+    DEVICE Partial add(Partial total, Slot slot) const
+    {
+        return total + value_of(slot);
+    }
+
+    static DEVICE Partial merge(Partial earlier, Partial later)
+    {
+        return earlier + later;
+    }
+
+    /* The total as a sum of two doubles, if it is known exactly. */
+    static DEVICE bool split(Partial total, double &high, double &low)
+    {
+        high = total.upper;
+        low = 0;
+        return total.is_exact();
+    }
+
+    DEVICE bool rescale(const Word *)
+    {
+        return false;
+    }
+
+    DEVICE Partial start(const Word *total) const
+    {
+        Partial sum = {};
+        for_each_digit(total, 0, [&](double digit) { sum = sum + digit; });
+        return sum;
+    }
+
+    DEVICE Slot finish(Partial total, bool &doubt) const
+    {
+        return round_narrow(total.lower(), total.upper, doubt);
+    }
+};
+
+/* `high` is a plain running sum, and `low` encloses the sum of its rounding errors. */
+struct wide_bounds {
+    double high;
+    bounds low;
+
+    DEVICE wide_bounds operator+(double value) const
+    {
+        const estimate sum = estimate_of_sum(high, value);
+        return {sum.high, low + sum.low};
+    }
+};
+
+struct wide_float_sum : float_sum {
+    using Slot = uint64_t;
+    using Partial = wide_bounds;
+
+    /* Tiles with values from 2^HUGE_EXPONENT on are scaled down, so that an infinity is never an overflow. */
+    static constexpr int HUGE_EXPONENT = 960, SCALE = -80;
+    bool scaled = false;
+
+    DEVICE explicit wide_float_sum(const gpucore_scan_job &job) : float_sum{job}
+    {
+    }
+
+    DEVICE bool decodes() const
+    {
+        return job.x.type != GPUCORE_F64;
+    }
+
+    DEVICE Slot decode(Slot bits) const
+    {
+        return f64_bits(element_to_f32(job.x.type, bits));
+    }
+
+    static DEVICE double value_of(Slot slot)
+    {
+        return f64_from_bits(slot);
+    }
+
+    DEVICE Partial add(Partial total, Slot slot) const
+    {
+        return total + value_of(slot);
+    }
+
+    static DEVICE Partial merge(Partial earlier, Partial later)
+    {
+        return Partial{earlier.high, earlier.low + later.low} + later.high;
+    }
+
+    static DEVICE bool split(Partial total, double &high, double &low)
+    {
+        high = total.high;
+        low = total.low.upper;
+        return total.low.is_exact();
+    }
+
+    /* Scales the tile if it, or the total before it, is huge. The whole block must call it. */
+    DEVICE bool rescale(const Word *total)
+    {
+        const exact_format format = exact_sum_format(job.x.type);
+        bool huge = false;
+        for (int i = 1 + (HUGE_EXPONENT - format.lowest) / 32; i < format.words; i++)
+            huge |= total[i] != 0;
+        scan_tile<Slot>::for_each<false>(
+            [&](Slot slot, unsigned) { huge |= fabs(value_of(slot)) >= power_of_two(HUGE_EXPONENT); });
+        scaled = __syncthreads_or(huge);
+        if (scaled)
+            scan_tile<Slot>::for_each<true>(
+                [](Slot &slot, unsigned) { slot = f64_bits(value_of(slot) * power_of_two(SCALE)); });
+        return scaled;
+    }
+
+    DEVICE Partial start(const Word *total) const
+    {
+        Partial sum = {};
+        for_each_digit(total, scaled ? SCALE : 0, [&](double digit) { sum = sum + digit; });
+        return sum;
+    }
+
+    DEVICE Slot finish(Partial total, bool &doubt) const
+    {
+        /* The margin covers what scaling lost to underflow, and keeps subnormal results in doubt. */
+        const double margin = scaled ? 0x1p-1000 : 0;
+        const double unscale = scaled ? power_of_two(-SCALE) : 1;
+        const bounds low = isfinite(total.high) ? total.low + bounds{margin, margin} : bounds{};
+        if (job.out.type != GPUCORE_F64) {
+            const bounds sum = low + total.high;
+            return round_narrow(sum.lower() * unscale, sum.upper * unscale, doubt);
+        }
+        const double result = (total.high + low.upper) * unscale;
+        doubt |= (total.high - low.minus_lower) * unscale < result;
+        return float_from_f64(GPUCORE_F64, result);
+    }
+};
+
+#endif

@@ -1,0 +1,142 @@
+/* The scans that integer arithmetic does exactly: sums of integers, and extremes. scan.cu says what each
+ * member is for. */
+#ifndef GPUCORE_CUDA_KERNELS_SCAN_INTEGERS_CUH
+#define GPUCORE_CUDA_KERNELS_SCAN_INTEGERS_CUH
+
+#include "cuda/kernels/scan_tile.cuh"
+#include "numeric/convert.h"
+#include "numeric/order.h"
+
+/* For a total past 64 bits. */
+NUMERIC_CALLED uint64_t huge_integer_to_float(gpucore_type type, int128 value)
+{
+    return round_to_float(type, unrounded_from_integer(value, 0));
+}
+
+template <class SlotType, class PartialType>
+struct integer_sum {
+    using Slot = SlotType;
+    using Partial = PartialType;
+    using Word = int128;
+    static constexpr bool ESTIMATES = false;
+
+    gpucore_type out_type;
+    Slot sign, range;
+    Partial smallest;
+
+    DEVICE explicit integer_sum(const gpucore_scan_job &job)
+        : out_type(job.out.type), sign(type_is_signed_integer(job.x.type) ? type_sign_bit(job.x.type) : 0),
+          range(type_all_bits(job.out.type)), smallest(integer_smallest(job.out.type))
+    {
+    }
+
+    DEVICE bool decodes() const
+    {
+        return false;
+    }
+
+    DEVICE Slot decode(Slot bits) const
+    {
+        return bits;
+    }
+
+    DEVICE Partial add(Partial total, Slot bits) const
+    {
+        return total + static_cast<Partial>(bits ^ sign) - static_cast<Partial>(sign);
+    }
+
+    static DEVICE Partial merge(Partial earlier, Partial later)
+    {
+        return earlier + later;
+    }
+
+    static DEVICE Word merge_words(unsigned, Word earlier, Word later)
+    {
+        return earlier + later;
+    }
+
+    /* Past 2^62 every result that fits a narrow slot overflows alike. */
+    DEVICE Partial start(const Word *total) const
+    {
+        constexpr Word LIMIT = Word{1} << 62;
+        if (sizeof(Partial) == sizeof(Word))
+            return static_cast<Partial>(*total);
+        return static_cast<Partial>(*total > LIMIT ? LIMIT : *total < -LIMIT ? -LIMIT : *total);
+    }
+
+    DEVICE Slot finish(Partial total, bool &overflow) const
+    {
+        if (sizeof(Slot) == 8 && type_is_float(out_type))
+            return total == static_cast<int64_t>(total)
+                       ? integer_to_float(out_type, GPUCORE_I64, static_cast<uint64_t>(total))
+                       : huge_integer_to_float(out_type, total);
+        const Partial above = total - smallest;
+        const bool fits = above >> 8 * sizeof(Slot) == 0 && static_cast<Slot>(above) <= range;
+        overflow |= !fits;
+        return fits ? static_cast<Slot>(total) : static_cast<Slot>(smallest) + (above < 0 ? 0 : range);
+    }
+};
+
+/* element_merit() and its inverse, with all that depends on the type and the direction worked out once. */
+template <class SlotType>
+struct extreme {
+    using Slot = SlotType;
+    using Partial = Slot;
+    using Word = int128;
+    static constexpr bool ESTIMATES = false;
+
+    Slot sign, flip_positive, flip_negative, largest_magnitude, nan;
+
+    DEVICE explicit extreme(const gpucore_scan_job &job)
+    {
+        const gpucore_type type = job.x.type;
+        sign = type_sign_bit(type);
+        flip_positive = element_merit(type, 0, job.op == GPUCORE_MAX);
+        flip_negative = element_merit(type, sign, job.op == GPUCORE_MAX) ^ sign;
+        largest_magnitude = type_is_float(type) ? float_infinity(type) : sign;
+        nan = float_nan(type);
+    }
+
+    DEVICE bool is_nan(Slot bits) const
+    {
+        return (bits & (sign - 1)) > largest_magnitude;
+    }
+
+    DEVICE bool decodes() const
+    {
+        return true;
+    }
+
+    DEVICE Slot decode(Slot bits) const
+    {
+        return is_nan(bits) ? sign | (sign - 1) : bits ^ (bits & sign ? flip_negative : flip_positive);
+    }
+
+    DEVICE Partial add(Partial best, Slot merit) const
+    {
+        return merge(best, merit);
+    }
+
+    static DEVICE Partial merge(Partial earlier, Partial later)
+    {
+        return earlier > later ? earlier : later;
+    }
+
+    static DEVICE Word merge_words(unsigned, Word earlier, Word later)
+    {
+        return merge(static_cast<Partial>(earlier), static_cast<Partial>(later));
+    }
+
+    DEVICE Partial start(const Word *total) const
+    {
+        return static_cast<Partial>(*total);
+    }
+
+    DEVICE Slot finish(Partial merit, bool &) const
+    {
+        const Slot bits = merit ^ ((merit ^ flip_positive) & sign ? flip_negative : flip_positive);
+        return is_nan(bits) ? nan : bits;
+    }
+};
+
+#endif

@@ -1,0 +1,18 @@
+/* What the selection kernel shares with the host. */
+#ifndef GPUCORE_CUDA_KERNELS_SELECT_H
+#define GPUCORE_CUDA_KERNELS_SELECT_H
+
+#include "core/jobs/select.h"
+
+enum { SELECT_THREADS = 256, SELECT_TILE = SELECT_THREADS * 32 };
+
+typedef struct select_arguments {
+    gpucore_select_job job;
+    size_t first;          /* the row-major position of this launch's first tile */
+    const size_t *carried; /* how many elements earlier launches kept, or NULL */
+    size_t *carry;         /* receives the same for the next launch; NULL in the last */
+    void *notices;         /* for look-back, or NULL with one block */
+    gpucore_faults *faults;
+} select_arguments;
+
+#endif
