@@ -8,7 +8,7 @@ static gpucore_status refuse_type(const char *name, const gpucore_view *view)
 {
     if (view->type == VIEW_BAD_WINDOW)
         return gpucore_fail(GPUCORE_ERROR_ARGUMENT,
-                            "%s is a window that needs %zu rows and %zu columns of a %zu x %zu view", name,
+                            "%s is a window that needs %zu rows and %zu columns of a view of %zu x %zu", name,
                             view->row_stride_bytes, view->col_stride_bytes, view->rows, view->cols);
     if (view->type == VIEW_BAD_PITCH)
         return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "%s has a pitch of %zu bytes, less than its row of %zu",
