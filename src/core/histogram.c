@@ -1,0 +1,288 @@
+#include "core/histogram.h"
+
+#include "core/bins.h"
+
+enum {
+    INPUTS = HISTOGRAM_WEIGHTS + 1,
+    /* A larger result is made in several passes, each for some of its groups or slots. */
+    MAX_PASS_BYTES = 256 << 20
+};
+
+static exact_format cell_format(const histogram_plan *plan)
+{
+    const exact_format count = {0, 1};
+    return plan->weight_type == GPUCORE_NONE ? count : exact_sum_format(plan->weight_type);
+}
+
+histogram_state gpucore_histogram_state(const histogram_plan *plan, void *words)
+{
+    return (histogram_state){.words = words,
+                             .groups = (uint32_t)plan->groups,
+                             .slots = plan_bins(plan) + OUTSIDE_SLOTS,
+                             .format = cell_format(plan)};
+}
+
+static bool has_given_edges(const histogram_plan *plan)
+{
+    return plan->rules[0].kind == BINS_GIVEN || plan->rules[1].kind == BINS_GIVEN;
+}
+
+float gpucore_histogram_cpu_speed(const histogram_plan *plan)
+{
+    const bool is_cached = plan_bins(plan) <= 1 << 16;
+    const float nanoseconds = (has_given_edges(plan) ? 2.0F : 0.4F) + (is_cached ? 0.0F : 2.0F) +
+                              (plan->weight_type == GPUCORE_NONE ? 0.0F : 1.0F);
+    return (float)type_size(plan->rules[0].type) / nanoseconds;
+}
+
+gpucore_status gpucore_histogram_take_edges(gpucore_call *call, histogram_plan *plan, gpucore_operand *operands)
+{
+    gpucore_status status = GPUCORE_OK;
+    for (unsigned i = 0; i < 2 && status == GPUCORE_OK; i++) {
+        bin_rule *const rule = &plan->rules[i];
+        gpucore_operand *const edges = &operands[HISTOGRAM_X_EDGES + i];
+        if (rule->kind == BINS_EVEN)
+            status = gpucore_bins_check_even(rule);
+        if (rule->kind != BINS_GIVEN)
+            continue;
+        if (!edges->in_reach)
+            status = gpucore_bins_check_given(rule);
+        if (status == GPUCORE_OK)
+            status = gpucore_call_borrow(call, edges);
+        rule->edges = edges->view;
+    }
+    return status;
+}
+
+/* ---- Partial and merge ---- */
+
+/* Inputs turned so that their rows follow memory, and what their elements' groups then are. */
+typedef struct arranged_inputs {
+    gpucore_operand operands[INPUTS];
+    gpucore_axis axis; /* GPUCORE_WHOLE also for channels that repeat along a row */
+    const histogram_plan *plan;
+    histogram_state state;
+} arranged_inputs;
+
+static void arrange(arranged_inputs *inputs, const histogram_plan *plan, const gpucore_operand *operands,
+                    const histogram_state *state)
+{
+    const gpucore_view *const x = &operands[HISTOGRAM_X].view;
+    memcpy(inputs->operands, operands, sizeof inputs->operands);
+    inputs->plan = plan;
+    inputs->state = *state;
+    inputs->axis = state->groups == 1 ? GPUCORE_WHOLE : plan->axis;
+    if (inputs->axis == GPUCORE_WHOLE && state->groups > 1) {
+        if (x->cols != state->groups)
+            return;
+        inputs->axis = GPUCORE_PER_COLUMN;
+    }
+    if (!view_is_column_major(x))
+        return;
+    for (int i = 0; i < INPUTS; i++)
+        inputs->operands[i].view = view_transposed(operands[i].view);
+    if (inputs->axis != GPUCORE_WHOLE)
+        inputs->axis = inputs->axis == GPUCORE_PER_ROW ? GPUCORE_PER_COLUMN : GPUCORE_PER_ROW;
+}
+
+static histogram_input input_of(const gpucore_operand *operands, gpucore_axis axis)
+{
+    return (histogram_input){{operands[HISTOGRAM_X].view, operands[HISTOGRAM_Y].view},
+                             operands[HISTOGRAM_WEIGHTS].view,
+                             axis == GPUCORE_PER_ROW};
+}
+
+static gpucore_status add_piece(const void *context, const gpucore_piece *piece)
+{
+    const arranged_inputs *const inputs = context;
+    const gpucore_view *const x = &piece->operands[HISTOGRAM_X].view;
+    gpucore_histogram_job job = {.step = HISTOGRAM_ADD,
+                                 .rules = inputs->plan->rules,
+                                 .input = input_of(piece->operands, inputs->axis),
+                                 .state = inputs->state};
+    job.state.words = piece->state;
+    if (inputs->axis == GPUCORE_PER_ROW)
+        job.state = state_of_groups(job.state, piece->row, x->rows);
+    else if (inputs->axis == GPUCORE_PER_COLUMN)
+        job.state = state_of_groups(job.state, piece->col, x->cols);
+    return piece->lane->backend->histogram(piece->lane, &job);
+}
+
+gpucore_status gpucore_histogram_merge(gpucore_lane *lane, const histogram_state *into, const void *from)
+{
+    const gpucore_histogram_job job = {.step = HISTOGRAM_MERGE, .state = *into, .from = from};
+    return lane->backend->histogram(lane, &job);
+}
+
+static gpucore_status merge_partial(const void *context, gpucore_lane *lane, void *into, const void *from)
+{
+    histogram_state state = ((const arranged_inputs *)context)->state;
+    state.words = into;
+    return gpucore_histogram_merge(lane, &state, from);
+}
+
+gpucore_status gpucore_histogram_add(gpucore_call *call, const histogram_plan *plan,
+                                     const gpucore_operand *operands, const histogram_state *state)
+{
+    arranged_inputs inputs;
+    arrange(&inputs, plan, operands, state);
+    const gpucore_sweep sweep = {.operands = inputs.operands,
+                                 .count = INPUTS,
+                                 .col_multiple = inputs.axis == GPUCORE_WHOLE ? state->groups : 1,
+                                 .ordered = has_given_edges(plan), /* they are in reach of one lane */
+                                 .step = add_piece,
+                                 .context = &inputs};
+    const gpucore_partial partial = {state->words, state_bytes(state), merge_partial};
+    return gpucore_call_fold(call, &sweep, &partial);
+}
+
+/* ---- Finish ---- */
+
+static gpucore_status take_output(gpucore_call *call, const histogram_plan *plan, gpucore_operand *operands,
+                                  histogram_output *output)
+{
+    gpucore_status status = gpucore_call_borrow(call, &operands[HISTOGRAM_OUT]);
+    if (status == GPUCORE_OK)
+        status = gpucore_call_borrow(call, &operands[HISTOGRAM_OUTSIDE]);
+    *output = (histogram_output){.out = operands[HISTOGRAM_OUT].view,
+                                 .outside = operands[HISTOGRAM_OUTSIDE].view,
+                                 .bins = plan_bins(plan)};
+    if (plan->rules[1].kind != BINS_NONE && view_can_flatten(&output->out))
+        output->out = view_flattened(output->out);
+    return status;
+}
+
+gpucore_status gpucore_histogram_finish(gpucore_call *call, const histogram_plan *plan,
+                                        gpucore_operand *operands, const histogram_state *state)
+{
+    gpucore_histogram_job job = {.step = HISTOGRAM_FINISH, .state = *state};
+    const gpucore_status status = take_output(call, plan, operands, &job.output);
+    return status == GPUCORE_OK ? call->lane->backend->histogram(call->lane, &job) : status;
+}
+
+/* ---- Whole calls ---- */
+
+/* Fills the part of the output that `state` covers. Its words are NULL if the inputs are in reach. */
+static gpucore_status run_pass(gpucore_call *call, const histogram_plan *plan, const gpucore_operand *operands,
+                               const histogram_state *state, const histogram_output *output)
+{
+    gpucore_histogram_job job = {.step = HISTOGRAM_DRAIN, .rules = plan->rules, .state = *state, .output = *output};
+    if (state->words) {
+        const gpucore_status status = gpucore_histogram_add(call, plan, operands, state);
+        if (status != GPUCORE_OK)
+            return status;
+    } else {
+        arranged_inputs inputs;
+        arrange(&inputs, plan, operands, state);
+        job.step = HISTOGRAM_WHOLE;
+        job.input = input_of(inputs.operands, inputs.axis);
+    }
+    return call->lane->backend->histogram(call->lane, &job);
+}
+
+static bool channels_repeat(const histogram_plan *plan, const gpucore_view *x)
+{
+    return plan->axis == GPUCORE_WHOLE && x->cols != plan->groups;
+}
+
+/* The elements of some groups. Channels that repeat along a row can be had singly. */
+static gpucore_view view_of_groups(gpucore_view view, const histogram_plan *plan, size_t first, size_t count)
+{
+    if (!view_is_given(&view))
+        return view;
+    if (plan->axis == GPUCORE_PER_ROW)
+        return view_window(view, first, 0, count, view.cols);
+    if (!channels_repeat(plan, &view))
+        return view_window(view, 0, first, view.rows, count);
+    view = view_window(view, 0, first, view.rows, view.cols / plan->groups);
+    view.col_stride_bytes *= plan->groups;
+    return view;
+}
+
+/* `pass` has the most groups and slots that one pass may take. */
+static gpucore_status run_passes(gpucore_call *call, const histogram_plan *plan, const gpucore_operand *operands,
+                                 const histogram_state *pass, const histogram_output *whole_output)
+{
+    const uint32_t slots = plan_bins(plan) + OUTSIDE_SLOTS;
+    gpucore_status status = GPUCORE_OK;
+    for (size_t first = 0; first < plan->groups && status == GPUCORE_OK; first += pass->groups) {
+        histogram_state state = *pass;
+        histogram_output output = *whole_output;
+        gpucore_operand inputs[INPUTS];
+        memcpy(inputs, operands, sizeof inputs);
+        state.groups = (uint32_t)min_size(pass->groups, plan->groups - first);
+        if (state.groups < plan->groups) {
+            for (int i = 0; i < INPUTS; i++)
+                inputs[i].view = view_of_groups(inputs[i].view, plan, first, state.groups);
+            output.out = view_window(output.out, first, 0, state.groups, output.out.cols);
+            output.outside = view_window(output.outside, first, 0, state.groups, output.outside.cols);
+        }
+        for (; state.first_slot < slots && status == GPUCORE_OK; state.first_slot += pass->slots) {
+            state.slots = (uint32_t)min_size(pass->slots, slots - state.first_slot);
+            status = run_pass(call, plan, inputs, &state, &output);
+        }
+    }
+    return status;
+}
+
+static histogram_state largest_pass(const histogram_plan *plan, const gpucore_view *x)
+{
+    histogram_state pass = gpucore_histogram_state(plan, NULL);
+    const size_t cell_bytes = (size_t)pass.format.words * sizeof(int64_t);
+    if (plan->groups == 1 && pass.slots * cell_bytes <= MAX_PASS_BYTES)
+        return pass;
+    const size_t cells = MAX_PASS_BYTES / cell_bytes;
+    pass.slots = (uint32_t)divide_up(pass.slots, divide_up(pass.slots, cells + OUTSIDE_SLOTS));
+    const size_t groups = pass.slots == plan_bins(plan) + OUTSIDE_SLOTS ? max_size(cells / pass.slots, 1) : 1;
+    pass.groups = (uint32_t)(groups >= plan->groups ? plan->groups : channels_repeat(plan, x) ? 1 : groups);
+    return pass;
+}
+
+static bool inputs_are_in_reach(const gpucore_operand *operands)
+{
+    for (int i = 0; i < INPUTS; i++)
+        if (view_is_given(&operands[i].view) && !operands[i].in_reach)
+            return false;
+    return true;
+}
+
+gpucore_status gpucore_histogram_run(gpucore_queue *queue, histogram_plan *plan, gpucore_operand *operands,
+                                     bool accumulate)
+{
+    gpucore_call call;
+    gpucore_status status =
+        gpucore_call_begin(&call, queue, operands, HISTOGRAM_OPERANDS, gpucore_histogram_cpu_speed(plan));
+    if (status != GPUCORE_OK)
+        return status;
+
+    histogram_state pass = largest_pass(plan, &operands[HISTOGRAM_X].view);
+    histogram_output output;
+    void *words = NULL;
+    status = gpucore_histogram_take_edges(&call, plan, operands);
+    if (status == GPUCORE_OK && !inputs_are_in_reach(operands))
+        status = gpucore_call_temporary(&call, state_bytes(&pass), true, &words);
+    if (status == GPUCORE_OK)
+        status = take_output(&call, plan, operands, &output);
+    if (status == GPUCORE_OK) {
+        pass.words = words;
+        output.accumulate = accumulate;
+        status = run_passes(&call, plan, operands, &pass, &output);
+    }
+    return gpucore_call_end(&call, status);
+}
+
+gpucore_status gpucore_histogram_run_edges(gpucore_queue *queue, histogram_plan *plan, gpucore_operand *operands)
+{
+    gpucore_call call;
+    gpucore_status status = gpucore_call_begin(&call, queue, operands, HISTOGRAM_OPERANDS, 0.5F);
+    if (status != GPUCORE_OK)
+        return status;
+
+    gpucore_histogram_job job = {.step = HISTOGRAM_EDGES, .rules = plan->rules};
+    status = gpucore_histogram_take_edges(&call, plan, operands);
+    if (status == GPUCORE_OK)
+        status = take_output(&call, plan, operands, &job.output);
+    if (status == GPUCORE_OK)
+        status = call.lane->backend->histogram(call.lane, &job);
+    return gpucore_call_end(&call, status);
+}

@@ -1,0 +1,353 @@
+/* Histograms on the CPU: the tables, the division of the work among threads, merging and finishing. */
+#include "core/bins.h"
+#include "cpu/families.h"
+#include "cpu/histogram_add.h"
+#include "cpu/lane.h"
+
+enum {
+    MAX_PRIVATE_BYTES = 256 << 20, /* of all the threads' own states */
+    MAX_EVEN_TABLE = 1 << 24,      /* more even thresholds than this are found each time */
+    CELLS_A_TASK = 1 << 14
+};
+
+typedef enum division {
+    DIVIDE_GROUPS,   /* each task has whole histograms */
+    DIVIDE_ELEMENTS, /* each task has some elements and, but for the first, a state of its own */
+    DIVIDE_CELLS     /* each task reads all elements, and keeps those of its cells */
+} division;
+
+typedef struct addition {
+    histogram_share whole;
+    bin_finder finders[2];
+    division division;
+    unsigned workers;
+    size_t tasks;
+    size_t private_bytes, tally_bytes; /* for each task, and each worker */
+    char *private_states, *tallies;
+} addition;
+
+/* ---- Tables ---- */
+
+/* Thresholds are found when first needed and then remembered, if the elements outnumber them. */
+static size_t threshold_bytes(const bin_rule *rule, size_t elements)
+{
+    if (rule->kind == BINS_INTEGER || elements < rule->bins / 8 || (rule->kind == BINS_EVEN && rule->bins > MAX_EVEN_TABLE))
+        return 0;
+    return round_up(((size_t)rule->bins + 1) * type_size(key_type_of(rule->type)), 64);
+}
+
+/* A few elements do not repay a guide. */
+static uint32_t guide_cells_for(const bin_rule *rule, size_t elements)
+{
+    return elements < rule->bins ? 1 : (uint32_t)min_size(2 * (size_t)guide_cells(rule->bins), elements);
+}
+
+static size_t guide_bytes(const bin_rule *rule, size_t elements)
+{
+    return rule->kind == BINS_GIVEN ? round_up((guide_cells_for(rule, elements) + 1) * sizeof(uint32_t), 64) : 0;
+}
+
+static void fill_guide(bin_finder *finder, uint32_t cells)
+{
+    const bin_rule *const rule = &finder->rule;
+    finder->line = guide_line(rule, cells);
+    if (cells == 1) {
+        finder->guide[0] = 0;
+        finder->guide[1] = guide_entry(rule, &finder->line, 1);
+        return;
+    }
+    uint32_t cell = 0;
+    for (uint32_t i = 0; i <= rule->bins; i++)
+        for (const uint32_t last = threshold_cell(&finder->line, key_type_of(rule->type), bin_threshold(rule, i)); cell <= last; cell++)
+            finder->guide[cell] = i;
+    for (; cell <= cells; cell++)
+        finder->guide[cell] = rule->bins + 1;
+}
+
+/* Returns the scratch that follows the finder's tables. */
+static char *make_finder(bin_finder *finder, const bin_rule *rule, size_t elements, char *scratch)
+{
+    const size_t table_bytes = threshold_bytes(rule, elements);
+    finder->rule = *rule;
+    finder->thresholds = table_bytes ? memset(scratch, 0xff, table_bytes) : NULL;
+    finder->guide = (uint32_t *)(scratch + table_bytes);
+    if (rule->kind == BINS_EVEN)
+        finder->line = gpucore_bins_even_line(rule);
+    else if (rule->kind == BINS_GIVEN)
+        fill_guide(finder, guide_cells_for(rule, elements));
+    return scratch + table_bytes + guide_bytes(rule, elements);
+}
+
+/* ---- Adding ---- */
+
+typedef struct range {
+    size_t first, count;
+} range;
+
+static range task_range(size_t total, size_t multiple, size_t task, size_t tasks)
+{
+    const size_t each = round_up(divide_up(total, tasks), multiple);
+    const size_t first = min_size(task * each, total);
+    return (range){first, min_size(each, total - first)};
+}
+
+static void take_groups(histogram_share *share, size_t task, size_t tasks)
+{
+    const gpucore_view x = share->input.values[0];
+    const range groups = task_range(share->state.groups, 1, task, tasks);
+    share->input = share->input.by_row ? input_window(share->input, groups.first, 0, groups.count, x.cols)
+                                       : input_window(share->input, 0, groups.first, x.rows, groups.count);
+    share->state = state_of_groups(share->state, groups.first, groups.count);
+    share->cells = (uint32_t)state_cells(&share->state);
+}
+
+static void take_elements(histogram_share *share, size_t task, size_t tasks)
+{
+    const gpucore_view x = share->input.values[0];
+    const size_t turn = share->input.by_row ? 1 : share->state.groups;
+    if (!share->input.by_row && x.rows >= min_size(8 * tasks, x.cols / turn)) {
+        const range rows = task_range(x.rows, 1, task, tasks);
+        share->input = input_window(share->input, rows.first, 0, rows.count, x.cols);
+    } else {
+        const range cols = task_range(x.cols, turn, task, tasks);
+        share->input = input_window(share->input, 0, cols.first, x.rows, cols.count);
+    }
+}
+
+static void add_task(void *context, size_t task, unsigned worker)
+{
+    const addition *const work = context;
+    histogram_share share = work->whole;
+    if (work->division == DIVIDE_GROUPS) {
+        take_groups(&share, task, work->tasks);
+    } else if (work->division == DIVIDE_ELEMENTS) {
+        take_elements(&share, task, work->tasks);
+        if (task > 0)
+            share.state.words = memset(work->private_states + (task - 1) * work->private_bytes, 0, work->private_bytes);
+    } else {
+        const range cells = task_range(share.cells, 8, task, work->tasks);
+        share.first_cell = (uint32_t)cells.first;
+        share.cells = (uint32_t)cells.count;
+    }
+    if (work->tally_bytes && gpucore_cpu_tally_bytes(share.cells) <= work->tally_bytes)
+        share.tally = (uint32_t *)(work->tallies + worker * work->tally_bytes);
+    share.input = input_flattened(share.input);
+    gpucore_cpu_histogram_add(&share);
+}
+
+static void divide_work(const gpucore_lane *lane, addition *work, bool has_all_slots)
+{
+    const histogram_input *const input = &work->whole.input;
+    const histogram_state *const state = &work->whole.state;
+    const size_t elements = view_count(&input->values[0]);
+    const size_t bytes = state_bytes(state);
+    /* An element costs about as much as summing 16 bytes. */
+    work->workers = gpucore_cpu_workers(lane, min_size(elements, SIZE_MAX / 16) * 16);
+    work->tasks = work->workers;
+
+    /* Columns are shared out 64 at a time or more, or threads would read the same cache lines. */
+    const size_t bands = input->by_row ? state->groups : input->values[0].cols == state->groups ? state->groups / 64 : 0;
+    size_t task_cells = state_cells(state);
+    const size_t affordable = min_size(MAX_PRIVATE_BYTES, elements * 4) / bytes + 1;
+    if (bands >= 2 * (size_t)work->workers) {
+        work->division = DIVIDE_GROUPS;
+        work->tasks = min_size(bands, max_size(4 * (size_t)work->workers, bytes >> 17));
+        task_cells = divide_up(state->groups, work->tasks) * state->slots;
+    } else if (affordable >= min_size(work->workers, 4)) {
+        work->division = DIVIDE_ELEMENTS;
+        work->tasks = work->workers = (unsigned)min_size(work->workers, affordable);
+        work->private_bytes = work->tasks > 1 ? round_up(bytes, 64) : 0;
+    } else {
+        work->division = DIVIDE_CELLS;
+        return;
+    }
+    if (has_all_slots && !state_is_weighted(state) && elements / work->tasks >= 8 * task_cells)
+        work->tally_bytes = gpucore_cpu_tally_bytes(task_cells);
+}
+
+/* ---- Passes over the cells ---- */
+
+typedef struct cell_pass {
+    histogram_state state;
+    const char *from; /* states to merge in first */
+    size_t from_count, from_pitch;
+    const histogram_output *output; /* NULL, or where the results go next */
+    bool drain;
+    gpucore_faults *faults;
+} cell_pass;
+
+NUMERIC bool write_counts_as(gpucore_type type, char *address, size_t stride, bool accumulate, const int64_t *counts,
+                             size_t count)
+{
+    bool overflow = false;
+    for (size_t i = 0; i < count; i++)
+        overflow |= write_count(type, address + i * stride, accumulate, counts[i]);
+    return overflow;
+}
+
+/* Finishes the cells from this one to the end of its row of `out`, or `count` if fewer. Returns how many. */
+static size_t finish_counts(const cell_pass *pass, uint32_t group, uint32_t slot, int64_t *counts, size_t count)
+{
+    const histogram_output *const output = pass->output;
+    const size_t stride = output->out.col_stride_bytes;
+    gpucore_type type;
+    char *const address = output_at(output, group, slot, &type);
+    count = slot_is_bin(slot, output->bins) ? min_size(count, output->out.cols - (slot - 1) % (uint32_t)output->out.cols) : 1;
+    bool overflow = false;
+    if (type == GPUCORE_U64 || type == GPUCORE_I64) {
+        if (!output->accumulate && stride == sizeof *counts)
+            memcpy(address, counts, count * sizeof *counts);
+        else
+            overflow = write_counts_as(type, address, stride, output->accumulate, counts, count);
+    } else if (type == GPUCORE_U32) {
+        overflow = write_counts_as(GPUCORE_U32, address, stride, output->accumulate, counts, count);
+    } else if (type == GPUCORE_I32) {
+        overflow = write_counts_as(GPUCORE_I32, address, stride, output->accumulate, counts, count);
+    } else if (address) {
+        overflow = write_counts_as(type, address, stride, output->accumulate, counts, count);
+    }
+    if (overflow)
+        fault_raise(pass->faults, FAULT_OVERFLOW);
+    if (pass->drain)
+        memset(counts, 0, count * sizeof *counts);
+    return count;
+}
+
+static void finish_cells(const cell_pass *pass, size_t cell, size_t end)
+{
+    const histogram_state *const state = &pass->state;
+    uint32_t group = (uint32_t)cell / state->slots;
+    uint32_t index = (uint32_t)cell % state->slots;
+    while (cell < end) {
+        const uint32_t slot = state->first_slot + index;
+        size_t finished = 1;
+        if (!state_is_weighted(state))
+            finished = finish_counts(pass, group, slot, state_cell(state, cell), end - cell);
+        else if (output_sum(pass->output, group, slot, state_cell(state, cell), state->format, pass->drain))
+            fault_raise(pass->faults, FAULT_OVERFLOW);
+        cell += finished;
+        index += (uint32_t)finished;
+        if (index == state->slots) {
+            group++;
+            index = 0;
+        }
+    }
+}
+
+static void cell_task(void *context, size_t task, unsigned worker)
+{
+    (void)worker;
+    const cell_pass *const pass = context;
+    const histogram_state state = pass->state;
+    const size_t first = task * CELLS_A_TASK;
+    const size_t end = min_size(first + CELLS_A_TASK, state_cells(&state));
+    for (size_t i = 0; i < pass->from_count; i++) {
+        const int64_t *const from = (const int64_t *)(pass->from + i * pass->from_pitch);
+        for (size_t cell = first; cell < end; cell++)
+            cell_merge(state_cell(&state, cell), from + cell * (size_t)state.format.words, state.format);
+    }
+    if (pass->output)
+        finish_cells(pass, first, end);
+}
+
+static void clear_task(void *context, size_t task, unsigned worker)
+{
+    (void)worker;
+    const histogram_state *const state = context;
+    const size_t first = task * CELLS_A_TASK;
+    const size_t cells = min_size(CELLS_A_TASK, state_cells(state) - first);
+    memset(state_cell(state, first), 0, cells * (size_t)state->format.words * sizeof(int64_t));
+}
+
+static void run_over_cells(gpucore_lane *lane, const histogram_state *state, size_t states, gpucore_cpu_task *task,
+                           void *context)
+{
+    const size_t tasks = divide_up(state_cells(state), CELLS_A_TASK);
+    if (tasks == 1)
+        task(context, 0, 0);
+    else
+        gpucore_cpu_run(lane, gpucore_cpu_workers(lane, 2 * states * state_bytes(state)), tasks, task, context);
+}
+
+/* ---- Jobs ---- */
+
+static gpucore_status add(gpucore_lane *lane, const gpucore_histogram_job *job)
+{
+    const unsigned dimensions = input_dimensions(&job->input);
+    const size_t elements = view_count(&job->input.values[0]);
+    size_t table_bytes = 0;
+    size_t bins = 1;
+    for (unsigned i = 0; i < dimensions; i++) {
+        const bin_rule *const rule = &job->rules[i];
+        if (rule->kind == BINS_GIVEN && gpucore_bins_check_given(rule) != GPUCORE_OK)
+            return GPUCORE_ERROR_ARGUMENT;
+        table_bytes += threshold_bytes(rule, elements) + guide_bytes(rule, elements);
+        bins *= rule->bins;
+    }
+
+    addition work = {.whole = {.kernels = ISA_PICK(gpucore_cpu_isa(lane), gpucore_histogram_kernels),
+                               .finders = work.finders,
+                               .input = job->input,
+                               .state = job->state,
+                               .cells = (uint32_t)state_cells(&job->state)}};
+    divide_work(lane, &work, job->state.slots == bins + OUTSIDE_SLOTS);
+    const size_t own_bytes = job->step == HISTOGRAM_WHOLE ? round_up(state_bytes(&job->state), 64) : 0;
+    const size_t privates = work.private_bytes ? work.tasks - 1 : 0;
+    void *scratch;
+    const gpucore_status status = gpucore_cpu_scratch(
+        lane, own_bytes + table_bytes + privates * work.private_bytes + work.workers * work.tally_bytes, &scratch);
+    if (status != GPUCORE_OK)
+        return status;
+
+    char *next = (char *)scratch + own_bytes;
+    for (unsigned i = 0; i < dimensions; i++)
+        next = make_finder(&work.finders[i], &job->rules[i], elements, next);
+    work.private_states = next;
+    work.tallies = next + privates * work.private_bytes;
+    if (own_bytes) {
+        work.whole.state.words = scratch;
+        run_over_cells(lane, &job->state, 1, clear_task, &work.whole.state);
+    }
+    gpucore_cpu_run(lane, work.workers, work.tasks, add_task, &work);
+
+    cell_pass pass = {work.whole.state, work.private_states, privates, work.private_bytes,
+                      own_bytes ? &job->output : NULL, false, lane->faults};
+    if (privates || own_bytes)
+        run_over_cells(lane, &job->state, work.tasks, cell_task, &pass);
+    return GPUCORE_OK;
+}
+
+static void edges_task(void *context, size_t task, unsigned worker)
+{
+    (void)worker;
+    const gpucore_histogram_job *const job = context;
+    const size_t end = min_size((task + 1) * CELLS_A_TASK, job->output.out.cols);
+    for (size_t i = task * CELLS_A_TASK; i < end; i++)
+        element_store(GPUCORE_F64, view_at(&job->output.out, 0, i), f64_bits(bin_edge(job->rules, (uint32_t)i)));
+}
+
+static gpucore_status write_edges(gpucore_lane *lane, gpucore_histogram_job job)
+{
+    const size_t count = job.output.out.cols;
+    if (job.rules->kind == BINS_GIVEN && gpucore_bins_check_given(job.rules) != GPUCORE_OK)
+        return GPUCORE_ERROR_ARGUMENT;
+    gpucore_cpu_run(lane, gpucore_cpu_workers(lane, count * 512), divide_up(count, CELLS_A_TASK), edges_task, &job);
+    return GPUCORE_OK;
+}
+
+gpucore_status gpucore_cpu_histogram(gpucore_lane *lane, const gpucore_histogram_job *job)
+{
+    if (job->step == HISTOGRAM_WHOLE || job->step == HISTOGRAM_ADD)
+        return add(lane, job);
+    if (job->step == HISTOGRAM_EDGES)
+        return write_edges(lane, *job);
+    const bool merges = job->step == HISTOGRAM_MERGE;
+    cell_pass pass = {.state = job->state,
+                      .from = (const char *)job->from,
+                      .from_count = merges,
+                      .output = merges ? NULL : &job->output,
+                      .drain = job->step == HISTOGRAM_DRAIN,
+                      .faults = lane->faults};
+    run_over_cells(lane, &job->state, 2, cell_task, &pass);
+    return GPUCORE_OK;
+}

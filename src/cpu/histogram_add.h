@@ -1,0 +1,23 @@
+/* One thread's share of a histogram. */
+#ifndef GPUCORE_CPU_HISTOGRAM_ADD_H
+#define GPUCORE_CPU_HISTOGRAM_ADD_H
+
+#include "core/jobs/histogram.h"
+#include "cpu/kernels/histogram.h"
+
+/* Elements, and the cells to add them to. No other thread uses those cells meanwhile. */
+typedef struct histogram_share {
+    const gpucore_histogram_kernels *kernels;
+    const bin_finder *finders;
+    histogram_input input;
+    histogram_state state;
+    uint32_t first_cell, cells; /* elements of the state's other cells are passed over */
+    uint32_t *tally;            /* NULL, or scratch of gpucore_cpu_tally_bytes(cells) */
+} histogram_share;
+
+/* Counts are made faster in small counters that are copied several times. 0 if there are too many cells. */
+size_t gpucore_cpu_tally_bytes(size_t cells);
+
+void gpucore_cpu_histogram_add(const histogram_share *share);
+
+#endif
