@@ -1,0 +1,75 @@
+/* What the histogram kernels are told. C11 and CUDA. */
+#ifndef GPUCORE_CUDA_KERNELS_HISTOGRAM_H
+#define GPUCORE_CUDA_KERNELS_HISTOGRAM_H
+
+#include "core/fault.h"
+#include "core/jobs/histogram.h"
+
+enum {
+    HISTOGRAM_THREADS = 1024,
+    HISTOGRAM_CELL_THREADS = 256, /* of the kernels that take a cell or an edge a thread */
+    HISTOGRAM_BYTE_VALUES = 256
+};
+
+/*
+ * A block takes one item at a time: it adds a chunk of the elements of a band of groups to entries in shared
+ * memory, and then adds those to the state. The entries stand for one part of the band's cells; or, if
+ * hashed, for whichever cells claim them first, while the other cells go straight to the state.
+ */
+typedef struct histogram_division {
+    uint32_t band_groups, bands;
+    uint32_t part_cells, parts;
+    size_t chunks;
+    uint32_t entries;
+    uint32_t hash_shift;  /* 0 unless hashed; then entries is 2^(32 - hash_shift) */
+    uint32_t entry_words; /* the 32-bit words of shared memory that all the entries have, tags aside */
+    uint32_t table_words; /* those before them, for copies of the given bins' tables; 0 for none */
+} histogram_division;
+
+typedef struct histogram_result {
+    histogram_state state;
+    histogram_output output;
+    gpucore_faults *faults;
+    bool drain;
+} histogram_result;
+
+typedef struct histogram_add_arguments {
+    bin_finder finders[2];
+    const bin_line *guide_lines[2]; /* for given bins these replace the finders' lines */
+    histogram_input input;
+    histogram_division division;
+    uint32_t bins;
+    histogram_result result;
+    unsigned *arrivals; /* if set, the last block writes the result, which is counts */
+} histogram_add_arguments;
+
+/* Fills a finder's tables. For given bins, line.limit tells the size of the guide. */
+typedef struct histogram_table_arguments {
+    bin_finder finder;
+    bin_line *guide_line;
+    gpucore_faults *faults;
+} histogram_table_arguments;
+
+typedef struct histogram_merge_arguments {
+    histogram_state into;
+    const int64_t *from;
+} histogram_merge_arguments;
+
+typedef struct histogram_edge_arguments {
+    bin_rule rule;
+    gpucore_view out;
+    gpucore_faults *faults;
+} histogram_edge_arguments;
+
+/* The words of a finder's thresholds, and of those with its guide, which follows them. Both are even. */
+NUMERIC size_t threshold_words(const bin_rule *rule)
+{
+    return round_up(((size_t)rule->bins + 1) * (type_size(rule->type) == 8 ? 2 : 1), 2);
+}
+
+NUMERIC size_t given_table_words(const bin_rule *rule)
+{
+    return rule->kind == BINS_GIVEN ? threshold_words(rule) + guide_cells(rule->bins) + 2 : 0;
+}
+
+#endif
