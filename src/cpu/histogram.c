@@ -1,6 +1,6 @@
 /* Histograms on the CPU: the tables, the division of the work among threads, merging and finishing. */
 #include "core/bins.h"
-#include "cpu/families.h"
+#include "cpu/histogram.h"
 #include "cpu/histogram_add.h"
 #include "cpu/lane.h"
 

@@ -2,7 +2,7 @@
 #include "cuda/kernels/histogram.h"
 
 #include "core/bins.h"
-#include "cuda/families.h"
+#include "cuda/histogram.h"
 #include "cuda/launch.h"
 
 extern const unsigned char gpucore_fatbin_histogram[];

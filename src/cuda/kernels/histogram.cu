@@ -115,10 +115,8 @@ DEVICE void find_cells(const histogram_add_arguments &arguments, const histogram
 #pragma unroll
     for (int i = 0; i < PACKET * Known::PACKETS; i++)
         cells[i] = slots[i] - shift;
-    if (Known::FLAT || item.groups == 1)
-        return;
 #pragma unroll
-    for (int i = 0; i < Known::PACKETS; i++) {
+    for (int i = 0; i < (Known::FLAT ? 0 : Known::PACKETS) && item.groups > 1; i++) {
         const uint32_t step = arguments.input.by_row ? 0 : 1;
         uint32_t group = step ? packet_channel(batch.col[i], item.groups) : (uint32_t)batch.row[i];
 #pragma unroll
