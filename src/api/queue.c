@@ -13,7 +13,7 @@ int gpucore_device_count(void)
 {
     const uint64_t float_mode = float_mode_enter();
     int count = 0;
-    const gpucore_status status = gpucore_report(__func__, gpucore_count_devices(&count));
+    const gpucore_status status = gpucore_count_devices(&count);
     float_mode_leave(float_mode);
     return status == GPUCORE_OK ? count : 0;
 }
@@ -107,6 +107,8 @@ gpucore_status gpucore_close(gpucore_queue *queue)
         if (status == GPUCORE_ERROR_UNSUPPORTED)
             return gpucore_report(__func__, status);
         status = gpucore_queue_wait(queue);
+        if (queue->machine->main->exiting)
+            status = GPUCORE_OK;
     }
     gpucore_queue_close(queue);
     return gpucore_report(__func__, status);

@@ -13,6 +13,8 @@ typedef struct gpucore_processor {
     struct gpucore_pool *pool;
     int device;  /* -1 for the CPU */
     size_t held; /* bytes of its own memory that the pool has; the pool's lock guards it */
+    _Atomic bool failed;  /* for good */
+    _Atomic bool exiting; /* it failed because the process is ending */
 } gpucore_processor;
 
 /* A place where one call at a time runs its work in order: the CPU's threads, or a CUDA stream. Each
@@ -30,6 +32,7 @@ typedef struct gpucore_lane {
 typedef enum gpucore_lane_kind {
     LANE_BLOCKING,    /* follows the earlier work of the default stream */
     LANE_INDEPENDENT, /* follows nothing */
+    LANE_TRANSFER,    /* the same, but runs no job */
     LANE_ADOPTED,     /* runs on the caller's stream */
     LANE_DEFAULT      /* the default stream itself, for events and waits from any thread; runs no job */
 } gpucore_lane_kind;
@@ -129,7 +132,7 @@ typedef struct gpucore_backend_table {
 gpucore_status gpucore_cpu_open(const gpucore_processor *base, unsigned *threads,
                                 const char **instruction_set, gpucore_processor **processor);
 
-/* How many devices there are, and which is the caller's current one, or -1. Fails if there is none. */
+/* How many devices there are, and which is the caller's current one. Fails if there is none. */
 gpucore_status gpucore_cuda_survey(int *count, int *current);
 gpucore_status gpucore_cuda_describe(int device, gpucore_device_info *info);
 gpucore_status gpucore_cuda_open(const gpucore_processor *base, gpucore_processor **processor);

@@ -1,86 +1,209 @@
 #include "core/call.h"
 
 #include "core/float_mode.h"
-#include "core/queue.h"
-#include "numeric/types.h"
+#include "core/placement.h"
+#include "core/staging.h"
+
+enum {
+    MAPPED_OUTPUT_BYTES = 16 << 10, /* up to which kernels write a borrowed output straight to the host */
+    KEPT_SCRATCH_BYTES = 256 << 10  /* up to which the CPU's lane holds its scratch between calls */
+};
+
+/* ---- Beginning ---- */
+
+static void leave_seat(const gpucore_call *call)
+{
+    seat_leave(call->seat);
+    float_mode_leave(call->float_mode);
+}
 
 gpucore_status gpucore_call_begin(gpucore_call *call, gpucore_queue *queue, gpucore_operand *operands,
                                   size_t count, float cpu_speed)
 {
-    (void)cpu_speed;
     gpucore_seat *seat = seat_take(queue);
     if (!seat)
         return GPUCORE_ERROR_NO_MEMORY;
     *call = (gpucore_call){.queue = queue, .lane = seat->cpu, .seat = seat, .float_mode = float_mode_enter()};
+    if (queue->machine->gpu_count) {
+        const gpucore_status status = gpucore_place_call(call, operands, count, cpu_speed);
+        if (status != GPUCORE_OK)
+            leave_seat(call);
+        if (status != GPUCORE_OK || call->station)
+            return status;
+    }
     size_t bytes = 0;
     for (size_t i = 0; i < count; i++) {
-        const gpucore_view *view = &operands[i].view;
         operands[i].in_reach = true;
-        if (operands[i].access == ACCESS_READ && view->type)
-            bytes += view->rows * view->cols * type_size(view->type);
+        if (operands[i].access == ACCESS_READ && view_is_given(&operands[i].view))
+            bytes += view_distinct_bytes(&operands[i].view);
     }
     seat_count(seat, CPU_BYTES, bytes);
     return GPUCORE_OK;
 }
 
-gpucore_status gpucore_call_end(gpucore_call *call, gpucore_status status)
-{
-    while (call->loans) {
-        gpucore_block *block = call->loans;
-        call->loans = block->next;
-        gpucore_pool_give(block, NULL);
-    }
-    if (!call->queue->is_stream)
-        status = lane_collect_faults(call->lane, status);
-    seat_leave(call->seat);
-    float_mode_leave(call->float_mode);
-    return status;
-}
+/* ---- Loans ---- */
 
-gpucore_status gpucore_call_borrow(gpucore_call *call, gpucore_operand *operand)
+gpucore_status gpucore_call_loan(gpucore_call *call, gpucore_processor *processor, gpucore_memory kind,
+                                 size_t bytes, const gpucore_lane *lane, gpucore_block **block)
 {
-    (void)call;
-    operand->in_reach = true;
-    return GPUCORE_OK;
+    const gpucore_status status = gpucore_pool_take(processor, kind, bytes, lane, block);
+    if (status == GPUCORE_OK) {
+        (*block)->next = call->loans;
+        call->loans = *block;
+    }
+    return status;
 }
 
 gpucore_status gpucore_call_temporary(gpucore_call *call, size_t bytes, bool zeroed, void **memory)
 {
+    gpucore_lane *lane = call->lane;
     gpucore_block *block = NULL;
-    const gpucore_status status = gpucore_pool_take(call->lane->processor, GPUCORE_DEVICE, bytes, NULL, &block);
+    const gpucore_status status = gpucore_call_loan(call, lane->processor, GPUCORE_DEVICE, bytes, lane, &block);
     if (status != GPUCORE_OK)
         return status;
-    block->next = call->loans;
-    call->loans = block;
     *memory = block->memory;
-    return zeroed ? call->lane->backend->memory->clear(call->lane, block->memory, bytes) : GPUCORE_OK;
+    return zeroed && bytes ? lane->backend->memory->clear(lane, block->memory, bytes) : GPUCORE_OK;
+}
+
+static gpucore_status bring_in(gpucore_call *call, const gpucore_view *home, const gpucore_view *stand_in)
+{
+    const gpucore_view distinct = view_distinct(*home);
+    if (view_count(&distinct) > 1)
+        return gpucore_call_copy(call, home, stand_in, ACCESS_READ);
+    const gpucore_status status = gpucore_staging_drain(call, call->station, GPUCORE_OK);
+    if (status != GPUCORE_OK)
+        return status;
+    uint64_t word = 0;
+    memcpy(&word, home->data, type_size(home->type));
+    seat_count(call->seat, BYTES_COPIED, type_size(home->type));
+    return call->lane->backend->memory->store(call->lane, stand_in->data, word);
+}
+
+__attribute__((noinline)) static gpucore_status lend_stand_in(gpucore_call *call, gpucore_operand *operand)
+{
+    const gpucore_view home = operand->view;
+    const size_t bytes = view_distinct_bytes(&home);
+    const bool mapped = operand->access == ACCESS_WRITE && bytes <= MAPPED_OUTPUT_BYTES;
+    gpucore_status status = operand_is_scalar_input(operand) ? GPUCORE_OK : gpucore_call_must_wait(call);
+    gpucore_block *block = NULL;
+    if (status == GPUCORE_OK)
+        status = gpucore_call_loan(call, call->lane->processor, mapped ? GPUCORE_PINNED : GPUCORE_DEVICE, bytes,
+                                   mapped ? NULL : call->lane, &block);
+    if (status != GPUCORE_OK)
+        return status;
+    operand->view = gpucore_stand_in(&home, block->memory);
+    operand->in_reach = true;
+    if (operand->access != ACCESS_READ)
+        block->home = home;
+    return operand->access == ACCESS_WRITE ? GPUCORE_OK : bring_in(call, &home, &operand->view);
+}
+
+gpucore_status gpucore_call_borrow(gpucore_call *call, gpucore_operand *operand)
+{
+    if (call->station && operand_needs_staging(operand))
+        return lend_stand_in(call, operand);
+    if (!call->station && operand->access == ACCESS_READ && view_is_given(&operand->view))
+        call->gpus_help = false;
+    operand->in_reach = true;
+    return GPUCORE_OK;
 }
 
 gpucore_status gpucore_call_fetch(gpucore_call *call, void *host, const void *memory, size_t bytes)
 {
-    return call->lane->backend->memory->transfer(call->lane, host, memory, bytes);
+    if (bytes == 0)
+        return GPUCORE_OK;
+    if (!call->station)
+        return call->lane->backend->memory->transfer(call->lane, host, memory, bytes);
+    const gpucore_view to = view_dense(GPUCORE_U8, host, 1, bytes);
+    const gpucore_view from = view_dense(GPUCORE_U8, memory, 1, bytes);
+    return gpucore_staging_drain(call, call->station, gpucore_call_copy(call, &to, &from, ACCESS_WRITE));
 }
 
-size_t gpucore_call_piece_bytes(const gpucore_call *call)
+/* ---- Ending ---- */
+
+/* Copies home the borrowed outputs that are in `kind` of memory. */
+static gpucore_status write_back(gpucore_call *call, gpucore_memory kind, gpucore_status status)
 {
-    (void)call;
-    return 8 << 20;
+    for (const gpucore_block *loan = call->loans; loan && status == GPUCORE_OK; loan = loan->next) {
+        if (loan->kind != kind || !view_is_given(&loan->home))
+            continue;
+        const gpucore_view stand_in = gpucore_stand_in(&loan->home, loan->memory);
+        status = kind == GPUCORE_PINNED ? gpucore_host_copy(call, &loan->home, &stand_in)
+                                        : gpucore_call_copy(call, &loan->home, &stand_in, ACCESS_WRITE);
+    }
+    return status;
 }
 
-gpucore_status gpucore_call_piece(gpucore_call *call, const gpucore_operand *windows, size_t count,
-                                  gpucore_piece_step *step, const void *context)
+/* After a failure nothing tells how far the pieces got. Their buffers must fall quiet all the same. */
+static void abandon_station(gpucore_station *station)
 {
-    (void)count;
-    return step(context, &(gpucore_piece){.lane = call->lane, .operands = windows});
+    char cause[ERROR_TEXT_BYTES];
+    memcpy(cause, gpucore_cause(), sizeof cause);
+    gpucore_lane *lanes[] = {station->upload, station->lane, station->download};
+    for (size_t i = 0; i < sizeof lanes / sizeof lanes[0]; i++) {
+        if (lanes[i])
+            lane_wait(lanes[i]);
+    }
+    gpucore_fail(GPUCORE_OK, "%s", cause);
 }
 
-gpucore_status gpucore_call_sweep(gpucore_call *call, const gpucore_sweep *sweep)
+static gpucore_status finish_station(gpucore_call *call, gpucore_station *station, gpucore_status status)
 {
-    return sweep->step(sweep->context, &(gpucore_piece){.lane = call->lane, .operands = sweep->operands});
+    gpucore_station *first = call->seat->stations;
+    if (call->waits) {
+        status = gpucore_staging_drain(call, station, status);
+        if (status == GPUCORE_OK)
+            status = lane_wait(station->lane);
+        if (status != GPUCORE_OK)
+            abandon_station(station);
+    } else if (station != first) {
+        const gpucore_status joined = gpucore_order_lanes(station->lane, &station->link, first->lane);
+        status = status == GPUCORE_OK ? joined : status;
+    }
+    return status;
 }
 
-gpucore_status gpucore_call_fold(gpucore_call *call, const gpucore_sweep *sweep, const gpucore_partial *partial)
+static gpucore_status release_station(gpucore_call *call, gpucore_station *station, gpucore_status status)
 {
-    return sweep->step(sweep->context,
-                       &(gpucore_piece){.lane = call->lane, .operands = sweep->operands, .state = partial->state});
+    gpucore_lane *lane = station->lane;
+    gpucore_staging_release(station);
+    gpucore_pool_give(lane->scratch, call->waits ? NULL : lane);
+    lane->scratch = NULL;
+    station->engaged = false;
+    return call->queue->is_stream || lane->processor->failed ? status : lane_collect_faults(lane, status);
+}
+
+__attribute__((noinline)) static gpucore_status release_holdings(gpucore_call *call, gpucore_status status)
+{
+    gpucore_station *stations = call->seat->stations;
+    const size_t gpus = call->queue->machine->gpu_count;
+    status = write_back(call, GPUCORE_DEVICE, status);
+    for (size_t i = 0; i < gpus; i++)
+        status = stations[i].engaged ? finish_station(call, &stations[i], status) : status;
+    status = write_back(call, GPUCORE_PINNED, status);
+    for (size_t i = 0; i < gpus; i++)
+        status = stations[i].engaged ? release_station(call, &stations[i], status) : status;
+
+    const gpucore_lane *user = call->station && !call->waits ? call->lane : NULL;
+    while (call->loans) {
+        gpucore_block *loan = call->loans;
+        call->loans = loan->next;
+        gpucore_pool_give(loan, user);
+    }
+    return status;
+}
+
+gpucore_status gpucore_call_end(gpucore_call *call, gpucore_status status)
+{
+    if (call->station || call->loans || call->shared)
+        status = release_holdings(call, status);
+    gpucore_lane *cpu = call->seat->cpu;
+    if (cpu->scratch && cpu->scratch->bytes > KEPT_SCRATCH_BYTES) {
+        gpucore_pool_give(cpu->scratch, NULL);
+        cpu->scratch = NULL;
+    }
+    if (!call->queue->is_stream)
+        status = lane_collect_faults(cpu, status);
+    leave_seat(call);
+    return status;
 }

@@ -30,10 +30,11 @@ typedef struct gpucore_call {
     struct gpucore_station *station; /* the GPU of `lane`; NULL on the CPU */
     struct gpucore_block *loans;     /* temporaries and borrowed operands */
     uint64_t float_mode;             /* the caller's */
-    float cpu_share;                 /* the CPU's speed over a GPU's if it should take pieces too, else 0 */
     bool waits;                      /* the work is done when the call returns */
-    bool on_host;                    /* every processor can be given every operand */
+    bool cpu_helps, gpus_help;       /* they may take pieces beside `lane` */
     bool pinned;                     /* some operand is pinned, at least in part */
+    uint8_t inputs, outputs;         /* operands with elements */
+    bool shared;                     /* helpers have taken pieces */
 } gpucore_call;
 
 /*

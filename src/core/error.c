@@ -6,7 +6,14 @@
 
 #include "numeric/types.h"
 
-static _Thread_local char last_error[ERROR_TEXT_BYTES];
+/* A failure that the library recovers from gets no further than `cause`. */
+static _Thread_local char cause[ERROR_TEXT_BYTES];
+static _Thread_local char last_error[ERROR_TEXT_BYTES + 64];
+
+const char *gpucore_cause(void)
+{
+    return cause;
+}
 
 const char *gpucore_last_error(void)
 {
@@ -15,18 +22,18 @@ const char *gpucore_last_error(void)
 
 gpucore_status gpucore_fail(gpucore_status status, const char *format, ...)
 {
-    char text[ERROR_TEXT_BYTES]; /* an argument may be the last error itself */
+    char text[ERROR_TEXT_BYTES]; /* an argument may be the earlier cause */
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    memcpy(last_error, text, strlen(text) + 1);
+    memcpy(cause, text, strlen(text) + 1);
     return status;
 }
 
 void gpucore_prefix_error(const char *function)
 {
-    gpucore_fail(GPUCORE_OK, "%s: %s", function, last_error);
+    (void)snprintf(last_error, sizeof last_error, "%s: %s", function, cause);
 }
 
 const char *gpucore_status_name(gpucore_status status)

@@ -6,13 +6,15 @@
 
 enum { ERROR_TEXT_BYTES = 512 };
 
-/* Makes the formatted cause this thread's last error, and returns `status`. */
+/* Words the cause of this thread's failure, and returns `status`. */
 __attribute__((cold, format(printf, 2, 3))) gpucore_status gpucore_fail(gpucore_status status,
                                                                         const char *format, ...);
 
+const char *gpucore_cause(void);
+
 __attribute__((cold)) void gpucore_prefix_error(const char *function);
 
-/* Every public function returns through this, which puts its name before the cause of a failure. */
+/* Every public function returns through this, which makes its name and the cause the last error. */
 static inline gpucore_status gpucore_report(const char *function, gpucore_status status)
 {
     if (status != GPUCORE_OK)

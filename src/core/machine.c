@@ -69,7 +69,7 @@ static void close_gpus(gpucore_machine *machine)
     }
 }
 
-#ifdef GPUCORE_CUDA_BACKEND_READY
+#ifdef GPUCORE_HAVE_CUDA
 gpucore_status gpucore_count_devices(int *count)
 {
     int current;
@@ -148,7 +148,7 @@ static int best_device(int count, uint64_t tried)
 static gpucore_status open_gpus(gpucore_machine *machine, const gpucore_options *options)
 {
     int count = 0;
-    int current = -1;
+    int current = 0;
     gpucore_status status = gpucore_cuda_survey(&count, &current);
     if (status != GPUCORE_OK)
         return status;
@@ -160,7 +160,7 @@ static gpucore_status open_gpus(gpucore_machine *machine, const gpucore_options 
 
     count = min_int(count, 64);
     uint64_t tried = 0;
-    int device = current >= 0 && current < count ? current : best_device(count, tried);
+    int device = current < count ? current : best_device(count, tried);
     for (; device >= 0; device = best_device(count, tried)) {
         status = add_gpu(machine, options, device,
                          device == current ? "is the caller's current device" : "is the best usable GPU");
@@ -199,16 +199,14 @@ static gpucore_status choose_backend(gpucore_machine *machine, const gpucore_opt
                        options->backend == GPUCORE_CPU ? "the options ask" : "GPUCORE_BACKEND asks");
         return GPUCORE_OK;
     }
-    char earlier_error[ERROR_TEXT_BYTES];
-    memcpy(earlier_error, gpucore_last_error(), sizeof earlier_error);
     const gpucore_status status = open_gpus(machine, options);
     if (status != GPUCORE_OK) {
         close_gpus(machine);
         if (backend == GPUCORE_CUDA)
             return status;
-        (void)snprintf(machine->reason, sizeof machine->reason, "%s", gpucore_last_error());
+        (void)snprintf(machine->reason, sizeof machine->reason, "%s", gpucore_cause());
     }
-    return gpucore_fail(GPUCORE_OK, "%s", earlier_error);
+    return GPUCORE_OK;
 }
 
 /* ---- Opening and closing ---- */

@@ -169,11 +169,8 @@ __attribute__((noinline)) static gpucore_status make_block(gpucore_pool *pool, c
         return GPUCORE_ERROR_NO_MEMORY;
     *block = (gpucore_block){.bytes = wanted->bytes, .processor = wanted->processor, .kind = wanted->kind};
 
-    char earlier_error[ERROR_TEXT_BYTES];
-    memcpy(earlier_error, gpucore_last_error(), sizeof earlier_error);
     gpucore_status status = allocate_within_limit(pool, block);
     if (status == GPUCORE_ERROR_NO_MEMORY) {
-        gpucore_fail(GPUCORE_OK, "%s", earlier_error);
         empty_cache(pool, false);
         status = allocate_within_limit(pool, block);
     }

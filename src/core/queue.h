@@ -29,7 +29,7 @@ typedef struct gpucore_station {
     gpucore_processor *processor;
     gpucore_lane *lane, *upload, *download;
     gpucore_mark *link; /* orders this lane with the first station's */
-    bool staging;       /* the present call has used the slots */
+    bool engaged;       /* the present call has given it work */
     size_t next_slot;
     gpucore_slot slots[STATION_SLOTS];
 } gpucore_station;

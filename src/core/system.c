@@ -1,5 +1,6 @@
 #include "core/system.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -73,6 +74,17 @@ int gpucore_process_id(void)
         return known;
 #endif
     return getpid();
+}
+
+bool gpucore_is_readable(const void *address)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return false;
+    const bool readable = write(ends[1], address, 1) == 1;
+    close(ends[0]);
+    close(ends[1]);
+    return readable;
 }
 
 uint64_t gpucore_nanoseconds(void)

@@ -16,6 +16,9 @@ void gpucore_delete(const gpucore_allocator *allocator, void *memory);
 /* getpid() without its system call. */
 int gpucore_process_id(void);
 
+/* Asks the kernel, and so is slow but never faults. */
+bool gpucore_is_readable(const void *address);
+
 uint64_t gpucore_nanoseconds(void);
 
 /* One step of waiting for another thread: a spin at first, later a sleep. `*steps` starts at 0. */

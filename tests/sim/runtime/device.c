@@ -146,6 +146,19 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device)
 
 cudaError_t cudaDeviceCanAccessPeer(int *canAccessPeer, int device, int peerDevice)
 {
-    return RUNTIME_CALL(CALL_QUERY, exists(device) && exists(peerDevice) ? answer(canAccessPeer, 0)
+    return RUNTIME_CALL(CALL_QUERY, exists(device) && exists(peerDevice) ? answer(canAccessPeer, simulator_settings()->peers)
                                                                          : cudaErrorInvalidDevice);
+}
+
+cudaError_t cudaDeviceEnablePeerAccess(int peerDevice, unsigned flags)
+{
+    (void)flags;
+    const bool possible = exists(peerDevice) && simulator_settings()->peers;
+    return RUNTIME_CALL(CALL_WORK, possible ? cudaSuccess : cudaErrorPeerAccessUnsupported);
+}
+
+cudaError_t cudaInitDevice(int device, unsigned deviceFlags, unsigned flags)
+{
+    (void)deviceFlags, (void)flags;
+    return RUNTIME_CALL(CALL_WORK, exists(device) ? cudaSuccess : cudaErrorInvalidDevice);
 }

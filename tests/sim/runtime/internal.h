@@ -25,7 +25,7 @@ typedef enum call_kind {
 } call_kind;
 
 extern simulator_counts simulator_totals;
-extern _Thread_local int simulator_device;
+extern _Thread_local int simulator_device; /* whose primary context is current */
 
 /* Every runtime call starts with simulator_enter, and returns through simulator_leave even if that failed. */
 cudaError_t simulator_enter(call_kind kind, const char *name);
@@ -45,6 +45,7 @@ typedef struct region {
     size_t bytes;
     enum cudaMemoryType type;
     int device;
+    unsigned flags; /* of cudaHostAlloc */
     char *pages; /* NULL if the memory is the caller's, registered */
     size_t page_bytes;
 } region;

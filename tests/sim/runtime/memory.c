@@ -195,10 +195,30 @@ cudaError_t cudaMallocManaged(void **devPtr, size_t size, unsigned flags)
     return RUNTIME_CALL(CALL_WORK, allocate(devPtr, size, cudaMemoryTypeManaged));
 }
 
+static cudaError_t allocate_host(void **memory, size_t bytes, unsigned flags)
+{
+    const cudaError_t error = allocate(memory, bytes, cudaMemoryTypeHost);
+    if (*memory != NULL)
+        regions->flags = flags;
+    return error;
+}
+
 cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned flags)
 {
-    (void)flags;
-    return RUNTIME_CALL(CALL_WORK, allocate(pHost, size, cudaMemoryTypeHost));
+    return RUNTIME_CALL(CALL_WORK, allocate_host(pHost, size, flags));
+}
+
+static cudaError_t find_flags(unsigned *flags, const region *block)
+{
+    if (block == NULL || block->type != cudaMemoryTypeHost)
+        return cudaErrorInvalidValue;
+    *flags = block->flags;
+    return cudaSuccess;
+}
+
+cudaError_t cudaHostGetFlags(unsigned *pFlags, void *pHost)
+{
+    return RUNTIME_CALL(CALL_WORK, find_flags(pFlags, simulator_find_region(pHost)));
 }
 
 cudaError_t cudaMallocHost(void **ptr, size_t size)

@@ -1,0 +1,252 @@
+#include "core/placement.h"
+
+#include "core/staging.h"
+
+/* In GB/s, which is bytes a nanosecond; on a host with PCIe 5 and an H100. What matters is how they compare
+ * with each other and with a family's `cpu_speed`. */
+static const float CORE_COPY_SPEED = 10; /* of one core, into a staging buffer */
+static const float HOST_READ_SPEED = 70;
+static const float STAGING_SPEED = 35;
+static const float LINK_SPEED = 46;
+static const float GPU_CALL_NANOSECONDS = 20000;
+
+enum {
+    BYTES_PER_CORE = 256 << 10,
+    SHARED_CALL_BYTES = 16 << 20 /* below this a second processor saves less than it costs */
+};
+
+/* What a call's operands amount to. */
+typedef struct survey {
+    size_t input_bytes, staged_bytes, pinned_bytes;
+    size_t device_bytes; /* of the largest operand in device memory, which `device` has */
+    int device;
+    bool on_device, on_several_devices;
+    bool translated;    /* a GPU knows some pinned operand by another address */
+    bool partly_pinned;
+    bool touches_host;  /* some ordinary memory is more than an input scalar */
+    bool reads_host;
+    gpucore_location locations[CALL_MAX_OPERANDS];
+} survey;
+
+static bool has_elements(const gpucore_operand *operand)
+{
+    return view_is_given(&operand->view) && !view_is_empty(&operand->view);
+}
+
+static void note_operand(survey *found, const gpucore_operand *operand, const gpucore_location *location)
+{
+    const size_t bytes = view_distinct_bytes(&operand->view);
+    found->input_bytes += operand->access == ACCESS_READ ? bytes : 0;
+    switch (location->residence) {
+    case RESIDENCE_ORDINARY:
+    case RESIDENCE_PARTLY_PINNED:
+        found->staged_bytes += bytes;
+        found->partly_pinned |= location->residence == RESIDENCE_PARTLY_PINNED;
+        found->touches_host |= !operand_is_scalar_input(operand);
+        found->reads_host |= !operand_is_scalar_input(operand) && operand->access != ACCESS_WRITE;
+        break;
+    case RESIDENCE_PINNED:
+        found->pinned_bytes += bytes;
+        found->translated |= location->address != operand->view.data;
+        break;
+    case RESIDENCE_MANAGED:
+        found->on_device = true;
+        break;
+    case RESIDENCE_DEVICE:
+        found->on_device = true;
+        found->on_several_devices |= found->device_bytes && found->device != location->device;
+        if (bytes > found->device_bytes) {
+            found->device_bytes = bytes;
+            found->device = location->device;
+        }
+    }
+}
+
+static gpucore_status survey_operands(gpucore_call *call, const gpucore_operand *operands, size_t count,
+                                      survey *found)
+{
+    gpucore_processor *gpu = call->queue->machine->main;
+    memset(found, 0, offsetof(survey, locations));
+    for (size_t i = 0; i < count; i++) {
+        const gpucore_view *view = &operands[i].view;
+        gpucore_location *location = &found->locations[i];
+        *location = (gpucore_location){RESIDENCE_MANAGED, -1, view->data};
+        if (!has_elements(&operands[i]))
+            continue;
+        const gpucore_status status = gpu->backend->memory->locate(gpu, view->data, view_extent(view), location);
+        if (status != GPUCORE_OK)
+            return status;
+        note_operand(found, &operands[i], location);
+        if (operands[i].access == ACCESS_READ)
+            call->inputs++;
+        else
+            call->outputs++;
+    }
+    return GPUCORE_OK;
+}
+
+/* ---- Choosing ---- */
+
+static float slower(float a, float b)
+{
+    return a < b ? a : b;
+}
+
+static float longer(float a, float b)
+{
+    return a > b ? a : b;
+}
+
+static bool reads_write_combined(const gpucore_call *call, const gpucore_operand *operands, size_t count,
+                                 const survey *found)
+{
+    gpucore_processor *gpu = call->queue->machine->main;
+    for (size_t i = 0; i < count; i++) {
+        if (found->locations[i].residence == RESIDENCE_PINNED && operands[i].access != ACCESS_WRITE &&
+            gpu->backend->memory->is_write_combined(gpu, operands[i].view.data))
+            return true;
+    }
+    return false;
+}
+
+/* For operands on the host: tells whether the CPU alone would finish first, and whether the other should help. */
+static bool cpu_leads(gpucore_call *call, const survey *found, float cpu_speed)
+{
+    const size_t bytes = found->staged_bytes + found->pinned_bytes;
+    const float cores = (float)min_size(bytes / BYTES_PER_CORE + 1, call->queue->machine->threads);
+    const float computing = (float)found->input_bytes / (cpu_speed * cores);
+    const float reading = (float)bytes / HOST_READ_SPEED;
+    const float staging = (float)found->staged_bytes / slower(CORE_COPY_SPEED * cores, STAGING_SPEED);
+    const float on_gpu = GPU_CALL_NANOSECONDS + longer(staging, (float)bytes / LINK_SPEED);
+    const bool leads = longer(computing, reading) <= on_gpu;
+
+    /* Staging is worth the cores' time only if they compute more slowly than they copy. */
+    const bool staging_pays = (float)found->staged_bytes / (CORE_COPY_SPEED * cores) < computing / 2;
+    const bool shared = bytes >= SHARED_CALL_BYTES && !found->translated;
+    call->cpu_helps = shared && !leads;
+    call->gpus_help = shared && (!leads || staging_pays);
+    return leads;
+}
+
+/* A GPU that has failed, or belongs to a parent process, cannot say where memory is. */
+static bool host_reads_all(const gpucore_operand *operands, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (has_elements(&operands[i]) && !gpucore_is_readable(operands[i].view.data))
+            return false;
+    }
+    return true;
+}
+
+static gpucore_station *station_of_device(const gpucore_call *call, int device)
+{
+    for (size_t i = 0; i < call->queue->machine->gpu_count; i++) {
+        if (call->seat->stations[i].processor->device == device)
+            return &call->seat->stations[i];
+    }
+    return NULL;
+}
+
+static gpucore_status choose_station(const gpucore_call *call, const survey *found, size_t count,
+                                     gpucore_station **chosen)
+{
+    *chosen = found->device_bytes ? station_of_device(call, found->device) : call->seat->stations;
+    for (size_t i = 0; i < count && (!*chosen || found->on_several_devices); i++) {
+        const gpucore_location *location = &found->locations[i];
+        if (location->residence == RESIDENCE_DEVICE && !station_of_device(call, location->device))
+            return gpucore_fail(GPUCORE_ERROR_ARGUMENT,
+                                "the view at %p is in the memory of device %d, which is not one of the queue's",
+                                location->address, location->device);
+    }
+    for (size_t i = 0; i < count && *chosen && found->on_several_devices; i++) {
+        const gpucore_location *location = &found->locations[i];
+        if (location->residence != RESIDENCE_DEVICE || location->device == found->device)
+            continue;
+        gpucore_processor *gpu = (*chosen)->processor;
+        const gpucore_status status = gpu->backend->memory->reach_peer(gpu, location->device);
+        if (status != GPUCORE_OK)
+            return status;
+    }
+    return GPUCORE_OK;
+}
+
+/* ---- Starting ---- */
+
+gpucore_status gpucore_catch_up(const gpucore_call *call)
+{
+    gpucore_lane *lane = gpucore_queue_lane(call->queue);
+    if (call->queue->is_stream)
+        return lane_wait(lane);
+    return call->pinned ? lane->backend->lanes->wait(lane) : GPUCORE_OK;
+}
+
+gpucore_status gpucore_order_lanes(gpucore_lane *earlier, gpucore_mark **mark, gpucore_lane *later)
+{
+    const gpucore_mark_table *marks = earlier->backend->marks;
+    gpucore_status status = *mark ? GPUCORE_OK : marks->create(earlier->processor, false, mark);
+    if (status == GPUCORE_OK)
+        status = marks->record(earlier, *mark);
+    return status == GPUCORE_OK && later ? marks->follow(later, *mark) : status;
+}
+
+static gpucore_status start_on_gpu(gpucore_call *call, gpucore_operand *operands, size_t count,
+                                   const survey *found)
+{
+    gpucore_station *first = call->seat->stations;
+    gpucore_station *station = NULL;
+    gpucore_status status = choose_station(call, found, count, &station);
+    if (status == GPUCORE_OK)
+        status = gpucore_station_open(call->queue, station);
+    if (status == GPUCORE_OK && (found->partly_pinned || (found->reads_host && call->queue->is_stream)))
+        status = gpucore_catch_up(call);
+    if (status == GPUCORE_OK && call->queue->is_stream && station != first) {
+        status = gpucore_order_lanes(first->lane, &first->link, station->lane);
+        if (status == GPUCORE_OK)
+            status = station->lane->backend->lanes->refresh(station->lane);
+    }
+    if (status != GPUCORE_OK)
+        return status;
+
+    call->station = station;
+    call->lane = station->lane;
+    station->engaged = true;
+    for (size_t i = 0; i < count; i++) {
+        operands[i].in_reach = found->locations[i].residence >= RESIDENCE_PINNED;
+        if (operands[i].in_reach)
+            operands[i].view.data = found->locations[i].address;
+    }
+    seat_count(call->seat, GPU_BYTES, found->input_bytes);
+    seat_count(call->seat, BYTES_COPIED, found->pinned_bytes);
+    return GPUCORE_OK;
+}
+
+gpucore_status gpucore_place_call(gpucore_call *call, gpucore_operand *operands, size_t count, float cpu_speed)
+{
+    const gpucore_queue *queue = call->queue;
+    survey found;
+    gpucore_status status = survey_operands(call, operands, count, &found);
+    if (status == GPUCORE_ERROR_DEVICE && queue->machine->automatic && !queue->is_stream)
+        return host_reads_all(operands, count) ? GPUCORE_OK : status;
+    if (status != GPUCORE_OK)
+        return status;
+
+    call->pinned = found.pinned_bytes || found.partly_pinned;
+    call->waits = !queue->is_stream || found.touches_host;
+    if (queue->is_stream) {
+        gpucore_lane *lane = gpucore_queue_lane(queue);
+        status = lane->backend->lanes->refresh(lane);
+        if (status == GPUCORE_OK && found.touches_host)
+            status = gpucore_call_must_wait(call);
+        if (status != GPUCORE_OK)
+            return status;
+    }
+    if (call->waits && !found.on_device) {
+        if (queue->machine->automatic && !reads_write_combined(call, operands, count, &found)) {
+            if (cpu_leads(call, &found, cpu_speed))
+                return gpucore_catch_up(call);
+        } else {
+            call->gpus_help = !found.translated;
+        }
+    }
+    return start_on_gpu(call, operands, count, &found);
+}

@@ -1,0 +1,11 @@
+/* The CUDA backend's vtable. */
+#include "cuda/map.h"
+#include "cuda/processor.h"
+
+const gpucore_backend_table gpucore_cuda_backend = {
+    .close = gpucore_cuda_close,
+    .lanes = &gpucore_cuda_lanes,
+    .memory = &gpucore_cuda_memory,
+    .marks = &gpucore_cuda_marks,
+    .map = gpucore_cuda_map,
+};

@@ -1,0 +1,233 @@
+/* Loads each fatbin and kernel when it is first used, and launches it. */
+#include "cuda/launch.h"
+
+#include "core/error.h"
+#include "cuda/kernels/store.h"
+#include "cuda/processor.h"
+
+extern const unsigned char gpucore_fatbin_store[];
+
+static const gpucore_kernel store_kernel = {gpucore_fatbin_store, "gpucore_store", 1};
+
+typedef struct loaded_library {
+    const unsigned char *fatbin;
+    cudaLibrary_t handle;
+    struct loaded_library *next;
+} loaded_library;
+
+/* Once in a bucket it stays, so that readers need no lock. */
+typedef struct loaded_kernel {
+    const gpucore_kernel *description;
+    cudaKernel_t handle;
+    _Atomic uint64_t residency; /* the last answer: shared bytes above, blocks in the low 32 bits */
+    struct loaded_kernel *next;
+} loaded_kernel;
+
+/* ---- Loading ---- */
+
+static _Atomic(loaded_kernel *) *bucket_of(cuda_processor *gpu, const gpucore_kernel *kernel)
+{
+    return &gpu->kernels[(uintptr_t)kernel / sizeof *kernel % KERNEL_BUCKETS];
+}
+
+static loaded_kernel *find_loaded(cuda_processor *gpu, const gpucore_kernel *kernel)
+{
+    loaded_kernel *loaded = *bucket_of(gpu, kernel);
+    while (loaded && loaded->description != kernel)
+        loaded = loaded->next;
+    return loaded;
+}
+
+static cudaError_t load_library(cuda_processor *gpu, const unsigned char *fatbin, cudaLibrary_t *handle)
+{
+    loaded_library *library = gpu->libraries;
+    while (library && library->fatbin != fatbin)
+        library = library->next;
+    if (!library) {
+        library = gpucore_new(gpu->base.allocator, sizeof *library);
+        const cudaError_t error =
+            library ? cudaLibraryLoadData(&library->handle, fatbin, NULL, NULL, 0, NULL, NULL, 0)
+                    : cudaErrorMemoryAllocation;
+        if (error != cudaSuccess) {
+            gpucore_delete(gpu->base.allocator, library);
+            return error;
+        }
+        library->fatbin = fatbin;
+        library->next = gpu->libraries;
+        gpu->libraries = library;
+    }
+    *handle = library->handle;
+    return cudaSuccess;
+}
+
+/* Opts in to all the shared memory there is; a launch takes just what it asks for. */
+static cudaError_t prepare_kernel(cuda_processor *gpu, const gpucore_kernel *kernel, cudaKernel_t *handle)
+{
+    cudaLibrary_t library = NULL;
+    struct cudaFuncAttributes attributes = {0};
+    cudaError_t error = load_library(gpu, kernel->fatbin, &library);
+    if (error == cudaSuccess)
+        error = cudaLibraryGetKernel(handle, library, kernel->name);
+    if (error == cudaSuccess)
+        error = cudaFuncGetAttributes(&attributes, *handle);
+    if (error != cudaSuccess)
+        return error;
+    return cudaKernelSetAttributeForDevice(*handle, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                           (int)(gpu->limits.shared_bytes - attributes.sharedSizeBytes),
+                                           gpu->base.device);
+}
+
+static cudaError_t add_kernel(cuda_processor *gpu, const gpucore_kernel *kernel, loaded_kernel **added)
+{
+    cudaKernel_t handle = NULL;
+    const cudaError_t error = prepare_kernel(gpu, kernel, &handle);
+    if (error != cudaSuccess)
+        return error;
+    loaded_kernel *loaded = gpucore_new(gpu->base.allocator, sizeof *loaded);
+    if (!loaded)
+        return cudaErrorMemoryAllocation;
+    loaded->description = kernel;
+    loaded->handle = handle;
+    loaded->next = *bucket_of(gpu, kernel);
+    *bucket_of(gpu, kernel) = loaded;
+    *added = loaded;
+    return cudaSuccess;
+}
+
+static gpucore_status load(cuda_processor *gpu, const gpucore_kernel *kernel, loaded_kernel **loaded)
+{
+    *loaded = find_loaded(gpu, kernel);
+    if (*loaded)
+        return GPUCORE_OK;
+    cuda_visit visit;
+    const gpucore_status status = gpucore_cuda_enter(&gpu->base, &visit);
+    if (status != GPUCORE_OK)
+        return status;
+    gpucore_lock_acquire(&gpu->loading);
+    *loaded = find_loaded(gpu, kernel);
+    const cudaError_t error = *loaded ? cudaSuccess : add_kernel(gpu, kernel, loaded);
+    gpucore_lock_release(&gpu->loading);
+    return gpucore_cuda_leave(&visit, error, "loading a kernel");
+}
+
+gpucore_status gpucore_cuda_probe(cuda_processor *gpu)
+{
+    loaded_kernel *loaded = NULL;
+    return load(gpu, &store_kernel, &loaded);
+}
+
+void gpucore_cuda_forget_kernels(cuda_processor *gpu, bool unload)
+{
+    for (size_t i = 0; i < KERNEL_BUCKETS; i++) {
+        while (gpu->kernels[i]) {
+            loaded_kernel *loaded = gpu->kernels[i];
+            gpu->kernels[i] = loaded->next;
+            gpucore_delete(gpu->base.allocator, loaded);
+        }
+    }
+    while (gpu->libraries) {
+        loaded_library *library = gpu->libraries;
+        gpu->libraries = library->next;
+        if (unload && cudaLibraryUnload(library->handle) != cudaSuccess)
+            (void)cudaGetLastError();
+        gpucore_delete(gpu->base.allocator, library);
+    }
+}
+
+/* ---- Launching ---- */
+
+const gpucore_cuda_limits *gpucore_cuda_limits_of(const gpucore_lane *lane)
+{
+    return &cuda_processor_of(lane)->limits;
+}
+
+gpucore_status gpucore_cuda_resident_blocks(gpucore_lane *lane, const gpucore_kernel *kernel,
+                                            size_t shared_bytes, unsigned *blocks)
+{
+    cuda_processor *gpu = cuda_processor_of(lane);
+    loaded_kernel *loaded = NULL;
+    gpucore_status status = load(gpu, kernel, &loaded);
+    if (status != GPUCORE_OK)
+        return status;
+    const uint64_t known = loaded->residency;
+    *blocks = (uint32_t)known;
+    if (*blocks && known >> 32 == shared_bytes)
+        return GPUCORE_OK;
+
+    cuda_visit visit;
+    status = gpucore_cuda_enter(&gpu->base, &visit);
+    if (status != GPUCORE_OK)
+        return status;
+    int each = 0;
+    cudaError_t error = cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, loaded->handle,
+                                                                      (int)kernel->threads, shared_bytes);
+    if (error == cudaSuccess && each == 0)
+        error = cudaErrorLaunchOutOfResources;
+    *blocks = (unsigned)each * gpu->limits.multiprocessors;
+    loaded->residency = (uint64_t)shared_bytes << 32 | *blocks;
+    return gpucore_cuda_leave(&visit, error, kernel->name);
+}
+
+static gpucore_status launch(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
+                             size_t shared_bytes, const void *arguments)
+{
+    loaded_kernel *loaded = NULL;
+    cuda_visit visit;
+    gpucore_status status = load(cuda_processor_of(lane), kernel, &loaded);
+    if (status == GPUCORE_OK)
+        status = gpucore_cuda_enter(lane->processor, &visit);
+    if (status != GPUCORE_OK)
+        return status;
+    void *argument_list[] = {(void *)arguments};
+    const cudaError_t error = cudaLaunchKernel(loaded->handle, (dim3){blocks, 1, 1}, (dim3){kernel->threads, 1, 1},
+                                               argument_list, shared_bytes, lane->native);
+    return gpucore_cuda_leave(&visit, error, kernel->name);
+}
+
+gpucore_status gpucore_cuda_launch(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
+                                   size_t shared_bytes, const void *arguments)
+{
+    const gpucore_status status = launch(lane, kernel, blocks, shared_bytes, arguments);
+    if (status != GPUCORE_OK) /* this may have been the kernel that clears up */
+        ((cuda_lane *)lane)->zero_scratch_is_clean = false;
+    return status;
+}
+
+gpucore_status gpucore_cuda_store(gpucore_lane *lane, uint64_t *to, uint64_t bits)
+{
+    store_arguments arguments = {.bits = bits};
+    arguments.to = to;
+    return launch(lane, &store_kernel, 1, 0, &arguments);
+}
+
+/* ---- Scratch ---- */
+
+gpucore_status gpucore_cuda_scratch(gpucore_lane *lane, size_t bytes, void **memory)
+{
+    return gpucore_pool_scratch(lane, bytes, memory);
+}
+
+gpucore_status gpucore_cuda_zero_scratch(gpucore_lane *lane, size_t bytes, void **memory)
+{
+    enum { SMALLEST_BYTES = 64 << 10 };
+    cuda_lane *own = (cuda_lane *)lane;
+    gpucore_status status = GPUCORE_OK;
+    if (!own->zero_scratch || own->zero_scratch->bytes < bytes) {
+        /* A graph needs its block to stay zero, so not even this lane may have that one again. */
+        gpucore_pool_give(own->zero_scratch, own->zero_scratch && own->zero_scratch->captured ? NULL : lane);
+        own->zero_scratch = NULL;
+        own->zero_scratch_is_clean = false;
+        status = gpucore_pool_take(lane->processor, GPUCORE_DEVICE, max_size(bytes, SMALLEST_BYTES), NULL,
+                                   &own->zero_scratch);
+        if (status != GPUCORE_OK)
+            return status;
+    }
+    gpucore_block *block = own->zero_scratch;
+    block->captured |= lane->capturing;
+    if (!own->zero_scratch_is_clean) {
+        status = gpucore_cuda_clear(lane, block->memory, block->bytes);
+        own->zero_scratch_is_clean = status == GPUCORE_OK && !lane->capturing;
+    }
+    *memory = block->memory;
+    return status;
+}
