@@ -1,6 +1,14 @@
 /* How fast plain code reads and copies memory, measured once for each kind of processor. */
+#include <math.h>
 #include <pthread.h>
 #include <string.h>
+
+#ifdef __x86_64__
+#include <emmintrin.h>
+#define WIDEST_VECTORS __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define WIDEST_VECTORS
+#endif
 
 #include "support/parts.h"
 
@@ -14,16 +22,18 @@ typedef struct share {
     size_t bytes;
 } share;
 
-#ifdef __x86_64__
-__attribute__((target_clones("avx512f", "avx2", "default")))
-#endif
-static uint64_t
-fold(const cache_line *lines, size_t count)
+typedef void *share_work(void *mine);
+
+/* Reads `streams` equal parts side by side. A lone stream is prefetched instead. */
+WIDEST_VECTORS static uint64_t fold(const cache_line *lines, size_t count, size_t streams)
 {
     cache_line folded = {0};
-    for (size_t i = 0; i < count; i++) {
-        __builtin_prefetch((const char *)(lines + i) + PREFETCH_BYTES);
-        folded ^= lines[i];
+    size_t length = count / streams;
+    for (size_t i = 0; i < length; i++) {
+        if (streams == 1)
+            __builtin_prefetch((const char *)(lines + i) + PREFETCH_BYTES);
+        for (size_t stream = 0; stream < streams; stream++)
+            folded ^= lines[stream * length + i];
     }
     uint64_t result = 0;
     for (size_t lane = 0; lane < sizeof folded / sizeof result; lane++)
@@ -31,20 +41,55 @@ fold(const cache_line *lines, size_t count)
     return result;
 }
 
-static void *read_share(void *argument)
+static void *read_streams(const share *mine, size_t streams)
 {
-    const share *mine = argument;
-    return (void *)(uintptr_t)fold((const cache_line *)mine->from, mine->bytes / sizeof(cache_line));
+    return (void *)(uintptr_t)fold((const cache_line *)mine->from, mine->bytes / sizeof(cache_line), streams);
 }
 
-static void *copy_share(void *argument)
+static void *read_one_stream(void *mine)
+{
+    return read_streams(mine, 1);
+}
+
+static void *read_two_streams(void *mine)
+{
+    return read_streams(mine, 2);
+}
+
+static void *read_four_streams(void *mine)
+{
+    return read_streams(mine, 4);
+}
+
+static void *copy_with_memcpy(void *argument)
 {
     const share *mine = argument;
     return memcpy(mine->to, mine->from, mine->bytes);
 }
 
-static int run_on_threads(void *(*work)(void *), const bench_call *call)
+#ifdef __x86_64__
+static void *copy_past_the_cache(void *argument)
 {
+    const share mine = *(const share *)argument;
+    for (size_t i = 0; i < mine.bytes / sizeof(__m128i); i++)
+        _mm_stream_si128((__m128i *)mine.to + i, ((const __m128i *)mine.from)[i]);
+    _mm_sfence();
+    return NULL;
+}
+#endif
+
+/* Which way is fastest differs between processors. */
+static share_work *const ways_to_read[] = {read_one_stream, read_two_streams, read_four_streams};
+static share_work *const ways_to_copy[] = {
+    copy_with_memcpy,
+#ifdef __x86_64__
+    copy_past_the_cache,
+#endif
+};
+
+static int run_on_threads(bench_call *call)
+{
+    share_work *work = *(share_work *const *)call->context;
     gpucore_queue_info info;
     if (gpucore_query(call->queue, &info) != GPUCORE_OK || info.threads > MOST_THREADS)
         return 1;
@@ -63,50 +108,49 @@ static int run_on_threads(void *(*work)(void *), const bench_call *call)
     return 0;
 }
 
-static int host_read(bench_call *call)
+static double least_seconds(share_work *const *ways, size_t count, bench_call *call)
 {
-    return run_on_threads(read_share, call);
+    double least = NAN;
+    for (size_t i = 0; i < count; i++) {
+        call->context = &ways[i];
+        least = fmin(least, median_seconds(run_on_threads, call));
+    }
+    return least;
 }
 
-static int host_copy(bench_call *call)
+static double measure(bench_mode mode, bool copying)
 {
-    return run_on_threads(copy_share, call);
-}
-
-typedef struct ceilings {
-    double read, copy;
-} ceilings;
-
-static ceilings measure(void)
-{
-    bool on_gpu = row_mode() == BENCH_GPU || row_mode() == BENCH_GPU_BLOCKING;
-    size_t bytes = row_mode() == BENCH_CORE ? BENCH_DRAM_BYTES : BENCH_GPU_BYTES;
-    bench_use_memory(on_gpu ? BENCH_DEVICE : BENCH_HOST);
+    size_t bytes = mode == BENCH_CORE ? BENCH_DRAM_BYTES : BENCH_GPU_BYTES;
+    bench_use_memory(mode == BENCH_GPU ? BENCH_DEVICE : BENCH_HOST);
     bench_call call = prepared(&(bench_call){.x = bench_input(GPUCORE_U8, 1, bytes, BENCH_UNIFORM),
                                              .out = bench_output(GPUCORE_U8, 1, bytes)});
+    if (!copying)
+        return (double)bytes / (mode == BENCH_GPU
+                                    ? median_seconds(BENCH_CUDA_PEER(device_read), &call)
+                                    : least_seconds(ways_to_read, COUNT_OF(ways_to_read), &call));
     fill_bytes(call.out, 0);
-    double read = median_seconds(on_gpu ? BENCH_CUDA_PEER(device_read) : host_read, &call);
-    double copy = median_seconds(on_gpu ? BENCH_CUDA_PEER(device_copy) : host_copy, &call);
-    return (ceilings){(double)bytes / read, 2 * (double)bytes / copy};
+    return 2 * (double)bytes /
+           (mode == BENCH_GPU ? median_seconds(BENCH_CUDA_PEER(device_copy), &call)
+                              : least_seconds(ways_to_copy, COUNT_OF(ways_to_copy), &call));
 }
 
-static ceilings of_this_mode(void)
+static double ceiling(bool copying)
 {
-    static ceilings known[BENCH_MODE_COUNT];
+    static double known[BENCH_MODE_COUNT][2];
     bench_mode mode = row_mode() == BENCH_GPU_BLOCKING ? BENCH_GPU
                       : row_mode() == BENCH_AUTO       ? BENCH_ALL_CORES
                                                        : row_mode();
-    if (known[mode].read == 0)
-        known[mode] = measure();
-    return known[mode];
+    if (known[mode][copying] == 0)
+        known[mode][copying] = measure(mode, copying);
+    return known[mode][copying];
 }
 
 double read_ceiling(void)
 {
-    return of_this_mode().read;
+    return ceiling(false);
 }
 
 double copy_ceiling(void)
 {
-    return of_this_mode().copy;
+    return ceiling(true);
 }
