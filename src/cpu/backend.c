@@ -1,4 +1,5 @@
 /* The CPU backend's vtable. */
+#include "cpu/histogram.h"
 #include "cpu/map.h"
 #include "cpu/processor.h"
 
@@ -8,4 +9,5 @@ const gpucore_backend_table gpucore_cpu_backend = {
     .memory = &gpucore_cpu_memory,
     .marks = &gpucore_cpu_marks,
     .map = gpucore_cpu_map,
+    .histogram = gpucore_cpu_histogram,
 };

@@ -1,0 +1,31 @@
+/* Histograms by the letter of the contract, on MPFR. All views are in host memory. */
+#ifndef TESTS_HISTOGRAM_ORACLE_H
+#define TESTS_HISTOGRAM_ORACLE_H
+
+#include "support/harness.h"
+
+/* Given bins if `edges` is set, else even bins if low < high, else integer bins. */
+typedef struct test_bins {
+    size_t count;
+    double low, high;
+    gpucore_view edges;
+} test_bins;
+
+typedef struct test_histogram {
+    gpucore_view x, y, weights; /* y and the weights are optional, and have the shape of x */
+    test_bins x_bins, y_bins;
+    gpucore_axis axis;
+    size_t channels;
+    gpucore_type out_type; /* u64 by default, or f64 with weights */
+    bool on_device;        /* dense on the device; by default each view is placed at random */
+} test_histogram;
+
+double oracle_even_edge(const test_bins *bins, size_t i);
+
+/* Makes the expected out and outside. Returns whether every result fitted. */
+bool oracle_histogram(const test_histogram *histogram, gpucore_view *out, gpucore_view *outside);
+
+/* Runs the histogram on the case's queue, and compares its results and status with the oracle's. */
+void assert_histogram(const test_histogram *histogram);
+
+#endif

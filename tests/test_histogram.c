@@ -1,0 +1,384 @@
+/* Histograms: layouts, groups, weights, results and states. test_bins.c covers the bin rule. */
+#include <fenv.h>
+#include <math.h>
+
+#include "core/histogram.h"
+#include "histogram_oracle.h"
+
+/* Bins that most of TEST_NORMAL falls in. */
+static test_bins bins_for(gpucore_type type, size_t count)
+{
+    if (test_is_float(type))
+        return (test_bins){.count = count, .low = -2.5, .high = 2.25};
+    return (test_bins){.count = count, .low = test_is_signed(type) ? -50 : 50, .high = 140.5};
+}
+
+static test_bins geometric_bins(size_t count)
+{
+    const gpucore_view edges = test_matrix(GPUCORE_F64, 1, count + 1);
+    for (size_t i = 1; i <= count; i++)
+        test_set_double(edges, 0, i, 150 * exp2(-12 * (double)(count - i) / (double)count));
+    return (test_bins){.count = count, .edges = edges};
+}
+
+static test_bins any_bins_for(gpucore_type type, size_t count)
+{
+    const size_t kind = test_random_below(test_is_float(type) ? 2 : 3);
+    return kind == 0 ? bins_for(type, count) : kind == 1 ? geometric_bins(count) : (test_bins){.count = count};
+}
+
+static gpucore_type any_type(void)
+{
+    return test_types[test_random_below(TEST_TYPE_COUNT)];
+}
+
+/* Keys from 0 to a little past `bins`; half of them are among a few. */
+static gpucore_view skewed_keys(size_t rows, size_t cols, size_t bins)
+{
+    const gpucore_view keys = test_matrix(GPUCORE_I32, rows, cols);
+    for (size_t i = 0; i < rows * cols; i++)
+        ((int32_t *)keys.data)[i] = (int32_t)(test_random_below(2) ? test_random_below(bins + bins / 50 + 2) : bins - test_random_below(4)) - 1;
+    return keys;
+}
+
+static void bytes_are_counted_at_any_offset(gpucore_queue *queue)
+{
+    static const size_t counts[] = {0, 1, 255, 4097, 70001};
+    for (size_t i = 0; i < COUNT_OF(counts) * TEST_DISTRIBUTION_COUNT; i++) {
+        test_step("turn %zu", i);
+        const size_t mark = test_mark();
+        const gpucore_view x = test_random(GPUCORE_U8, 1, counts[i % COUNT_OF(counts)], (test_distribution)(i / COUNT_OF(counts)));
+        const gpucore_view expected = test_matrix(GPUCORE_U64, 1, 256);
+        for (size_t k = 0; k < x.cols; k++)
+            ((uint64_t *)expected.data)[test_get_bits(x, 0, k)]++;
+        const gpucore_view out = test_output(GPUCORE_U64, 1, 256, test_any_placement());
+        assert_ok(gpucore_histogram(queue, out, test_place(x, TEST_AT(TEST_DEVICE, .offset = i % 17)), gpucore_integer_bins(), NULL));
+        assert_same(out, expected);
+        test_release_since(mark);
+    }
+}
+
+static void pitched_frames_get_a_histogram_a_channel(gpucore_queue *queue)
+{
+    for (size_t channels = 1; channels <= 5; channels++) {
+        test_step("%zu channels", channels);
+        const size_t mark = test_mark();
+        /* The last is large enough for each lane of a GPU to have counters of its own. */
+        const gpucore_view frame = test_random(GPUCORE_U8, channels == 3 ? 1100 : 40, 1283 * channels, TEST_NORMAL);
+        const gpucore_view expected = test_matrix(GPUCORE_U32, channels, 256);
+        for (size_t i = 0; i < frame.rows * frame.cols; i++)
+            ((uint32_t *)expected.data)[i % channels * 256 + ((const uint8_t *)frame.data)[i]]++;
+        const gpucore_view out = test_output(GPUCORE_U32, channels, 256, test_any_placement());
+        assert_ok(gpucore_histogram(queue, out, test_place(frame, TEST_AT(TEST_DEVICE, .layout = TEST_PITCHED, .offset = 1)),
+                                    gpucore_integer_bins(), &(gpucore_histogram_options){.channels = channels}));
+        assert_same(out, expected);
+        test_release_since(mark);
+    }
+}
+
+static void random_calls_match_the_oracle(gpucore_queue *queue)
+{
+    (void)queue;
+    for (size_t i = 0; i < test_size(400, 150); i++) {
+        test_step("turn %zu", i);
+        const size_t mark = test_mark();
+        const size_t grouping = test_random_below(5);
+        test_histogram histogram = {.axis = grouping == 0 ? GPUCORE_PER_ROW : grouping == 1 ? GPUCORE_PER_COLUMN : GPUCORE_WHOLE,
+                                    .channels = grouping == 2 ? 1 + test_random_below(5) : 0};
+        const size_t rows = test_random_below((size_t)2 << test_random_below(8));
+        const size_t cols = test_random_below(1500 / (rows + 1) + 3) * (grouping == 2 ? histogram.channels : 1);
+        histogram.x = test_random(any_type(), rows, cols, TEST_SPECIAL);
+        histogram.x_bins = any_bins_for(histogram.x.type, 1 + test_random_below(120));
+        if (grouping == 3) {
+            histogram.y = test_random(any_type(), rows, cols, TEST_SPECIAL);
+            histogram.y_bins = any_bins_for(histogram.y.type, 1 + test_random_below(120));
+        }
+        if (test_random_below(2))
+            histogram.weights = test_random(any_type(), rows, cols, (test_distribution)test_random_below(TEST_DISTRIBUTION_COUNT));
+        const bool needs_float = histogram.weights.type != GPUCORE_NONE && test_is_float(histogram.weights.type);
+        histogram.out_type = needs_float ? test_float_types[test_random_below(TEST_FLOAT_TYPE_COUNT)] : any_type();
+        assert_histogram(&histogram);
+        test_release_since(mark);
+    }
+}
+
+/* Shapes that divide the work in each way that the backends have. */
+static void large_shapes_match_the_oracle(gpucore_queue *queue)
+{
+    (void)queue;
+    static const struct {
+        size_t rows, cols, bins;
+        gpucore_axis axis;
+        size_t channels;
+    } shapes[] = {
+        {1, 250000, 50, GPUCORE_WHOLE, 0},      {1, 250000, 60000, GPUCORE_WHOLE, 0},
+        {300, 500, 700000, GPUCORE_WHOLE, 0},   {3, 70000, 100, GPUCORE_PER_ROW, 0},
+        {9000, 17, 5, GPUCORE_PER_ROW, 0},      {150, 1100, 90, GPUCORE_PER_COLUMN, 0},
+        {20000, 9, 9000, GPUCORE_PER_COLUMN, 0}, {50, 3000, 40000, GPUCORE_WHOLE, 3},
+        {60, 2400, 7, GPUCORE_WHOLE, 600},
+    };
+    for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++) {
+        test_step("shape %zu, %s", i / 2, i % 2 ? "weighed" : "counted");
+        const size_t mark = test_mark();
+        const size_t rows = shapes[i / 2].rows;
+        const size_t cols = shapes[i / 2].cols;
+        test_histogram histogram = {.x = skewed_keys(rows, cols, shapes[i / 2].bins),
+                                    .x_bins = {.count = shapes[i / 2].bins},
+                                    .axis = shapes[i / 2].axis,
+                                    .channels = shapes[i / 2].channels,
+                                    .on_device = true};
+        if (i % 2)
+            histogram.weights = test_random(i % 4 == 1 ? GPUCORE_F32 : GPUCORE_I64, rows, cols, TEST_NORMAL);
+        assert_histogram(&histogram);
+        test_release_since(mark);
+    }
+}
+
+static void each_type_is_counted_in_long_rows(gpucore_queue *queue)
+{
+    (void)queue;
+    for (size_t i = 0; i < 2 * (size_t)TEST_TYPE_COUNT; i++) {
+        const gpucore_type type = test_types[i / 2];
+        test_step("%s, %s", test_type_name(type), i % 2 ? "given" : "even");
+        const size_t mark = test_mark();
+        const size_t cols = type == GPUCORE_I8 ? 66000 : 10001;
+        assert_histogram(&(test_histogram){.x = test_random(type, 2, cols, TEST_SPECIAL),
+                                           .x_bins = i % 2 ? geometric_bins(60) : bins_for(type, 60),
+                                           .axis = GPUCORE_PER_ROW,
+                                           .on_device = true});
+        test_release_since(mark);
+    }
+}
+
+static void weights_are_summed_exactly(gpucore_queue *queue)
+{
+    (void)queue;
+    for (size_t t = 0; t < TEST_TYPE_COUNT; t++) {
+        for (test_distribution d = 0; d < TEST_DISTRIBUTION_COUNT; d++) {
+            test_step("%s, %s", test_type_name(test_types[t]), test_distribution_name(d));
+            const size_t mark = test_mark();
+            const size_t count = 3000;
+            assert_histogram(&(test_histogram){.x = test_random(GPUCORE_F32, 1, count, TEST_NORMAL),
+                                               .x_bins = d == TEST_CANCELLING ? (test_bins){.count = 1, .low = -9, .high = 9}
+                                                                              : bins_for(GPUCORE_F32, d == TEST_SPECIAL ? 400 : 9),
+                                               .weights = test_random(test_types[t], 1, count, d),
+                                               .on_device = true});
+            test_release_since(mark);
+        }
+    }
+}
+
+/* Each of these weights nearly fills what one addition may bring, so digits wrap again and again. */
+static void digits_carry_when_they_wrap(gpucore_queue *queue)
+{
+    (void)queue;
+    for (size_t i = 0; i < 4; i++) {
+        test_step("turn %zu", i);
+        const gpucore_view weights = test_matrix(i % 2 ? GPUCORE_F64 : GPUCORE_F32, 1, 30000);
+        const double heavy = i % 2 ? 0x1.fffffffffffffp33 : 0x1.fffffep33;
+        for (size_t k = 0; k < weights.cols; k++)
+            test_set_double(weights, 0, k, (k < 9000) == (i < 2) ? heavy : -heavy);
+        assert_histogram(&(test_histogram){.x = test_matrix(GPUCORE_U8, 1, weights.cols), .x_bins = {.count = 2}, .weights = weights});
+    }
+}
+
+static void a_small_weight_keeps_its_own_bin(gpucore_queue *queue)
+{
+    for (int small_bin = 0; small_bin < 2; small_bin++) {
+        const gpucore_view weights = TEST_VALUES(GPUCORE_F32, small_bin ? 1 : 1e-10, small_bin ? 1e-10 : 1);
+        const gpucore_view out = test_output(GPUCORE_F32, 1, 2, TEST_AT(TEST_HOST));
+        assert_ok(gpucore_histogram(queue, out, TEST_VALUES(GPUCORE_U8, 0, 1), gpucore_integer_bins(),
+                                    &(gpucore_histogram_options){.weights = weights}));
+        assert_same(out, weights);
+    }
+}
+
+static void weights_may_repeat_a_row_or_a_scalar(gpucore_queue *queue)
+{
+    const gpucore_view x = gpucore_matrix(GPUCORE_U8, TEST_VALUES(GPUCORE_U8, 0, 1, 1, 1, 0, 1).data, 2, 3);
+    const gpucore_view out = test_output(GPUCORE_F64, 1, 2, TEST_AT(TEST_DEVICE));
+    gpucore_histogram_options options = {.weights = TEST_VALUES(GPUCORE_F64, 1, 10, 100)};
+    assert_ok(gpucore_histogram(queue, out, x, gpucore_integer_bins(), &options));
+    assert_same(out, TEST_VALUES(GPUCORE_F64, 11, 211));
+    options.weights = TEST_VALUES(GPUCORE_F16, 0.25);
+    assert_ok(gpucore_histogram(queue, out, x, gpucore_integer_bins(), &options));
+    assert_same(out, TEST_VALUES(GPUCORE_F64, 0.5, 1));
+}
+
+/* Sums of doubles take 552 bytes a bin, so these need more than one pass. */
+static void many_weighted_bins_take_several_passes(gpucore_queue *queue)
+{
+    (void)queue;
+    static const test_histogram shapes[] = {{.x_bins = {.count = 500000}},
+                                            {.x_bins = {.count = 170000}, .channels = 3},
+                                            {.x_bins = {.count = 100000}, .axis = GPUCORE_PER_ROW}};
+    for (size_t i = 0; i < test_size(COUNT_OF(shapes), 1); i++) {
+        test_step("shape %zu", i);
+        test_histogram histogram = shapes[i];
+        histogram.x = skewed_keys(5, 3000, histogram.x_bins.count);
+        histogram.weights = test_random(GPUCORE_F64, 5, 3000, TEST_WIDE);
+        assert_histogram(&histogram);
+    }
+}
+
+static void results_accumulate_and_saturate(gpucore_queue *queue)
+{
+    const gpucore_view x = TEST_VALUES(GPUCORE_I16, 0, 0, 1, 2, 2, 2, -1, 3, 3);
+    for (test_memory memory = 0; memory < TEST_MEMORY_COUNT; memory++) {
+        const gpucore_view out = test_place(TEST_VALUES(GPUCORE_I8, -128, 5, 123), TEST_AT(memory));
+        gpucore_histogram_options options = {.accumulate = true, .outside = test_place(TEST_VALUES(GPUCORE_U16, 10, 20, 30), TEST_AT(memory))};
+        assert_ok(gpucore_histogram(queue, out, x, gpucore_integer_bins(), &options));
+        assert_same(out, TEST_VALUES(GPUCORE_I8, -126, 6, 126));
+        assert_status(gpucore_histogram(queue, out, x, gpucore_integer_bins(), &options), GPUCORE_ERROR_OVERFLOW);
+        assert_same(out, TEST_VALUES(GPUCORE_I8, -124, 7, 127));
+        options.weights = TEST_VALUES(GPUCORE_I64, 100, 100, -9, -100, -100, -55, 7, 7, 7);
+        assert_ok(gpucore_histogram(queue, out, x, gpucore_integer_bins(), &options));
+        assert_same(out, TEST_VALUES(GPUCORE_I8, 76, -2, -128));
+        assert_same(options.outside, TEST_VALUES(GPUCORE_U16, 13, 26, 30));
+    }
+}
+
+static void the_rounding_mode_changes_nothing(gpucore_queue *queue)
+{
+    const gpucore_view x = TEST_VALUES(GPUCORE_F32, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0);
+    const gpucore_view out = test_output(GPUCORE_U8, 1, 10, TEST_AT(TEST_HOST));
+    fesetround(FE_UPWARD);
+    const gpucore_status status = gpucore_histogram(queue, out, x, gpucore_even_bins(0, 1), NULL);
+    fesetround(FE_TONEAREST);
+    assert_ok(status);
+    assert_same(out, TEST_VALUES(GPUCORE_U8, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1));
+}
+
+/* Adds the rows of x before `split` to one state and the rest to another, and merges them into a third. */
+static void merge_halves(const test_histogram *histogram, size_t split, gpucore_view bytes, gpucore_view out)
+{
+    const histogram_plan plan = {
+        .rules = {{.kind = BINS_INTEGER, .type = histogram->x.type, .bins = (uint32_t)histogram->x_bins.count}},
+        .weight_type = histogram->weights.type,
+        .groups = histogram->channels};
+    const size_t size = bytes.cols;
+    const gpucore_view words = test_place(test_matrix(GPUCORE_I64, 3, size), TEST_AT(TEST_DEVICE));
+    const histogram_state total = gpucore_histogram_state(&plan, words.data);
+    for (size_t half = 0; half < 2; half++) {
+        const size_t first = half ? split : 0;
+        const size_t rows = half ? histogram->x.rows - split : split;
+        gpucore_operand operands[HISTOGRAM_OPERANDS] = {
+            [HISTOGRAM_X] = {.view = gpucore_window(histogram->x, first, 0, rows, histogram->x.cols), .access = ACCESS_READ},
+            [HISTOGRAM_OUT] = {.view = out, .access = ACCESS_WRITE}};
+        if (histogram->weights.type != GPUCORE_NONE)
+            operands[HISTOGRAM_WEIGHTS] = (gpucore_operand){.view = gpucore_window(histogram->weights, first, 0, rows, histogram->x.cols), .access = ACCESS_READ};
+        const histogram_state part = gpucore_histogram_state(&plan, total.words + (1 + half) * size);
+        gpucore_call call;
+        assert_ok(gpucore_call_begin(&call, test_queue(), operands, HISTOGRAM_OPERANDS, 1));
+        assert_ok(gpucore_histogram_add(&call, &plan, operands, &part));
+        assert_ok(gpucore_histogram_merge(call.lane, &total, part.words));
+        assert_ok(gpucore_call_end(&call, gpucore_histogram_finish(&call, &plan, operands, &total)));
+    }
+    const gpucore_view merged = test_fetch(gpucore_window(words, 0, 0, 1, size));
+    if (test_recall(bytes))
+        assert_same(merged, bytes);
+    else
+        test_remember(merged);
+    memcpy(bytes.data, merged.data, size * sizeof(int64_t));
+}
+
+static void merged_states_do_not_depend_on_the_split(gpucore_queue *queue)
+{
+    (void)queue;
+    for (int weighed = 0; weighed < 2; weighed++) {
+        test_step("weighed %d", weighed);
+        test_histogram histogram = {.x = skewed_keys(40, 300, 20), .x_bins = {.count = 20}, .channels = 3};
+        if (weighed)
+            histogram.weights = test_random(GPUCORE_F64, 40, 300, TEST_WIDE);
+        gpucore_view expected;
+        gpucore_view outside;
+        oracle_histogram(&histogram, &expected, &outside);
+        gpucore_view states[2];
+        for (size_t i = 0; i < 2; i++) {
+            const gpucore_view out = test_output(expected.type, 3, 20, TEST_AT(TEST_DEVICE));
+            states[i] = test_matrix(GPUCORE_I64, 1, (size_t)3 * 23 * (weighed ? EXACT_MAX_SUM_WORDS : 1));
+            merge_halves(&histogram, i ? 29 : 0, states[i], out);
+            assert_same(out, expected);
+        }
+        assert_same(states[0], states[1]);
+    }
+}
+
+static void counts_pass_32_bits(gpucore_queue *queue)
+{
+    const size_t count = ((size_t)1 << 32) + 1;
+    uint8_t *const bytes = gpucore_alloc(queue, GPUCORE_DEVICE, count, 1);
+    assert_non_null(bytes);
+    const gpucore_view out = test_output(GPUCORE_U64, 1, 2, TEST_AT(TEST_HOST));
+    assert_ok(gpucore_copy(queue, GPUCORE_VECTOR(bytes, count), TEST_VALUES(GPUCORE_U8, 1)));
+    assert_ok(gpucore_histogram(queue, out, GPUCORE_VECTOR(bytes, count), gpucore_integer_bins(), NULL));
+    assert_same(out, TEST_VALUES(GPUCORE_U64, 0, 4294967297));
+    const gpucore_view repeated = {bytes, GPUCORE_U16, true, 1 << 16, (1 << 16) + 1, 0, 2};
+    assert_ok(gpucore_histogram(queue, out, repeated, gpucore_even_bins(0, 300), NULL));
+    assert_same(out, TEST_VALUES(GPUCORE_U64, 0, 4294967296 + 65536));
+    assert_ok(gpucore_free(queue, bytes));
+}
+
+static void the_most_bins_work(gpucore_queue *queue)
+{
+    (void)queue;
+    assert_histogram(&(test_histogram){.x = test_random(GPUCORE_F64, 1, 20000, TEST_NORMAL),
+                                       .x_bins = bins_for(GPUCORE_F64, (size_t)1 << 27),
+                                       .out_type = GPUCORE_U8});
+}
+
+static void bad_arguments_are_refused(gpucore_queue *queue)
+{
+    const gpucore_view x = test_matrix(GPUCORE_U8, 2, 6);
+    const gpucore_view out = test_output(GPUCORE_U32, 1, 4, TEST_AT(TEST_HOST));
+    const gpucore_view floats = test_output(GPUCORE_F32, 1, 3, TEST_AT(TEST_HOST));
+    const gpucore_view real_weights = test_matrix(GPUCORE_F32, 2, 6);
+    const gpucore_bins bins = gpucore_integer_bins();
+    const struct {
+        gpucore_histogram_options options;
+        const char *words;
+    } refusals[] = {
+        {{.axis = GPUCORE_PER_ROW}, "must be 2 x 4"},
+        {{.axis = (gpucore_axis)GPUCORE_SUM}, "axis is"},
+        {{.axis = GPUCORE_PER_ROW, .channels = 2}, "both given"},
+        {{.channels = 4}, "not a multiple"},
+        {{.weights = real_weights}, "floating-point out"},
+        {{.weights = floats}, "weights"},
+        {{.outside = gpucore_window(floats, 0, 0, 1, 2)}, "outside is 1 x 2"},
+        {{.outside = gpucore_window(out, 0, 1, 1, 3)}, "outside"},
+        {{.outside = floats, .accumulate = true}, "outside is f32"},
+    };
+    for (size_t i = 0; i < COUNT_OF(refusals); i++)
+        assert_refused(gpucore_histogram(queue, out, x, bins, &refusals[i].options), refusals[i].words);
+    assert_refused(gpucore_histogram(NULL, out, x, bins, NULL), "queue");
+    assert_refused(gpucore_histogram(queue, x, x, bins, NULL), "must be 1 x 6");
+    assert_refused(gpucore_histogram(queue, gpucore_window(x, 0, 0, 1, 2), x, bins, NULL), "out");
+    assert_refused(gpucore_histogram(queue, gpucore_window(out, 0, 0, 1, 0), x, bins, NULL), "no bins");
+    assert_refused(gpucore_histogram(queue, gpucore_vector(GPUCORE_U32, out.data, (1 << 27) + 1), x, bins, NULL), "too many bins");
+    assert_refused(gpucore_histogram2d(queue, gpucore_matrix(GPUCORE_U32, out.data, 1 << 14, 1 << 14), x, bins, x, bins, NULL), "too many bins");
+    assert_refused(gpucore_histogram2d(queue, out, x, bins, floats, bins, NULL), "y");
+    assert_refused(gpucore_histogram2d(queue, out, x, bins, x, bins, &refusals[0].options), "two dimensions");
+}
+
+int main(void)
+{
+    static const test_case cases[] = {
+        TEST(bytes_are_counted_at_any_offset),
+        TEST(pitched_frames_get_a_histogram_a_channel),
+        TEST(random_calls_match_the_oracle),
+        TEST(large_shapes_match_the_oracle),
+        TEST(each_type_is_counted_in_long_rows),
+        TEST(weights_are_summed_exactly),
+        TEST(digits_carry_when_they_wrap),
+        TEST(a_small_weight_keeps_its_own_bin),
+        TEST(weights_may_repeat_a_row_or_a_scalar),
+        TEST(many_weighted_bins_take_several_passes),
+        TEST(results_accumulate_and_saturate),
+        TEST(the_rounding_mode_changes_nothing),
+        TEST(merged_states_do_not_depend_on_the_split),
+        TEST_WITH(counts_pass_32_bits, TEST_HUGE),
+        TEST_WITH(the_most_bins_work, TEST_HUGE),
+        TEST_WITH(bad_arguments_are_refused, TEST_NO_WORK),
+    };
+    return test_main(cases, COUNT_OF(cases));
+}
