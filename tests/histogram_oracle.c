@@ -52,7 +52,8 @@ static int compare_with_edge(mpfr_srcptr value, const test_bins *bins, gpucore_t
 /* Where to start looking among even bins. */
 static size_t guess_bin(mpfr_srcptr value, const test_bins *bins)
 {
-    const long double share = (mpfr_get_ld(value, MPFR_RNDN) - bins->low) / ((long double)bins->high - bins->low);
+    const long double share =
+        (mpfr_get_ld(value, MPFR_RNDN) - bins->low) / ((long double)bins->high - bins->low);
     return share <= 0 ? 0 : share >= 1 ? bins->count - 1 : (size_t)(share * (long double)bins->count);
 }
 
@@ -63,7 +64,9 @@ static long find_bin(gpucore_view view, size_t row, size_t col, const test_bins 
     if (mpfr_nan_p(value))
         return NOT_A_NUMBER;
     if (!is_given(bins) && !is_even(bins))
-        return mpfr_cmp_ui(value, 0) < 0 ? BELOW : mpfr_cmp_ui(value, bins->count) >= 0 ? ABOVE : mpfr_get_si(value, MPFR_RNDN);
+        return mpfr_cmp_ui(value, 0) < 0              ? BELOW
+               : mpfr_cmp_ui(value, bins->count) >= 0 ? ABOVE
+                                                      : mpfr_get_si(value, MPFR_RNDN);
 
     /* The last bin whose lower edge is not above the value. */
     size_t bin = 0;
@@ -80,7 +83,8 @@ static long find_bin(gpucore_view view, size_t row, size_t col, const test_bins 
     }
     if (bin == 0 && compare_with_edge(value, bins, view.type, 0) < 0)
         return BELOW;
-    return bin == bins->count - 1 && compare_with_edge(value, bins, view.type, bins->count) > 0 ? ABOVE : (long)bin;
+    return bin == bins->count - 1 && compare_with_edge(value, bins, view.type, bins->count) > 0 ? ABOVE
+                                                                                                : (long)bin;
 }
 
 static long find_pair_bin(const test_histogram *histogram, size_t row, size_t col)
@@ -162,8 +166,9 @@ bool oracle_histogram(const test_histogram *histogram, gpucore_view *out, gpucor
     const gpucore_type usual = histogram->weights.type == GPUCORE_NONE ? GPUCORE_U64 : GPUCORE_F64;
     const gpucore_type type = histogram->out_type == GPUCORE_NONE ? usual : histogram->out_type;
     const size_t groups = group_count(histogram);
-    *out = histogram->y.type == GPUCORE_NONE ? test_matrix(type, groups, histogram->x_bins.count)
-                                             : test_matrix(type, histogram->x_bins.count, histogram->y_bins.count);
+    *out = histogram->y.type == GPUCORE_NONE
+               ? test_matrix(type, groups, histogram->x_bins.count)
+               : test_matrix(type, histogram->x_bins.count, histogram->y_bins.count);
     *outside = test_matrix(GPUCORE_U64, groups, 3);
     bool fits = true;
     if (!test_recall(GPUCORE_SCALAR(&fits))) {
@@ -209,9 +214,9 @@ void assert_histogram(const test_histogram *histogram)
     options.outside = test_output(GPUCORE_U64, expected_outside.rows, 3, placement(histogram));
     const gpucore_view y = placed(histogram, histogram->y);
     const gpucore_status status =
-        y.type == GPUCORE_NONE
-            ? gpucore_histogram(test_queue(), out, x, x_bins, &options)
-            : gpucore_histogram2d(test_queue(), out, x, x_bins, y, placed_bins(histogram, &histogram->y_bins), &options);
+        y.type == GPUCORE_NONE ? gpucore_histogram(test_queue(), out, x, x_bins, &options)
+                               : gpucore_histogram2d(test_queue(), out, x, x_bins, y,
+                                                     placed_bins(histogram, &histogram->y_bins), &options);
     assert_status(status, fits ? GPUCORE_OK : GPUCORE_ERROR_OVERFLOW);
     assert_same(out, expected);
     assert_same(options.outside, expected_outside);

@@ -48,7 +48,9 @@ static gpucore_view values_around_edges(gpucore_type type, const test_bins *bins
     const size_t edges = bins->count < 200 ? bins->count + 1 : 200;
     gpucore_view x = test_random(type, 1, 3 * edges + 300, TEST_SPECIAL);
     for (size_t k = 0; k < edges; k++) {
-        const size_t i = k == 1 ? bins->count : edges > bins->count || k == 0 ? k - (k > 1) : test_random_below(bins->count);
+        const size_t i = k == 1                          ? bins->count
+                         : edges > bins->count || k == 0 ? k - (k > 1)
+                                                         : test_random_below(bins->count);
         ORACLE_TERM(edge);
         if (bins->edges.type != GPUCORE_NONE)
             oracle_get(edge, bins->edges, 0, i);
@@ -63,7 +65,8 @@ static gpucore_view values_around_edges(gpucore_type type, const test_bins *bins
 
 static void check_around_edges(gpucore_type type, test_bins bins)
 {
-    assert_histogram(&(test_histogram){.x = values_around_edges(type, &bins), .x_bins = bins, .out_type = GPUCORE_U16});
+    assert_histogram(
+        &(test_histogram){.x = values_around_edges(type, &bins), .x_bins = bins, .out_type = GPUCORE_U16});
 }
 
 static void even_bins_agree_with_their_edges(gpucore_queue *queue)
@@ -128,7 +131,8 @@ static void given_bins_take_edges_of_any_type(gpucore_queue *queue)
             for (size_t d = 0; d < COUNT_OF(distributions); d++) {
                 if (test_on_simulator() && d != (t + e) % COUNT_OF(distributions))
                     continue;
-                test_step("%s in %s edges, %zu", test_type_name(test_types[t]), test_type_name(test_types[e]), d);
+                test_step("%s in %s edges, %zu", test_type_name(test_types[t]), test_type_name(test_types[e]),
+                          d);
                 const size_t count = 1 + test_random_below(test_random_below(4) ? 90 : 3);
                 const gpucore_view edges = test_random(test_types[e], 1, count + 1, distributions[d]);
                 sort_edges(edges);
@@ -188,13 +192,15 @@ static void edges_are_exact_and_rounded_once(gpucore_queue *queue)
 {
     for (size_t i = 0; i < COUNT_OF(even_cases) + COUNT_OF(fine_cases); i++) {
         test_step("case %zu", i);
-        check_edges_of(queue, i < COUNT_OF(even_cases) ? even_cases[i] : fine_cases[i - COUNT_OF(even_cases)]);
+        check_edges_of(queue,
+                       i < COUNT_OF(even_cases) ? even_cases[i] : fine_cases[i - COUNT_OF(even_cases)]);
     }
     for (size_t i = 0; i < 300; i++) {
         test_step("wide limits %zu", i);
         const double a = ldexp(test_random_unit() - 0.5, (int)test_random_below(140));
         const double b = ldexp(test_random_unit() - 0.5, (int)test_random_below(140));
-        check_edges_of(queue, (test_bins){.count = 1 + test_random_below(40), .low = fmin(a, b), .high = fmax(a, b)});
+        check_edges_of(
+            queue, (test_bins){.count = 1 + test_random_below(40), .low = fmin(a, b), .high = fmax(a, b)});
     }
     const gpucore_view out = test_output(GPUCORE_F64, 1, 3, TEST_AT(TEST_DEVICE));
     assert_ok(gpucore_bin_edges(queue, out, gpucore_integer_bins()));
@@ -228,7 +234,9 @@ static void long_inputs_find_the_same_bins(gpucore_queue *queue)
         assert_ok(gpucore_bin_edges(queue, edges, gpucore_even_bins(bins.low, bins.high)));
         for (int given = 0; given <= !test_on_simulator(); given++) {
             const gpucore_view out = test_output(GPUCORE_U64, 1, bins.count, TEST_AT(TEST_DEVICE));
-            assert_ok(gpucore_histogram(queue, out, x, given ? gpucore_edge_bins(edges) : gpucore_even_bins(bins.low, bins.high), NULL));
+            assert_ok(gpucore_histogram(
+                queue, out, x, given ? gpucore_edge_bins(edges) : gpucore_even_bins(bins.low, bins.high),
+                NULL));
             assert_same(out, expected);
         }
         test_release_since(mark);
@@ -254,12 +262,14 @@ static void values_that_other_libraries_misplace(gpucore_queue *queue)
     }
     check_bins_hit(TEST_VALUES(GPUCORE_I32, 2, 6, 7, 2, 3, 0, 2, 2, 6, 999), 7, 0, 12,
                    TEST_VALUES(GPUCORE_I32, 0, 1, 1, 1, 1, 1, 3, 3, 4));
-    check_bins_hit(TEST_VALUES(GPUCORE_I16, -32768, 0, 32766), 100, -32768, 32767, TEST_VALUES(GPUCORE_I32, 0, 50, 99));
+    check_bins_hit(TEST_VALUES(GPUCORE_I16, -32768, 0, 32766), 100, -32768, 32767,
+                   TEST_VALUES(GPUCORE_I32, 0, 50, 99));
     check_bins_hit(TEST_VALUES(GPUCORE_I8, -2, -1, 0, 1), 4, -2, 2, TEST_VALUES(GPUCORE_I32, 0, 1, 2, 3));
 
     const gpucore_view out = test_output(GPUCORE_I32, 1, 10, TEST_AT(TEST_HOST));
     const gpucore_histogram_options options = {.outside = test_output(GPUCORE_I32, 1, 3, TEST_AT(TEST_HOST))};
-    assert_ok(gpucore_histogram(queue, out, TEST_VALUES(GPUCORE_F32, -5, NAN), gpucore_even_bins(0, 1), &options));
+    assert_ok(
+        gpucore_histogram(queue, out, TEST_VALUES(GPUCORE_F32, -5, NAN), gpucore_even_bins(0, 1), &options));
     assert_same(out, test_matrix(GPUCORE_I32, 1, 10));
     assert_same(options.outside, TEST_VALUES(GPUCORE_I32, 1, 0, 1));
 }
@@ -272,8 +282,10 @@ static void bad_bins_are_refused(gpucore_queue *queue)
     assert_refused(gpucore_histogram(queue, out, x, gpucore_even_bins(1, 1), NULL), "low must be below high");
     assert_refused(gpucore_histogram(queue, out, x, gpucore_even_bins(0, NAN), NULL), "must be finite");
     assert_refused(gpucore_histogram(queue, out, x, gpucore_even_bins(0, 1e39), NULL), "finite in f32");
-    assert_refused(gpucore_histogram(queue, out, x, gpucore_even_bins(1, 1 + 2 * FLT_EPSILON), NULL), "equal edges in f32");
-    assert_refused(gpucore_bin_edges(queue, edges, gpucore_even_bins(0, 2 * DBL_TRUE_MIN)), "equal edges in f64");
+    assert_refused(gpucore_histogram(queue, out, x, gpucore_even_bins(1, 1 + 2 * FLT_EPSILON), NULL),
+                   "equal edges in f32");
+    assert_refused(gpucore_bin_edges(queue, edges, gpucore_even_bins(0, 2 * DBL_TRUE_MIN)),
+                   "equal edges in f64");
     assert_refused(gpucore_histogram(queue, out, x, gpucore_integer_bins(), NULL), "the data is f32");
     assert_refused(gpucore_histogram(queue, out, x, (gpucore_bins){0}, NULL), "must come from");
     assert_refused(gpucore_histogram(queue, out, x, gpucore_edge_bins(x), NULL), "has 3 edges");
@@ -283,13 +295,15 @@ static void bad_bins_are_refused(gpucore_queue *queue)
     assert_refused(gpucore_histogram(queue, out, x, not_numbers, NULL), "must ascend");
     assert_refused(gpucore_bin_edges(queue, edges, descending), "must ascend");
     assert_refused(gpucore_bin_edges(queue, x, gpucore_integer_bins()), "must be f64");
-    assert_refused(gpucore_bin_edges(queue, gpucore_window(edges, 0, 0, 1, 1), gpucore_integer_bins()), "no bins");
+    assert_refused(gpucore_bin_edges(queue, gpucore_window(edges, 0, 0, 1, 1), gpucore_integer_bins()),
+                   "no bins");
 }
 
 static void bad_edges_on_the_device_are_a_late_error(gpucore_queue *queue)
 {
     const gpucore_view x = test_place(test_random(GPUCORE_F32, 1, 5000, TEST_SPECIAL), TEST_AT(TEST_DEVICE));
-    const gpucore_view edges = test_place(test_random(GPUCORE_F32, 1, 101, TEST_SPECIAL), TEST_AT(TEST_DEVICE));
+    const gpucore_view edges =
+        test_place(test_random(GPUCORE_F32, 1, 101, TEST_SPECIAL), TEST_AT(TEST_DEVICE));
     const gpucore_view out = test_output(GPUCORE_U32, 1, 100, TEST_AT(TEST_DEVICE));
     assert_status(gpucore_histogram(queue, out, x, gpucore_edge_bins(edges), NULL), GPUCORE_ERROR_ARGUMENT);
 

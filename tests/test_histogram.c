@@ -24,7 +24,9 @@ static test_bins geometric_bins(size_t count)
 static test_bins any_bins_for(gpucore_type type, size_t count)
 {
     const size_t kind = test_random_below(test_is_float(type) ? 2 : 3);
-    return kind == 0 ? bins_for(type, count) : kind == 1 ? geometric_bins(count) : (test_bins){.count = count};
+    return kind == 0   ? bins_for(type, count)
+           : kind == 1 ? geometric_bins(count)
+                       : (test_bins){.count = count};
 }
 
 static gpucore_type any_type(void)
@@ -37,7 +39,9 @@ static gpucore_view skewed_keys(size_t rows, size_t cols, size_t bins)
 {
     const gpucore_view keys = test_matrix(GPUCORE_I32, rows, cols);
     for (size_t i = 0; i < rows * cols; i++)
-        ((int32_t *)keys.data)[i] = (int32_t)(test_random_below(2) ? test_random_below(bins + bins / 50 + 2) : bins - test_random_below(4)) - 1;
+        ((int32_t *)keys.data)[i] = (int32_t)(test_random_below(2) ? test_random_below(bins + bins / 50 + 2)
+                                                                   : bins - test_random_below(4)) -
+                                    1;
     return keys;
 }
 
@@ -47,12 +51,14 @@ static void bytes_are_counted_at_any_offset(gpucore_queue *queue)
     for (size_t i = 0; i < COUNT_OF(counts) * TEST_DISTRIBUTION_COUNT; i++) {
         test_step("turn %zu", i);
         const size_t mark = test_mark();
-        const gpucore_view x = test_random(GPUCORE_U8, 1, counts[i % COUNT_OF(counts)], (test_distribution)(i / COUNT_OF(counts)));
+        const gpucore_view x = test_random(GPUCORE_U8, 1, counts[i % COUNT_OF(counts)],
+                                           (test_distribution)(i / COUNT_OF(counts)));
         const gpucore_view expected = test_matrix(GPUCORE_U64, 1, 256);
         for (size_t k = 0; k < x.cols; k++)
             ((uint64_t *)expected.data)[test_get_bits(x, 0, k)]++;
         const gpucore_view out = test_output(GPUCORE_U64, 1, 256, test_any_placement());
-        assert_ok(gpucore_histogram(queue, out, test_place(x, TEST_AT(TEST_DEVICE, .offset = i % 17)), gpucore_integer_bins(), NULL));
+        assert_ok(gpucore_histogram(queue, out, test_place(x, TEST_AT(TEST_DEVICE, .offset = i % 17)),
+                                    gpucore_integer_bins(), NULL));
         assert_same(out, expected);
         test_release_since(mark);
     }
@@ -64,13 +70,15 @@ static void pitched_frames_get_a_histogram_a_channel(gpucore_queue *queue)
         test_step("%zu channels", channels);
         const size_t mark = test_mark();
         /* The last is large enough for each lane of a GPU to have counters of its own. */
-        const gpucore_view frame = test_random(GPUCORE_U8, channels == 3 ? 1100 : 40, 1283 * channels, TEST_NORMAL);
+        const gpucore_view frame =
+            test_random(GPUCORE_U8, channels == 3 ? 1100 : 40, 1283 * channels, TEST_NORMAL);
         const gpucore_view expected = test_matrix(GPUCORE_U32, channels, 256);
         for (size_t i = 0; i < frame.rows * frame.cols; i++)
             ((uint32_t *)expected.data)[i % channels * 256 + ((const uint8_t *)frame.data)[i]]++;
         const gpucore_view out = test_output(GPUCORE_U32, channels, 256, test_any_placement());
-        assert_ok(gpucore_histogram(queue, out, test_place(frame, TEST_AT(TEST_DEVICE, .layout = TEST_PITCHED, .offset = 1)),
-                                    gpucore_integer_bins(), &(gpucore_histogram_options){.channels = channels}));
+        assert_ok(gpucore_histogram(
+            queue, out, test_place(frame, TEST_AT(TEST_DEVICE, .layout = TEST_PITCHED, .offset = 1)),
+            gpucore_integer_bins(), &(gpucore_histogram_options){.channels = channels}));
         assert_same(out, expected);
         test_release_since(mark);
     }
@@ -83,10 +91,13 @@ static void random_calls_match_the_oracle(gpucore_queue *queue)
         test_step("turn %zu", i);
         const size_t mark = test_mark();
         const size_t grouping = test_random_below(5);
-        test_histogram histogram = {.axis = grouping == 0 ? GPUCORE_PER_ROW : grouping == 1 ? GPUCORE_PER_COLUMN : GPUCORE_WHOLE,
+        test_histogram histogram = {.axis = grouping == 0   ? GPUCORE_PER_ROW
+                                            : grouping == 1 ? GPUCORE_PER_COLUMN
+                                                            : GPUCORE_WHOLE,
                                     .channels = grouping == 2 ? 1 + test_random_below(5) : 0};
         const size_t rows = test_random_below((size_t)2 << test_random_below(8));
-        const size_t cols = test_random_below(1500 / (rows + 1) + 3) * (grouping == 2 ? histogram.channels : 1);
+        const size_t cols =
+            test_random_below(1500 / (rows + 1) + 3) * (grouping == 2 ? histogram.channels : 1);
         histogram.x = test_random(any_type(), rows, cols, TEST_SPECIAL);
         histogram.x_bins = any_bins_for(histogram.x.type, 1 + test_random_below(120));
         if (grouping == 3) {
@@ -94,9 +105,12 @@ static void random_calls_match_the_oracle(gpucore_queue *queue)
             histogram.y_bins = any_bins_for(histogram.y.type, 1 + test_random_below(120));
         }
         if (test_random_below(2))
-            histogram.weights = test_random(any_type(), rows, cols, (test_distribution)test_random_below(TEST_DISTRIBUTION_COUNT));
-        const bool needs_float = histogram.weights.type != GPUCORE_NONE && test_is_float(histogram.weights.type);
-        histogram.out_type = needs_float ? test_float_types[test_random_below(TEST_FLOAT_TYPE_COUNT)] : any_type();
+            histogram.weights = test_random(any_type(), rows, cols,
+                                            (test_distribution)test_random_below(TEST_DISTRIBUTION_COUNT));
+        const bool needs_float =
+            histogram.weights.type != GPUCORE_NONE && test_is_float(histogram.weights.type);
+        histogram.out_type =
+            needs_float ? test_float_types[test_random_below(TEST_FLOAT_TYPE_COUNT)] : any_type();
         assert_histogram(&histogram);
         test_release_since(mark);
     }
@@ -111,9 +125,9 @@ static void large_shapes_match_the_oracle(gpucore_queue *queue)
         gpucore_axis axis;
         size_t channels;
     } shapes[] = {
-        {1, 250000, 50, GPUCORE_WHOLE, 0},      {1, 250000, 60000, GPUCORE_WHOLE, 0},
-        {300, 500, 700000, GPUCORE_WHOLE, 0},   {3, 70000, 100, GPUCORE_PER_ROW, 0},
-        {9000, 17, 5, GPUCORE_PER_ROW, 0},      {150, 1100, 90, GPUCORE_PER_COLUMN, 0},
+        {1, 250000, 50, GPUCORE_WHOLE, 0},       {1, 250000, 60000, GPUCORE_WHOLE, 0},
+        {300, 500, 700000, GPUCORE_WHOLE, 0},    {3, 70000, 100, GPUCORE_PER_ROW, 0},
+        {9000, 17, 5, GPUCORE_PER_ROW, 0},       {150, 1100, 90, GPUCORE_PER_COLUMN, 0},
         {20000, 9, 9000, GPUCORE_PER_COLUMN, 0}, {50, 3000, 40000, GPUCORE_WHOLE, 3},
         {60, 2400, 7, GPUCORE_WHOLE, 600},
     };
@@ -158,11 +172,12 @@ static void weights_are_summed_exactly(gpucore_queue *queue)
             test_step("%s, %s", test_type_name(test_types[t]), test_distribution_name(d));
             const size_t mark = test_mark();
             const size_t count = 3000;
-            assert_histogram(&(test_histogram){.x = test_random(GPUCORE_F32, 1, count, TEST_NORMAL),
-                                               .x_bins = d == TEST_CANCELLING ? (test_bins){.count = 1, .low = -9, .high = 9}
-                                                                              : bins_for(GPUCORE_F32, d == TEST_SPECIAL ? 400 : 9),
-                                               .weights = test_random(test_types[t], 1, count, d),
-                                               .on_device = true});
+            assert_histogram(&(test_histogram){
+                .x = test_random(GPUCORE_F32, 1, count, TEST_NORMAL),
+                .x_bins = d == TEST_CANCELLING ? (test_bins){.count = 1, .low = -9, .high = 9}
+                                               : bins_for(GPUCORE_F32, d == TEST_SPECIAL ? 400 : 9),
+                .weights = test_random(test_types[t], 1, count, d),
+                .on_device = true});
             test_release_since(mark);
         }
     }
@@ -178,7 +193,8 @@ static void digits_carry_when_they_wrap(gpucore_queue *queue)
         const double heavy = i % 2 ? 0x1.fffffffffffffp33 : 0x1.fffffep33;
         for (size_t k = 0; k < weights.cols; k++)
             test_set_double(weights, 0, k, (k < 9000) == (i < 2) ? heavy : -heavy);
-        assert_histogram(&(test_histogram){.x = test_matrix(GPUCORE_U8, 1, weights.cols), .x_bins = {.count = 2}, .weights = weights});
+        assert_histogram(&(test_histogram){
+            .x = test_matrix(GPUCORE_U8, 1, weights.cols), .x_bins = {.count = 2}, .weights = weights});
     }
 }
 
@@ -226,10 +242,12 @@ static void results_accumulate_and_saturate(gpucore_queue *queue)
     const gpucore_view x = TEST_VALUES(GPUCORE_I16, 0, 0, 1, 2, 2, 2, -1, 3, 3);
     for (test_memory memory = 0; memory < TEST_MEMORY_COUNT; memory++) {
         const gpucore_view out = test_place(TEST_VALUES(GPUCORE_I8, -128, 5, 123), TEST_AT(memory));
-        gpucore_histogram_options options = {.accumulate = true, .outside = test_place(TEST_VALUES(GPUCORE_U16, 10, 20, 30), TEST_AT(memory))};
+        gpucore_histogram_options options = {
+            .accumulate = true, .outside = test_place(TEST_VALUES(GPUCORE_U16, 10, 20, 30), TEST_AT(memory))};
         assert_ok(gpucore_histogram(queue, out, x, gpucore_integer_bins(), &options));
         assert_same(out, TEST_VALUES(GPUCORE_I8, -126, 6, 126));
-        assert_status(gpucore_histogram(queue, out, x, gpucore_integer_bins(), &options), GPUCORE_ERROR_OVERFLOW);
+        assert_status(gpucore_histogram(queue, out, x, gpucore_integer_bins(), &options),
+                      GPUCORE_ERROR_OVERFLOW);
         assert_same(out, TEST_VALUES(GPUCORE_I8, -124, 7, 127));
         options.weights = TEST_VALUES(GPUCORE_I64, 100, 100, -9, -100, -100, -55, 7, 7, 7);
         assert_ok(gpucore_histogram(queue, out, x, gpucore_integer_bins(), &options));
@@ -252,10 +270,11 @@ static void the_rounding_mode_changes_nothing(gpucore_queue *queue)
 /* Adds the rows of x before `split` to one state and the rest to another, and merges them into a third. */
 static void merge_halves(const test_histogram *histogram, size_t split, gpucore_view bytes, gpucore_view out)
 {
-    const histogram_plan plan = {
-        .rules = {{.kind = BINS_INTEGER, .type = histogram->x.type, .bins = (uint32_t)histogram->x_bins.count}},
-        .weight_type = histogram->weights.type,
-        .groups = histogram->channels};
+    const histogram_plan plan = {.rules = {{.kind = BINS_INTEGER,
+                                            .type = histogram->x.type,
+                                            .bins = (uint32_t)histogram->x_bins.count}},
+                                 .weight_type = histogram->weights.type,
+                                 .groups = histogram->channels};
     const size_t size = bytes.cols;
     const gpucore_view words = test_place(test_matrix(GPUCORE_I64, 3, size), TEST_AT(TEST_DEVICE));
     const histogram_state total = gpucore_histogram_state(&plan, words.data);
@@ -263,10 +282,13 @@ static void merge_halves(const test_histogram *histogram, size_t split, gpucore_
         const size_t first = half ? split : 0;
         const size_t rows = half ? histogram->x.rows - split : split;
         gpucore_operand operands[HISTOGRAM_OPERANDS] = {
-            [HISTOGRAM_X] = {.view = gpucore_window(histogram->x, first, 0, rows, histogram->x.cols), .access = ACCESS_READ},
+            [HISTOGRAM_X] = {.view = gpucore_window(histogram->x, first, 0, rows, histogram->x.cols),
+                             .access = ACCESS_READ},
             [HISTOGRAM_OUT] = {.view = out, .access = ACCESS_WRITE}};
         if (histogram->weights.type != GPUCORE_NONE)
-            operands[HISTOGRAM_WEIGHTS] = (gpucore_operand){.view = gpucore_window(histogram->weights, first, 0, rows, histogram->x.cols), .access = ACCESS_READ};
+            operands[HISTOGRAM_WEIGHTS] = (gpucore_operand){
+                .view = gpucore_window(histogram->weights, first, 0, rows, histogram->x.cols),
+                .access = ACCESS_READ};
         const histogram_state part = gpucore_histogram_state(&plan, total.words + (1 + half) * size);
         gpucore_call call;
         assert_ok(gpucore_call_begin(&call, test_queue(), operands, HISTOGRAM_OPERANDS, 1));
@@ -354,8 +376,12 @@ static void bad_arguments_are_refused(gpucore_queue *queue)
     assert_refused(gpucore_histogram(queue, x, x, bins, NULL), "must be 1 x 6");
     assert_refused(gpucore_histogram(queue, gpucore_window(x, 0, 0, 1, 2), x, bins, NULL), "out");
     assert_refused(gpucore_histogram(queue, gpucore_window(out, 0, 0, 1, 0), x, bins, NULL), "no bins");
-    assert_refused(gpucore_histogram(queue, gpucore_vector(GPUCORE_U32, out.data, (1 << 27) + 1), x, bins, NULL), "too many bins");
-    assert_refused(gpucore_histogram2d(queue, gpucore_matrix(GPUCORE_U32, out.data, 1 << 14, 1 << 14), x, bins, x, bins, NULL), "too many bins");
+    assert_refused(
+        gpucore_histogram(queue, gpucore_vector(GPUCORE_U32, out.data, (1 << 27) + 1), x, bins, NULL),
+        "too many bins");
+    assert_refused(gpucore_histogram2d(queue, gpucore_matrix(GPUCORE_U32, out.data, 1 << 14, 1 << 14), x,
+                                       bins, x, bins, NULL),
+                   "too many bins");
     assert_refused(gpucore_histogram2d(queue, out, x, bins, floats, bins, NULL), "y");
     assert_refused(gpucore_histogram2d(queue, out, x, bins, x, bins, &refusals[0].options), "two dimensions");
 }

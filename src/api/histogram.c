@@ -25,8 +25,8 @@ static gpucore_status check_given_edges(bin_rule *rule, gpucore_view edges, gpuc
     if (status != GPUCORE_OK)
         return status;
     if (edges.cols != (size_t)rule->bins + 1)
-        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "%s has %zu edges, but the %u bins of out need %u", rule->name,
-                            edges.cols, rule->bins, rule->bins + 1);
+        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "%s has %zu edges, but the %u bins of out need %u",
+                            rule->name, edges.cols, rule->bins, rule->bins + 1);
     rule->edges = edges;
     *operand = (gpucore_operand){.view = edges, .access = ACCESS_READ};
     return GPUCORE_OK;
@@ -38,7 +38,8 @@ gpucore_status gpucore_check_bins(const char *name, const gpucore_bins *bins, si
     if (count == 0)
         return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "out has room for no bins, but needs at least one");
     if (count > MAX_BINS || (dimension == 1 && count * plan->rules[0].bins > MAX_BINS))
-        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "out has too many bins: a histogram may have %d", MAX_BINS);
+        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "out has too many bins: a histogram may have %d",
+                            MAX_BINS);
 
     bin_rule *const rule = &plan->rules[dimension];
     *rule = (bin_rule){.kind = (bin_kind)bins->kind, .type = type, .bins = (uint32_t)count, .name = name};
@@ -56,7 +57,8 @@ gpucore_status gpucore_check_bins(const char *name, const gpucore_bins *bins, si
         return GPUCORE_OK;
     default:
         return gpucore_fail(GPUCORE_ERROR_ARGUMENT,
-                            "%s must come from gpucore_even_bins, gpucore_edge_bins or gpucore_integer_bins", name);
+                            "%s must come from gpucore_even_bins, gpucore_edge_bins or gpucore_integer_bins",
+                            name);
     }
 }
 
@@ -88,23 +90,28 @@ gpucore_status gpucore_check_histogram_groups(const gpucore_view *x, gpucore_axi
     if (axis != GPUCORE_WHOLE && channels != 0)
         return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "axis and channels are both given");
     if (channels > 1 && x->cols % channels != 0)
-        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "x has %zu columns, which is not a multiple of its %zu channels",
-                            x->cols, channels);
+        return gpucore_fail(GPUCORE_ERROR_ARGUMENT,
+                            "x has %zu columns, which is not a multiple of its %zu channels", x->cols,
+                            channels);
     plan->axis = axis;
-    plan->groups = axis == GPUCORE_PER_ROW ? x->rows : axis == GPUCORE_PER_COLUMN ? x->cols : max_size(channels, 1);
+    plan->groups = axis == GPUCORE_PER_ROW      ? x->rows
+                   : axis == GPUCORE_PER_COLUMN ? x->cols
+                                                : max_size(channels, 1);
     return GPUCORE_OK;
 }
 
 /* Gives a result the shape rows x cols. It may come as a vector if it has one row, or if `may_be_flat`. */
-static gpucore_status check_result(const char *name, gpucore_view *view, size_t rows, size_t cols, bool may_be_flat)
+static gpucore_status check_result(const char *name, gpucore_view *view, size_t rows, size_t cols,
+                                   bool may_be_flat)
 {
     const gpucore_status status = gpucore_check_output(name, view);
     if (status != GPUCORE_OK || (view->rows == rows && view->cols == cols))
         return status;
     const size_t count = view_count(view);
-    if ((rows != 1 && !may_be_flat) || (view->rows != 1 && view->cols != 1) || count % cols != 0 || count / cols != rows)
-        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "%s is %zu x %zu, but must be %zu x %zu", name, view->rows,
-                            view->cols, rows, cols);
+    if ((rows != 1 && !may_be_flat) || (view->rows != 1 && view->cols != 1) || count % cols != 0 ||
+        count / cols != rows)
+        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "%s is %zu x %zu, but must be %zu x %zu", name,
+                            view->rows, view->cols, rows, cols);
     *view = view_flattened(*view);
     view->rows = rows;
     view->cols = cols;
@@ -115,7 +122,8 @@ static gpucore_status check_result(const char *name, gpucore_view *view, size_t 
 /* Against all the operands before it. */
 static gpucore_status check_result_is_apart(const gpucore_operand *operands, int result)
 {
-    static const char *const names[HISTOGRAM_OPERANDS] = {"x", "y", "weights", "edges", "edges", "out", "outside"};
+    static const char *const names[HISTOGRAM_OPERANDS] = {"x",     "y",   "weights", "edges",
+                                                          "edges", "out", "outside"};
     gpucore_status status = GPUCORE_OK;
     for (int i = 0; i < result && status == GPUCORE_OK; i++)
         if (view_is_given(&operands[i].view))
@@ -123,8 +131,8 @@ static gpucore_status check_result_is_apart(const gpucore_operand *operands, int
     return status;
 }
 
-static gpucore_status check_result_types(const gpucore_view *out, const gpucore_view *outside, bool accumulate,
-                                         gpucore_type weight_type)
+static gpucore_status check_result_types(const gpucore_view *out, const gpucore_view *outside,
+                                         bool accumulate, gpucore_type weight_type)
 {
     if (!type_is_float(out->type) && type_is_float(weight_type))
         return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "out is %s, but %s weights need a floating-point out",
@@ -143,13 +151,15 @@ gpucore_status gpucore_check_histogram_outputs(const gpucore_view *out, const gp
     const gpucore_access access = accumulate ? ACCESS_UPDATE : ACCESS_WRITE;
     const bool is_2d = plan->rules[1].kind != BINS_NONE;
     operands[HISTOGRAM_OUT] = (gpucore_operand){.view = *out, .access = access};
-    gpucore_status status = check_result("out", &operands[HISTOGRAM_OUT].view, is_2d ? plan->rules[0].bins : plan->groups,
-                                         plan->rules[is_2d].bins, false);
+    gpucore_status status =
+        check_result("out", &operands[HISTOGRAM_OUT].view, is_2d ? plan->rules[0].bins : plan->groups,
+                     plan->rules[is_2d].bins, false);
     if (status == GPUCORE_OK)
         status = check_result_is_apart(operands, HISTOGRAM_OUT);
     if (status == GPUCORE_OK && view_is_given(outside)) {
         operands[HISTOGRAM_OUTSIDE] = (gpucore_operand){.view = *outside, .access = access};
-        status = check_result("outside", &operands[HISTOGRAM_OUTSIDE].view, plan->groups, OUTSIDE_SLOTS, true);
+        status =
+            check_result("outside", &operands[HISTOGRAM_OUTSIDE].view, plan->groups, OUTSIDE_SLOTS, true);
         if (status == GPUCORE_OK)
             status = check_result_is_apart(operands, HISTOGRAM_OUTSIDE);
     }
@@ -158,8 +168,9 @@ gpucore_status gpucore_check_histogram_outputs(const gpucore_view *out, const gp
 
 /* ---- The calls ---- */
 
-static gpucore_status check_bins_of_out(const gpucore_view *out, const gpucore_bins *x_bins, const gpucore_bins *y_bins,
-                                        histogram_plan *plan, gpucore_operand *operands)
+static gpucore_status check_bins_of_out(const gpucore_view *out, const gpucore_bins *x_bins,
+                                        const gpucore_bins *y_bins, histogram_plan *plan,
+                                        gpucore_operand *operands)
 {
     const gpucore_type x_type = operands[HISTOGRAM_X].view.type;
     if (!y_bins) {
@@ -169,7 +180,8 @@ static gpucore_status check_bins_of_out(const gpucore_view *out, const gpucore_b
     const gpucore_status status = gpucore_check_bins("x_bins", x_bins, out->rows, x_type, 0, plan, operands);
     if (status != GPUCORE_OK)
         return status;
-    return gpucore_check_bins("y_bins", y_bins, out->cols, operands[HISTOGRAM_Y].view.type, 1, plan, operands);
+    return gpucore_check_bins("y_bins", y_bins, out->cols, operands[HISTOGRAM_Y].view.type, 1, plan,
+                              operands);
 }
 
 /* y and y_bins are NULL for one dimension. */
@@ -195,7 +207,8 @@ static gpucore_status histogram(gpucore_queue *queue, const gpucore_view *out, c
     if (status == GPUCORE_OK)
         status = check_bins_of_out(out, x_bins, y_bins, &plan, operands);
     if (status == GPUCORE_OK)
-        status = gpucore_check_histogram_outputs(out, &options->outside, options->accumulate, &plan, operands);
+        status =
+            gpucore_check_histogram_outputs(out, &options->outside, options->accumulate, &plan, operands);
     return status == GPUCORE_OK ? gpucore_histogram_run(queue, &plan, operands, options->accumulate) : status;
 }
 
@@ -205,8 +218,9 @@ gpucore_status gpucore_histogram(gpucore_queue *queue, gpucore_view out, gpucore
     return gpucore_report(__func__, histogram(queue, &out, &x, &bins, NULL, NULL, options));
 }
 
-gpucore_status gpucore_histogram2d(gpucore_queue *queue, gpucore_view out, gpucore_view x, gpucore_bins x_bins,
-                                   gpucore_view y, gpucore_bins y_bins, const gpucore_histogram_options *options)
+gpucore_status gpucore_histogram2d(gpucore_queue *queue, gpucore_view out, gpucore_view x,
+                                   gpucore_bins x_bins, gpucore_view y, gpucore_bins y_bins,
+                                   const gpucore_histogram_options *options)
 {
     return gpucore_report(__func__, histogram(queue, &out, &x, &x_bins, &y, &y_bins, options));
 }
@@ -221,10 +235,12 @@ gpucore_status gpucore_bin_edges(gpucore_queue *queue, gpucore_view out, gpucore
     if (status == GPUCORE_OK)
         status = gpucore_check_vector("out", &out);
     if (status == GPUCORE_OK && out.type != GPUCORE_F64)
-        status = gpucore_fail(GPUCORE_ERROR_ARGUMENT, "out is %s, but must be f64", gpucore_type_name(out.type));
+        status =
+            gpucore_fail(GPUCORE_ERROR_ARGUMENT, "out is %s, but must be f64", gpucore_type_name(out.type));
     /* Integers take every kind of bins, and their edges stay doubles. */
     if (status == GPUCORE_OK)
-        status = gpucore_check_bins("bins", &bins, max_size(out.cols, 1) - 1, GPUCORE_I64, 0, &plan, operands);
+        status =
+            gpucore_check_bins("bins", &bins, max_size(out.cols, 1) - 1, GPUCORE_I64, 0, &plan, operands);
     operands[HISTOGRAM_OUT] = (gpucore_operand){.view = out, .access = ACCESS_WRITE};
     if (status == GPUCORE_OK)
         status = check_result_is_apart(operands, HISTOGRAM_OUT);

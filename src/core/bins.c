@@ -62,8 +62,8 @@ static gpucore_status check_even_edges_differ(const bin_rule *rule)
         const double next = bin_edge(rule, ends[upper]);
         if (rounded(precision, next) == rounded(precision, edges[upper]))
             return gpucore_fail(GPUCORE_ERROR_ARGUMENT,
-                                "%s has too many bins: %u from %.17g to %.17g give equal edges in %s", rule->name,
-                                rule->bins, rule->low, rule->high, gpucore_type_name(precision));
+                                "%s has too many bins: %u from %.17g to %.17g give equal edges in %s",
+                                rule->name, rule->bins, rule->low, rule->high, gpucore_type_name(precision));
         edges[upper] = next;
     }
     return GPUCORE_OK;
@@ -73,11 +73,12 @@ gpucore_status gpucore_bins_check_even(const bin_rule *rule)
 {
     const gpucore_type precision = edge_precision(rule);
     if (!isfinite(rounded(precision, rule->low)) || !isfinite(rounded(precision, rule->high)))
-        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "%s runs from %g to %g, but the limits must be finite in %s",
-                            rule->name, rule->low, rule->high, gpucore_type_name(precision));
+        return gpucore_fail(GPUCORE_ERROR_ARGUMENT,
+                            "%s runs from %g to %g, but the limits must be finite in %s", rule->name,
+                            rule->low, rule->high, gpucore_type_name(precision));
     if (rule->low >= rule->high)
-        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "%s runs from %g to %g, but low must be below high", rule->name,
-                            rule->low, rule->high);
+        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "%s runs from %g to %g, but low must be below high",
+                            rule->name, rule->low, rule->high);
     return check_even_edges_differ(rule);
 }
 
@@ -97,8 +98,9 @@ gpucore_status gpucore_bins_check_given(const bin_rule *rule)
                                              : first_descent(rule, type);
     if (i == rule->bins)
         return GPUCORE_OK;
-    return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "the edges of %s must ascend, but edges %u and %u are %g and %g",
-                        rule->name, i, i + 1, bin_edge(rule, i), bin_edge(rule, i + 1));
+    return gpucore_fail(GPUCORE_ERROR_ARGUMENT,
+                        "the edges of %s must ascend, but edges %u and %u are %g and %g", rule->name, i,
+                        i + 1, bin_edge(rule, i), bin_edge(rule, i + 1));
 }
 
 /* ---- The line ---- */
@@ -118,7 +120,8 @@ static float float_at_most(double value)
     const float nearest = (float)value;
     if ((double)nearest <= value)
         return nearest;
-    return f32_from_bits((uint32_t)element_from_rank(GPUCORE_F32, element_rank(GPUCORE_F32, f32_bits(nearest)) - 1));
+    return f32_from_bits(
+        (uint32_t)element_from_rank(GPUCORE_F32, element_rank(GPUCORE_F32, f32_bits(nearest)) - 1));
 }
 
 /*

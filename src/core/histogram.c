@@ -35,7 +35,8 @@ float gpucore_histogram_cpu_speed(const histogram_plan *plan)
     return (float)type_size(plan->rules[0].type) / nanoseconds;
 }
 
-gpucore_status gpucore_histogram_take_edges(gpucore_call *call, histogram_plan *plan, gpucore_operand *operands)
+gpucore_status gpucore_histogram_take_edges(gpucore_call *call, histogram_plan *plan,
+                                            gpucore_operand *operands)
 {
     gpucore_status status = GPUCORE_OK;
     for (unsigned i = 0; i < 2 && status == GPUCORE_OK; i++) {
@@ -163,10 +164,12 @@ gpucore_status gpucore_histogram_finish(gpucore_call *call, const histogram_plan
 /* ---- Whole calls ---- */
 
 /* Fills the part of the output that `state` covers. Its words are NULL if the inputs are in reach. */
-static gpucore_status run_pass(gpucore_call *call, const histogram_plan *plan, const gpucore_operand *operands,
-                               const histogram_state *state, const histogram_output *output)
+static gpucore_status run_pass(gpucore_call *call, const histogram_plan *plan,
+                               const gpucore_operand *operands, const histogram_state *state,
+                               const histogram_output *output)
 {
-    gpucore_histogram_job job = {.step = HISTOGRAM_DRAIN, .rules = plan->rules, .state = *state, .output = *output};
+    gpucore_histogram_job job = {
+        .step = HISTOGRAM_DRAIN, .rules = plan->rules, .state = *state, .output = *output};
     if (state->words) {
         const gpucore_status status = gpucore_histogram_add(call, plan, operands, state);
         if (status != GPUCORE_OK)
@@ -200,8 +203,9 @@ static gpucore_view view_of_groups(gpucore_view view, const histogram_plan *plan
 }
 
 /* `pass` has the most groups and slots that one pass may take. */
-static gpucore_status run_passes(gpucore_call *call, const histogram_plan *plan, const gpucore_operand *operands,
-                                 const histogram_state *pass, const histogram_output *whole_output)
+static gpucore_status run_passes(gpucore_call *call, const histogram_plan *plan,
+                                 const gpucore_operand *operands, const histogram_state *pass,
+                                 const histogram_output *whole_output)
 {
     const uint32_t slots = plan_bins(plan) + OUTSIDE_SLOTS;
     gpucore_status status = GPUCORE_OK;
@@ -271,7 +275,8 @@ gpucore_status gpucore_histogram_run(gpucore_queue *queue, histogram_plan *plan,
     return gpucore_call_end(&call, status);
 }
 
-gpucore_status gpucore_histogram_run_edges(gpucore_queue *queue, histogram_plan *plan, gpucore_operand *operands)
+gpucore_status gpucore_histogram_run_edges(gpucore_queue *queue, histogram_plan *plan,
+                                           gpucore_operand *operands)
 {
     gpucore_call call;
     gpucore_status status = gpucore_call_begin(&call, queue, operands, HISTOGRAM_OPERANDS, 0.5F);

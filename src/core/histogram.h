@@ -43,7 +43,8 @@ float gpucore_histogram_cpu_speed(const histogram_plan *plan);
 
 /* Checks the limits of even bins, and given edges that lie in host memory. Then brings given edges in reach
  * and points the plan's rules at them. The kernels check edges that only the lane can read. */
-gpucore_status gpucore_histogram_take_edges(gpucore_call *call, histogram_plan *plan, gpucore_operand *operands);
+gpucore_status gpucore_histogram_take_edges(gpucore_call *call, histogram_plan *plan,
+                                            gpucore_operand *operands);
 
 /* Adds the first three operands, of any size and from anywhere, to a state in reach of call->lane. */
 gpucore_status gpucore_histogram_add(gpucore_call *call, const histogram_plan *plan,
@@ -61,6 +62,7 @@ gpucore_status gpucore_histogram_run(gpucore_queue *queue, histogram_plan *plan,
                                      bool accumulate);
 
 /* Likewise: writes the edges of the first rule to the `out` operand. */
-gpucore_status gpucore_histogram_run_edges(gpucore_queue *queue, histogram_plan *plan, gpucore_operand *operands);
+gpucore_status gpucore_histogram_run_edges(gpucore_queue *queue, histogram_plan *plan,
+                                           gpucore_operand *operands);
 
 #endif

@@ -1,6 +1,6 @@
 /* Histograms on the CPU: the tables, the division of the work among threads, merging and finishing. */
-#include "core/bins.h"
 #include "cpu/histogram.h"
+#include "core/bins.h"
 #include "cpu/histogram_add.h"
 #include "cpu/lane.h"
 
@@ -31,7 +31,8 @@ typedef struct addition {
 /* Thresholds are found when first needed and then remembered, if the elements outnumber them. */
 static size_t threshold_bytes(const bin_rule *rule, size_t elements)
 {
-    if (rule->kind == BINS_INTEGER || elements < rule->bins / 8 || (rule->kind == BINS_EVEN && rule->bins > MAX_EVEN_TABLE))
+    if (rule->kind == BINS_INTEGER || elements < rule->bins / 8 ||
+        (rule->kind == BINS_EVEN && rule->bins > MAX_EVEN_TABLE))
         return 0;
     return round_up(((size_t)rule->bins + 1) * type_size(key_type_of(rule->type)), 64);
 }
@@ -44,7 +45,8 @@ static uint32_t guide_cells_for(const bin_rule *rule, size_t elements)
 
 static size_t guide_bytes(const bin_rule *rule, size_t elements)
 {
-    return rule->kind == BINS_GIVEN ? round_up((guide_cells_for(rule, elements) + 1) * sizeof(uint32_t), 64) : 0;
+    return rule->kind == BINS_GIVEN ? round_up((guide_cells_for(rule, elements) + 1) * sizeof(uint32_t), 64)
+                                    : 0;
 }
 
 static void fill_guide(bin_finder *finder, uint32_t cells)
@@ -58,7 +60,9 @@ static void fill_guide(bin_finder *finder, uint32_t cells)
     }
     uint32_t cell = 0;
     for (uint32_t i = 0; i <= rule->bins; i++)
-        for (const uint32_t last = threshold_cell(&finder->line, key_type_of(rule->type), bin_threshold(rule, i)); cell <= last; cell++)
+        for (const uint32_t last =
+                 threshold_cell(&finder->line, key_type_of(rule->type), bin_threshold(rule, i));
+             cell <= last; cell++)
             finder->guide[cell] = i;
     for (; cell <= cells; cell++)
         finder->guide[cell] = rule->bins + 1;
@@ -123,7 +127,8 @@ static void add_task(void *context, size_t task, unsigned worker)
     } else if (work->division == DIVIDE_ELEMENTS) {
         take_elements(&share, task, work->tasks);
         if (task > 0)
-            share.state.words = memset(work->private_states + (task - 1) * work->private_bytes, 0, work->private_bytes);
+            share.state.words =
+                memset(work->private_states + (task - 1) * work->private_bytes, 0, work->private_bytes);
     } else {
         const range cells = task_range(share.cells, 8, task, work->tasks);
         share.first_cell = (uint32_t)cells.first;
@@ -146,7 +151,9 @@ static void divide_work(const gpucore_lane *lane, addition *work, bool has_all_s
     work->tasks = work->workers;
 
     /* Columns are shared out 64 at a time or more, or threads would read the same cache lines. */
-    const size_t bands = input->by_row ? state->groups : input->values[0].cols == state->groups ? state->groups / 64 : 0;
+    const size_t bands = input->by_row                            ? state->groups
+                         : input->values[0].cols == state->groups ? state->groups / 64
+                                                                  : 0;
     size_t task_cells = state_cells(state);
     const size_t affordable = min_size(MAX_PRIVATE_BYTES, elements * 4) / bytes + 1;
     if (bands >= 2 * (size_t)work->workers) {
@@ -176,8 +183,8 @@ typedef struct cell_pass {
     gpucore_faults *faults;
 } cell_pass;
 
-NUMERIC bool write_counts_as(gpucore_type type, char *address, size_t stride, bool accumulate, const int64_t *counts,
-                             size_t count)
+NUMERIC bool write_counts_as(gpucore_type type, char *address, size_t stride, bool accumulate,
+                             const int64_t *counts, size_t count)
 {
     bool overflow = false;
     for (size_t i = 0; i < count; i++)
@@ -186,13 +193,16 @@ NUMERIC bool write_counts_as(gpucore_type type, char *address, size_t stride, bo
 }
 
 /* Finishes the cells from this one to the end of its row of `out`, or `count` if fewer. Returns how many. */
-static size_t finish_counts(const cell_pass *pass, uint32_t group, uint32_t slot, int64_t *counts, size_t count)
+static size_t finish_counts(const cell_pass *pass, uint32_t group, uint32_t slot, int64_t *counts,
+                            size_t count)
 {
     const histogram_output *const output = pass->output;
     const size_t stride = output->out.col_stride_bytes;
     gpucore_type type;
     char *const address = output_at(output, group, slot, &type);
-    count = slot_is_bin(slot, output->bins) ? min_size(count, output->out.cols - (slot - 1) % (uint32_t)output->out.cols) : 1;
+    count = slot_is_bin(slot, output->bins)
+                ? min_size(count, output->out.cols - (slot - 1) % (uint32_t)output->out.cols)
+                : 1;
     bool overflow = false;
     if (type == GPUCORE_U64 || type == GPUCORE_I64) {
         if (!output->accumulate && stride == sizeof *counts)
@@ -259,14 +269,15 @@ static void clear_task(void *context, size_t task, unsigned worker)
     memset(state_cell(state, first), 0, cells * (size_t)state->format.words * sizeof(int64_t));
 }
 
-static void run_over_cells(gpucore_lane *lane, const histogram_state *state, size_t states, gpucore_cpu_task *task,
-                           void *context)
+static void run_over_cells(gpucore_lane *lane, const histogram_state *state, size_t states,
+                           gpucore_cpu_task *task, void *context)
 {
     const size_t tasks = divide_up(state_cells(state), CELLS_A_TASK);
     if (tasks == 1)
         task(context, 0, 0);
     else
-        gpucore_cpu_run(lane, gpucore_cpu_workers(lane, 2 * states * state_bytes(state)), tasks, task, context);
+        gpucore_cpu_run(lane, gpucore_cpu_workers(lane, 2 * states * state_bytes(state)), tasks, task,
+                        context);
 }
 
 /* ---- Jobs ---- */
@@ -295,7 +306,8 @@ static gpucore_status add(gpucore_lane *lane, const gpucore_histogram_job *job)
     const size_t privates = work.private_bytes ? work.tasks - 1 : 0;
     void *scratch;
     const gpucore_status status = gpucore_cpu_scratch(
-        lane, own_bytes + table_bytes + privates * work.private_bytes + work.workers * work.tally_bytes, &scratch);
+        lane, own_bytes + table_bytes + privates * work.private_bytes + work.workers * work.tally_bytes,
+        &scratch);
     if (status != GPUCORE_OK)
         return status;
 
@@ -310,8 +322,13 @@ static gpucore_status add(gpucore_lane *lane, const gpucore_histogram_job *job)
     }
     gpucore_cpu_run(lane, work.workers, work.tasks, add_task, &work);
 
-    cell_pass pass = {work.whole.state, work.private_states, privates, work.private_bytes,
-                      own_bytes ? &job->output : NULL, false, lane->faults};
+    cell_pass pass = {work.whole.state,
+                      work.private_states,
+                      privates,
+                      work.private_bytes,
+                      own_bytes ? &job->output : NULL,
+                      false,
+                      lane->faults};
     if (privates || own_bytes)
         run_over_cells(lane, &job->state, work.tasks, cell_task, &pass);
     return GPUCORE_OK;
@@ -323,7 +340,8 @@ static void edges_task(void *context, size_t task, unsigned worker)
     const gpucore_histogram_job *const job = context;
     const size_t end = min_size((task + 1) * CELLS_A_TASK, job->output.out.cols);
     for (size_t i = task * CELLS_A_TASK; i < end; i++)
-        element_store(GPUCORE_F64, view_at(&job->output.out, 0, i), f64_bits(bin_edge(job->rules, (uint32_t)i)));
+        element_store(GPUCORE_F64, view_at(&job->output.out, 0, i),
+                      f64_bits(bin_edge(job->rules, (uint32_t)i)));
 }
 
 static gpucore_status write_edges(gpucore_lane *lane, gpucore_histogram_job job)
@@ -331,7 +349,8 @@ static gpucore_status write_edges(gpucore_lane *lane, gpucore_histogram_job job)
     const size_t count = job.output.out.cols;
     if (job.rules->kind == BINS_GIVEN && gpucore_bins_check_given(job.rules) != GPUCORE_OK)
         return GPUCORE_ERROR_ARGUMENT;
-    gpucore_cpu_run(lane, gpucore_cpu_workers(lane, count * 512), divide_up(count, CELLS_A_TASK), edges_task, &job);
+    gpucore_cpu_run(lane, gpucore_cpu_workers(lane, count * 512), divide_up(count, CELLS_A_TASK), edges_task,
+                    &job);
     return GPUCORE_OK;
 }
 

@@ -66,12 +66,14 @@ static const void *elements_of(const gpucore_view *view, tile *tile)
 static void find_slots(const histogram_share *share, tile *tile)
 {
     const size_t count = tile->rows * tile->cols;
-    share->kernels->locate(&share->finders[0], elements_of(&share->input.values[0], tile), count, tile->slots);
+    share->kernels->locate(&share->finders[0], elements_of(&share->input.values[0], tile), count,
+                           tile->slots);
     if (input_dimensions(&share->input) == 1)
         return;
     const uint32_t rows = share->finders[0].rule.bins;
     const uint32_t cols = share->finders[1].rule.bins;
-    share->kernels->locate(&share->finders[1], elements_of(&share->input.values[1], tile), count, tile->cells);
+    share->kernels->locate(&share->finders[1], elements_of(&share->input.values[1], tile), count,
+                           tile->cells);
     for (size_t i = 0; i < count; i++)
         tile->slots[i] = pair_slot(tile->slots[i], rows, tile->cells[i], cols);
 }
@@ -119,7 +121,8 @@ static size_t list_own(const uint32_t *cells, size_t count, uint32_t own_cells, 
 
 static uint32_t share_bins(const histogram_share *share)
 {
-    return share->finders[0].rule.bins * (input_dimensions(&share->input) == 2 ? share->finders[1].rule.bins : 1);
+    return share->finders[0].rule.bins *
+           (input_dimensions(&share->input) == 2 ? share->finders[1].rule.bins : 1);
 }
 
 /* Whether every element's cell is the share's. */
@@ -194,7 +197,8 @@ NUMERIC void add_weight(gpucore_type type, int lowest, int64_t *cell, bool in_bi
         digit_add(cell + (in_bin ? term.word : 1) + 1, in_bin ? term.high : 0);
 }
 
-NUMERIC void add_weights_as(gpucore_type type, const histogram_share *share, const uint32_t *cells, tile *tile)
+NUMERIC void add_weights_as(gpucore_type type, const histogram_share *share, const uint32_t *cells,
+                            tile *tile)
 {
     const char *const weights = elements_of(&share->input.weights, tile);
     const exact_format format = share->state.format;
@@ -202,7 +206,8 @@ NUMERIC void add_weights_as(gpucore_type type, const histogram_share *share, con
     int64_t *const words = state_cell(&share->state, share->first_cell);
     uint16_t list[HISTOGRAM_TILE];
     const bool is_listed = !takes_all(share);
-    const size_t count = is_listed ? list_own(cells, tile->rows * tile->cols, share->cells, list) : tile->rows * tile->cols;
+    const size_t count =
+        is_listed ? list_own(cells, tile->rows * tile->cols, share->cells, list) : tile->rows * tile->cols;
     for (size_t k = 0; k < count; k++) {
         const size_t i = is_listed ? list[k] : k;
         add_weight(type, format.lowest, words + (size_t)cells[i] * (size_t)format.words,
@@ -234,8 +239,9 @@ static void add_tiles(const histogram_share *share)
     const size_t turn = share->input.by_row ? 1 : share->state.groups;
     const size_t rows = x->cols <= HISTOGRAM_TILE / 2 ? min_size(HISTOGRAM_TILE / x->cols, x->rows) : 1;
     const size_t whole_turns = turn * 16 <= HISTOGRAM_TILE ? turn * 16 : turn; /* 16 fill whole vectors */
-    const size_t cols = x->cols <= HISTOGRAM_TILE || turn > HISTOGRAM_TILE ? min_size(x->cols, HISTOGRAM_TILE)
-                                                                           : HISTOGRAM_TILE / whole_turns * whole_turns;
+    const size_t cols = x->cols <= HISTOGRAM_TILE || turn > HISTOGRAM_TILE
+                            ? min_size(x->cols, HISTOGRAM_TILE)
+                            : HISTOGRAM_TILE / whole_turns * whole_turns;
     tile tile;
     if (share->state.groups > 1)
         find_group_starts(share, rows, cols, &tile);
@@ -262,7 +268,8 @@ static void add_through_tally(const histogram_share *share)
     histogram_share window = *share;
     for (size_t row = 0; row < x->rows; row += rows) {
         for (size_t col = 0; col < x->cols; col += cols) {
-            window.input = input_window(share->input, row, col, min_size(rows, x->rows - row), min_size(cols, x->cols - col));
+            window.input = input_window(share->input, row, col, min_size(rows, x->rows - row),
+                                        min_size(cols, x->cols - col));
             memset(share->tally, 0, gpucore_cpu_tally_bytes(share->cells));
             add_tiles(&window);
             flush_tally(share);
@@ -282,7 +289,8 @@ static void add_byte_runs(const histogram_share *share)
     for (size_t row = 0; row < x->rows; row++) {
         uint64_t totals[BYTE_VALUES] = {0};
         for (size_t col = 0; col < x->cols; col += MAX_UNFLUSHED)
-            share->kernels->count_bytes((const uint8_t *)view_at(x, row, col), min_size(MAX_UNFLUSHED, x->cols - col), totals);
+            share->kernels->count_bytes((const uint8_t *)view_at(x, row, col),
+                                        min_size(MAX_UNFLUSHED, x->cols - col), totals);
         int64_t *const counts = state_of_groups(share->state, share->input.by_row ? row : 0, 1).words;
         for (size_t value = 0; value < BYTE_VALUES; value++)
             counts[slots[value]] += (int64_t)totals[value];

@@ -7,8 +7,14 @@
 
 extern const unsigned char gpucore_fatbin_histogram[];
 
-#define ADD_KERNEL(name) {gpucore_fatbin_histogram, name, HISTOGRAM_THREADS}
-#define CELL_KERNEL(name) {gpucore_fatbin_histogram, name, HISTOGRAM_CELL_THREADS}
+#define ADD_KERNEL(name)                                                                                     \
+    {                                                                                                        \
+        gpucore_fatbin_histogram, name, HISTOGRAM_THREADS                                                    \
+    }
+#define CELL_KERNEL(name)                                                                                    \
+    {                                                                                                        \
+        gpucore_fatbin_histogram, name, HISTOGRAM_CELL_THREADS                                               \
+    }
 
 static const gpucore_kernel count_bytes = ADD_KERNEL("gpucore_histogram_count_bytes");
 static const gpucore_kernel count_even_f32 = ADD_KERNEL("gpucore_histogram_count_even_f32");
@@ -26,13 +32,13 @@ static const gpucore_kernel merge_cells = CELL_KERNEL("gpucore_histogram_merge_c
 static const gpucore_kernel write_edges = CELL_KERNEL("gpucore_histogram_write_edges");
 
 enum {
-    STATIC_SHARED_BYTES = 2048,      /* kept for the kernels' own variables */
-    MAX_PARTS = 8,                   /* past this, atomics on the state beat reading the input again */
-    MAX_FUSED_CELLS = 8192,          /* more are finished sooner by a launch of their own than by one block */
-    MIN_CHUNK = 8192,                /* elements */
-    MAX_CHUNK = 1 << 29,             /* so that no 32-bit counter can wrap */
+    STATIC_SHARED_BYTES = 2048, /* kept for the kernels' own variables */
+    MAX_PARTS = 8,              /* past this, atomics on the state beat reading the input again */
+    MAX_FUSED_CELLS = 8192,     /* more are finished sooner by a launch of their own than by one block */
+    MIN_CHUNK = 8192,           /* elements */
+    MAX_CHUNK = 1 << 29,        /* so that no 32-bit counter can wrap */
     HASHED_ENTRIES = 4096,
-    HASHED_CHUNK = 1 << 17,          /* entries are claimed afresh this often, which follows sorted data */
+    HASHED_CHUNK = 1 << 17,            /* entries are claimed afresh this often, which follows sorted data */
     MIN_EVEN_TABLE_ELEMENTS = 1 << 22, /* fewer work out the thresholds that they need */
     MAX_BYTE_CHANNELS = 32,
     MIN_BYTE_ROW = 256,
@@ -40,10 +46,12 @@ enum {
     ARRIVALS_BYTES = 256
 };
 
-static gpucore_status launch_over(gpucore_lane *lane, const gpucore_kernel *kernel, size_t count, const void *arguments)
+static gpucore_status launch_over(gpucore_lane *lane, const gpucore_kernel *kernel, size_t count,
+                                  const void *arguments)
 {
     const size_t most = (size_t)gpucore_cuda_limits_of(lane)->multiprocessors * 16;
-    return gpucore_cuda_launch(lane, kernel, (unsigned)min_size(divide_up(count, kernel->threads), most), 0, arguments);
+    return gpucore_cuda_launch(lane, kernel, (unsigned)min_size(divide_up(count, kernel->threads), most), 0,
+                               arguments);
 }
 
 /* ---- Tables ---- */
@@ -62,7 +70,8 @@ static gpucore_status make_tables(gpucore_lane *lane, histogram_add_arguments *a
     const size_t bytes[2] = {table_bytes(&arguments->finders[0].rule, elements),
                              table_bytes(&arguments->finders[1].rule, elements)};
     void *scratch = NULL;
-    gpucore_status status = bytes[0] || bytes[1] ? gpucore_cuda_scratch(lane, bytes[0] + bytes[1], &scratch) : GPUCORE_OK;
+    gpucore_status status =
+        bytes[0] || bytes[1] ? gpucore_cuda_scratch(lane, bytes[0] + bytes[1], &scratch) : GPUCORE_OK;
     for (unsigned i = 0; i < 2 && status == GPUCORE_OK; i++) {
         if (!bytes[i])
             continue;
@@ -70,9 +79,11 @@ static gpucore_status make_tables(gpucore_lane *lane, histogram_add_arguments *a
         uint32_t *const words = (uint32_t *)((char *)scratch + i * bytes[0]);
         finder->thresholds = words;
         finder->guide = words + threshold_words(&finder->rule);
-        const histogram_table_arguments tables = {*finder, (bin_line *)(words + given_table_words(&finder->rule)), lane->faults};
+        const histogram_table_arguments tables = {
+            *finder, (bin_line *)(words + given_table_words(&finder->rule)), lane->faults};
         arguments->guide_lines[i] = tables.guide_line;
-        status = launch_over(lane, &fill_tables, max_size(finder->rule.bins, guide_cells(finder->rule.bins)) + 1, &tables);
+        status = launch_over(lane, &fill_tables,
+                             max_size(finder->rule.bins, guide_cells(finder->rule.bins)) + 1, &tables);
     }
     return status;
 }
@@ -101,7 +112,8 @@ static bool suits_byte_kernel(const histogram_add_arguments *arguments, const hi
     const gpucore_view *const x = &flat->values[0];
     return type_size(x->type) == 1 && x->col_stride_bytes == 1 && input_dimensions(flat) == 1 &&
            !state_is_weighted(state) && state->slots == arguments->bins + OUTSIDE_SLOTS &&
-           (flat->by_row ? x->cols >= MIN_BYTE_BAND : x->cols >= MIN_BYTE_ROW && state->groups <= MAX_BYTE_CHANNELS);
+           (flat->by_row ? x->cols >= MIN_BYTE_BAND
+                         : x->cols >= MIN_BYTE_ROW && state->groups <= MAX_BYTE_CHANNELS);
 }
 
 static histogram_division divide_bytes(const gpucore_lane *lane, const histogram_add_arguments *arguments)
@@ -110,7 +122,8 @@ static histogram_division divide_bytes(const gpucore_lane *lane, const histogram
     const uint32_t channels = arguments->input.by_row ? 1 : state->groups;
     const uint32_t entries = channels * HISTOGRAM_BYTE_VALUES;
     /* Copies take time to clear and add up, which a short input does not repay. */
-    const size_t copies = view_count(&arguments->input.values[0]) < 1 << 22 ? 1 : min_size(shared_words(lane) / entries, 32);
+    const size_t copies =
+        view_count(&arguments->input.values[0]) < 1 << 22 ? 1 : min_size(shared_words(lane) / entries, 32);
     return (histogram_division){.band_groups = channels,
                                 .bands = state->groups / channels,
                                 .part_cells = channels * state->slots,
@@ -128,7 +141,8 @@ static size_t groups_in_band(const gpucore_lane *lane, const histogram_add_argum
     const size_t fitting = max_size(room / state->slots, 1);
     if (arguments->input.by_row) {
         const size_t ample = divide_up(8 * (size_t)MIN_CHUNK, x->cols);
-        return min_size(min_size(fitting, ample), divide_up(state->groups, gpucore_cuda_limits_of(lane)->multiprocessors));
+        return min_size(min_size(fitting, ample),
+                        divide_up(state->groups, gpucore_cuda_limits_of(lane)->multiprocessors));
     }
     if (x->cols != state->groups || fitting >= state->groups)
         return state->groups;
@@ -145,7 +159,8 @@ static histogram_division divide_cells(const gpucore_lane *lane, const histogram
     size_t words = shared_words(lane);
     histogram_division division = {0};
 
-    const size_t tables = given_table_words(&arguments->finders[0].rule) + given_table_words(&arguments->finders[1].rule);
+    const size_t tables =
+        given_table_words(&arguments->finders[0].rule) + given_table_words(&arguments->finders[1].rule);
     if (tables + min_size(state->slots * least_words, words / 2) <= words && elements >= 16 * tables) {
         division.table_words = (uint32_t)tables;
         words -= tables;
@@ -167,7 +182,8 @@ static histogram_division divide_cells(const gpucore_lane *lane, const histogram
     }
     /* Weights use spare room for more digits and for copies, if there are enough of them to repay it. */
     const size_t useful = elements < 1 << 22 || division.hash_shift ? 2 * least_words : 32 * least_words;
-    division.entry_words = division.entries * (uint32_t)(is_weighted ? min_size(words / division.entries, useful) : 1);
+    division.entry_words =
+        division.entries * (uint32_t)(is_weighted ? min_size(words / division.entries, useful) : 1);
     return division;
 }
 
@@ -191,14 +207,17 @@ static const gpucore_kernel *choose_kernel(const histogram_add_arguments *argume
     const histogram_division *const division = &arguments->division;
     const gpucore_view *const x = &input->values[0];
     const bin_finder *const finder = &arguments->finders[0];
-    const bool is_flat = division->band_groups == 1 && (x->rows == 1 || input->by_row) && input_dimensions(input) == 1 &&
-                         x->col_stride_bytes == type_size(x->type) && !division->hash_shift;
+    const bool is_flat = division->band_groups == 1 && (x->rows == 1 || input->by_row) &&
+                         input_dimensions(input) == 1 && x->col_stride_bytes == type_size(x->type) &&
+                         !division->hash_shift;
     const bool is_f32 = is_flat && x->type == GPUCORE_F32;
     const bool is_even_f32 = is_f32 && finder->rule.kind == BINS_EVEN && !finder->line.wide;
-    const bool is_long = type_size(x->type) == 8 || (input_dimensions(input) == 2 && type_size(input->values[1].type) == 8);
+    const bool is_long =
+        type_size(x->type) == 8 || (input_dimensions(input) == 2 && type_size(input->values[1].type) == 8);
 
     if (view_is_given(&input->weights)) {
-        if (is_even_f32 && input->weights.type == GPUCORE_F32 && input->weights.col_stride_bytes == sizeof(float))
+        if (is_even_f32 && input->weights.type == GPUCORE_F32 &&
+            input->weights.col_stride_bytes == sizeof(float))
             return &weigh_even_f32;
         return is_long || type_size(input->weights.type) == 8 ? &weigh_64 : &weigh_32;
     }
@@ -243,7 +262,8 @@ static gpucore_status launch_add(gpucore_lane *lane, histogram_add_arguments *ar
 
 static gpucore_status add(gpucore_lane *lane, const gpucore_histogram_job *job)
 {
-    histogram_add_arguments arguments = {.input = job->input, .bins = 1, .result = {job->state, job->output, lane->faults, true}};
+    histogram_add_arguments arguments = {
+        .input = job->input, .bins = 1, .result = {job->state, job->output, lane->faults, true}};
     for (unsigned i = 0; i < input_dimensions(&job->input); i++) {
         arguments.finders[i].rule = job->rules[i];
         if (job->rules[i].kind == BINS_EVEN)
@@ -254,7 +274,8 @@ static gpucore_status add(gpucore_lane *lane, const gpucore_histogram_job *job)
         return launch_add(lane, &arguments);
 
     void *scratch;
-    gpucore_status status = gpucore_cuda_zero_scratch(lane, ARRIVALS_BYTES + state_bytes(&job->state), &scratch);
+    gpucore_status status =
+        gpucore_cuda_zero_scratch(lane, ARRIVALS_BYTES + state_bytes(&job->state), &scratch);
     if (status != GPUCORE_OK)
         return status;
     arguments.arrivals = scratch;
@@ -272,12 +293,14 @@ gpucore_status gpucore_cuda_histogram(gpucore_lane *lane, const gpucore_histogra
     case HISTOGRAM_ADD:
         return add(lane, job);
     case HISTOGRAM_MERGE:
-        return launch_over(lane, &merge_cells, state_cells(&job->state), &(histogram_merge_arguments){job->state, job->from});
+        return launch_over(lane, &merge_cells, state_cells(&job->state),
+                           &(histogram_merge_arguments){job->state, job->from});
     case HISTOGRAM_EDGES:
         return launch_over(lane, &write_edges, job->output.out.cols,
                            &(histogram_edge_arguments){*job->rules, job->output.out, lane->faults});
     default:
-        return launch_over(lane, &finish_cells, state_cells(&job->state),
-                           &(histogram_result){job->state, job->output, lane->faults, job->step == HISTOGRAM_DRAIN});
+        return launch_over(
+            lane, &finish_cells, state_cells(&job->state),
+            &(histogram_result){job->state, job->output, lane->faults, job->step == HISTOGRAM_DRAIN});
     }
 }

@@ -207,7 +207,8 @@ NUMERIC bin_bracket bracket_halved(bin_bracket bracket, bool reaches_middle)
     return half;
 }
 
-NUMERIC uint32_t bracket_search(const bin_finder *finder, gpucore_type key, uint64_t bits, bin_bracket bracket)
+NUMERIC uint32_t bracket_search(const bin_finder *finder, gpucore_type key, uint64_t bits,
+                                bin_bracket bracket)
 {
     if (element_is_nan(key, bits))
         return finder->rule.bins + 2;

@@ -224,7 +224,8 @@ NUMERIC bool write_count(gpucore_type type, void *address, bool accumulate, int6
     /* Ranks turn signed sums into unsigned ones. */
     const uint64_t before = element_rank(type, accumulate ? element_load(type, address) : 0);
     const bool overflow = (uint64_t)count > type_all_bits(type) - before;
-    element_store(type, address, element_from_rank(type, overflow ? type_all_bits(type) : before + (uint64_t)count));
+    element_store(type, address,
+                  element_from_rank(type, overflow ? type_all_bits(type) : before + (uint64_t)count));
     return overflow;
 }
 
@@ -251,7 +252,8 @@ NUMERIC bool output_sum(const histogram_output *output, uint32_t group, uint32_t
     const exact_span span = cell_relax(cell, format);
     bool overflow = false;
     if (address)
-        element_store(type, address, round_to_element(type, exact_value_within(cell, format, span), &overflow));
+        element_store(type, address,
+                      round_to_element(type, exact_value_within(cell, format, span), &overflow));
     if (drain) {
         if (cell[0])
             cell[0] = 0;

@@ -74,9 +74,11 @@ SIMD simd_i32 narrow_places(simd_f32 values, float scale, float offset, uint32_t
     const simd_f32 top = (float)limit - zero;
     const simd_f32 places = simd_fma_f32(values, scale - zero, offset - zero);
 #ifdef NATIVE
-    const simd_f32 held = high ? simd_max_f32(simd_min_f32(places, top), zero) : simd_min_f32(simd_max_f32(places, zero), top);
+    const simd_f32 held =
+        high ? simd_max_f32(simd_min_f32(places, top), zero) : simd_min_f32(simd_max_f32(places, zero), top);
 #else
-    const simd_f32 held = high ? vmaxnmq_f32(vminnmq_f32(places, top), zero) : vminnmq_f32(vmaxnmq_f32(places, zero), top);
+    const simd_f32 held =
+        high ? vmaxnmq_f32(vminnmq_f32(places, top), zero) : vminnmq_f32(vmaxnmq_f32(places, zero), top);
 #endif
     return __builtin_convertvector(held, simd_i32);
 }
@@ -87,9 +89,11 @@ SIMD half_i32 wide_places(simd_f64 values, double scale, double offset, uint32_t
     const simd_f64 top = (double)limit - zero;
     const simd_f64 places = simd_fma_f64(values, scale - zero, offset - zero);
 #ifdef NATIVE
-    const simd_f64 held = high ? simd_max_f64(simd_min_f64(places, top), zero) : simd_min_f64(simd_max_f64(places, zero), top);
+    const simd_f64 held =
+        high ? simd_max_f64(simd_min_f64(places, top), zero) : simd_min_f64(simd_max_f64(places, zero), top);
 #else
-    const simd_f64 held = high ? vmaxnmq_f64(vminnmq_f64(places, top), zero) : vminnmq_f64(vmaxnmq_f64(places, zero), top);
+    const simd_f64 held =
+        high ? vmaxnmq_f64(vminnmq_f64(places, top), zero) : vminnmq_f64(vmaxnmq_f64(places, zero), top);
 #endif
     return __builtin_convertvector(held, half_i32);
 }
@@ -109,8 +113,9 @@ SIMD simd_bracket even_brackets(const bin_line *line, bool wide, gpucore_type ke
 {
     if (!wide) {
         const simd_f32 values = keys_to_f32(key, keys);
-        return (simd_bracket){narrow_places(values, line->narrow_scale, line->narrow_low_offset, line->limit, false),
-                              narrow_places(values, line->narrow_scale, line->narrow_high_offset, line->limit, true)};
+        return (simd_bracket){
+            narrow_places(values, line->narrow_scale, line->narrow_low_offset, line->limit, false),
+            narrow_places(values, line->narrow_scale, line->narrow_high_offset, line->limit, true)};
     }
     const simd_f64 first = keys_to_f64(key, keys);
     const simd_f64 second = keys_to_f64(key, keys + LANES_64 * type_size(key));

@@ -74,7 +74,8 @@ extern "C" __global__ void __launch_bounds__(HISTOGRAM_CELL_THREADS)
     const gpucore_type rank_type = type_size(rule.type) == 8 ? GPUCORE_U64 : GPUCORE_U32;
     for (uint32_t i = grid_thread(); i <= rule.bins; i += gridDim.x * blockDim.x) {
         check_edge(rule, i, arguments.faults);
-        element_store(rank_type, static_cast<char *>(finder.thresholds) + i * type_size(rank_type), (uint64_t)bin_threshold(&rule, i));
+        element_store(rank_type, static_cast<char *>(finder.thresholds) + i * type_size(rank_type),
+                      (uint64_t)bin_threshold(&rule, i));
     }
     if (rule.kind != BINS_GIVEN)
         return;
@@ -128,8 +129,8 @@ DEVICE void find_cells(const histogram_add_arguments &arguments, const histogram
 }
 
 template <class Known, class Entries>
-DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder *finders, const Entries &entries,
-                     const histogram_item &item)
+DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder *finders,
+                     const Entries &entries, const histogram_item &item)
 {
     using Word = typename Known::Word;
     constexpr int COUNT = PACKET * Known::PACKETS;
@@ -143,7 +144,8 @@ DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder 
         Word x[COUNT];
         Word y[COUNT];
         Word weights[COUNT];
-        load_batch(ONLY_LONG && sizeof(Word) == 8 ? GPUCORE_U64 : x_type, input.values[0], item, walk, batch, x);
+        load_batch(ONLY_LONG && sizeof(Word) == 8 ? GPUCORE_U64 : x_type, input.values[0], item, walk, batch,
+                   x);
         if (has_y)
             load_batch(input.values[1].type, input.values[1], item, walk, batch, y);
         if constexpr (Known::WEIGHTED)
@@ -156,7 +158,8 @@ DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder 
             locate<ANY_BINS, false>(input.values[1].type, finders[1], y, cells);
 #pragma unroll
             for (int i = 0; i < COUNT; i++)
-                slots[i] = pair_slot(slots[i], arguments.finders[0].rule.bins, cells[i], arguments.finders[1].rule.bins);
+                slots[i] = pair_slot(slots[i], arguments.finders[0].rule.bins, cells[i],
+                                     arguments.finders[1].rule.bins);
         }
         find_cells<Known>(arguments, item, batch, slots, cells);
         if (!batch.is_whole) {
@@ -180,7 +183,8 @@ DEVICE void add_items(const histogram_add_arguments &arguments, const Entries &e
     for (size_t index = blockIdx.x; index < item_count(arguments.division); index += gridDim.x) {
         const histogram_item item = item_at(arguments, index);
         __syncthreads();
-        add_item<Known>(arguments, Known::KNOWN == NARROW_EVEN_BINS ? arguments.finders : own_finders, entries, item);
+        add_item<Known>(arguments, Known::KNOWN == NARROW_EVEN_BINS ? arguments.finders : own_finders,
+                        entries, item);
         __syncthreads();
         entries.flush(item);
     }
@@ -190,7 +194,8 @@ template <class Known>
 DEVICE void add(const histogram_add_arguments &arguments)
 {
     if constexpr (Known::WEIGHTED) {
-        add_items<Known>(arguments, weight_entries<!Known::FLAT>(arguments, Known::type_of(arguments.input.weights)));
+        add_items<Known>(arguments,
+                         weight_entries<!Known::FLAT>(arguments, Known::type_of(arguments.input.weights)));
     } else {
         add_items<Known>(arguments, count_entries<!Known::FLAT>(arguments));
         finish_if_last(arguments);
@@ -253,7 +258,8 @@ constexpr int BYTE_PACKETS = 4;
 
 /* Each lane has a copy of the counters in a bank of its own, as far as there is room. */
 template <bool INTERLEAVED>
-DEVICE void count_byte_item(const histogram_add_arguments &arguments, const histogram_item &item, uint32_t copies)
+DEVICE void count_byte_item(const histogram_add_arguments &arguments, const histogram_item &item,
+                            uint32_t copies)
 {
     const gpucore_view &x = arguments.input.values[0];
     const char *const origin = view_at(&x, item.row, item.col);
@@ -268,7 +274,8 @@ DEVICE void count_byte_item(const histogram_add_arguments &arguments, const hist
 #pragma unroll
         for (int i = 0; i < BYTE_PACKETS; i++) {
             const packet_batch<1> batch = walk.next();
-            const char *const address = origin + (ptrdiff_t)(batch.row[0] * x.row_stride_bytes + batch.col[0]);
+            const char *const address =
+                origin + (ptrdiff_t)(batch.row[0] * x.row_stride_bytes + batch.col[0]);
             starts[i] = INTERLEAVED ? packet_channel(batch.col[0], item.groups) * channel_words : 0;
             is_whole[i] = batch.is_whole;
             if (is_whole[i]) {
@@ -277,7 +284,9 @@ DEVICE void count_byte_item(const histogram_add_arguments &arguments, const hist
 #pragma unroll 1
                 for (int k = 0; k < BYTE_PACKET; k++)
                     if (walk.holds(batch, 0, k))
-                        atomicAdd(counters + (starts[i] + (uint32_t)k * channel_words) % all_words + (uint8_t)address[k] * copies, 1U);
+                        atomicAdd(counters + (starts[i] + (uint32_t)k * channel_words) % all_words +
+                                      (uint8_t)address[k] * copies,
+                                  1U);
             }
         }
 #pragma unroll
@@ -298,7 +307,8 @@ DEVICE void count_byte_item(const histogram_add_arguments &arguments, const hist
 
 NUMERIC_CALLED uint32_t byte_slot(const bin_finder *finder, uint32_t value)
 {
-    return finder->rule.type == GPUCORE_I8 ? bin_slot(finder, GPUCORE_I8, value) : bin_slot(finder, GPUCORE_U8, value);
+    return finder->rule.type == GPUCORE_I8 ? bin_slot(finder, GPUCORE_I8, value)
+                                           : bin_slot(finder, GPUCORE_U8, value);
 }
 
 ADD_KERNEL(gpucore_histogram_count_bytes)
@@ -323,11 +333,13 @@ ADD_KERNEL(gpucore_histogram_count_bytes)
         for (uint32_t entry = threadIdx.x; entry < arguments.division.entries; entry += HISTOGRAM_THREADS) {
             unsigned long long count = 0;
             for (uint32_t copy = 0; copy < copies; copy++) {
-                uint32_t *const counter = directory.words + entry * copies + ((copy + threadIdx.x) & (copies - 1));
+                uint32_t *const counter =
+                    directory.words + entry * copies + ((copy + threadIdx.x) & (copies - 1));
                 count += *counter;
                 *counter = 0;
             }
-            const uint32_t cell = entry / HISTOGRAM_BYTE_VALUES * state.slots + slots[entry % HISTOGRAM_BYTE_VALUES];
+            const uint32_t cell =
+                entry / HISTOGRAM_BYTE_VALUES * state.slots + slots[entry % HISTOGRAM_BYTE_VALUES];
             if (count)
                 atomicAdd(atomic_word(item_words(state, item, cell)), count);
         }

@@ -92,7 +92,8 @@ struct count_entries {
             const unsigned long long count = directory.words[entry];
             if (count) {
                 directory.words[entry] = 0;
-                atomicAdd(atomic_word(item_words(arguments.result.state, item, directory.release(entry))), count);
+                atomicAdd(atomic_word(item_words(arguments.result.state, item, directory.release(entry))),
+                          count);
             }
         }
     }
@@ -118,7 +119,8 @@ struct weight_entries {
     uint32_t digits, copy_shift;
 
     /* The whole block must call it. */
-    DEVICE weight_entries(const histogram_add_arguments &of, gpucore_type type) : arguments(of), directory(of.division)
+    DEVICE weight_entries(const histogram_add_arguments &of, gpucore_type type)
+        : arguments(of), directory(of.division)
     {
         __shared__ int lowest_word;
         __shared__ int highest_word;
@@ -128,7 +130,8 @@ struct weight_entries {
             highest_word = 1;
         }
         const gpucore_view &weights = arguments.input.weights;
-        const uint64_t scatter = (threadIdx.x + (uint64_t)blockIdx.x * HISTOGRAM_THREADS) * 0x9e3779b97f4a7c15U;
+        const uint64_t scatter =
+            (threadIdx.x + (uint64_t)blockIdx.x * HISTOGRAM_THREADS) * 0x9e3779b97f4a7c15U;
         const uint64_t bits = element_load(type, view_at(&weights, __umul64hi(scatter, weights.rows),
                                                          __umul64hi(scatter * weights.rows, weights.cols)));
         const bool counts = element_is_finite(type, bits) && !element_is_zero(type, bits);
@@ -163,7 +166,8 @@ struct weight_entries {
     }
 
     template <gpucore_type TYPE>
-    DEVICE void add_one(gpucore_type known_or_any, const histogram_item &item, uint32_t cell, bool in_bin, uint64_t bits) const
+    DEVICE void add_one(gpucore_type known_or_any, const histogram_item &item, uint32_t cell, bool in_bin,
+                        uint64_t bits) const
     {
         const gpucore_type type = TYPE == GPUCORE_NONE ? known_or_any : TYPE;
         const histogram_state &state = arguments.result.state;
@@ -180,7 +184,8 @@ struct weight_entries {
             return;
         }
         if (entry != NO_ENTRY && digit < digits - 1) {
-            uint32_t *word = directory.words + digit * digit_pitch() + (entry << copy_shift) + (threadIdx.x & ((1U << copy_shift) - 1));
+            uint32_t *word = directory.words + digit * digit_pitch() + (entry << copy_shift) +
+                             (threadIdx.x & ((1U << copy_shift) - 1));
             term.low = add_digit(word, term.low) + term.high;
             term.high = 0;
             for (digit++; term.low != 0 && digit < digits; digit++) {
@@ -224,7 +229,8 @@ struct weight_entries {
             const uint32_t cell = directory.release(entry);
             if (cell >= item.cells)
                 continue;
-            const bool in_bin = slot_is_bin(state.first_slot + (item.first_cell + cell) % state.slots, arguments.bins);
+            const bool in_bin =
+                slot_is_bin(state.first_slot + (item.first_cell + cell) % state.slots, arguments.bins);
             int64_t *const sum = item_words(state, item, cell) + (in_bin ? first_word : 1);
             for (uint32_t digit = 0; digit < digits; digit++) {
                 uint32_t *const words = directory.words + digit * digit_pitch() + (entry << copy_shift);

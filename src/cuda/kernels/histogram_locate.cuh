@@ -39,7 +39,8 @@ template <gpucore_type KEY, class Word, int COUNT>
 DEVICE void close_brackets(const bin_finder &finder, const void *thresholds, const Word *bits,
                            bin_bracket (&brackets)[COUNT])
 {
-    using Rank = std::conditional_t<KEY == GPUCORE_F32 || KEY == GPUCORE_I32 || KEY == GPUCORE_U32, uint32_t, uint64_t>;
+    using Rank = std::conditional_t<KEY == GPUCORE_F32 || KEY == GPUCORE_I32 || KEY == GPUCORE_U32, uint32_t,
+                                    uint64_t>;
     Rank ranks[COUNT];
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
@@ -52,7 +53,8 @@ DEVICE void close_brackets(const bin_finder &finder, const void *thresholds, con
 #pragma unroll
         for (int i = 0; i < COUNT; i++) {
             const bool halves = brackets[i].low < brackets[i].high;
-            const Rank threshold = halves ? static_cast<const Rank *>(thresholds)[bracket_middle(brackets[i])] : 0;
+            const Rank threshold =
+                halves ? static_cast<const Rank *>(thresholds)[bracket_middle(brackets[i])] : 0;
             if (halves)
                 brackets[i] = bracket_halved(brackets[i], ranks[i] >= threshold);
             is_open |= brackets[i].low < brackets[i].high;
@@ -66,7 +68,9 @@ enum bins_known { ANY_BINS, NARROW_EVEN_BINS, GIVEN_BINS_IN_SHARED };
 template <bins_known KNOWN, gpucore_type KEY, class Word, int COUNT>
 DEVICE void locate_keys(const bin_finder &finder, const Word (&bits)[COUNT], uint32_t (&slots)[COUNT])
 {
-    const bin_kind kind = KNOWN == ANY_BINS ? finder.rule.kind : KNOWN == NARROW_EVEN_BINS ? BINS_EVEN : BINS_GIVEN;
+    const bin_kind kind = KNOWN == ANY_BINS           ? finder.rule.kind
+                          : KNOWN == NARROW_EVEN_BINS ? BINS_EVEN
+                                                      : BINS_GIVEN;
     if (!type_is_float(KEY) && kind == BINS_INTEGER) {
         const uint32_t bins = finder.rule.bins;
 #pragma unroll
@@ -79,8 +83,9 @@ DEVICE void locate_keys(const bin_finder &finder, const Word (&bits)[COUNT], uin
     const void *const thresholds = KNOWN == GIVEN_BINS_IN_SHARED ? dynamic_shared<void>() : finder.thresholds;
     bin_bracket brackets[COUNT];
     if (kind == BINS_GIVEN) {
-        const uint32_t *const guide =
-            KNOWN == GIVEN_BINS_IN_SHARED ? dynamic_shared<uint32_t>() + threshold_words(&finder.rule) : finder.guide;
+        const uint32_t *const guide = KNOWN == GIVEN_BINS_IN_SHARED
+                                          ? dynamic_shared<uint32_t>() + threshold_words(&finder.rule)
+                                          : finder.guide;
 #pragma unroll
         for (int i = 0; i < COUNT; i++) {
             const uint32_t cell = guide_cell(&line, KEY, bits[i]);

@@ -24,8 +24,15 @@ DEVICE histogram_item item_at(const histogram_add_arguments &arguments, size_t i
     const uint32_t group = (uint32_t)(index / division.parts % division.bands) * division.band_groups;
     const uint32_t groups = min(division.band_groups, state.groups - group);
     const uint32_t first_cell = min(part * division.part_cells, groups * state.slots);
-    histogram_item item = {index / division.parts / division.bands, 0, 0, x.rows, x.cols, groups, group * state.slots,
-                           first_cell, min(division.part_cells, groups * state.slots - first_cell)};
+    histogram_item item = {index / division.parts / division.bands,
+                           0,
+                           0,
+                           x.rows,
+                           x.cols,
+                           groups,
+                           group * state.slots,
+                           first_cell,
+                           min(division.part_cells, groups * state.slots - first_cell)};
     if (arguments.input.by_row) {
         item.row = group;
         item.rows = groups;
@@ -90,7 +97,8 @@ struct packet_walk {
 #pragma unroll
         for (int i = 0; i < PACKETS; i++) {
             batch.row[i] = row;
-            batch.col[i] = packet * WIDTH - (FLAT ? first_skew : (first_skew + (uint32_t)row * skew_a_row) % WIDTH);
+            batch.col[i] =
+                packet * WIDTH - (FLAT ? first_skew : (first_skew + (uint32_t)row * skew_a_row) % WIDTH);
             if (!FLAT || i == 0)
                 batch.is_whole &= batch.col[i] < cols;
             if (!FLAT || i == PACKETS - 1)
@@ -135,7 +143,8 @@ DEVICE void load_packet(const char *address, Word *bits)
         bits[0] = words.x, bits[1] = words.y, bits[2] = words.z, bits[3] = words.w;
     } else if constexpr (SIZE == 2) {
         const uint2 words = __ldcg(reinterpret_cast<const uint2 *>(address));
-        bits[0] = words.x & 0xffff, bits[1] = words.x >> 16, bits[2] = words.y & 0xffff, bits[3] = words.y >> 16;
+        bits[0] = words.x & 0xffff, bits[1] = words.x >> 16, bits[2] = words.y & 0xffff,
+        bits[3] = words.y >> 16;
     } else {
         const unsigned word = __ldcg(reinterpret_cast<const unsigned *>(address));
         bits[0] = word & 0xff, bits[1] = word >> 8 & 0xff, bits[2] = word >> 16 & 0xff, bits[3] = word >> 24;
@@ -148,7 +157,10 @@ DEVICE void load_batch_as(const gpucore_view &view, const histogram_item &item,
                           const packet_walk<PACKET, PACKETS, FLAT> &walk, const packet_batch<PACKETS> &batch,
                           Word (&bits)[PACKET * PACKETS])
 {
-    constexpr gpucore_type type = SIZE == 8 ? GPUCORE_U64 : SIZE == 4 ? GPUCORE_U32 : SIZE == 2 ? GPUCORE_U16 : GPUCORE_U8;
+    constexpr gpucore_type type = SIZE == 8   ? GPUCORE_U64
+                                  : SIZE == 4 ? GPUCORE_U32
+                                  : SIZE == 2 ? GPUCORE_U16
+                                              : GPUCORE_U8;
     const size_t stride = FLAT ? SIZE : view.col_stride_bytes;
     const char *const origin = view_at(&view, item.row, item.col);
     const char *addresses[PACKETS];
