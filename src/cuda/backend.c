@@ -1,4 +1,5 @@
 /* The CUDA backend's vtable. */
+#include "cuda/histogram.h"
 #include "cuda/map.h"
 #include "cuda/processor.h"
 
@@ -8,4 +9,5 @@ const gpucore_backend_table gpucore_cuda_backend = {
     .memory = &gpucore_cuda_memory,
     .marks = &gpucore_cuda_marks,
     .map = gpucore_cuda_map,
+    .histogram = gpucore_cuda_histogram,
 };
