@@ -41,7 +41,7 @@ static size_t bytes_touched(gpucore_view view)
 {
     if (view.type == GPUCORE_NONE)
         return 0;
-    const bool by_column = view.rows > 1 && view.row_stride_bytes < view.col_stride_bytes;
+    const bool by_column = view.rows > 1 && (view.cols == 1 || view.row_stride_bytes < view.col_stride_bytes);
     return view.rows * view.cols * (by_column ? view.row_stride_bytes : view.col_stride_bytes);
 }
 

@@ -13,14 +13,17 @@ SIMD simd_u8 lanes_load_low(const void *address, size_t bytes)
 {
     if (bytes == SIMD_BYTES)
         return simd_load(address);
-#if SIMD_BYTES == 64
-    return (simd_u8)(bytes == 32 ? _mm512_castsi256_si512(_mm256_loadu_si256(address))
-                                 : _mm512_castsi128_si512(_mm_loadu_si128(address)));
-#elif SIMD_BYTES == 32
-    return (simd_u8)_mm256_castsi128_si256(bytes == 16 ? _mm_loadu_si128(address) : _mm_loadl_epi64(address));
-#else
     uint64_t low = 0;
-    memcpy(&low, address, bytes);
+    memcpy(&low, address, min_size(bytes, sizeof low));
+#if SIMD_BYTES == 64
+    if (bytes == 32)
+        return (simd_u8)_mm512_castsi256_si512(_mm256_loadu_si256(address));
+    return (simd_u8)_mm512_castsi128_si512(bytes == 16 ? _mm_loadu_si128(address)
+                                                       : _mm_cvtsi64_si128((int64_t)low));
+#elif SIMD_BYTES == 32
+    return (simd_u8)_mm256_castsi128_si256(bytes == 16 ? _mm_loadu_si128(address)
+                                                       : _mm_cvtsi64_si128((int64_t)low));
+#else
     return (simd_u8)(simd_u64){low, 0};
 #endif
 }
@@ -105,32 +108,53 @@ SIMD simd_u8 lanes_truncate(size_t to_size, size_t size, simd_u8 value)
 
 #if SIMD_BYTES == 64
 #define LOW_HALF(value) _mm512_castsi512_si256((simd_native)(value))
-#define LOW_QUARTER(value) _mm512_castsi512_si128((simd_native)(value))
 #elif SIMD_BYTES == 32
 #define LOW_HALF(value) _mm256_castsi256_si128((simd_native)(value))
-#define LOW_QUARTER LOW_HALF
 #endif
 
-/* The low lanes of an integer, f16 or bf16 type of 8 or 16 bits. */
-SIMD simd_f32 lanes_to_f32(gpucore_type type, simd_u8 value)
+/* The lanes of the low half, each at twice its `size`. */
+SIMD simd_u8 lanes_double(size_t size, bool is_signed, simd_u8 value)
 {
 #ifdef NATIVE
-    if (type == GPUCORE_F16)
-        return NATIVE(cvtph_ps)(LOW_HALF(value));
-    const simd_i32 wide = (simd_i32)(type == GPUCORE_I8    ? NATIVE(cvtepi8_epi32)(LOW_QUARTER(value))
-                                     : type == GPUCORE_U8  ? NATIVE(cvtepu8_epi32)(LOW_QUARTER(value))
-                                     : type == GPUCORE_I16 ? NATIVE(cvtepi16_epi32)(LOW_HALF(value))
-                                                           : NATIVE(cvtepu16_epi32)(LOW_HALF(value)));
+    if (size == 1)
+        return (simd_u8)(is_signed ? NATIVE(cvtepi8_epi16)(LOW_HALF(value))
+                                   : NATIVE(cvtepu8_epi16)(LOW_HALF(value)));
+    if (size == 2)
+        return (simd_u8)(is_signed ? NATIVE(cvtepi16_epi32)(LOW_HALF(value))
+                                   : NATIVE(cvtepu16_epi32)(LOW_HALF(value)));
+    return (simd_u8)(is_signed ? NATIVE(cvtepi32_epi64)(LOW_HALF(value))
+                               : NATIVE(cvtepu32_epi64)(LOW_HALF(value)));
 #else
-    if (type == GPUCORE_F16)
-        return vcvt_f32_f16(vget_low_f16(vreinterpretq_f16_u8(value)));
-    const simd_i16 middle = type == GPUCORE_I8   ? vmovl_s8(vget_low_s8((simd_i8)value))
-                            : type == GPUCORE_U8 ? (simd_i16)vmovl_u8(vget_low_u8(value))
-                                                 : (simd_i16)value;
-    const simd_i32 wide = type_is_signed_integer(type) ? vmovl_s16(vget_low_s16(middle))
-                                                       : (simd_i32)vmovl_u16(vget_low_u16((simd_u16)middle));
+    if (size == 1)
+        return is_signed ? (simd_u8)vmovl_s8(vget_low_s8((simd_i8)value))
+                         : (simd_u8)vmovl_u8(vget_low_u8(value));
+    if (size == 2)
+        return is_signed ? (simd_u8)vmovl_s16(vget_low_s16((simd_i16)value))
+                         : (simd_u8)vmovl_u16(vget_low_u16((simd_u16)value));
+    return is_signed ? (simd_u8)vmovl_s32(vget_low_s32((simd_i32)value))
+                     : (simd_u8)vmovl_u32(vget_low_u32((simd_u32)value));
 #endif
-    return type == GPUCORE_BF16 ? (simd_f32)((simd_u32)wide << 16) : __builtin_convertvector(wide, simd_f32);
+}
+
+/* The low lanes at `to_size` bytes each: a signed integer keeps its value, and any other type its bits. */
+SIMD simd_u8 lanes_extend(size_t to_size, gpucore_type type, simd_u8 value)
+{
+    const size_t size = type_size(type);
+    if (size == 1 && to_size > 1)
+        value = lanes_double(1, type_is_signed_integer(type), value);
+    if (size <= 2 && to_size > 2)
+        value = lanes_double(2, type_is_signed_integer(type), value);
+    return size <= 4 && to_size > 4 ? lanes_double(4, type_is_signed_integer(type), value) : value;
+}
+
+/* The low lanes of an 8- or 16-bit type, exactly; or i32, rounded. */
+SIMD simd_f32 lanes_to_f32(gpucore_type type, simd_u8 value)
+{
+    if (type == GPUCORE_F16)
+        return simd_load_f16_as_f32(&value);
+    const simd_u8 wide = lanes_extend(4, type, value);
+    return type == GPUCORE_BF16 ? (simd_f32)((simd_u32)wide << 16)
+                                : __builtin_convertvector((simd_i32)wide, simd_f32);
 }
 
 /* The low lanes of i32, u32 or f32. */

@@ -126,33 +126,17 @@ SIMD void loop(element_op op, gpucore_type type, map_turns turns)
 }
 
 /* Compiles a loop for those pairs alone that element_op_type() and the argument checks let through. */
-SIMD void loop_if_used(element_op op, gpucore_type type, const map_turns *turns)
+SIMD void loop_if_used(const map_turns *turns, element_op op, gpucore_type type)
 {
     const bool saturates = op == ELEMENT_ADD_SATURATED || op == ELEMENT_SUBTRACT_SATURATED;
     if (element_op_type(op, type) == type && !(type_is_float(type) ? saturates : op == ELEMENT_DIVIDE))
         loop(op, type, *turns);
 }
 
-#define TYPE_CASE(type)                                                                                      \
-    case type:                                                                                               \
-        loop_if_used(op, type, turns);                                                                       \
-        break
-
 SIMD void loop_for_type(element_op op, gpucore_type type, const map_turns *turns)
 {
     switch (element_op_type(op, type)) {
-        TYPE_CASE(GPUCORE_I8);
-        TYPE_CASE(GPUCORE_U8);
-        TYPE_CASE(GPUCORE_I16);
-        TYPE_CASE(GPUCORE_U16);
-        TYPE_CASE(GPUCORE_I32);
-        TYPE_CASE(GPUCORE_U32);
-        TYPE_CASE(GPUCORE_I64);
-        TYPE_CASE(GPUCORE_U64);
-        TYPE_CASE(GPUCORE_F16);
-        TYPE_CASE(GPUCORE_BF16);
-        TYPE_CASE(GPUCORE_F32);
-        TYPE_CASE(GPUCORE_F64);
+        EVERY_TYPE_CASE(loop_if_used, turns, op);
     default:
         break;
     }

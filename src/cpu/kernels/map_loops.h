@@ -13,6 +13,25 @@ typedef struct map_turns {
     size_t in_step[ELEMENT_MAX_INPUTS]; /* bytes; 0 repeats a vector */
 } map_turns;
 
+/* The cases of a switch that make `call(..., type)` with each type as a constant. */
+#define TYPE_CASE(type, call, ...)                                                                           \
+    case type:                                                                                               \
+        call(__VA_ARGS__, type);                                                                             \
+        break
+#define EVERY_TYPE_CASE(...)                                                                                 \
+    TYPE_CASE(GPUCORE_I8, __VA_ARGS__);                                                                      \
+    TYPE_CASE(GPUCORE_U8, __VA_ARGS__);                                                                      \
+    TYPE_CASE(GPUCORE_I16, __VA_ARGS__);                                                                     \
+    TYPE_CASE(GPUCORE_U16, __VA_ARGS__);                                                                     \
+    TYPE_CASE(GPUCORE_I32, __VA_ARGS__);                                                                     \
+    TYPE_CASE(GPUCORE_U32, __VA_ARGS__);                                                                     \
+    TYPE_CASE(GPUCORE_I64, __VA_ARGS__);                                                                     \
+    TYPE_CASE(GPUCORE_U64, __VA_ARGS__);                                                                     \
+    TYPE_CASE(GPUCORE_F16, __VA_ARGS__);                                                                     \
+    TYPE_CASE(GPUCORE_BF16, __VA_ARGS__);                                                                    \
+    TYPE_CASE(GPUCORE_F32, __VA_ARGS__);                                                                     \
+    TYPE_CASE(GPUCORE_F64, __VA_ARGS__)
+
 /* The elements in one turn of arithmetic on `type`. */
 SIMD size_t arithmetic_lanes(gpucore_type type)
 {
@@ -23,27 +42,18 @@ SIMD size_t arithmetic_lanes(gpucore_type type)
 
 void ISA_SYMBOL(gpucore_map_arithmetic)(element_op op, gpucore_type type, const map_turns *turns);
 
-/* One step of a conversion, between two types of which one at least is f32, f64, i64 or u64. */
-typedef struct conversion_step {
-    gpucore_type to, from;
-    bool is_last; /* else it rounds to odd */
-} conversion_step;
-
-/* The step that takes `from` nearer to `to`. One type has the step of a plain copy. */
-SIMD conversion_step next_conversion_step(gpucore_type to, gpucore_type from)
+/* The elements in one turn of a conversion. To or from a float they pass through f32 or f64. */
+SIMD size_t conversion_lanes(gpucore_type to, gpucore_type from)
 {
-    const bool to_narrow = type_size(to) <= 2;
-    gpucore_type next = GPUCORE_F64;
-    if (to == from || (type_size(to) == 8 && type_size(from) == 8) || (from == GPUCORE_F32 && to_narrow) ||
-        (from == GPUCORE_F64 && !to_narrow) || (from == GPUCORE_I32 && to == GPUCORE_F32))
-        next = to;
-    else if (type_size(from) <= 2 || from == GPUCORE_F64)
-        next = GPUCORE_F32;
-    return (conversion_step){next, from, next == to};
+    const size_t widest = max_size(type_size(to), type_size(from));
+    if (to == from || (!type_is_float(to) && !type_is_float(from)))
+        return (size_t)SIMD_BYTES >> __builtin_ctzl(widest);
+    const bool through_f64 = to == GPUCORE_I32 || to == GPUCORE_U32 || from == GPUCORE_U32 ||
+                             (from == GPUCORE_I32 && to != GPUCORE_F32);
+    return widest == 8 || through_f64 ? LANES_64 : LANES_32;
 }
 
-/* A turn has as many elements as a vector holds of the wider type. */
-void ISA_SYMBOL(gpucore_map_convert)(conversion_step step, const map_turns *turns);
+void ISA_SYMBOL(gpucore_map_convert)(gpucore_type to, gpucore_type from, const map_turns *turns);
 
 void ISA_SYMBOL(gpucore_map_move)(const gpucore_view *out, const gpucore_view *x);
 

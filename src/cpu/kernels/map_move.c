@@ -2,7 +2,11 @@
 #include "cpu/kernels/map_loops.h"
 
 /* Squares of this many bytes a side are transposed in registers. */
-enum { SQUARE_BYTES = 16 };
+enum { SQUARE_BYTES = 16, SQUARES_IN_LINE = CACHE_LINE_BYTES / SQUARE_BYTES };
+/* A matrix too narrow for a square is shuffled instead, if it is long enough to pay for the tables. */
+enum { MAX_CHANNELS = 8, CHANNEL_ROWS = 64, NO_BYTE = 0x80 };
+/* How many columns ahead a transposition asks for its input. */
+enum { PREFETCH_COLS = 16 };
 
 #ifdef NATIVE
 typedef __m128i square_row;
@@ -54,6 +58,81 @@ SIMD void transpose_square(size_t size, char *out, size_t out_pitch, const char 
         memcpy(out + i * out_pitch, &rows[i], SQUARE_BYTES);
 }
 
+/* Bytes of `value` by index; an index of NO_BYTE gives 0. */
+SIMD square_row pick_bytes(square_row value, square_row indices)
+{
+#ifdef NATIVE
+    return _mm_shuffle_epi8(value, indices);
+#else
+    return vqtbl1q_u8(value, indices);
+#endif
+}
+
+/* Square rows that lie `pitch` bytes apart, in groups that lie `step` bytes apart. */
+typedef struct row_groups {
+    char *data;
+    size_t pitch, step;
+} row_groups;
+
+/* Row j of each group of `out` takes the bytes picks[j][i] from row i of the group of `in`. */
+SIMD void permute_groups(size_t channels, row_groups out, row_groups in, size_t groups,
+                         square_row picks[][MAX_CHANNELS])
+{
+    for (size_t group = 0; group < groups; group++) {
+        for (size_t j = 0; j < channels; j++) {
+            square_row mixed = {0};
+            for (size_t i = 0; i < channels; i++) {
+                square_row row;
+                memcpy(&row, in.data + group * in.step + i * in.pitch, SQUARE_BYTES);
+                mixed |= pick_bytes(row, picks[j][i]);
+            }
+            memcpy(out.data + group * out.step + j * out.pitch, &mixed, SQUARE_BYTES);
+        }
+    }
+}
+
+/* Copies between a dense matrix of a few columns and one whose columns are dense, in either direction.
+ * Returns the number of rows done. */
+static size_t move_channels(const gpucore_view *out, const gpucore_view *x, bool interleaves)
+{
+    const size_t size = type_size(x->type);
+    const size_t channels = x->cols;
+    square_row picks[MAX_CHANNELS][MAX_CHANNELS];
+    memset(picks, NO_BYTE, channels * sizeof *picks);
+    for (size_t first = 0, mixed = 0; first < SQUARE_BYTES; first += size) {
+        for (size_t channel = 0; channel < channels; channel++) {
+            for (size_t plain = first; plain < first + size; plain++, mixed++) {
+                if (interleaves)
+                    ((uint8_t *)&picks[mixed / SQUARE_BYTES][channel])[mixed % SQUARE_BYTES] = (uint8_t)plain;
+                else
+                    ((uint8_t *)&picks[channel][mixed / SQUARE_BYTES])[plain] = mixed % SQUARE_BYTES;
+            }
+        }
+    }
+
+    const row_groups mixed = {interleaves ? out->data : x->data, SQUARE_BYTES, channels * SQUARE_BYTES};
+    const gpucore_view *planes = interleaves ? x : out;
+    const row_groups plain = {planes->data, planes->col_stride_bytes, SQUARE_BYTES};
+    const row_groups to = interleaves ? mixed : plain;
+    const row_groups from = interleaves ? plain : mixed;
+    const size_t groups = x->rows * size / SQUARE_BYTES;
+    if (channels == 2)
+        permute_groups(2, to, from, groups, picks);
+    else if (channels == 3)
+        permute_groups(3, to, from, groups, picks);
+    else
+        permute_groups(channels, to, from, groups, picks);
+    return groups * SQUARE_BYTES / size;
+}
+
+static bool has_channels(const gpucore_view *mixed, const gpucore_view *planes)
+{
+    const size_t size = type_size(mixed->type);
+    return mixed->cols > 1 && mixed->cols <= MAX_CHANNELS && mixed->rows >= CHANNEL_ROWS &&
+           view_is_dense(mixed) && planes->row_stride_bytes == size &&
+           (mixed->cols * size < SQUARE_BYTES || planes->col_stride_bytes == 0);
+}
+
 SIMD void move_elements(size_t size, gpucore_view out, gpucore_view x)
 {
     if (out.rows > out.cols) {
@@ -76,10 +155,15 @@ SIMD void move_sized(size_t size, gpucore_view out, gpucore_view x)
     const size_t rows = crosses ? out.rows / side * side : 0;
     const size_t cols = crosses ? out.cols / side * side : 0;
     /* Down the columns, which uses up each cache line of x before a large stride can evict it. */
-    for (size_t col = 0; col < cols; col += side)
-        for (size_t row = 0; row < rows; row += side)
+    for (size_t col = 0; col < cols; col += side) {
+        for (size_t row = 0; row < rows; row += side) {
+            const size_t part = row / side % SQUARES_IN_LINE;
+            for (size_t i = part; i < side; i += SQUARES_IN_LINE)
+                __builtin_prefetch(view_at(&x, row, col + PREFETCH_COLS + i), 0, 2);
             transpose_square(size, view_at(&out, row, col), out.row_stride_bytes, view_at(&x, row, col),
                              x.col_stride_bytes);
+        }
+    }
     if (rows != 0 && cols < out.cols)
         move_elements(size, view_window(out, 0, cols, rows, out.cols - cols),
                       view_window(x, 0, cols, rows, out.cols - cols));
@@ -88,7 +172,7 @@ SIMD void move_sized(size_t size, gpucore_view out, gpucore_view x)
                       view_window(x, rows, 0, out.rows - rows, out.cols));
 }
 
-void ISA_SYMBOL(gpucore_map_move)(const gpucore_view *out, const gpucore_view *x)
+static void move_any_size(const gpucore_view *out, const gpucore_view *x)
 {
     switch (type_size(x->type)) {
     case 1:
@@ -102,5 +186,20 @@ void ISA_SYMBOL(gpucore_map_move)(const gpucore_view *out, const gpucore_view *x
         break;
     default:
         move_sized(8, *out, *x);
+    }
+}
+
+void ISA_SYMBOL(gpucore_map_move)(const gpucore_view *out, const gpucore_view *x)
+{
+    gpucore_view to = out->rows < out->cols ? view_transposed(*out) : *out;
+    gpucore_view from = out->rows < out->cols ? view_transposed(*x) : *x;
+    const bool interleaves = has_channels(&to, &from);
+    if (interleaves || has_channels(&from, &to)) {
+        const size_t done = move_channels(&to, &from, interleaves);
+        to = view_window(to, done, 0, to.rows - done, to.cols);
+        from = view_window(from, done, 0, to.rows, to.cols);
+        move_any_size(&to, &from);
+    } else {
+        move_any_size(out, x);
     }
 }
