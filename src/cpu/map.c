@@ -6,11 +6,14 @@
 
 #include "cpu/lane.h"
 
+#include <stdlib.h>
+static size_t knob(const char*n,size_t d){return getenv(n)?(size_t)atol(getenv(n)):d;}
+#define CROSS_TILE_BYTES knob("TILE",256<<10)
+#define CROSS_ROW_BYTES knob("ROW",1024)
 enum {
     LINE_BYTES = 64,
-    BUFFER_BYTES = 32 << 10,    /* on the stack, shared by a tile's views */
-    STRIP_BYTES = 2 << 10,      /* of a tile along the rows; small, so that reading and writing alternate */
-    CROSS_ROW_BYTES = 256,      /* of a row in a tile that is transposed */
+    PREFETCH_ROWS = 8,
+    STRIP_BYTES = 8 << 10,      /* of a buffer on the stack, for a tile along the rows */
     SHORT_ROW_BYTES = 64,       /* below this a row does not pay for a call of its own */
     TASK_BYTES = 256 << 10,     /* of the widest view */
     STREAMING_BYTES = 24 << 20, /* of all views, from which the output would not stay in the caches */
@@ -26,6 +29,9 @@ typedef struct map_plan {
     bool buffers_out;
     bool buffers_in[ELEMENT_MAX_INPUTS];
     size_t tile_rows, tile_cols;
+    size_t buffer_pitch; /* elements */
+    size_t buffer_bytes, buffers;
+    char *scratch; /* the buffers of all workers, if they are too large for the stack */
     size_t task_rows, task_cols, tasks_across;
 } map_plan;
 
@@ -62,43 +68,48 @@ static bool should_stream(const gpucore_map_job *job, size_t bytes)
     return bytes >= STREAMING_BYTES;
 }
 
-static void plan_tiles(map_plan *plan, size_t widest)
+/* Returns whether an input lies across the rows of the output. */
+static bool plan_buffers(map_plan *plan, size_t widest)
 {
     const gpucore_map_job *job = &plan->job;
-    const size_t cols = job->out.cols;
-    plan->joins_rows = job->out.rows > 1 && cols * widest < SHORT_ROW_BYTES;
+    plan->joins_rows = job->out.rows > 1 && job->out.cols * widest < SHORT_ROW_BYTES;
     plan->buffers_out = plan->joins_rows ? !view_is_dense(&job->out) : !view_has_dense_rows(&job->out);
-    size_t buffers = plan->buffers_out;
+    plan->buffers = plan->buffers_out;
     bool crosses = false;
     for (size_t i = 0; i < element_op_inputs(job->op); i++) {
         const gpucore_view *input = &job->in[i];
-        plan->buffers_in[i] =
-            plan->joins_rows ? !view_is_dense(input) && !is_scalar(input) : !rows_are_spans(input);
-        buffers += plan->buffers_in[i];
+        plan->buffers_in[i] = plan->joins_rows ? !view_is_dense(input) && !is_scalar(input) : !rows_are_spans(input);
+        plan->buffers += plan->buffers_in[i];
         crosses = crosses || view_is_column_major(input);
     }
+    return crosses && !plan->joins_rows;
+}
 
-    if (buffers == 0) {
-        plan->tile_rows = 1;
-        plan->tile_cols = TASK_BYTES / widest;
-    } else {
-        const size_t elements =
-            (crosses ? BUFFER_BYTES / buffers / LINE_BYTES * LINE_BYTES : STRIP_BYTES) / widest;
-        plan->tile_cols = crosses ? max_size(CROSS_ROW_BYTES / widest, LINE_BYTES) : elements;
-        if (crosses && job->out.rows * plan->tile_cols < elements)
-            plan->tile_cols = elements / job->out.rows / LINE_BYTES * LINE_BYTES;
-        plan->tile_rows = elements / min_size(plan->tile_cols, cols);
-    }
-    const size_t span_cols = plan->joins_rows ? plan->tile_rows * cols : cols;
-    plan->streams =
-        plan->streams && !plan->buffers_out && span_cols * type_size(job->out.type) >= STREAMING_ROW_BYTES;
+static void plan_tiles(map_plan *plan, size_t widest)
+{
+    const gpucore_view *out = &plan->job.out;
+    const bool crosses = plan_buffers(plan, widest);
+    const size_t elements = (plan->buffers == 0 ? TASK_BYTES : crosses ? CROSS_TILE_BYTES : STRIP_BYTES) / widest;
+    plan->tile_cols = elements;
+    if (crosses)
+        plan->tile_cols = max_size(CROSS_ROW_BYTES / widest, STRIP_BYTES / widest / out->rows / LINE_BYTES * LINE_BYTES);
+    plan->tile_rows = min_size(elements / min_size(plan->tile_cols, out->cols), out->rows);
+    plan->buffer_pitch = min_size(plan->tile_cols, out->cols);
+    /* Rows that lay a power of two apart would compete for a few sets of the cache. */
+    if (crosses)
+        plan->buffer_pitch += LINE_BYTES / widest;
+    plan->buffer_bytes = round_up(plan->tile_rows * plan->buffer_pitch * widest, LINE_BYTES);
+
+    const size_t span_cols = plan->joins_rows ? plan->tile_rows * out->cols : out->cols;
+    if (plan->buffers_out || span_cols * type_size(out->type) < STREAMING_ROW_BYTES)
+        plan->streams = false;
 }
 
 static size_t plan_tasks(map_plan *plan, size_t widest)
 {
     const gpucore_view *out = &plan->job.out;
     const size_t elements = TASK_BYTES / widest;
-    plan->task_cols = round_up(divide_up(elements, min_size(plan->tile_rows, out->rows)), plan->tile_cols);
+    plan->task_cols = round_up(divide_up(elements, plan->tile_rows), plan->tile_cols);
     plan->task_rows = round_up(divide_up(elements, min_size(plan->task_cols, out->cols)), plan->tile_rows);
     plan->tasks_across = divide_up(out->cols, plan->task_cols);
     return plan->tasks_across * divide_up(out->rows, plan->task_rows);
@@ -106,15 +117,32 @@ static size_t plan_tasks(map_plan *plan, size_t widest)
 
 /* ---- Running ---- */
 
+static void prefetch_if_split(const char *edge)
+{
+    if ((uintptr_t)edge % LINE_BYTES != 0)
+        __builtin_prefetch(edge, 1);
+}
+
 static void run_spans(const map_plan *plan, const gpucore_map_job *tile)
 {
     for (size_t row = 0; row < (plan->joins_rows ? 1 : tile->out.rows); row++) {
+        /* The cache lines at the ends of a row are written in part, and so must be read. */
+        if (plan->streams) {
+            const size_t ahead = plan->joins_rows ? tile->out.rows - 1 : min_size(row + PREFETCH_ROWS, tile->out.rows - 1);
+            prefetch_if_split(view_at(&tile->out, ahead, 0));
+            prefetch_if_split(view_at(&tile->out, ahead, tile->out.cols));
+        }
         map_span span = span_of_row(tile, row);
         span.streams = plan->streams;
         if (plan->joins_rows)
             span.count = view_count(&tile->out);
         plan->kernels->run(&span);
     }
+}
+
+static gpucore_view buffer_for(const map_plan *plan, const gpucore_view *view, char *buffer)
+{
+    return view_window(view_dense(view->type, buffer, view->rows, plan->buffer_pitch), 0, 0, view->rows, view->cols);
 }
 
 /* `held` tells what each input's buffer holds, so that a repeated row is gathered once. */
@@ -125,19 +153,18 @@ static void run_tile(const map_plan *plan, gpucore_map_job *tile, char *buffer, 
         plan->kernels->move(&out, &tile->in[0]);
         return;
     }
-    const size_t capacity = plan->tile_rows * min_size(plan->tile_cols, plan->job.out.cols);
     for (size_t i = 0; i < element_op_inputs(tile->op); i++) {
         if (!plan->buffers_in[i])
             continue;
-        const gpucore_view gathered = view_dense(tile->in[i].type, buffer, out.rows, out.cols);
+        const gpucore_view gathered = buffer_for(plan, &tile->in[i], buffer);
         if (!views_coincide(&tile->in[i], &held[i]))
             plan->kernels->move(&gathered, &tile->in[i]);
         held[i] = tile->in[i];
         tile->in[i] = gathered;
-        buffer += round_up(capacity * type_size(gathered.type), LINE_BYTES);
+        buffer += plan->buffer_bytes;
     }
     if (plan->buffers_out)
-        tile->out = view_dense(out.type, buffer, out.rows, out.cols);
+        tile->out = buffer_for(plan, &out, buffer);
     run_spans(plan, tile);
     if (plan->buffers_out)
         plan->kernels->move(&out, &tile->out);
@@ -155,13 +182,13 @@ static size_t aligned_cut(const gpucore_view *out, size_t row, size_t col)
 
 static void run_task(void *context, size_t task, unsigned worker)
 {
-    (void)worker;
     const map_plan *plan = context;
     const gpucore_view *out = &plan->job.out;
     const size_t top = task / plan->tasks_across * plan->task_rows;
     const size_t left = task % plan->tasks_across * plan->task_cols;
     const size_t bottom = min_size(top + plan->task_rows, out->rows);
-    _Alignas(LINE_BYTES) char buffer[BUFFER_BYTES];
+    _Alignas(LINE_BYTES) char strips[(1 + ELEMENT_MAX_INPUTS) * STRIP_BYTES];
+    char *buffer = plan->scratch ? plan->scratch + worker * plan->buffers * plan->buffer_bytes : strips;
     gpucore_view held[ELEMENT_MAX_INPUTS] = {{0}};
 
     for (size_t row = top; row < bottom; row += plan->tile_rows) {
@@ -177,7 +204,7 @@ static void run_task(void *context, size_t task, unsigned worker)
         plan->kernels->fence();
 }
 
-static __attribute__((noinline)) void run_planned(gpucore_lane *lane, const map_kernels *kernels,
+static __attribute__((noinline)) gpucore_status run_planned(gpucore_lane *lane, const map_kernels *kernels,
                                                   const gpucore_map_job *job)
 {
     map_plan plan = {.job = map_job_in_memory_order(job), .kernels = kernels};
@@ -190,7 +217,16 @@ static __attribute__((noinline)) void run_planned(gpucore_lane *lane, const map_
     plan.streams = should_stream(job, bytes);
     plan_tiles(&plan, widest);
     const size_t tasks = plan_tasks(&plan, widest);
-    gpucore_cpu_run(lane, gpucore_cpu_workers(lane, bytes), tasks, run_task, &plan);
+    const unsigned workers = gpucore_cpu_workers(lane, bytes);
+    if (plan.buffers != 0 && plan.buffer_bytes > STRIP_BYTES) {
+        void *scratch = NULL;
+        const gpucore_status status = gpucore_cpu_scratch(lane, workers * plan.buffers * plan.buffer_bytes, &scratch);
+        if (status != GPUCORE_OK)
+            return status;
+        plan.scratch = scratch;
+    }
+    gpucore_cpu_run(lane, workers, tasks, run_task, &plan);
+    return GPUCORE_OK;
 }
 
 gpucore_status gpucore_cpu_map(gpucore_lane *lane, const gpucore_map_job *job)
@@ -201,11 +237,9 @@ gpucore_status gpucore_cpu_map(gpucore_lane *lane, const gpucore_map_job *job)
     bool direct = job->out.rows == 1 && job->out.cols <= DIRECT_ELEMENTS && view_has_dense_rows(&job->out);
     for (size_t i = 0; i < element_op_inputs(job->op); i++)
         direct &= rows_are_spans(&job->in[i]);
-    if (direct) {
-        const map_span span = span_of_row(job, 0);
-        kernels->run(&span);
-    } else {
-        run_planned(lane, kernels, job);
-    }
+    if (!direct)
+        return run_planned(lane, kernels, job);
+    const map_span span = span_of_row(job, 0);
+    kernels->run(&span);
     return GPUCORE_OK;
 }
