@@ -99,10 +99,11 @@ gpucore_view gpucore_transposed(gpucore_view view);
 /** The `rows` x `cols` elements from (`row`, `col`) on. Every call refuses it if they leave `view`. */
 gpucore_view gpucore_window(gpucore_view view, size_t row, size_t col, size_t rows, size_t cols);
 
-/** The same view with its `read_only` field set. */
+/** The same view, made read-only if `read_only` is true. */
 static inline gpucore_view gpucore_with_read_only(gpucore_view view, bool read_only)
 {
-    view.read_only = read_only;
+    if (read_only)
+        view.read_only = true;
     return view;
 }
 

@@ -15,21 +15,38 @@ static size_t bytes_of(size_t count, size_t stride)
     return __builtin_mul_overflow(count, stride, &bytes) ? SIZE_MAX : bytes;
 }
 
+/* Callers copy a view 16 bytes at a time, and would stall on each copy had it been written in smaller parts.
+ */
+NUMERIC gpucore_view make_view(gpucore_type type, const void *data, size_t rows, size_t cols,
+                               size_t row_stride, size_t col_stride)
+{
+#if defined(__x86_64__) && defined(__LP64__)
+    typedef uint64_t pair __attribute__((vector_size(16)));
+    const union {
+        pair pairs[3];
+        gpucore_view view;
+    } both = {{{(uintptr_t)data, type}, {rows, cols}, {row_stride, col_stride}}};
+    return both.view;
+#else
+    return (gpucore_view){(void *)data, type, false, rows, cols, row_stride, col_stride};
+#endif
+}
+
 gpucore_view gpucore_strided(gpucore_type type, const void *data, size_t count, size_t stride_bytes)
 {
-    return (gpucore_view){(void *)data, type, false, 1, count, bytes_of(count, stride_bytes), stride_bytes};
+    return make_view(type, data, 1, count, bytes_of(count, stride_bytes), stride_bytes);
 }
 
 gpucore_view gpucore_matrix(gpucore_type type, const void *data, size_t rows, size_t cols)
 {
     const size_t size = size_or_zero(type);
-    return (gpucore_view){(void *)data, type, false, rows, cols, bytes_of(cols, size), size};
+    return make_view(type, data, rows, cols, bytes_of(cols, size), size);
 }
 
 gpucore_view gpucore_vector(gpucore_type type, const void *data, size_t count)
 {
     const size_t size = size_or_zero(type);
-    return (gpucore_view){(void *)data, type, false, 1, count, bytes_of(count, size), size};
+    return make_view(type, data, 1, count, bytes_of(count, size), size);
 }
 
 gpucore_view gpucore_pitched(gpucore_type type, const void *data, size_t rows, size_t cols,

@@ -6,19 +6,17 @@
 
 #include "cpu/lane.h"
 
-#include <stdlib.h>
-static size_t knob(const char*n,size_t d){return getenv(n)?(size_t)atol(getenv(n)):d;}
-#define CROSS_TILE_BYTES knob("TILE",256<<10)
-#define CROSS_ROW_BYTES knob("ROW",1024)
 enum {
     LINE_BYTES = 64,
-    PREFETCH_ROWS = 8,
-    STRIP_BYTES = 8 << 10,      /* of a buffer on the stack, for a tile along the rows */
-    SHORT_ROW_BYTES = 64,       /* below this a row does not pay for a call of its own */
-    TASK_BYTES = 256 << 10,     /* of the widest view */
-    STREAMING_BYTES = 24 << 20, /* of all views, from which the output would not stay in the caches */
-    STREAMING_ROW_BYTES = 256,  /* shorter rows have too few whole cache lines */
-    DIRECT_ELEMENTS = 4096      /* one row of up to this many needs no plan */
+    CROSS_TILE_BYTES = 256 << 10, /* of a tile that is transposed, in the second cache */
+    CROSS_ROW_BYTES = 1 << 10,    /* on Zen 4, half of this loses a third of the speed */
+    STRIP_BYTES = 8 << 10,        /* of a buffer on the stack, for a tile along the rows */
+    SHORT_ROW_BYTES = 64,         /* below this a row does not pay for a call of its own */
+    TASK_BYTES = 256 << 10,       /* of the widest view */
+    STREAMING_BYTES = 24 << 20,   /* of all views, from which the output would not stay in the caches */
+    STREAMING_ROW_BYTES = 256,    /* shorter rows have too few whole cache lines */
+    MARGIN_BYTES = LINE_BYTES * sizeof(double), /* the most that a margin adds to a strip */
+    DIRECT_ELEMENTS = 4096                      /* one row of up to this many needs no plan */
 };
 
 typedef struct map_plan {
@@ -29,6 +27,8 @@ typedef struct map_plan {
     bool buffers_out;
     bool buffers_in[ELEMENT_MAX_INPUTS];
     size_t tile_rows, tile_cols;
+    /* Streamed rows are cut where a cache line starts, up to this many elements left of their tile. */
+    size_t margin;
     size_t buffer_pitch; /* elements */
     size_t buffer_bytes, buffers;
     char *scratch; /* the buffers of all workers, if they are too large for the stack */
@@ -45,16 +45,17 @@ static bool rows_are_spans(const gpucore_view *input)
     return view_has_dense_rows(input) || input->col_stride_bytes == 0;
 }
 
-NUMERIC map_span span_of_row(const gpucore_map_job *job, size_t row)
+NUMERIC void describe_span(map_span *span, const gpucore_map_job *job, size_t row, size_t col, size_t count)
 {
-    map_span span = {.op = job->op, .out_type = job->out.type, .in_type = job->in[0].type};
-    span.count = job->out.cols;
-    span.out = view_at(&job->out, row, 0);
-    for (size_t i = 0; i < element_op_inputs(job->op); i++) {
-        span.in[i] = view_at(&job->in[i], row, 0);
-        span.repeated[i] = job->in[i].col_stride_bytes == 0;
+    span->op = job->op;
+    span->out_type = job->out.type;
+    span->in_type = job->in[0].type;
+    span->count = count;
+    span->out = view_at(&job->out, row, col);
+    for (size_t i = 0; i < ELEMENT_MAX_INPUTS && i < element_op_inputs(job->op); i++) {
+        span->in[i] = view_at(&job->in[i], row, col);
+        span->repeated[i] = job->in[i].col_stride_bytes == 0;
     }
-    return span;
 }
 
 /* ---- Planning ---- */
@@ -78,7 +79,8 @@ static bool plan_buffers(map_plan *plan, size_t widest)
     bool crosses = false;
     for (size_t i = 0; i < element_op_inputs(job->op); i++) {
         const gpucore_view *input = &job->in[i];
-        plan->buffers_in[i] = plan->joins_rows ? !view_is_dense(input) && !is_scalar(input) : !rows_are_spans(input);
+        plan->buffers_in[i] =
+            plan->joins_rows ? !view_is_dense(input) && !is_scalar(input) : !rows_are_spans(input);
         plan->buffers += plan->buffers_in[i];
         crosses = crosses || view_is_column_major(input);
     }
@@ -89,20 +91,25 @@ static void plan_tiles(map_plan *plan, size_t widest)
 {
     const gpucore_view *out = &plan->job.out;
     const bool crosses = plan_buffers(plan, widest);
-    const size_t elements = (plan->buffers == 0 ? TASK_BYTES : crosses ? CROSS_TILE_BYTES : STRIP_BYTES) / widest;
+    const size_t elements = (plan->buffers == 0 ? TASK_BYTES
+                             : crosses          ? CROSS_TILE_BYTES
+                                                : STRIP_BYTES) /
+                            widest;
     plan->tile_cols = elements;
     if (crosses)
-        plan->tile_cols = max_size(CROSS_ROW_BYTES / widest, STRIP_BYTES / widest / out->rows / LINE_BYTES * LINE_BYTES);
+        plan->tile_cols =
+            max_size(CROSS_ROW_BYTES / widest, STRIP_BYTES / widest / out->rows / LINE_BYTES * LINE_BYTES);
     plan->tile_rows = min_size(elements / min_size(plan->tile_cols, out->cols), out->rows);
-    plan->buffer_pitch = min_size(plan->tile_cols, out->cols);
-    /* Rows that lay a power of two apart would compete for a few sets of the cache. */
-    if (crosses)
-        plan->buffer_pitch += LINE_BYTES / widest;
-    plan->buffer_bytes = round_up(plan->tile_rows * plan->buffer_pitch * widest, LINE_BYTES);
 
     const size_t span_cols = plan->joins_rows ? plan->tile_rows * out->cols : out->cols;
     if (plan->buffers_out || span_cols * type_size(out->type) < STREAMING_ROW_BYTES)
         plan->streams = false;
+    plan->margin = plan->streams && out->cols > plan->tile_cols ? LINE_BYTES / type_size(out->type) : 0;
+
+    /* Transposed rows that lay a power of two apart would compete for a few sets of the cache. */
+    const size_t spare = max_size(plan->margin, crosses ? LINE_BYTES / widest : 0);
+    plan->buffer_pitch = min_size(plan->tile_cols, out->cols) + spare;
+    plan->buffer_bytes = round_up(plan->tile_rows * plan->buffer_pitch * widest, LINE_BYTES);
 }
 
 static size_t plan_tasks(map_plan *plan, size_t widest)
@@ -117,67 +124,60 @@ static size_t plan_tasks(map_plan *plan, size_t widest)
 
 /* ---- Running ---- */
 
-static void prefetch_if_split(const char *edge)
+/* A part of the job, with a margin on its left unless it starts the rows. */
+typedef struct map_tile {
+    gpucore_map_job job;
+    bool starts_rows, ends_rows;
+} map_tile;
+
+static size_t line_start(const gpucore_view *out, size_t row, size_t col)
 {
-    if ((uintptr_t)edge % LINE_BYTES != 0)
-        __builtin_prefetch(edge, 1);
+    return col - (uintptr_t)view_at(out, row, col) % LINE_BYTES / type_size(out->type);
 }
 
-static void run_spans(const map_plan *plan, const gpucore_map_job *tile)
+static void run_spans(const map_plan *plan, const map_tile *tile)
 {
-    for (size_t row = 0; row < (plan->joins_rows ? 1 : tile->out.rows); row++) {
-        /* The cache lines at the ends of a row are written in part, and so must be read. */
-        if (plan->streams) {
-            const size_t ahead = plan->joins_rows ? tile->out.rows - 1 : min_size(row + PREFETCH_ROWS, tile->out.rows - 1);
-            prefetch_if_split(view_at(&tile->out, ahead, 0));
-            prefetch_if_split(view_at(&tile->out, ahead, tile->out.cols));
-        }
-        map_span span = span_of_row(tile, row);
-        span.streams = plan->streams;
-        if (plan->joins_rows)
-            span.count = view_count(&tile->out);
+    const gpucore_view *out = &tile->job.out;
+    const bool aligns = plan->margin != 0;
+    map_span span = {.streams = plan->streams};
+    for (size_t row = 0; row < (plan->joins_rows ? 1 : out->rows); row++) {
+        const size_t first = aligns && !tile->starts_rows ? line_start(out, row, plan->margin) : 0;
+        const size_t end = aligns && !tile->ends_rows ? line_start(out, row, out->cols) : out->cols;
+        describe_span(&span, &tile->job, row, first, plan->joins_rows ? view_count(out) : end - first);
         plan->kernels->run(&span);
     }
 }
 
 static gpucore_view buffer_for(const map_plan *plan, const gpucore_view *view, char *buffer)
 {
-    return view_window(view_dense(view->type, buffer, view->rows, plan->buffer_pitch), 0, 0, view->rows, view->cols);
+    return view_window(view_dense(view->type, buffer, view->rows, plan->buffer_pitch), 0, 0, view->rows,
+                       view->cols);
 }
 
 /* `held` tells what each input's buffer holds, so that a repeated row is gathered once. */
-static void run_tile(const map_plan *plan, gpucore_map_job *tile, char *buffer, gpucore_view *held)
+static void run_tile(const map_plan *plan, map_tile *tile, char *buffer, gpucore_view *held)
 {
-    const gpucore_view out = tile->out;
-    if (map_job_is_plain_copy(tile) && !plan->streams && (plan->buffers_out || plan->buffers_in[0])) {
-        plan->kernels->move(&out, &tile->in[0]);
+    gpucore_map_job *job = &tile->job;
+    const gpucore_view out = job->out;
+    if (map_job_is_plain_copy(job) && !plan->streams && (plan->buffers_out || plan->buffers_in[0])) {
+        plan->kernels->move(&out, &job->in[0]);
         return;
     }
-    for (size_t i = 0; i < element_op_inputs(tile->op); i++) {
+    for (size_t i = 0; i < element_op_inputs(job->op); i++) {
         if (!plan->buffers_in[i])
             continue;
-        const gpucore_view gathered = buffer_for(plan, &tile->in[i], buffer);
-        if (!views_coincide(&tile->in[i], &held[i]))
-            plan->kernels->move(&gathered, &tile->in[i]);
-        held[i] = tile->in[i];
-        tile->in[i] = gathered;
+        const gpucore_view gathered = buffer_for(plan, &job->in[i], buffer);
+        if (!views_coincide(&job->in[i], &held[i]))
+            plan->kernels->move(&gathered, &job->in[i]);
+        held[i] = job->in[i];
+        job->in[i] = gathered;
         buffer += plan->buffer_bytes;
     }
     if (plan->buffers_out)
-        tile->out = buffer_for(plan, &out, buffer);
+        job->out = buffer_for(plan, &out, buffer);
     run_spans(plan, tile);
     if (plan->buffers_out)
-        plan->kernels->move(&out, &tile->out);
-}
-
-/* Moves a cut within a row back to the start of a cache line of the output. */
-static size_t aligned_cut(const gpucore_view *out, size_t row, size_t col)
-{
-    if (col == 0 || col >= out->cols)
-        return min_size(col, out->cols);
-    return view_has_dense_rows(out)
-               ? col - (uintptr_t)view_at(out, row, col) % LINE_BYTES / type_size(out->type)
-               : col;
+        plan->kernels->move(&out, &job->out);
 }
 
 static void run_task(void *context, size_t task, unsigned worker)
@@ -187,16 +187,18 @@ static void run_task(void *context, size_t task, unsigned worker)
     const size_t top = task / plan->tasks_across * plan->task_rows;
     const size_t left = task % plan->tasks_across * plan->task_cols;
     const size_t bottom = min_size(top + plan->task_rows, out->rows);
-    _Alignas(LINE_BYTES) char strips[(1 + ELEMENT_MAX_INPUTS) * STRIP_BYTES];
+    const size_t right = min_size(left + plan->task_cols, out->cols);
+    _Alignas(LINE_BYTES) char strips[(1 + ELEMENT_MAX_INPUTS) * (STRIP_BYTES + MARGIN_BYTES)];
     char *buffer = plan->scratch ? plan->scratch + worker * plan->buffers * plan->buffer_bytes : strips;
     gpucore_view held[ELEMENT_MAX_INPUTS] = {{0}};
 
     for (size_t row = top; row < bottom; row += plan->tile_rows) {
-        const size_t end = aligned_cut(out, row, left + plan->task_cols);
-        for (size_t col = aligned_cut(out, row, left), next = 0; col < end; col = next) {
-            next = min_size(aligned_cut(out, row, col + plan->tile_cols), end);
-            gpucore_map_job tile =
-                map_job_window(&plan->job, row, col, min_size(plan->tile_rows, bottom - row), next - col);
+        for (size_t col = left; col < right; col += plan->tile_cols) {
+            const size_t first = col == 0 ? 0 : col - plan->margin;
+            const size_t end = min_size(col + plan->tile_cols, right);
+            const size_t rows = min_size(plan->tile_rows, bottom - row);
+            map_tile tile = {map_job_window(&plan->job, row, first, rows, end - first), col == 0,
+                             end == out->cols};
             run_tile(plan, &tile, buffer, held);
         }
     }
@@ -205,7 +207,7 @@ static void run_task(void *context, size_t task, unsigned worker)
 }
 
 static __attribute__((noinline)) gpucore_status run_planned(gpucore_lane *lane, const map_kernels *kernels,
-                                                  const gpucore_map_job *job)
+                                                            const gpucore_map_job *job)
 {
     map_plan plan = {.job = map_job_in_memory_order(job), .kernels = kernels};
     size_t bytes = view_count(&job->out) * type_size(job->out.type);
@@ -218,9 +220,10 @@ static __attribute__((noinline)) gpucore_status run_planned(gpucore_lane *lane, 
     plan_tiles(&plan, widest);
     const size_t tasks = plan_tasks(&plan, widest);
     const unsigned workers = gpucore_cpu_workers(lane, bytes);
-    if (plan.buffers != 0 && plan.buffer_bytes > STRIP_BYTES) {
+    if (plan.buffers != 0 && plan.buffer_bytes > STRIP_BYTES + MARGIN_BYTES) {
         void *scratch = NULL;
-        const gpucore_status status = gpucore_cpu_scratch(lane, workers * plan.buffers * plan.buffer_bytes, &scratch);
+        const gpucore_status status =
+            gpucore_cpu_scratch(lane, workers * plan.buffers * plan.buffer_bytes, &scratch);
         if (status != GPUCORE_OK)
             return status;
         plan.scratch = scratch;
@@ -239,7 +242,9 @@ gpucore_status gpucore_cpu_map(gpucore_lane *lane, const gpucore_map_job *job)
         direct &= rows_are_spans(&job->in[i]);
     if (!direct)
         return run_planned(lane, kernels, job);
-    const map_span span = span_of_row(job, 0);
+    map_span span;
+    span.streams = false;
+    describe_span(&span, job, 0, 0, job->out.cols);
     kernels->run(&span);
     return GPUCORE_OK;
 }
