@@ -72,7 +72,10 @@ gpucore_status gpucore_unpin(gpucore_queue *queue, const void *memory)
     gpucore_status status = gpucore_queue_refuse_capture(queue, "memory cannot be unpinned");
     if (status == GPUCORE_OK && stream_of(queue))
         status = lane_wait(stream_of(queue));
-    if (status == GPUCORE_OK)
-        status = gpucore_machine_unpin(queue->machine, memory);
+    /* A failed device has stopped using the range, which the caller will free next. */
+    if (status == GPUCORE_OK || status == GPUCORE_ERROR_DEVICE) {
+        const gpucore_status unpinned = gpucore_machine_unpin(queue->machine, memory);
+        status = unpinned != GPUCORE_OK ? unpinned : status;
+    }
     return gpucore_report(__func__, status);
 }

@@ -40,7 +40,8 @@ typedef struct gpucore_call {
 /*
  * Finds where the operands live, picks the lane, translates the addresses that it can reach and counts
  * the input bytes. `cpu_speed` is roughly the GB/s of input that one core manages at this work, which
- * decides placement under GPUCORE_AUTO. After success, gpucore_call_end() must follow.
+ * decides placement under GPUCORE_AUTO. Compute it without rounding, as the caller may trap that.
+ * After success, gpucore_call_end() must follow.
  */
 gpucore_status gpucore_call_begin(gpucore_call *call, gpucore_queue *queue, gpucore_operand *operands,
                                   size_t count, float cpu_speed);

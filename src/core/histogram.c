@@ -30,9 +30,11 @@ static bool has_given_edges(const histogram_plan *plan)
 float gpucore_histogram_cpu_speed(const histogram_plan *plan)
 {
     const bool is_cached = plan_bins(plan) <= 1 << 16;
-    const float nanoseconds = (has_given_edges(plan) ? 2.0F : 0.4F) + (is_cached ? 0.0F : 2.0F) +
-                              (plan->weight_type == GPUCORE_NONE ? 0.0F : 1.0F);
-    return (float)type_size(plan->rules[0].type) / nanoseconds;
+    const unsigned picoseconds = (has_given_edges(plan) ? 2000U : 400U) + (is_cached ? 0U : 2000U) +
+                                 (plan->weight_type == GPUCORE_NONE ? 0U : 1000U);
+    /* Nothing here may round: the caller's floating-point traps are still set. */
+    const unsigned sixteenths = 16000 * (unsigned)type_size(plan->rules[0].type) / picoseconds;
+    return (float)sixteenths / 16;
 }
 
 gpucore_status gpucore_histogram_take_edges(gpucore_call *call, histogram_plan *plan,

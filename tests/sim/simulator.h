@@ -42,7 +42,7 @@ simulator_machine *simulator_settings(void);
 void simulator_reset(void);
 
 /* Fails the nth runtime call from now (1 is the next, 0 is none). With `lose_device` the condition becomes
- * SIMULATOR_LOST at that call. Otherwise that call alone fails, for lack of memory; calls that wait or
+ * SIMULATOR_LOST at that call. Otherwise that call alone fails, for lack of memory; calls that wait, poll or
  * release cannot fail so, and are not counted. */
 void simulator_fail_call(long nth, bool lose_device);
 /* The name of the call that failed, or NULL if its turn has not come. */

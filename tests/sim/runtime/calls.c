@@ -2,17 +2,15 @@
 #include "internal.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 simulator_counts simulator_totals;
 _Thread_local int simulator_device;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static simulator_machine machine;
-static _Atomic pid_t owner; /* the process that first called the runtime */
-static bool unloading;
+static pthread_once_t started = PTHREAD_ONCE_INIT;
+static bool forked, unloading;
 
 static struct {
     long countdown;
@@ -92,6 +90,17 @@ static void unload(void)
     pthread_mutex_unlock(&lock);
 }
 
+static void note_fork(void)
+{
+    forked = true;
+}
+
+static void start(void)
+{
+    if (atexit(unload) != 0 || pthread_atfork(NULL, NULL, note_fork) != 0)
+        simulator_fault("cannot register handlers for exit and fork");
+}
+
 static bool fails_now(call_kind kind, const char *name)
 {
     const bool counted = kind == CALL_QUERY || kind == CALL_WORK || failure.lose_device;
@@ -124,12 +133,8 @@ static cudaError_t admit(call_kind kind, const char *name)
 
 cudaError_t simulator_enter(call_kind kind, const char *name)
 {
-    const pid_t self = getpid();
-    pid_t first = 0;
-    if (atomic_compare_exchange_strong(&owner, &first, self)) {
-        if (atexit(unload) != 0)
-            simulator_fault("cannot register an exit handler");
-    } else if (first != self) {
+    pthread_once(&started, start);
+    if (forked) {
         caller.verdict = kind == CALL_VERSION ? cudaSuccess : cudaErrorInitializationError;
         return caller.verdict;
     }

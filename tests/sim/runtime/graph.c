@@ -92,7 +92,7 @@ static cudaError_t capture_status(cudaStream_t stream, enum cudaStreamCaptureSta
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureStatus *pCaptureStatus)
 {
-    return RUNTIME_CALL(CALL_WORK, capture_status(stream, pCaptureStatus));
+    return RUNTIME_CALL(CALL_WAIT, capture_status(stream, pCaptureStatus));
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t *pGraphExec, cudaGraph_t graph, unsigned long long flags)

@@ -1,0 +1,268 @@
+#include "support/samples.h"
+
+#include <stdlib.h>
+
+enum { BINS = 12, SEGMENTS = 3, SPARE_BYTES = 4096 };
+
+static size_t count_of(const sample_inputs *in)
+{
+    return in->f32.rows * in->f32.cols;
+}
+
+static gpucore_view shaped(gpucore_type type, const sample_inputs *in, char *out)
+{
+    return gpucore_matrix(type, out, in->f32.rows, in->f32.cols);
+}
+
+/* A place in `out` past one result of any type for each element. */
+static char *second_half(const sample_inputs *in, char *out)
+{
+    return out + count_of(in) * sizeof(double);
+}
+
+static gpucore_status first_failure(gpucore_status earlier, gpucore_status later)
+{
+    return earlier != GPUCORE_OK ? earlier : later;
+}
+
+/* ---- Arithmetic ---- */
+
+static gpucore_status copy(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    return gpucore_copy(queue, shaped(GPUCORE_F32, in, out), in->f32);
+}
+
+static gpucore_status convert(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    return gpucore_copy(queue, gpucore_matrix(GPUCORE_F32, out, in->f64.cols, in->f64.rows),
+                        gpucore_transposed(in->f64));
+}
+
+static gpucore_status quantise(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    return gpucore_copy(queue, shaped(GPUCORE_I16, in, out), in->f32);
+}
+
+static gpucore_status add(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    return gpucore_add(queue, shaped(GPUCORE_F32, in, out), in->f32,
+                       gpucore_window(in->f32, 0, 0, 1, in->f32.cols));
+}
+
+static gpucore_status divide(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    static const uint16_t three = 0x4200;
+    return gpucore_map(queue, GPUCORE_DIVIDE, shaped(GPUCORE_F16, in, out), in->f16,
+                       gpucore_vector(GPUCORE_F16, &three, 1));
+}
+
+static gpucore_status multiply_add(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    return gpucore_fma(queue, shaped(GPUCORE_F64, in, out), in->f64, in->f64, in->f64);
+}
+
+static gpucore_status byte_histogram(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    return gpucore_histogram(queue, gpucore_vector(GPUCORE_U32, out, 256), in->bytes, gpucore_integer_bins(),
+                             NULL);
+}
+
+static gpucore_status weighted_histogram(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    const gpucore_histogram_options options = {
+        .weights = in->f64, .outside = gpucore_vector(GPUCORE_F64, second_half(in, out), 3)};
+    return gpucore_histogram(queue, gpucore_vector(GPUCORE_F64, out, BINS), in->f32,
+                             gpucore_even_bins(-0.7, 1.1), &options);
+}
+
+static gpucore_status histogram2d(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    return gpucore_histogram2d(queue, gpucore_matrix(GPUCORE_U64, out, BINS, in->edges.cols - 1), in->f32,
+                               gpucore_even_bins(-0.7, 1.1), in->f64, gpucore_edge_bins(in->edges), NULL);
+}
+
+static gpucore_status bin_edges(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    (void)in;
+    return gpucore_bin_edges(queue, gpucore_vector(GPUCORE_F64, out, BINS + 1),
+                             gpucore_even_bins(1e-310, 1.1e-307));
+}
+
+/* ---- Calls that create and destroy ---- */
+
+static gpucore_status copy_through(gpucore_queue *queue, const sample_inputs *in, char *out, char *between)
+{
+    const gpucore_status status = copy(queue, in, between);
+    return status != GPUCORE_OK
+               ? status
+               : gpucore_copy(queue, shaped(GPUCORE_F32, in, out), shaped(GPUCORE_F32, in, between));
+}
+
+static gpucore_status use_block(gpucore_queue *queue, const sample_inputs *in, char *out, gpucore_memory kind)
+{
+    char *block = gpucore_alloc(queue, kind, count_of(in), sizeof(float));
+    if (!block)
+        return first_failure(gpucore_wait(queue), GPUCORE_ERROR_NO_MEMORY);
+    gpucore_status status = copy_through(queue, in, out, block);
+    status = first_failure(status, gpucore_free(queue, block));
+    return status;
+}
+
+static gpucore_status device_block(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    const gpucore_status status = use_block(queue, in, out, GPUCORE_DEVICE);
+    return first_failure(status, gpucore_trim(queue));
+}
+
+static gpucore_status pinned_block(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    return use_block(queue, in, out, GPUCORE_PINNED);
+}
+
+static gpucore_status pin(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    enum { PAGE = 1 << 16 };
+    const size_t bytes = (count_of(in) * sizeof(float) / PAGE + 1) * PAGE;
+    char *block = aligned_alloc(PAGE, bytes);
+    gpucore_status status = gpucore_pin(queue, block, bytes);
+    if (status == GPUCORE_OK) {
+        status = copy_through(queue, in, out, block);
+        status = first_failure(status, gpucore_wait(queue));
+        status = first_failure(status, gpucore_unpin(queue, block));
+    }
+    free(block);
+    return status;
+}
+
+static gpucore_status copy_after_event(gpucore_queue *queue, gpucore_queue *stream, const sample_inputs *in,
+                                       char *out)
+{
+    gpucore_event *event;
+    gpucore_status status = gpucore_event_create(queue, &event);
+    if (status != GPUCORE_OK)
+        return status;
+    bool done;
+    double seconds;
+    status = gpucore_record(queue, event);
+    status = status != GPUCORE_OK ? status : gpucore_run_after(stream, event);
+    status = status != GPUCORE_OK ? status : copy(stream, in, out);
+    status = status != GPUCORE_OK ? status : gpucore_event_done(event, &done);
+    status = status != GPUCORE_OK ? status : gpucore_event_wait(event);
+    status = status != GPUCORE_OK ? status : gpucore_event_elapsed(event, event, &seconds);
+    gpucore_event_destroy(event);
+    return status;
+}
+
+static gpucore_status stream_and_event(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    gpucore_queue *stream;
+    gpucore_status status = gpucore_open_stream(queue, &stream, GPUCORE_NEW_STREAM);
+    if (status != GPUCORE_OK)
+        return status;
+    status = copy_after_event(queue, stream, in, out);
+    return first_failure(status, gpucore_close(stream));
+}
+
+const sample samples[] = {
+    {"copy", copy, false},
+    {"convert", convert, false},
+    {"quantise", quantise, false},
+    {"add", add, false},
+    {"divide", divide, false},
+    {"multiply_add", multiply_add, false},
+    {"byte_histogram", byte_histogram, false},
+    {"weighted_histogram", weighted_histogram, false},
+    {"histogram2d", histogram2d, false},
+    {"bin_edges", bin_edges, false},
+    {"device_block", device_block, true},
+    {"pinned_block", pinned_block, true},
+    {"pin", pin, true},
+    {"stream_and_event", stream_and_event, true},
+};
+
+const size_t sample_count = COUNT_OF(samples);
+
+/* ---- Data ---- */
+
+static sample_inputs draw_inputs(size_t cols, test_distribution distribution)
+{
+    const size_t count = SAMPLE_ROWS * cols;
+    const sample_inputs in = {
+        .f32 = test_random(GPUCORE_F32, SAMPLE_ROWS, cols, distribution),
+        .f64 = test_random(GPUCORE_F64, SAMPLE_ROWS, cols, distribution),
+        .f16 = test_random(GPUCORE_F16, SAMPLE_ROWS, cols, distribution),
+        .bytes = test_random(GPUCORE_U8, SAMPLE_ROWS, cols, TEST_WIDE),
+        .indices = test_matrix(GPUCORE_I32, SAMPLE_ROWS, cols),
+        .offsets = TEST_VALUES(GPUCORE_I64, 0, 3, (double)cols, (double)count),
+        .edges = TEST_VALUES(GPUCORE_F64, -2, 0, 1e-310, 0.1, 3),
+        .taps = test_random(GPUCORE_F32, 3, 3, TEST_NORMAL),
+    };
+    for (size_t i = 0; i < count; i++)
+        ((int32_t *)in.indices.data)[i] = (int32_t)test_random_below(count);
+    return in;
+}
+
+static gpucore_view output(const sample_inputs *in, test_memory memory)
+{
+    return test_output(GPUCORE_U64, 1, 2 * count_of(in) + SPARE_BYTES / sizeof(uint64_t), TEST_AT(memory));
+}
+
+sample_set sample_set_create(size_t cols, test_distribution distribution, test_memory memory)
+{
+    const sample_inputs in = draw_inputs(cols, distribution);
+    gpucore_view *expected = test_matrix(GPUCORE_U8, sample_count, sizeof *expected).data;
+    gpucore_queue *reference;
+    assert_ok(gpucore_open(&reference, &(gpucore_options){.backend = GPUCORE_CPU, .threads = 1}));
+    for (size_t i = 0; i < sample_count; i++) {
+        expected[i] = output(&in, TEST_HOST);
+        assert_ok(samples[i].run(reference, &in, expected[i].data));
+    }
+    assert_ok(gpucore_close(reference));
+
+    const test_placement where = TEST_AT(memory);
+    const sample_inputs placed = {test_place(in.f32, where),     test_place(in.f64, where),
+                                  test_place(in.f16, where),     test_place(in.bytes, where),
+                                  test_place(in.indices, where), test_place(in.offsets, where),
+                                  test_place(in.edges, where),   test_place(in.taps, where)};
+    return (sample_set){placed, memory, expected};
+}
+
+gpucore_view sample_output(const sample_set *set)
+{
+    return output(&set->in, set->memory);
+}
+
+void sample_check(gpucore_queue *queue, const sample_set *set, size_t i)
+{
+    const size_t mark = test_mark();
+    const gpucore_view out = sample_output(set);
+    assert_ok(samples[i].run(queue, &set->in, out.data));
+    assert_ok(gpucore_wait(queue));
+    assert_same(out, set->expected[i]);
+    test_release_since(mark);
+}
+
+/* ---- Host memory ---- */
+
+static void *allocate(void *user, size_t bytes, size_t alignment)
+{
+    sample_heap *heap = user;
+    if (++heap->requests == heap->failing_request)
+        return NULL;
+    heap->live++;
+    return aligned_alloc(alignment, (bytes + alignment - 1) / alignment * alignment);
+}
+
+static void release(void *user, void *memory)
+{
+    sample_heap *heap = user;
+    heap->live--;
+    free(memory);
+}
+
+gpucore_options sample_options(sample_heap *heap)
+{
+    gpucore_options options = test_options();
+    options.allocator = (gpucore_allocator){allocate, release, heap};
+    return options;
+}
