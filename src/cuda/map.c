@@ -11,7 +11,8 @@ enum {
     SIZES = 4, /* 1, 2, 4 and 8 bytes */
     WARP_LANES = 32,
     LINE_BYTES = 128,
-    SHORT_ROW_PACKS = 8
+    SHORT_ROW_PACKS = 8,
+    COPY_ENGINE_BYTES = 64 << 10
 };
 
 /* clang-format off */
@@ -40,6 +41,25 @@ static const gpucore_kernel transpose_kernels[SIZES] = {
 static size_t size_index(gpucore_type type)
 {
     return (size_t)bit_length(type_size(type)) - 1;
+}
+
+/* A large copy of adjacent bytes between a device and pinned memory or another device, which a copy engine
+ * can make beside the kernels of other streams. */
+static bool suits_copy_engine(gpucore_lane *lane, const gpucore_map_job *job)
+{
+    const size_t bytes = view_extent(&job->out);
+    if (!map_job_is_plain_copy(job) || !view_is_dense(&job->out) || !view_is_dense(&job->in[0]) ||
+        bytes < COPY_ENGINE_BYTES)
+        return false;
+    gpucore_location to;
+    gpucore_location from;
+    if (lane->backend->memory->locate(lane->processor, job->out.data, bytes, &to) != GPUCORE_OK ||
+        lane->backend->memory->locate(lane->processor, job->in[0].data, bytes, &from) != GPUCORE_OK)
+        return false;
+    if (to.residence == RESIDENCE_DEVICE && from.residence == RESIDENCE_DEVICE)
+        return to.device != from.device;
+    return (to.residence == RESIDENCE_DEVICE && from.residence == RESIDENCE_PINNED) ||
+           (to.residence == RESIDENCE_PINNED && from.residence == RESIDENCE_DEVICE);
 }
 
 /* A plain copy across the memory order, with sides that fill at least half a tile. */
@@ -128,5 +148,8 @@ gpucore_status gpucore_cuda_map(gpucore_lane *lane, const gpucore_map_job *job)
     if (view_is_empty(&job->out))
         return GPUCORE_OK;
     const gpucore_map_job ordered = map_job_in_memory_order(job);
+    if (suits_copy_engine(lane, &ordered))
+        return lane->backend->memory->transfer(lane, ordered.out.data, ordered.in[0].data,
+                                               view_extent(&ordered.out));
     return suits_tiles(&ordered) ? transpose(lane, &ordered) : launch_packs(lane, &ordered);
 }
