@@ -251,6 +251,9 @@ static void sixteen_threads_call_at_once(gpucore_queue *queue)
 
 /* ---- Fork ---- */
 
+/* Present under the sanitizers that replace malloc, whose own locks and threads do not survive a fork. */
+__attribute__((weak)) size_t __sanitizer_get_current_allocated_bytes(void);
+
 static atomic_bool stop_touring;
 
 static void *keep_touring(void *plan)
@@ -295,9 +298,8 @@ static int live_as_child(const tour *plan)
 
 static void a_fork_during_a_call_hangs_neither_process(gpucore_queue *queue)
 {
-#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
-    skip(); /* their own locks and threads do not survive it */
-#endif
+    if (__sanitizer_get_current_allocated_bytes)
+        skip();
     const sample_set set =
         sample_set_create(test_on_cuda() ? SMALL_COLS : busy_cols(), TEST_NORMAL, TEST_HOST);
     tour plan = plan_tour(queue, &set);

@@ -28,6 +28,7 @@ typedef struct simulator_kernel {
     const char *name;
     void (*entry)(const void *arguments);
     size_t argument_bytes;
+    size_t static_shared_bytes;
     unsigned max_threads;
     char *shared_begin, *shared_end; /* the __shared__ variables of the kernel's whole file */
 } simulator_kernel;

@@ -85,13 +85,14 @@ extern "C" char simulator_shared_begin[], simulator_shared_end[];
 
 template <typename Arguments>
 void simulator_describe(const void *fatbin, const char *name, void (*entry)(const Arguments &),
-                        unsigned max_threads, unsigned /* min_blocks */ = 0)
+                        size_t static_shared_bytes, unsigned max_threads, unsigned /* min_blocks */ = 0)
 {
     static_assert(sizeof(Arguments) <= 4096, "a kernel's arguments are limited to 4 KiB");
     const simulator_kernel kernel = {fatbin,
                                      name,
                                      reinterpret_cast<void (*)(const void *)>(entry),
                                      sizeof(Arguments),
+                                     static_shared_bytes,
                                      max_threads,
                                      simulator_shared_begin,
                                      simulator_shared_end};

@@ -70,7 +70,7 @@ static unsigned release_block(void)
     block.arrived = (simulator_tally){0, 0};
     for (unsigned i = 0; i < block.warp_count; i++)
         warps[i].ready = warps[i].alive;
-    return (random_state >> 16) % block.warp_count;
+    return (random_state >> 14 & UINT16_MAX) * block.warp_count >> 16;
 }
 
 static unsigned warp_after(unsigned index)

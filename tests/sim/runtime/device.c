@@ -146,8 +146,9 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device)
 
 cudaError_t cudaDeviceCanAccessPeer(int *canAccessPeer, int device, int peerDevice)
 {
-    return RUNTIME_CALL(CALL_QUERY, exists(device) && exists(peerDevice) ? answer(canAccessPeer, simulator_settings()->peers)
-                                                                         : cudaErrorInvalidDevice);
+    return RUNTIME_CALL(CALL_QUERY, exists(device) && exists(peerDevice)
+                                        ? answer(canAccessPeer, simulator_settings()->peers)
+                                        : cudaErrorInvalidDevice);
 }
 
 cudaError_t cudaDeviceEnablePeerAccess(int peerDevice, unsigned flags)

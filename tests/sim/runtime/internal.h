@@ -46,7 +46,7 @@ typedef struct region {
     enum cudaMemoryType type;
     int device;
     unsigned flags; /* of cudaHostAlloc */
-    char *pages; /* NULL if the memory is the caller's, registered */
+    char *pages;    /* NULL if the memory is the caller's, registered */
     size_t page_bytes;
 } region;
 

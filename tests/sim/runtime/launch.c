@@ -44,6 +44,9 @@ void simulator_register(const simulator_kernel *kernel)
 {
     registration *entry = simulator_new(sizeof *entry);
     *entry = (registration){registrations, *kernel};
+    /* nvcc enforces this limit; the host's compiler may pad past it. */
+    if (kernel->static_shared_bytes > DEFAULT_SHARED_BYTES)
+        entry->kernel.static_shared_bytes = DEFAULT_SHARED_BYTES;
     registrations = entry;
 }
 
@@ -98,7 +101,7 @@ static cudaError_t get_kernel(cudaKernel_t *result, cudaLibrary_t library, const
         kernel = simulator_new(sizeof *kernel);
         *kernel = (struct CUkern_st){.next = library->kernels, .code = code};
         for (int device = 0; device < SIMULATOR_MAX_DEVICES; device++)
-            kernel->shared_limit[device] = DEFAULT_SHARED_BYTES;
+            kernel->shared_limit[device] = DEFAULT_SHARED_BYTES - code->static_shared_bytes;
         library->kernels = kernel;
     }
     *result = kernel;
@@ -114,7 +117,7 @@ static cudaError_t set_attribute(cudaKernel_t kernel, enum cudaFuncAttribute att
 {
     if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize)
         return cudaSuccess;
-    if ((size_t)value > simulator_settings()->shared_memory)
+    if (value < 0 || kernel->code->static_shared_bytes + (size_t)value > simulator_settings()->shared_memory)
         return cudaErrorInvalidValue;
     kernel->shared_limit[device] = (size_t)value;
     return cudaSuccess;
@@ -134,6 +137,7 @@ cudaError_t cudaFuncSetAttribute(const void *func, enum cudaFuncAttribute attr, 
 static cudaError_t get_attributes(struct cudaFuncAttributes *attributes, const struct CUkern_st *kernel)
 {
     *attributes = (struct cudaFuncAttributes){
+        .sharedSizeBytes = kernel->code->static_shared_bytes,
         .maxThreadsPerBlock = (int)kernel->code->max_threads,
         .maxDynamicSharedSizeBytes = (int)kernel->shared_limit[simulator_device],
         .numRegs = 32,
@@ -158,7 +162,9 @@ static cudaError_t occupancy(int *blocks, const struct CUkern_st *kernel, size_t
 {
     *blocks = 0;
     if (fits(kernel, threads, shared_bytes))
-        *blocks = 2 * shared_bytes <= simulator_settings()->shared_memory ? 2 : 1;
+        *blocks =
+            2 * (kernel->code->static_shared_bytes + shared_bytes) <= simulator_settings()->shared_memory ? 2
+                                                                                                          : 1;
     return cudaSuccess;
 }
 
