@@ -1,7 +1,8 @@
 # The rules that need GNU make, which Automake does not read.
 
 # Exactness rests on each operation being the one that is written, so these follow the user's flags.
-exact_flags = -fno-fast-math -ffp-contract=off -fno-math-errno
+# Clang warns if -fno-fast-math is what ends contraction, and may turn it on again: hence twice.
+exact_flags = -ffp-contract=off -fno-fast-math -ffp-contract=off -fno-math-errno
 override CFLAGS += $(exact_flags)
 override CXXFLAGS += $(exact_flags)
 
