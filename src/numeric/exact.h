@@ -78,27 +78,6 @@ NUMERIC void exact_add(int64_t *sum, exact_format format, unrounded value)
             sum[term.first + i] += exact_term_digit(&term, i);
 }
 
-/* Brings every digit but the last into [0, 2^32); the last takes the sign. Equal sums then have equal
- * digits. */
-NUMERIC void exact_carry(int64_t *sum, exact_format format)
-{
-    int64_t carry = 0;
-    for (int i = 1; i < format.words - 1; i++) {
-        carry += sum[i];
-        sum[i] = carry & UINT32_MAX;
-        carry >>= 32;
-    }
-    sum[format.words - 1] += carry;
-}
-
-NUMERIC void exact_merge(int64_t *into, const int64_t *from, exact_format format)
-{
-    into[0] |= from[0];
-    for (int i = 1; i < format.words; i++)
-        into[i] += from[i];
-    exact_carry(into, format);
-}
-
 /* The words from `first` to before `end`. */
 typedef struct exact_span {
     int first, end;
@@ -113,6 +92,27 @@ NUMERIC exact_span exact_used(const int64_t *sum, exact_format format)
     while (span.first < span.end && !sum[span.first])
         span.first++;
     return span;
+}
+
+/* Brings every digit but the last into [-2^31, 2^31). Equal sums then have equal digits, and the highest
+ * digit that is not zero has the sign of the sum. */
+NUMERIC void exact_carry(int64_t *sum, exact_format format)
+{
+    int64_t carry = 0;
+    for (int i = 1; i < format.words - 1; i++) {
+        carry += sum[i];
+        sum[i] = (int32_t)carry;
+        carry = (carry - sum[i]) >> 32;
+    }
+    sum[format.words - 1] += carry;
+}
+
+NUMERIC void exact_merge(int64_t *into, const int64_t *from, exact_format format)
+{
+    into[0] |= from[0];
+    for (int i = 1; i < format.words; i++)
+        into[i] += from[i];
+    exact_carry(into, format);
 }
 
 /* Reads a sum whose digits are zero outside `span`, carried or not: 96 or more leading bits, and whether

@@ -1,0 +1,127 @@
+/* Means, variances and square roots of exact sums, to enough bits that one rounding is right. */
+#ifndef GPUCORE_NUMERIC_STATISTICS_H
+#define GPUCORE_NUMERIC_STATISTICS_H
+
+#include "numeric/exact.h"
+
+/* Over 256 bits, which leaves over 128 after two divisions by a count. */
+enum { LEADING_DIGITS = 9 };
+
+/* The top of a long magnitude, least significant digit first. */
+typedef struct leading_digits {
+    uint32_t digit[LEADING_DIGITS];
+    int exponent; /* of digit 0 */
+    bool inexact; /* something lies below digit 0 */
+} leading_digits;
+
+/* A carried exact sum. */
+typedef struct exact_operand {
+    const int64_t *word;
+    exact_span used;
+} exact_operand;
+
+NUMERIC exact_operand exact_operand_of(int64_t *sum, exact_format format)
+{
+    exact_carry(sum, format);
+    const exact_operand operand = {sum, exact_used(sum, format)};
+    return operand;
+}
+
+/* factor * a - b * b, which must not be negative. Word 1 of `a`, and that of `b` squared, count units of
+ * 2^lowest. The digits of the result stream from low to high, so that no long number is stored. */
+NUMERIC_CALLED leading_digits leading_of_difference(int128 factor, exact_operand a, exact_operand b,
+                                                    int lowest)
+{
+    const bool has_b = b.used.first < b.used.end;
+    const int first = has_b ? min_int(a.used.first, 2 * b.used.first - 1) : a.used.first;
+    const int end = has_b ? max_int(a.used.end, 2 * b.used.end - 2) : a.used.end;
+    leading_digits window = {{0}, 0, false};
+    leading_digits top = window;
+    int128 carry = 0;
+    for (int k = first; k < end || carry > 0; k++) {
+        if (k < a.used.end)
+            carry += factor * a.word[k];
+        for (int i = max_int(b.used.first, k + 2 - b.used.end); i < b.used.end && k + 1 - i >= b.used.first;
+             i++)
+            carry -= (int128)b.word[i] * b.word[k + 1 - i];
+
+        window.inexact |= window.digit[0] != 0;
+        for (int i = 0; i < LEADING_DIGITS - 1; i++)
+            window.digit[i] = window.digit[i + 1];
+        window.digit[LEADING_DIGITS - 1] = (uint32_t)carry;
+        window.exponent = lowest + 32 * (k - LEADING_DIGITS);
+        carry >>= 32;
+        if (window.digit[LEADING_DIGITS - 1])
+            top = window;
+    }
+    return top;
+}
+
+NUMERIC_CALLED leading_digits leading_divided(leading_digits value, uint64_t divisor)
+{
+    uint64_t rest = 0;
+    for (int i = LEADING_DIGITS - 1; i >= 0; i--) {
+        const uint64_t low = rest << 32 | value.digit[i];
+        value.digit[i] =
+            (uint32_t)(rest >> 32 ? ((uint128)(rest >> 32) << 64 | low) / divisor : low / divisor);
+        rest = low - value.digit[i] * divisor;
+    }
+    value.inexact |= rest != 0;
+    return value;
+}
+
+/* The top 128 bits. */
+NUMERIC unrounded leading_value(leading_digits value, bool negative)
+{
+    unrounded result = unrounded_make(negative, 0, value.exponent + 32 * LEADING_DIGITS);
+    result.inexact = value.inexact;
+    for (int i = LEADING_DIGITS - 1; i >= 0; i--) {
+        const int room = min_int(128 - bit_length128(result.magnitude), 32);
+        const uint64_t shifted = (uint64_t)value.digit[i] << room;
+        result.magnitude = result.magnitude << room | shifted >> 32;
+        result.exponent -= room;
+        result.inexact |= (uint32_t)shifted != 0;
+    }
+    return result;
+}
+
+/* The square root of a value from leading_value(), to 56 bits. */
+NUMERIC unrounded unrounded_root(unrounded value)
+{
+    if (!value.magnitude)
+        return value;
+    const int dropped = 16 + (value.exponent & 1);
+    const uint128 square = value.magnitude >> dropped;
+    uint64_t root = (uint64_t)__builtin_sqrt((double)(uint64_t)(square >> 48) * 0x1p48);
+    while ((uint128)root * root > square)
+        root--;
+    while ((uint128)(root + 1) * (root + 1) <= square)
+        root++;
+    unrounded result = unrounded_make(value.negative, root, (value.exponent + dropped) / 2);
+    result.inexact = value.inexact || (uint128)root * root << dropped != value.magnitude;
+    return result;
+}
+
+/* The functions below take sums without special values, and carry them. */
+
+NUMERIC unrounded exact_quotient(int64_t *sum, exact_format format, uint64_t divisor)
+{
+    const exact_operand operand = exact_operand_of(sum, format);
+    const exact_operand none = {sum, {1, 1}};
+    const bool negative = sum[operand.used.end - 1] < 0;
+    const leading_digits magnitude = leading_of_difference(negative ? -1 : 1, operand, none, format.lowest);
+    return leading_value(leading_divided(magnitude, divisor), negative);
+}
+
+/* (n * squares - sum^2) / (n * (n - ddof)), for n > ddof elements of `type`. */
+NUMERIC unrounded exact_variance(gpucore_type type, int64_t *sum, int64_t *squares, uint64_t count,
+                                 unsigned ddof)
+{
+    const exact_format format = exact_product_format(type, type);
+    const leading_digits spread =
+        leading_of_difference(count, exact_operand_of(squares, format),
+                              exact_operand_of(sum, exact_sum_format(type)), format.lowest);
+    return leading_value(leading_divided(leading_divided(spread, count), count - ddof), false);
+}
+
+#endif
