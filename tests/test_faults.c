@@ -7,7 +7,13 @@
 #include "sim/simulator.h"
 #include "support/samples.h"
 
-enum { SMALL_COLS = 150, PIECES_COLS = 12000, THREADED_COLS = 1 << 16, PIECES_LIMIT = 3 << 20 };
+enum {
+    SMALL_COLS = 150,
+    PIECES_COLS = 12000,
+    THREADED_COLS = 1 << 16,
+    PIECES_LIMIT = 3 << 20,
+    SHARED_BYTES = 17 << 20
+};
 
 typedef enum fault_kind { HOST_ALLOCATION, THREAD_CREATION, RUNTIME_CALL, LOST_DEVICE } fault_kind;
 
@@ -203,6 +209,48 @@ static void the_device_is_lost_at_each_call(gpucore_queue *queue)
     fail_each(LOST_DEVICE, SMALL_COLS);
 }
 
+/* Large host data is shared out between the CPU and every GPU. */
+static bool survive_sharing(gpucore_view x, const uint32_t *expected, fault_kind kind, long nth)
+{
+    const long resources = live_resources();
+    simulator_settings()->devices = 2;
+    simulator_settings()->lazy = true;
+    gpucore_options options = sample_options(&heap);
+    options.backend = nth % 2 ? GPUCORE_AUTO : GPUCORE_CUDA;
+    options.devices = (const int[]){0, 1};
+    options.device_count = 2;
+    options.threads = 3;
+    gpucore_queue *queue;
+    assert_ok(gpucore_open(&queue, &options));
+
+    uint32_t counts[UINT8_MAX + 1];
+    const gpucore_view out = GPUCORE_VECTOR(counts, COUNT_OF(counts));
+    arm(kind, nth);
+    const gpucore_status status = gpucore_histogram(queue, out, x, gpucore_integer_bins(), NULL);
+    const char *failed = disarm(kind);
+    test_step("sharing: failure %ld, of %s", nth, failed ? failed : "nothing");
+    if (failed && status != GPUCORE_OK) {
+        assert_status(status, kind == LOST_DEVICE ? GPUCORE_ERROR_DEVICE : GPUCORE_ERROR_NO_MEMORY);
+    } else {
+        assert_ok(status);
+        assert_memory_equal(counts, expected, sizeof counts);
+    }
+    close_without_leaks(queue, kind, resources);
+    return failed != NULL;
+}
+
+static void work_shared_between_processors_fails(gpucore_queue *queue)
+{
+    (void)queue;
+    const gpucore_view x = test_matrix(GPUCORE_U8, 1, SHARED_BYTES);
+    uint32_t expected[UINT8_MAX + 1] = {0};
+    for (size_t i = 0; i < SHARED_BYTES; i++)
+        expected[((uint8_t *)x.data)[i] = (uint8_t)(i % 251)]++;
+    for (fault_kind kind = HOST_ALLOCATION; kind <= LOST_DEVICE; kind++)
+        for (long nth = 1; survive_sharing(x, expected, kind, nth);)
+            nth += kind == THREAD_CREATION ? 1 : 7;
+}
+
 static void an_unusable_gpu_is_explained(gpucore_queue *queue)
 {
     static const struct {
@@ -250,6 +298,7 @@ int main(void)
         TEST_WITH(each_thread_creation_fails, TEST_CPU_ONLY),
         TEST_WITH(each_runtime_call_fails, TEST_SIMULATOR | TEST_NO_WORK),
         TEST_WITH(the_device_is_lost_at_each_call, TEST_SIMULATOR | TEST_NO_WORK),
+        TEST_WITH(work_shared_between_processors_fails, TEST_SIMULATOR | TEST_NO_WORK),
         TEST_WITH(an_unusable_gpu_is_explained, TEST_SIMULATOR | TEST_NO_WORK),
     };
     return test_main(cases, COUNT_OF(cases));
