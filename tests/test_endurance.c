@@ -74,7 +74,7 @@ static void mix_calls(size_t calls)
 static void memory_stays_flat(gpucore_queue *queue)
 {
     (void)queue;
-    mix_calls(test_size(10000, 1500));
+    mix_calls(test_options().threads == 2 ? 1000000 : test_size(10000, 1500));
 }
 
 static void memory_stays_flat_over_a_million_calls(gpucore_queue *queue)
@@ -125,7 +125,7 @@ int main(void)
 {
     static const test_case cases[] = {
         TEST_WITH(memory_stays_flat, TEST_NO_WORK),
-        TEST_WITH(memory_stays_flat_over_a_million_calls, TEST_HUGE | TEST_NO_WORK),
+        TEST_WITH(memory_stays_flat_over_a_million_calls, TEST_HUGE | TEST_CUDA_ONLY | TEST_NO_WORK),
 #ifdef GPUCORE_HAVE_CUDA
         /* On a real GPU it would starve other programs, so there it must be asked for. */
         TEST_WITH(the_device_runs_out_of_memory, TEST_SIMULATOR | TEST_NO_WORK),

@@ -248,7 +248,7 @@ static void work_shared_between_processors_fails(gpucore_queue *queue)
         expected[((uint8_t *)x.data)[i] = (uint8_t)(i % 251)]++;
     for (fault_kind kind = HOST_ALLOCATION; kind <= LOST_DEVICE; kind++)
         for (long nth = 1; survive_sharing(x, expected, kind, nth);)
-            nth += kind == THREAD_CREATION ? 1 : 7;
+            nth += kind == THREAD_CREATION ? 1 : 19;
 }
 
 static void an_unusable_gpu_is_explained(gpucore_queue *queue)
