@@ -10,11 +10,6 @@ static const float STAGING_SPEED = 35;
 static const float LINK_SPEED = 46;
 static const float GPU_CALL_NANOSECONDS = 20000;
 
-enum {
-    BYTES_PER_CORE = 256 << 10,
-    SHARED_CALL_BYTES = 16 << 20 /* below this a second processor saves less than it costs */
-};
-
 /* What a call's operands amount to. */
 typedef struct survey {
     size_t input_bytes, staged_bytes, pinned_bytes;
@@ -122,7 +117,7 @@ static bool cpu_leads(gpucore_call *call, const survey *found, float cpu_speed)
 
     /* Staging is worth the cores' time only if they compute more slowly than they copy. */
     const bool staging_pays = (float)found->staged_bytes / (CORE_COPY_SPEED * cores) < computing / 2;
-    const bool shared = bytes >= SHARED_CALL_BYTES && !found->translated;
+    const bool shared = bytes > SHARED_PIECES * gpucore_call_piece_bytes(call) && !found->translated;
     call->cpu_helps = shared && !leads;
     call->gpus_help = shared && (!leads || staging_pays);
     return leads;

@@ -5,7 +5,6 @@
 
 enum {
     CUT_ELEMENTS = 256,         /* cuts at its multiples keep every piece aligned as the first is */
-    BYTES_PER_CORE = 256 << 10, /* of a piece, for all threads to gather it */
     /* The CPU's pieces are sized to take about this long: less than a GPU has queued. */
     CPU_PIECE_NANOSECONDS = 200000,
     STATE_RATIO = 32 /* a helper's state must be this much smaller than the data */
@@ -371,7 +370,7 @@ __attribute__((noinline)) static gpucore_status sweep_with_gpus(gpucore_call *ca
     if (can_share(call, sweep, partial)) {
         cutter cut = start_cutting(sweep, sweep->operands, true);
         const size_t total = bytes_to_cut(&cut);
-        if (total > 2 * gpucore_call_piece_bytes(call) && (!partial || total / STATE_RATIO >= partial->bytes))
+        if (total > SHARED_PIECES * gpucore_call_piece_bytes(call) && (!partial || total / STATE_RATIO >= partial->bytes))
             return share(call, sweep, partial, &cut);
     }
     if (call->station)
