@@ -181,10 +181,11 @@ static void the_cpu_backend_never_touches_cuda(gpucore_queue *unused)
 {
     (void)unused;
     const sample_set set = sample_set_create(100, TEST_NORMAL, TEST_HOST);
+    const gpucore_view out = sample_output(&set);
     const long calls = simulator_count().calls;
     gpucore_queue *queue = open_queue((gpucore_options){.backend = GPUCORE_CPU});
     for (size_t i = 0; i < sample_count; i++)
-        sample_check(queue, &set, i);
+        assert_ok(samples[i].run(queue, &set.in, out.data));
     assert_ok(gpucore_close(queue));
     assert_int_equal(simulator_count().calls, calls);
 }

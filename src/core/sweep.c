@@ -36,7 +36,7 @@ static cutter start_cutting(const gpucore_sweep *sweep, const gpucore_operand *o
 
 static size_t bytes_to_cut(const cutter *cut)
 {
-    return cut->rows * cut->cols * cut->element_bytes;
+    return ((cut->rows - cut->row) * cut->cols - cut->col) * cut->element_bytes;
 }
 
 static gpucore_piece cut_piece(cutter *cut, const gpucore_operand *operands, size_t bytes,
@@ -305,8 +305,11 @@ static gpucore_status deal(crew *team, cutter *cut, size_t gpu_bytes)
         status = next_worker(team, &turn, &taker);
         if (status != GPUCORE_OK)
             break;
+        /* Pieces shrink towards the end, so that all finish together although each GPU has several queued. */
+        const size_t tail_bytes = max_size(bytes_to_cut(cut) / (team->count * STATION_SLOTS), gpu_bytes / 8);
+        const size_t bytes = taker->station ? min_size(gpu_bytes, tail_bytes) : min_size(cpu_bytes, 2 * tail_bytes);
         gpucore_operand windows[CALL_MAX_OPERANDS];
-        gpucore_piece piece = cut_piece(cut, team->operands, taker->station ? gpu_bytes : cpu_bytes, windows);
+        gpucore_piece piece = cut_piece(cut, team->operands, bytes, windows);
         piece.state = taker->state;
         recount(team, taker, &piece);
         status = taker->station ? gpucore_stage(team->call, taker->station, piece, team->sweep->count,
