@@ -235,7 +235,8 @@ static void the_callers_own_cuda_memory(gpucore_queue *queue)
         assert_round_trip(queue, blocks[i], x);
 
     const gpucore_view too_long = gpucore_strided(GPUCORE_U8, blocks[0], 2, (size_t)1 << 44);
-    assert_refused(gpucore_copy(queue, test_matrix(GPUCORE_U8, 1, 2), too_long), "past the end");
+    const gpucore_view out = test_matrix(GPUCORE_U8, 1, 2);
+    assert_refused(gpucore_copy(queue, out, too_long), "past the end");
     assert_null(gpucore_alloc(queue, GPUCORE_DEVICE, (size_t)1 << 50, 1));
     assert_int_equal(cudaGetLastError(), cudaSuccess);
     assert_true(cudaFree(blocks[0]) == cudaSuccess && cudaFree(blocks[1]) == cudaSuccess &&

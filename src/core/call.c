@@ -103,7 +103,7 @@ gpucore_status gpucore_call_borrow(gpucore_call *call, gpucore_operand *operand)
     if (call->station && operand_needs_staging(operand))
         return lend_stand_in(call, operand);
     if (!call->station && operand->access == ACCESS_READ && view_is_given(&operand->view))
-        call->gpus_help = false;
+        call->may_share = false;
     operand->in_reach = true;
     return GPUCORE_OK;
 }

@@ -24,17 +24,18 @@ typedef struct gpucore_operand {
 typedef struct gpucore_call {
     gpucore_queue *queue;
     gpucore_lane *lane;
+    bool may_share; /* other processors would help with a sweep, even one whose operands are all in reach */
 
     /* The rest is private. */
+    bool cpu_helps;          /* the CPU is among them */
+    bool shared;             /* they have taken pieces */
+    bool waits;              /* the work is done when the call returns */
+    bool pinned;             /* some operand is pinned, at least in part */
+    uint8_t inputs, outputs; /* operands with elements */
     struct gpucore_seat *seat;
     struct gpucore_station *station; /* the GPU of `lane`; NULL on the CPU */
     struct gpucore_block *loans;     /* temporaries and borrowed operands */
     uint64_t float_mode;             /* the caller's */
-    bool waits;                      /* the work is done when the call returns */
-    bool cpu_helps, gpus_help;       /* they may take pieces beside `lane` */
-    bool pinned;                     /* some operand is pinned, at least in part */
-    uint8_t inputs, outputs;         /* operands with elements */
-    bool shared;                     /* helpers have taken pieces */
 } gpucore_call;
 
 /*
@@ -90,7 +91,7 @@ typedef struct gpucore_sweep {
     const void *context;
 } gpucore_sweep;
 
-/* Runs the step over all elements: as one piece if every operand is in reach (even an empty one), else in
+/* Runs the step over all elements: as one piece (even an empty one) if all is in reach and not shared, else in
  * pieces of whole rows or of part of one row. Unless `ordered`, several processors may take pieces at once.
  * They never do in a call that has an operand on a device, a borrowed input or a temporary other than a
  * fold's state, so `context` may point to those, but to no other device memory. */

@@ -265,7 +265,7 @@ gpucore_status gpucore_histogram_run(gpucore_queue *queue, histogram_plan *plan,
     histogram_output output;
     void *words = NULL;
     status = gpucore_histogram_take_edges(&call, plan, operands);
-    if (status == GPUCORE_OK && !inputs_are_in_reach(operands))
+    if (status == GPUCORE_OK && (call.may_share || !inputs_are_in_reach(operands)))
         status = gpucore_call_temporary(&call, state_bytes(&pass), true, &words);
     if (status == GPUCORE_OK)
         status = take_output(&call, plan, operands, &output);

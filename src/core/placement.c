@@ -104,6 +104,12 @@ static bool reads_write_combined(const gpucore_call *call, const gpucore_operand
     return false;
 }
 
+static bool is_worth_sharing(const gpucore_call *call, const survey *found)
+{
+    return found->staged_bytes + found->pinned_bytes > SHARED_PIECES * gpucore_call_piece_bytes(call) &&
+           !found->translated;
+}
+
 /* For operands on the host: tells whether the CPU alone would finish first, and whether the other should help. */
 static bool cpu_leads(gpucore_call *call, const survey *found, float cpu_speed)
 {
@@ -117,9 +123,9 @@ static bool cpu_leads(gpucore_call *call, const survey *found, float cpu_speed)
 
     /* Staging is worth the cores' time only if they compute more slowly than they copy. */
     const bool staging_pays = (float)found->staged_bytes / (CORE_COPY_SPEED * cores) < computing / 2;
-    const bool shared = bytes > SHARED_PIECES * gpucore_call_piece_bytes(call) && !found->translated;
+    const bool shared = is_worth_sharing(call, found);
     call->cpu_helps = shared && !leads;
-    call->gpus_help = shared && (!leads || staging_pays);
+    call->may_share = shared && (!leads || staging_pays);
     return leads;
 }
 
@@ -240,7 +246,7 @@ gpucore_status gpucore_place_call(gpucore_call *call, gpucore_operand *operands,
             if (cpu_leads(call, &found, cpu_speed))
                 return gpucore_catch_up(call);
         } else {
-            call->gpus_help = !found.translated;
+            call->may_share = queue->machine->gpu_count > 1 && is_worth_sharing(call, &found);
         }
     }
     return start_on_gpu(call, operands, count, &found);

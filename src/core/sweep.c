@@ -173,11 +173,11 @@ typedef struct crew {
 /* Nothing that the step's context may point to is bound to call->lane. */
 static bool can_share(const gpucore_call *call, const gpucore_sweep *sweep, const gpucore_partial *partial)
 {
-    const size_t helpers = call->queue->machine->gpu_count - (call->station != NULL);
-    if (sweep->ordered || !(call->cpu_helps || (call->gpus_help && helpers)))
+    if (sweep->ordered || !call->may_share)
         return false;
     for (const gpucore_block *loan = call->loans; loan; loan = loan->next) {
-        if (loan->kind == GPUCORE_DEVICE && !(partial && loan->memory == partial->state))
+        const bool outside_step = partial && (loan->memory == partial->state || view_is_given(&loan->home));
+        if (loan->kind == GPUCORE_DEVICE && !outside_step)
             return false;
     }
     size_t inputs = 0;
@@ -385,7 +385,7 @@ __attribute__((noinline)) static gpucore_status sweep_with_gpus(gpucore_call *ca
 gpucore_status gpucore_call_fold(gpucore_call *call, const gpucore_sweep *sweep,
                                  const gpucore_partial *partial)
 {
-    if (call->station || call->gpus_help)
+    if (call->station || call->may_share)
         return sweep_with_gpus(call, sweep, partial);
     const gpucore_piece piece = {
         .lane = call->lane, .operands = sweep->operands, .state = partial ? partial->state : NULL};
