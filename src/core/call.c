@@ -21,6 +21,8 @@ gpucore_status gpucore_call_begin(gpucore_call *call, gpucore_queue *queue, gpuc
                                   size_t count, float cpu_speed)
 {
     gpucore_seat *seat = seat_take(queue);
+    if (!seat && queue->is_stream)
+        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "queue is a stream that another thread is using");
     if (!seat)
         return GPUCORE_ERROR_NO_MEMORY;
     *call = (gpucore_call){.queue = queue, .lane = seat->cpu, .seat = seat, .float_mode = float_mode_enter()};

@@ -47,13 +47,25 @@ static gpucore_seat *open_seat(gpucore_machine *machine)
     return seat;
 }
 
+static bool seat_try_take(gpucore_seat *seat)
+{
+    return !atomic_exchange_explicit(&seat->taken, true, memory_order_acquire);
+}
+
 gpucore_seat *gpucore_find_seat(gpucore_queue *queue, const void *thread)
 {
-    for (gpucore_seat *seat = queue->seats; seat; seat = seat->next) {
+    gpucore_seat *first = queue->seats;
+    const void *nobody = NULL;
+    if (queue->is_stream)
+        return NULL;
+    if (!first->last_thread && atomic_compare_exchange_strong(&first->last_thread, &nobody, thread) &&
+        seat_try_take(first))
+        return first;
+    for (gpucore_seat *seat = first->next; seat; seat = seat->next) {
         if (seat->last_thread == thread && seat_try_take(seat))
             return seat;
     }
-    for (gpucore_seat *seat = queue->seats; seat; seat = seat->next) {
+    for (gpucore_seat *seat = first->next; seat; seat = seat->next) {
         if (seat_try_take(seat)) {
             seat->last_thread = thread;
             return seat;
@@ -64,10 +76,10 @@ gpucore_seat *gpucore_find_seat(gpucore_queue *queue, const void *thread)
         return NULL;
     added->taken = true;
     added->last_thread = thread;
-    gpucore_seat *second = queue->seats->next;
+    gpucore_seat *second = first->next;
     do
         added->next = second;
-    while (!atomic_compare_exchange_weak(&queue->seats->next, &second, added));
+    while (!atomic_compare_exchange_weak(&first->next, &second, added));
     return added;
 }
 
@@ -183,7 +195,7 @@ gpucore_status gpucore_queue_wait(gpucore_queue *queue)
 void gpucore_queue_trim(gpucore_queue *queue)
 {
     for (gpucore_seat *seat = queue->seats; seat; seat = seat->next) {
-        if (!seat_try_take(seat))
+        if ((seat == queue->seats && !may_take_first_seat(queue, this_thread())) || !seat_try_take(seat))
             continue;
         gpucore_pool_give(seat->cpu->scratch, NULL);
         seat->cpu->scratch = NULL;

@@ -88,21 +88,30 @@ static inline gpucore_status lane_collect_faults(const gpucore_lane *lane, gpuco
     return raised ? gpucore_report_faults(lane->faults, status) : status;
 }
 
-/* NULL means GPUCORE_ERROR_NO_MEMORY. */
+/* NULL for a stream, whose one seat is taken, and else for GPUCORE_ERROR_NO_MEMORY. */
 gpucore_seat *gpucore_find_seat(gpucore_queue *queue, const void *thread);
 
-static inline bool seat_try_take(gpucore_seat *seat)
+/* Any address that is a thread's own. */
+static inline const void *this_thread(void)
 {
-    return !atomic_exchange_explicit(&seat->taken, true, memory_order_acquire);
+    return &errno;
 }
 
+static inline bool may_take_first_seat(const gpucore_queue *queue, const void *thread)
+{
+    const gpucore_seat *first = queue->seats;
+    return (queue->is_stream || atomic_load_explicit(&first->last_thread, memory_order_relaxed) == thread) &&
+           !atomic_load_explicit(&first->taken, memory_order_acquire);
+}
+
+/* The first seat is kept for the thread that first called, which thus needs no atomic exchange. */
 static inline gpucore_seat *seat_take(gpucore_queue *queue)
 {
-    const void *thread = &errno; /* any address that is a thread's own */
-    gpucore_seat *first = queue->seats;
-    if (atomic_load_explicit(&first->last_thread, memory_order_relaxed) == thread && seat_try_take(first))
-        return first;
-    return gpucore_find_seat(queue, thread);
+    const void *thread = this_thread();
+    if (!may_take_first_seat(queue, thread))
+        return gpucore_find_seat(queue, thread);
+    atomic_store_explicit(&queue->seats->taken, true, memory_order_relaxed);
+    return queue->seats;
 }
 
 static inline void seat_leave(gpucore_seat *seat)

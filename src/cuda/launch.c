@@ -175,7 +175,7 @@ static gpucore_status launch(gpucore_lane *lane, const gpucore_kernel *kernel, u
     cuda_visit visit;
     gpucore_status status = load(cuda_processor_of(lane), kernel, &loaded);
     if (status == GPUCORE_OK)
-        status = gpucore_cuda_enter(lane->processor, &visit);
+        status = cuda_enter_lane(lane, &visit);
     if (status != GPUCORE_OK)
         return status;
     void *argument_list[] = {(void *)arguments};
@@ -190,6 +190,17 @@ gpucore_status gpucore_cuda_launch(gpucore_lane *lane, const gpucore_kernel *ker
     const gpucore_status status = launch(lane, kernel, blocks, shared_bytes, arguments);
     if (status != GPUCORE_OK) /* this may have been the kernel that clears up */
         ((cuda_lane *)lane)->zero_scratch_is_clean = false;
+    return status;
+}
+
+gpucore_status gpucore_cuda_launch_signalling(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
+                                              size_t shared_bytes, const void *arguments, gpucore_signal *signal)
+{
+    cuda_lane *own = (cuda_lane *)lane;
+    cuda_mailbox *mailbox = own->mailbox->memory;
+    *signal = (gpucore_signal){own->kind == LANE_BLOCKING ? &mailbox->signal : NULL, ++own->signals};
+    const gpucore_status status = gpucore_cuda_launch(lane, kernel, blocks, shared_bytes, arguments);
+    own->ends_in_signal = status == GPUCORE_OK && signal->word;
     return status;
 }
 

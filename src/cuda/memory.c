@@ -36,7 +36,7 @@ static void release(gpucore_processor *processor, gpucore_memory kind, void *mem
 gpucore_status gpucore_cuda_clear(gpucore_lane *lane, void *memory, size_t bytes)
 {
     cuda_visit visit;
-    const gpucore_status status = gpucore_cuda_enter(lane->processor, &visit);
+    const gpucore_status status = cuda_enter_lane(lane, &visit);
     if (status != GPUCORE_OK)
         return status;
     return gpucore_cuda_leave(&visit, cudaMemsetAsync(memory, 0, bytes, lane->native), "clearing memory");
@@ -45,7 +45,7 @@ gpucore_status gpucore_cuda_clear(gpucore_lane *lane, void *memory, size_t bytes
 static gpucore_status transfer(gpucore_lane *lane, void *to, const void *from, size_t bytes)
 {
     cuda_visit visit;
-    const gpucore_status status = gpucore_cuda_enter(lane->processor, &visit);
+    const gpucore_status status = cuda_enter_lane(lane, &visit);
     if (status != GPUCORE_OK)
         return status;
     return gpucore_cuda_leave(&visit, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, lane->native),

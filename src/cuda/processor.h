@@ -32,10 +32,18 @@ typedef struct cuda_processor {
     _Atomic(struct loaded_kernel *) kernels[KERNEL_BUCKETS];
 } cuda_processor;
 
+/* What kernels tell the host, in pinned memory. */
+typedef struct cuda_mailbox {
+    gpucore_faults faults;
+    uint32_t signal;
+} cuda_mailbox;
+
 typedef struct cuda_lane {
     gpucore_lane base;
     gpucore_lane_kind kind;
-    gpucore_block *fault_block;
+    gpucore_block *mailbox; /* a cuda_mailbox */
+    uint32_t signals;       /* the value of the latest one */
+    bool ends_in_signal;    /* nothing has been queued after the kernel that gives it */
     gpucore_block *zero_scratch;
     bool zero_scratch_is_clean;
 } cuda_lane;
@@ -61,6 +69,15 @@ typedef struct cuda_visit {
  */
 gpucore_status gpucore_cuda_enter(gpucore_processor *processor, cuda_visit *visit);
 gpucore_status gpucore_cuda_leave(const cuda_visit *visit, cudaError_t error, const char *doing);
+
+/* gpucore_cuda_enter() in order to queue work on a lane. */
+static inline gpucore_status cuda_enter_lane(gpucore_lane *lane, cuda_visit *visit)
+{
+    cuda_lane *own = (cuda_lane *)lane;
+    if (own->ends_in_signal)
+        own->ends_in_signal = false;
+    return gpucore_cuda_enter(lane->processor, visit);
+}
 
 /* Enters even a GPU that has failed, in order to release something. False in a forked child. */
 bool gpucore_cuda_enter_to_release(gpucore_processor *processor, cuda_visit *visit);

@@ -14,12 +14,29 @@ static gpucore_status refresh_lane(gpucore_lane *lane)
     const cudaError_t error = cudaStreamIsCapturing(lane->native, &capture);
     lane->capturing = capture != cudaStreamCaptureStatusNone;
     if (lane->capturing)
-        ((cuda_lane *)lane)->fault_block->captured = true;
+        ((cuda_lane *)lane)->mailbox->captured = true;
     return gpucore_cuda_leave(&visit, error, "examining the stream");
+}
+
+/* A long kernel, or one that has faulted, is left to the driver. */
+static bool signal_comes_soon(cuda_lane *lane)
+{
+    enum { PATIENCE_NANOSECONDS = 100000 };
+    const cuda_mailbox *mailbox = lane->mailbox->memory;
+    const uint64_t deadline = gpucore_nanoseconds() + PATIENCE_NANOSECONDS;
+    lane->ends_in_signal = false;
+    for (unsigned spins = 1; spins % 256 || gpucore_nanoseconds() < deadline; spins++) {
+        if (__atomic_load_n(&mailbox->signal, __ATOMIC_ACQUIRE) == lane->signals)
+            return true;
+        spin_pause();
+    }
+    return false;
 }
 
 static gpucore_status wait_for_lane(gpucore_lane *lane)
 {
+    if (((cuda_lane *)lane)->ends_in_signal && signal_comes_soon((cuda_lane *)lane))
+        return GPUCORE_OK;
     cuda_visit visit;
     const gpucore_status status = gpucore_cuda_enter(lane->processor, &visit);
     return status != GPUCORE_OK ? status
@@ -34,7 +51,7 @@ static void close_lane(gpucore_lane *lane)
         gpucore_cuda_enter_to_release(lane->processor, &visit))
         gpucore_cuda_leave(&visit, cudaStreamDestroy(lane->native), NULL);
     gpucore_pool_give(own->zero_scratch, NULL);
-    gpucore_pool_give(own->fault_block, NULL);
+    gpucore_pool_give(own->mailbox, NULL);
     gpucore_delete(lane->processor->allocator, lane);
 }
 
@@ -78,11 +95,12 @@ static gpucore_status equip_lane(cuda_lane *own, void *native)
     if (own->kind != LANE_TRANSFER) {
         gpucore_status status = gpucore_cuda_check_usable(cuda_processor_of(lane));
         if (status == GPUCORE_OK)
-            status = gpucore_pool_take(lane->processor, GPUCORE_PINNED, sizeof *lane->faults, NULL,
-                                       &own->fault_block);
+            status = gpucore_pool_take(lane->processor, GPUCORE_PINNED, sizeof(cuda_mailbox), NULL,
+                                       &own->mailbox);
         if (status != GPUCORE_OK)
             return status;
-        lane->faults = memset(own->fault_block->memory, 0, sizeof *lane->faults);
+        cuda_mailbox *mailbox = memset(own->mailbox->memory, 0, sizeof *mailbox);
+        lane->faults = &mailbox->faults;
     }
     if (own->kind == LANE_ADOPTED)
         return adopt_stream(lane, native);
@@ -147,7 +165,7 @@ static gpucore_status record_mark(gpucore_lane *lane, gpucore_mark *mark)
 static gpucore_status follow_mark(gpucore_lane *lane, gpucore_mark *mark)
 {
     cuda_visit visit;
-    const gpucore_status status = gpucore_cuda_enter(lane->processor, &visit);
+    const gpucore_status status = cuda_enter_lane(lane, &visit);
     if (status != GPUCORE_OK)
         return status;
     return gpucore_cuda_leave(&visit, cudaStreamWaitEvent(lane->native, event_of(mark), 0),

@@ -2,6 +2,7 @@
 #ifndef GPUCORE_CUDA_KERNELS_DEVICE_CUH
 #define GPUCORE_CUDA_KERNELS_DEVICE_CUH
 
+#include "cuda/kernels/signal.h"
 #include "numeric/exact.h"
 
 #define DEVICE __device__ __forceinline__
@@ -112,6 +113,18 @@ DEVICE bool last_block_to_arrive(unsigned *arrivals, unsigned blocks)
         __threadfence();
     }
     return __syncthreads_or(last);
+}
+
+/* The last act of the grid's one block, or of its last to arrive. The whole block must call it. */
+DEVICE void signal_done(gpucore_signal signal)
+{
+    if (!signal.word)
+        return;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        __threadfence_system();
+        *static_cast<volatile uint32_t *>(signal.word) = signal.value;
+    }
 }
 
 #endif
