@@ -99,11 +99,10 @@ gpucore_view gpucore_transposed(gpucore_view view);
 /** The `rows` x `cols` elements from (`row`, `col`) on. Every call refuses it if they leave `view`. */
 gpucore_view gpucore_window(gpucore_view view, size_t row, size_t col, size_t rows, size_t cols);
 
-/** The same view, made read-only if `read_only` is true. */
+/** The same view with its `read_only` field set. */
 static inline gpucore_view gpucore_with_read_only(gpucore_view view, bool read_only)
 {
-    if (read_only)
-        view.read_only = true;
+    view.read_only = read_only;
     return view;
 }
 
@@ -125,9 +124,11 @@ static inline gpucore_view gpucore_with_read_only(gpucore_view view, bool read_o
 #endif
 
 /** @cond */
-/* Without the + 0, clang takes a variable whose address is passed here to stay uninitialised. */
+/* Without the + 0, clang takes a variable whose address is passed here to stay uninitialised. A
+ * writable view goes round gpucore_with_read_only(), whose one-byte store stalls the view's next copy. */
 #define GPUCORE_VIEW_OF(maker, p, ...)                                                                       \
-    gpucore_with_read_only(maker(GPUCORE_TYPE_OF(p), (p) + 0, __VA_ARGS__), GPUCORE_IS_CONST(p))
+    (GPUCORE_IS_CONST(p) ? gpucore_with_read_only(maker(GPUCORE_TYPE_OF(p), (p) + 0, __VA_ARGS__), true)     \
+                         : maker(GPUCORE_TYPE_OF(p), (p) + 0, __VA_ARGS__))
 /** @endcond */
 
 /** The one element at `p`. Like the macros below, it takes the type from `p` and evaluates `p` once. */

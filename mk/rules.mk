@@ -43,6 +43,10 @@ tests/sim/runtime/block.lo: override CFLAGS += -O2 -fno-sanitize=all
 program_libs = libgpucore.la
 $(bin_PROGRAMS) $(noinst_PROGRAMS): libgpucore.la
 
+examples/%.o: examples/%.cu include/gpucore.h
+	@$(MKDIR_P) $(@D)
+	$(call say,NVCC)$(nvcc) $(nvcc_werror) -O2 -c -o $@ $<
+
 # Tests and benchmarks link its parts, which leaves its private functions within their reach.
 library_parts = $(host_parts) $(device_parts)
 

@@ -63,7 +63,7 @@ NUMERIC bool element_equal(gpucore_type type, uint64_t a, uint64_t b)
 NUMERIC uint64_t element_extreme(gpucore_type type, uint64_t a, uint64_t b, bool largest)
 {
     const uint64_t winner = (element_rank(type, a) < element_rank(type, b)) == largest ? b : a;
-    return element_is_nan(type, a) | element_is_nan(type, b) ? float_nan(type) : winner;
+    return element_is_nan(type, a) || element_is_nan(type, b) ? float_nan(type) : winner;
 }
 
 NUMERIC uint64_t integer_saturated(gpucore_type type, uint64_t a, uint64_t b, bool subtract)

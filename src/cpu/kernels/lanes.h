@@ -87,7 +87,7 @@ SIMD simd_u8 lanes_halve(size_t size, simd_u8 value)
 #else
     return size == 8   ? (simd_u8)vuzp1q_u32((simd_u32)value, (simd_u32)value)
            : size == 4 ? (simd_u8)vuzp1q_u16((simd_u16)value, (simd_u16)value)
-                       : vuzp1q_u8(value, value);
+                       : (simd_u8)vuzp1q_u8(value, value);
 #endif
 }
 
@@ -167,7 +167,7 @@ SIMD simd_f64 lanes_to_f64(gpucore_type type, simd_u8 value)
         type == GPUCORE_F32 ? simd_load_f32_as_f64(&value) : (simd_f64)NATIVE(cvtepi32_pd)(LOW_HALF(value));
 #else
     const simd_f64 wide = type == GPUCORE_F32 ? simd_load_f32_as_f64(&value)
-                                              : vcvtq_f64_s64(vmovl_s32(vget_low_s32((simd_i32)value)));
+                                              : (simd_f64)vcvtq_f64_s64(vmovl_s32(vget_low_s32((simd_i32)value)));
 #endif
     return type == GPUCORE_U32 ? wide + 0x1p31 : wide;
 }
