@@ -6,29 +6,30 @@ int cub_add_f32(bench_call *call);
 
 static int add(bench_call *call)
 {
-    return gpucore_add(call->queue, call->out, call->x, call->y);
+    return (int)gpucore_add(call->queue, call->out, call->x, call->y);
 }
 
 static int map(bench_call *call)
 {
-    return gpucore_map(call->queue, call->op, call->out, call->x, call->y);
+    return (int)gpucore_map(call->queue, call->op, call->out, call->x, call->y);
 }
 
 static int fused(bench_call *call)
 {
-    return gpucore_fma(call->queue, call->out, call->x, call->y, call->z);
+    return (int)gpucore_fma(call->queue, call->out, call->x, call->y, call->z);
 }
 
 static int copy(bench_call *call)
 {
-    return gpucore_copy(call->queue, call->out, call->x);
+    return (int)gpucore_copy(call->queue, call->out, call->x);
 }
 
 /* Sixteen floats, with the views made in the call as a user writes it. */
 static int add_with_macros(bench_call *call)
 {
-    return gpucore_add(call->queue, GPUCORE_VECTOR((float *)call->out.data, 16),
-                       GPUCORE_VECTOR((float *)call->x.data, 16), GPUCORE_VECTOR((float *)call->y.data, 16));
+    return (int)gpucore_add(call->queue, GPUCORE_VECTOR((float *)call->out.data, 16),
+                            GPUCORE_VECTOR((float *)call->x.data, 16),
+                            GPUCORE_VECTOR((float *)call->y.data, 16));
 }
 
 static size_t large_bytes(bench_mode mode)

@@ -6,7 +6,8 @@
 
 #define CHECKS_ONLY (TEST_ONCE | TEST_NO_WORK)
 
-static void assert_view(gpucore_view view, const void *data, gpucore_type type, const size_t shape_and_strides[4])
+static void assert_view(gpucore_view view, const void *data, gpucore_type type,
+                        const size_t shape_and_strides[4])
 {
     const size_t actual[] = {view.rows, view.cols, view.row_stride_bytes, view.col_stride_bytes};
     assert_ptr_equal(view.data, data);
@@ -25,7 +26,8 @@ static void constructors_describe_memory(gpucore_queue *queue)
     assert_view(all, grid, GPUCORE_F32, (size_t[]){6, 8, 32, 4});
     assert_view(gpucore_transposed(all), grid, GPUCORE_F32, (size_t[]){8, 6, 4, 32});
     assert_view(gpucore_window(all, 2, 3, 4, 5), &grid[2][3], GPUCORE_F32, (size_t[]){4, 5, 32, 4});
-    assert_view(gpucore_window(gpucore_transposed(all), 2, 3, 1, 2), &grid[3][2], GPUCORE_F32, (size_t[]){1, 2, 4, 32});
+    assert_view(gpucore_window(gpucore_transposed(all), 2, 3, 1, 2), &grid[3][2], GPUCORE_F32,
+                (size_t[]){1, 2, 4, 32});
 
     struct {
         double mass;
@@ -38,9 +40,10 @@ static void constructors_describe_memory(gpucore_queue *queue)
 static void macros_follow_the_pointer(gpucore_queue *queue)
 {
     (void)queue;
-    const gpucore_type found[] = {GPUCORE_TYPE_OF((int8_t *)0), GPUCORE_TYPE_OF((uint8_t *)0), GPUCORE_TYPE_OF((int16_t *)0),
-        GPUCORE_TYPE_OF((uint16_t *)0), GPUCORE_TYPE_OF((int32_t *)0), GPUCORE_TYPE_OF((uint32_t *)0),
-        GPUCORE_TYPE_OF((int64_t *)0), GPUCORE_TYPE_OF((uint64_t *)0)};
+    const gpucore_type found[] = {GPUCORE_TYPE_OF((int8_t *)0),  GPUCORE_TYPE_OF((uint8_t *)0),
+                                  GPUCORE_TYPE_OF((int16_t *)0), GPUCORE_TYPE_OF((uint16_t *)0),
+                                  GPUCORE_TYPE_OF((int32_t *)0), GPUCORE_TYPE_OF((uint32_t *)0),
+                                  GPUCORE_TYPE_OF((int64_t *)0), GPUCORE_TYPE_OF((uint64_t *)0)};
     assert_memory_equal(found, test_types, sizeof found);
     assert_int_equal(GPUCORE_TYPE_OF((const char *)0), GPUCORE_U8);
     assert_int_equal(GPUCORE_TYPE_OF((bool *)0), GPUCORE_U8);
@@ -88,7 +91,8 @@ static void bad_views_are_refused(gpucore_queue *queue)
         assert_non_null(strstr(gpucore_last_error(), "gpucore_copy: out "));
     }
     assert_refused(gpucore_copy(queue, gpucore_with_read_only(good, true), grid), "out is read-only");
-    assert_refused(gpucore_copy(queue, gpucore_strided(GPUCORE_F32, data, 4, 0), good), "out overlaps itself");
+    assert_refused(gpucore_copy(queue, gpucore_strided(GPUCORE_F32, data, 4, 0), good),
+                   "out overlaps itself");
     assert_ok(gpucore_copy(queue, gpucore_window(grid, 8, 8, 0, 0), gpucore_window(good, 0, 0, 0, 0)));
 }
 

@@ -167,7 +167,7 @@ static void run_tile(const map_plan *plan, map_tile *tile, char *buffer, gpucore
         if (!plan->buffers_in[i])
             continue;
         const gpucore_view gathered = buffer_for(plan, &job->in[i], buffer);
-        if (!views_coincide(&job->in[i], &held[i]))
+        if (job->in[i].data != held[i].data || !views_have_one_shape(&out, &held[i]))
             plan->kernels->move(&gathered, &job->in[i]);
         held[i] = job->in[i];
         job->in[i] = gathered;

@@ -38,7 +38,7 @@ SIMD void lanes_store_low(void *address, simd_u8 value, size_t bytes)
     }
 }
 
-/* These touch the first `bytes` alone, any number below SIMD_BYTES. The other lanes load as zero. */
+/* Touches the first `bytes` alone, any number below SIMD_BYTES. The other lanes load as zero. */
 SIMD simd_u8 lanes_load_part(const void *address, size_t bytes)
 {
 #if SIMD_BYTES == 64
@@ -47,15 +47,6 @@ SIMD simd_u8 lanes_load_part(const void *address, size_t bytes)
     simd_u8 value = {0};
     memcpy(&value, address, bytes);
     return value;
-#endif
-}
-
-SIMD void lanes_store_part(void *address, simd_u8 value, size_t bytes)
-{
-#if SIMD_BYTES == 64
-    _mm512_mask_storeu_epi8(address, ((uint64_t)1 << bytes) - 1, (simd_native)value);
-#else
-    memcpy(address, &value, bytes);
 #endif
 }
 
@@ -166,8 +157,9 @@ SIMD simd_f64 lanes_to_f64(gpucore_type type, simd_u8 value)
     const simd_f64 wide =
         type == GPUCORE_F32 ? simd_load_f32_as_f64(&value) : (simd_f64)NATIVE(cvtepi32_pd)(LOW_HALF(value));
 #else
-    const simd_f64 wide = type == GPUCORE_F32 ? simd_load_f32_as_f64(&value)
-                                              : (simd_f64)vcvtq_f64_s64(vmovl_s32(vget_low_s32((simd_i32)value)));
+    const simd_f64 wide = type == GPUCORE_F32
+                              ? simd_load_f32_as_f64(&value)
+                              : (simd_f64)vcvtq_f64_s64(vmovl_s32(vget_low_s32((simd_i32)value)));
 #endif
     return type == GPUCORE_U32 ? wide + 0x1p31 : wide;
 }

@@ -68,7 +68,7 @@ SIMD void take(cursor *at, size_t count)
         last.in[i] = (const char *)&in[i];
     }
     run_turns(at->span, &last);
-    lanes_store_part(at->turns.out, out, rest * at->out_size);
+    memcpy(at->turns.out, &out, rest * at->out_size);
     advance(at, rest);
 }
 

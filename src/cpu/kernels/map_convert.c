@@ -24,7 +24,7 @@ SIMD simd_f64 magnitude_of(simd_f64 value)
 SIMD simd_u8 f64_to_wide_integer(gpucore_type to, simd_f64 value)
 {
     const simd_u8 too_large = (simd_u8)(value >= (double)integer_largest(to));
-    const simd_u8 usable = (simd_u8)(value == value) & ~too_large;
+    const simd_u8 usable = lanes_equal(GPUCORE_F64, (simd_u8)value, (simd_u8)value) & ~too_large;
     value = simd_max_f64((simd_f64)((simd_u8)value & usable), (simd_f64){0} + (double)integer_smallest(to));
     const simd_u64 shift = ((simd_u64)value & ~(uint64_t)INT64_MAX) | f64_bits(0x1p52);
     const simd_f64 small_shift = (simd_f64)(shift & (simd_u64)(magnitude_of(value) < 0x1p52));
@@ -46,6 +46,18 @@ SIMD simd_f64 wide_integer_to_f64(gpucore_type from, simd_u64 bits, bool to_odd)
     const simd_f64 high = (simd_f64)((bits >> 32 ^ (is_signed ? 0x80000000 : 0)) | f64_bits(0x1p84));
     const simd_f64 low = (simd_f64)((bits & 0xffffffff) | f64_bits(0x1p52));
     return high - (0x1p84 + 0x1p52 + (is_signed ? 0x1p63 : 0)) + low;
+}
+
+SIMD simd_f32 integer_to_f32(gpucore_type from, simd_u32 bits, bool to_odd)
+{
+    const bool is_signed = from == GPUCORE_I32;
+    if (to_odd) {
+        const simd_u32 beyond = is_signed ? (bits + (1U << 24)) >> 25 : bits >> 24;
+        const simd_u32 low = (simd_u32)(beyond != 0) & 0xff;
+        bits = (bits | ((bits & low) + low)) & ~low;
+    }
+    return is_signed ? __builtin_convertvector((simd_i32)bits, simd_f32)
+                     : __builtin_convertvector(bits, simd_f32);
 }
 
 SIMD simd_u8 f64_to_odd_singles(simd_f64 value)
@@ -97,8 +109,9 @@ SIMD simd_u8 converted(gpucore_type to, gpucore_type from, simd_u8 value)
     if (type_size(from) == 8)
         return from_f64(to, wide_integer_to_f64(from, (simd_u64)value, to != GPUCORE_F64));
     const bool through_f32 = conversion_lanes(to, from) == LANES_32;
-    if (!through_f32 && (from == GPUCORE_I32 || from == GPUCORE_U32))
-        return from_f64(to, lanes_to_f64(from, value));
+    if (from == GPUCORE_I32 || from == GPUCORE_U32)
+        return through_f32 ? from_f32(to, (simd_u8)integer_to_f32(from, (simd_u32)value, to != GPUCORE_F32))
+                           : (simd_u8)lanes_to_f64(from, value);
     const simd_u8 singles = from == GPUCORE_F32 ? value : (simd_u8)lanes_to_f32(from, value);
     return through_f32 ? from_f32(to, singles) : from_f64(to, lanes_to_f64(GPUCORE_F32, singles));
 }

@@ -48,9 +48,7 @@ SIMD size_t conversion_lanes(gpucore_type to, gpucore_type from)
     const size_t widest = max_size(type_size(to), type_size(from));
     if (to == from || (!type_is_float(to) && !type_is_float(from)))
         return (size_t)SIMD_BYTES >> __builtin_ctzl(widest);
-    const bool through_f64 = to == GPUCORE_I32 || to == GPUCORE_U32 || from == GPUCORE_U32 ||
-                             (from == GPUCORE_I32 && to != GPUCORE_F32);
-    return widest == 8 || through_f64 ? LANES_64 : LANES_32;
+    return widest == 8 || to == GPUCORE_I32 || to == GPUCORE_U32 ? LANES_64 : LANES_32;
 }
 
 void ISA_SYMBOL(gpucore_map_convert)(gpucore_type to, gpucore_type from, const map_turns *turns);

@@ -2,7 +2,7 @@
 #include "cpu/kernels/map_loops.h"
 
 /* Squares of this many bytes a side are transposed in registers. */
-enum { SQUARE_BYTES = 16, SQUARES_IN_LINE = CACHE_LINE_BYTES / SQUARE_BYTES };
+enum { SQUARE_BYTES = 16 };
 /* A matrix too narrow for a square is shuffled instead, if it is long enough to pay for the tables. */
 enum { MAX_CHANNELS = 8, CHANNEL_ROWS = 64, NO_BYTE = 0x80 };
 /* How many columns ahead a transposition asks for its input. */
@@ -14,38 +14,48 @@ typedef __m128i square_row;
 typedef uint8x16_t square_row;
 #endif
 
-/* The elements of the low halves of two rows, or of the high halves, taken in turn. */
-SIMD square_row interleave(size_t size, square_row a, square_row b, bool high)
+/* In each square row of the vectors, the elements of the low or the high halves, taken in turn. */
+SIMD simd_u8 interleave(size_t size, simd_u8 first, simd_u8 second, bool high)
 {
 #ifdef NATIVE
-    if (size <= 2)
-        return size == 1 ? (high ? _mm_unpackhi_epi8(a, b) : _mm_unpacklo_epi8(a, b))
-                         : (high ? _mm_unpackhi_epi16(a, b) : _mm_unpacklo_epi16(a, b));
-    return size == 4 ? (high ? _mm_unpackhi_epi32(a, b) : _mm_unpacklo_epi32(a, b))
-                     : (high ? _mm_unpackhi_epi64(a, b) : _mm_unpacklo_epi64(a, b));
+    const simd_native a = (simd_native)first;
+    const simd_native b = (simd_native)second;
+    if (size == 1)
+        return (simd_u8)(high ? NATIVE(unpackhi_epi8)(a, b) : NATIVE(unpacklo_epi8)(a, b));
+    if (size == 2)
+        return (simd_u8)(high ? NATIVE(unpackhi_epi16)(a, b) : NATIVE(unpacklo_epi16)(a, b));
+    if (size == 4)
+        return (simd_u8)(high ? NATIVE(unpackhi_epi32)(a, b) : NATIVE(unpacklo_epi32)(a, b));
+    return (simd_u8)(high ? NATIVE(unpackhi_epi64)(a, b) : NATIVE(unpacklo_epi64)(a, b));
 #else
-    if (size <= 2)
-        return size == 1 ? (high ? vzip2q_u8(a, b) : vzip1q_u8(a, b))
-                         : (square_row)(high ? vzip2q_u16((simd_u16)a, (simd_u16)b)
-                                             : vzip1q_u16((simd_u16)a, (simd_u16)b));
-    return size == 4 ? (square_row)(high ? vzip2q_u32((simd_u32)a, (simd_u32)b)
-                                         : vzip1q_u32((simd_u32)a, (simd_u32)b))
-                     : (square_row)(high ? vzip2q_u64((simd_u64)a, (simd_u64)b)
-                                         : vzip1q_u64((simd_u64)a, (simd_u64)b));
+    if (size == 1)
+        return high ? vzip2q_u8(first, second) : vzip1q_u8(first, second);
+    if (size == 2)
+        return (simd_u8)(high ? vzip2q_u16((simd_u16)first, (simd_u16)second)
+                              : vzip1q_u16((simd_u16)first, (simd_u16)second));
+    if (size == 4)
+        return (simd_u8)(high ? vzip2q_u32((simd_u32)first, (simd_u32)second)
+                              : vzip1q_u32((simd_u32)first, (simd_u32)second));
+    return (simd_u8)(high ? vzip2q_u64((simd_u64)first, (simd_u64)second)
+                          : vzip1q_u64((simd_u64)first, (simd_u64)second));
 #endif
 }
 
-/* Each round rotates the bits of an element's (row, column) index by one. */
-SIMD void transpose_square(size_t size, char *out, size_t out_pitch, const char *in, size_t in_pitch)
+/* Transposes the squares that lie side by side in `bytes` of each row of `in`. Each round rotates the bits
+ * of an element's (row, column) index by one. */
+SIMD void transpose_squares(size_t size, size_t bytes, char *out, size_t out_pitch, const char *in,
+                            size_t in_pitch)
 {
     const size_t side = SQUARE_BYTES / size;
-    square_row rows[SQUARE_BYTES];
+    simd_u8 rows[SQUARE_BYTES];
 #pragma GCC unroll 16
-    for (size_t i = 0; i < side; i++)
-        memcpy(&rows[i], in + i * in_pitch, SQUARE_BYTES);
+    for (size_t i = 0; i < side; i++) {
+        rows[i] = lanes_load_low(in + i * in_pitch, bytes);
+        __builtin_prefetch(in + (i + PREFETCH_COLS) * in_pitch, 0, 2);
+    }
 #pragma GCC unroll 4
     for (size_t round = 1; round < side; round *= 2) {
-        square_row mixed[SQUARE_BYTES];
+        simd_u8 mixed[SQUARE_BYTES];
 #pragma GCC unroll 16
         for (size_t i = 0; i < side; i++)
             mixed[i] = interleave(size, rows[i / 2], rows[(i + side) / 2], i % 2);
@@ -53,9 +63,10 @@ SIMD void transpose_square(size_t size, char *out, size_t out_pitch, const char 
         for (size_t i = 0; i < side; i++)
             rows[i] = mixed[i];
     }
+    for (size_t first = 0; first < bytes; first += SQUARE_BYTES)
 #pragma GCC unroll 16
-    for (size_t i = 0; i < side; i++)
-        memcpy(out + i * out_pitch, &rows[i], SQUARE_BYTES);
+        for (size_t i = 0; i < side; i++)
+            memcpy(out + (first / size + i) * out_pitch, (const char *)&rows[i] + first, SQUARE_BYTES);
 }
 
 /* Bytes of `value` by index; an index of NO_BYTE gives 0. */
@@ -156,13 +167,13 @@ SIMD void move_sized(size_t size, gpucore_view out, gpucore_view x)
     const size_t cols = crosses ? out.cols / side * side : 0;
     /* Down the columns, which uses up each cache line of x before a large stride can evict it. */
     for (size_t col = 0; col < cols; col += side) {
-        for (size_t row = 0; row < rows; row += side) {
-            const size_t part = row / side % SQUARES_IN_LINE;
-            for (size_t i = part; i < side; i += SQUARES_IN_LINE)
-                __builtin_prefetch(view_at(&x, row, col + PREFETCH_COLS + i), 0, 2);
-            transpose_square(size, view_at(&out, row, col), out.row_stride_bytes, view_at(&x, row, col),
-                             x.col_stride_bytes);
-        }
+        size_t row = 0;
+        for (; row + SIMD_BYTES / size <= rows; row += SIMD_BYTES / size)
+            transpose_squares(size, SIMD_BYTES, view_at(&out, row, col), out.row_stride_bytes,
+                              view_at(&x, row, col), x.col_stride_bytes);
+        for (; row < rows; row += side)
+            transpose_squares(size, SQUARE_BYTES, view_at(&out, row, col), out.row_stride_bytes,
+                              view_at(&x, row, col), x.col_stride_bytes);
     }
     if (rows != 0 && cols < out.cols)
         move_elements(size, view_window(out, 0, cols, rows, out.cols - cols),
