@@ -9,7 +9,7 @@
 enum {
     LINE_BYTES = 64,
     CROSS_TILE_BYTES = 256 << 10, /* of a tile that is transposed, in the second cache */
-    CROSS_ROW_BYTES = 1 << 10,    /* on Zen 4, half of this loses a third of the speed */
+    CROSS_ROW_BYTES = 1 << 10,    /* of its rows; on Zen 4, half of this loses a fifth of the speed */
     STRIP_BYTES = 8 << 10,        /* of a buffer on the stack, for a tile along the rows */
     SHORT_ROW_BYTES = 64,         /* below this a row does not pay for a call of its own */
     TASK_BYTES = 256 << 10,       /* of the widest view */

@@ -95,6 +95,11 @@ NUMERIC uint64_t float_to_integer(gpucore_type to, gpucore_type from, uint64_t b
 
 NUMERIC uint64_t integer_to_integer(gpucore_type to, gpucore_type from, uint64_t bits)
 {
+    /* A GPU's 64-bit comparisons cost twice as much. */
+    if (type_size(from) <= 2 && type_size(to) <= 2) {
+        const int raised = max_int((int)element_integer(from, bits), (int)integer_smallest(to));
+        return (uint64_t)min_int(raised, (int)integer_largest(to)) & type_all_bits(to);
+    }
     if (!type_is_signed_integer(from))
         return bits < integer_largest(to) ? bits : integer_largest(to);
     const int64_t value = element_integer(from, bits);

@@ -38,6 +38,27 @@ SIMD void lanes_store_low(void *address, simd_u8 value, size_t bytes)
     }
 }
 
+/* The same past the caches, to an address aligned to `bytes`; see simd_stream(). */
+SIMD void lanes_stream_low(void *address, simd_u8 value, size_t bytes)
+{
+#ifdef NATIVE
+    __m256i half;
+    memcpy(&half, &value, sizeof half);
+    if (bytes == SIMD_BYTES)
+        simd_stream(address, value);
+    else if (bytes == 32)
+        _mm256_stream_si256(address, half);
+    else if (bytes == 16)
+        _mm_stream_si128(address, _mm256_castsi256_si128(half));
+    else if (bytes == 8)
+        _mm_stream_si64(address, ((simd_i64)value)[0]);
+    else
+        _mm_stream_si32(address, ((simd_i32)value)[0]);
+#else
+    lanes_store_low(address, value, bytes);
+#endif
+}
+
 /* Touches the first `bytes` alone, any number below SIMD_BYTES. The other lanes load as zero. */
 SIMD simd_u8 lanes_load_part(const void *address, size_t bytes)
 {

@@ -1,11 +1,8 @@
 /* Runs a span of any length and alignment on the loops that take whole vectors. */
 #include "cpu/kernels/map_loops.h"
 
-enum {
-    ALIGNING_BYTES = 1024,    /* from this much output, aligning the stores pays for a partial turn */
-    STREAM_BLOCK_BYTES = 512, /* of the widest view, computed and then streamed out */
-    PREFETCH_BYTES = 2048
-};
+/* From this much output, aligning the stores pays for a partial turn. */
+enum { ALIGNING_BYTES = 1024 };
 
 /* A span on its way. `turns` holds the addresses that it has come to. */
 typedef struct cursor {
@@ -25,6 +22,7 @@ SIMD void start(cursor *at, const map_span *span, size_t inputs)
     at->in_size = type_size(span->in_type);
     at->out_size = type_size(span->out_type);
     at->lane_shift = __builtin_ctzl(lanes);
+    at->turns.streams = false;
     at->turns.out = span->out;
     for (size_t i = 0; i < inputs; i++) {
         if (span->repeated[i])
@@ -72,32 +70,6 @@ SIMD void take(cursor *at, size_t count)
     advance(at, rest);
 }
 
-/* Takes elements that fill whole cache lines of the output, and writes them past the caches. */
-static void take_streaming(cursor *at, size_t count)
-{
-    const map_span *span = at->span;
-    const size_t block = STREAM_BLOCK_BYTES / max_size(at->in_size, at->out_size);
-    const bool is_ready = span->op == ELEMENT_COPY && span->out_type == span->in_type && !span->repeated[0];
-    _Alignas(SIMD_BYTES) char computed[STREAM_BLOCK_BYTES];
-    for (size_t done = 0; done < count; done += block) {
-        const size_t length = min_size(block, count - done);
-        for (size_t i = 0; i < at->inputs; i++)
-            for (size_t line = 0; !span->repeated[i] && line < length * at->in_size; line += CACHE_LINE_BYTES)
-                __builtin_prefetch(at->turns.in[i] + PREFETCH_BYTES + line);
-        char *out = at->turns.out;
-        const char *from = is_ready ? at->turns.in[0] : computed;
-        if (!is_ready) {
-            at->turns.out = computed;
-            at->turns.count = length >> at->lane_shift;
-            run_turns(span, &at->turns);
-            at->turns.out = out;
-        }
-        for (size_t byte = 0, bytes = length * at->out_size; byte < bytes; byte += SIMD_BYTES)
-            simd_stream(out + byte, simd_load(from + byte));
-        advance(at, length);
-    }
-}
-
 static __attribute__((noinline)) void run_long(const map_span *span)
 {
     cursor at;
@@ -106,8 +78,9 @@ static __attribute__((noinline)) void run_long(const map_span *span)
     const size_t rest = span->count - head;
     const size_t streamed = span->streams ? rest & -(CACHE_LINE_BYTES / at.out_size) : 0;
     take(&at, head);
-    if (streamed != 0)
-        take_streaming(&at, streamed);
+    at.turns.streams = true;
+    take(&at, streamed);
+    at.turns.streams = false;
     take(&at, rest - streamed);
 }
 

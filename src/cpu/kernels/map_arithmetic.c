@@ -121,7 +121,7 @@ SIMD void loop(element_op op, gpucore_type type, map_turns turns)
             result = lanes_f32_to_half(type, (simd_f32)lanes_canonical(wide, result));
         else if (type_is_float(type))
             result = lanes_canonical(type, result);
-        lanes_store_low(turns.out + i * out_bytes, result, out_bytes);
+        store_turn(&turns, i, result, out_bytes);
     }
 }
 

@@ -121,8 +121,7 @@ SIMD void loop(map_turns turns, gpucore_type to, gpucore_type from)
     const size_t lanes = conversion_lanes(to, from);
     for (size_t i = 0; i < turns.count; i++) {
         const simd_u8 value = lanes_load_low(turns.in[0] + i * turns.in_step[0], lanes * type_size(from));
-        lanes_store_low(turns.out + i * lanes * type_size(to),
-                        to == from ? value : converted(to, from, value), lanes * type_size(to));
+        store_turn(&turns, i, to == from ? value : converted(to, from, value), lanes * type_size(to));
     }
 }
 

@@ -8,10 +8,19 @@
 /* Each turn of a loop reads one vector, or the low part of one, from each input, and writes one. */
 typedef struct map_turns {
     size_t count;
+    bool streams;
     char *out;
     const char *in[ELEMENT_MAX_INPUTS];
     size_t in_step[ELEMENT_MAX_INPUTS]; /* bytes; 0 repeats a vector */
 } map_turns;
+
+SIMD void store_turn(const map_turns *turns, size_t turn, simd_u8 value, size_t bytes)
+{
+    if (turns->streams)
+        lanes_stream_low(turns->out + turn * bytes, value, bytes);
+    else
+        lanes_store_low(turns->out + turn * bytes, value, bytes);
+}
 
 /* The cases of a switch that make `call(..., type)` with each type as a constant. */
 #define TYPE_CASE(type, call, ...)                                                                           \

@@ -49,18 +49,40 @@ struct tile {
                     packs[turn].word[i];
     }
 
+    /* How many elements of a row of the output come before its first aligned pack. */
+    static DEVICE unsigned head_of(const char *row_start)
+    {
+        return static_cast<unsigned>(-reinterpret_cast<uintptr_t>(row_start)) / Size % COUNT;
+    }
+
+    /* These two need a whole width of adjacent elements. */
     DEVICE void write_packs(const gpucore_view &out, size_t top, size_t left)
     {
 #pragma unroll
         for (unsigned turn = 0; turn < TURNS; turn++) {
             const unsigned down = turn * ROWS_AT_ONCE + threadIdx.x / PACKS_ACROSS;
-            const unsigned across = threadIdx.x % PACKS_ACROSS * COUNT;
+            char *row_start = view_at(&out, top + down, left);
+            const unsigned across = head_of(row_start) + threadIdx.x % PACKS_ACROSS * COUNT;
+            if (top + down >= out.rows || across + COUNT > SIDE)
+                continue;
             pack<Size, COUNT> turned = {};
 #pragma unroll
             for (unsigned i = 0; i < COUNT; i++)
                 turned.set(i, element(across + i, down));
-            if (top + down < out.rows)
-                turned.store_aligned(view_at(&out, top + down, left + across));
+            turned.store_aligned(row_start + across * Size);
+        }
+    }
+
+    DEVICE void write_row_ends(const gpucore_view &out, size_t top, size_t left)
+    {
+        const unsigned i = threadIdx.x % COUNT;
+        for (unsigned down = threadIdx.x / COUNT; down < SIDE && top + down < out.rows;
+             down += MAP_THREADS / COUNT) {
+            char *row_start = view_at(&out, top + down, left);
+            const unsigned head = head_of(row_start);
+            const unsigned across = i < head ? i : SIDE - COUNT + i;
+            if (head != 0)
+                element_store(BITS_OF_SIZE<Size>, row_start + across * Size, element(across, down));
         }
     }
 
@@ -84,12 +106,13 @@ DEVICE void transpose(const transpose_arguments &job)
     const size_t left = static_cast<size_t>(blockIdx.x % job.tiles_across) * square.SIDE;
     square.fill(job.turned, left, top);
     __syncthreads();
-    const bool aligned =
-        (reinterpret_cast<uintptr_t>(job.out.data) | job.out.row_stride_bytes) % PACK_BYTES == 0;
-    if (aligned && job.out.col_stride_bytes == Size && left + square.SIDE <= job.out.cols)
-        square.write_packs(job.out, top, left);
-    else
+    if (job.out.col_stride_bytes != Size || left + square.SIDE > job.out.cols) {
         square.write_elements(job.out, top, left);
+        return;
+    }
+    square.write_packs(job.out, top, left);
+    if ((reinterpret_cast<uintptr_t>(job.out.data) | job.out.row_stride_bytes) % PACK_BYTES != 0)
+        square.write_row_ends(job.out, top, left);
 }
 
 #define TRANSPOSE_KERNEL(name, size)                                                                         \
