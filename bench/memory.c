@@ -20,7 +20,8 @@ static int time_one_start(const char *what)
     const gpucore_options options = {.backend = strcmp(what, "cpu") == 0 ? GPUCORE_CPU : GPUCORE_CUDA};
     const double start = bench_now();
 #ifdef GPUCORE_HAVE_CUDA
-    const int status = strcmp(what, "bare") == 0 ? (int)cudaSetDevice(0) : (int)gpucore_open(&queue, &options);
+    const int status =
+        strcmp(what, "bare") == 0 ? (int)cudaSetDevice(0) : (int)gpucore_open(&queue, &options);
 #else
     const int status = (int)gpucore_open(&queue, &options);
 #endif
@@ -42,7 +43,8 @@ static double start_in_new_process(const char *what)
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     double seconds = NAN;
-    if (error == 0 && (read(ends[0], &seconds, sizeof seconds) != sizeof seconds || waitpid(child, NULL, 0) < 0))
+    if (error == 0 &&
+        (read(ends[0], &seconds, sizeof seconds) != sizeof seconds || waitpid(child, NULL, 0) < 0))
         seconds = NAN;
     close(ends[0]);
     return seconds;

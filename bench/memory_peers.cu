@@ -38,7 +38,7 @@ extern "C" int upload_and_count(bench_call *call)
     const int count = static_cast<int>(call->x.cols);
     return upload_and_run<unsigned>(
         call, call->x.cols, [=](void *scratch, size_t &bytes, const void *x, unsigned *counts) {
-            return cub::DeviceHistogram::HistogramEven(scratch, bytes, static_cast<const uint8_t *>(x), counts,
-                                                       257, 0, 256, count);
+            return cub::DeviceHistogram::HistogramEven(scratch, bytes, static_cast<const uint8_t *>(x),
+                                                       counts, 257, 0, 256, count);
         });
 }

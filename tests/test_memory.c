@@ -114,7 +114,8 @@ static void the_cache_yields_before_the_device_refuses(gpucore_queue *queue)
     assert_ok(gpucore_device_query(queue_info(queue).device, &device));
     void *blocks[8] = {NULL};
     size_t count = 0;
-    while (count < COUNT_OF(blocks) && (blocks[count] = gpucore_alloc(queue, GPUCORE_DEVICE, device.memory / 5, 1)))
+    while (count < COUNT_OF(blocks) &&
+           (blocks[count] = gpucore_alloc(queue, GPUCORE_DEVICE, device.memory / 5, 1)))
         count++;
     assert_in_range(count, 0, 5);
     assert_non_null(strstr(gpucore_last_error(), "out of memory"));

@@ -14,7 +14,8 @@ typedef enum processor { ON_CPU = 1, ON_GPU = 2, ON_BOTH = 3 } processor;
 static unsigned processors_since(gpucore_queue *queue, gpucore_queue_info before)
 {
     const gpucore_queue_info after = queue_info(queue);
-    return (after.cpu_bytes > before.cpu_bytes ? ON_CPU : 0U) | (after.gpu_bytes > before.gpu_bytes ? ON_GPU : 0U);
+    return (after.cpu_bytes > before.cpu_bytes ? ON_CPU : 0U) |
+           (after.gpu_bytes > before.gpu_bytes ? ON_GPU : 0U);
 }
 
 /* Where a call that reads `x` would start. It is ended before it reads anything. */
@@ -133,7 +134,8 @@ static void host_data_is_split_across_devices(gpucore_queue *unused)
     gpucore_operand operand = {.view = test_matrix(GPUCORE_U8, 3, 300001), .access = ACCESS_READ};
     lanes_seen seen = {0};
     lanes_seen *context = &seen;
-    const gpucore_sweep sweep = {.operands = &operand, .count = 1, .step = note_piece, .context = (void *)&context};
+    const gpucore_sweep sweep = {
+        .operands = &operand, .count = 1, .step = note_piece, .context = (void *)&context};
     gpucore_call call;
     assert_ok(gpucore_call_begin(&call, queue, &operand, 1, 1));
     assert_ok(gpucore_call_end(&call, gpucore_call_sweep(&call, &sweep)));

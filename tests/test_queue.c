@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cpu/lane.h"
 #include "core/call.h"
+#include "cpu/lane.h"
 #include "queues.h"
 
 /* ---- Opening ---- */

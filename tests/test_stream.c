@@ -186,7 +186,8 @@ static void blocking_calls_follow_the_default_stream(gpucore_queue *queue)
         fill(queue, pinned, 999);
         count_slowly(default_stream, counter);
         assert_int_equal(cudaMemcpyAsync(pinned.data, counter.data, 4, cudaMemcpyDefault, NULL), cudaSuccess);
-        assert_int_equal(last_of(variant & 1 ? automatic : queue, variant & 2 ? pinned : counter), SLOW_STEPS);
+        assert_int_equal(last_of(variant & 1 ? automatic : queue, variant & 2 ? pinned : counter),
+                         SLOW_STEPS);
     }
     assert_ok(gpucore_close(default_stream));
     assert_ok(gpucore_close(automatic));

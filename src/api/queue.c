@@ -38,7 +38,8 @@ static gpucore_status check_options(const gpucore_options *options)
                             "options->backend is %d, not GPUCORE_AUTO, GPUCORE_CPU or GPUCORE_CUDA",
                             (int)backend);
     if (!options->devices != !options->device_count)
-        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "options->devices is %s, but options->device_count is %zu",
+        return gpucore_fail(GPUCORE_ERROR_ARGUMENT,
+                            "options->devices is %s, but options->device_count is %zu",
                             options->devices ? "given" : "NULL", options->device_count);
     if (options->device_count > MACHINE_MAX_GPUS)
         return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "options->device_count is %zu, more than %d",
@@ -95,9 +96,9 @@ gpucore_status gpucore_close(gpucore_queue *queue)
         return GPUCORE_OK;
     const size_t streams = queue->is_stream ? 0 : atomic_load(&queue->machine->streams);
     if (streams)
-        return gpucore_report(
-            __func__, gpucore_fail(GPUCORE_ERROR_ARGUMENT, "queue still has %zu open stream%s", streams,
-                                   streams == 1 ? "" : "s"));
+        return gpucore_report(__func__,
+                              gpucore_fail(GPUCORE_ERROR_ARGUMENT, "queue still has %zu open stream%s",
+                                           streams, streams == 1 ? "" : "s"));
 
     /* A blocking queue has no work of its own left, and a forked child has none of its parent's. */
     gpucore_status status = GPUCORE_OK;

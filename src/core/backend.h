@@ -11,8 +11,8 @@ typedef struct gpucore_processor {
     const struct gpucore_backend_table *backend;
     const gpucore_allocator *allocator;
     struct gpucore_pool *pool;
-    int device;  /* -1 for the CPU */
-    size_t held; /* bytes of its own memory that the pool has; the pool's lock guards it */
+    int device;           /* -1 for the CPU */
+    size_t held;          /* bytes of its own memory that the pool has; the pool's lock guards it */
     _Atomic bool failed;  /* for good */
     _Atomic bool exiting; /* it failed because the process is ending */
 } gpucore_processor;

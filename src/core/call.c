@@ -60,7 +60,8 @@ gpucore_status gpucore_call_temporary(gpucore_call *call, size_t bytes, bool zer
 {
     gpucore_lane *lane = call->lane;
     gpucore_block *block = NULL;
-    const gpucore_status status = gpucore_call_loan(call, lane->processor, GPUCORE_DEVICE, bytes, lane, &block);
+    const gpucore_status status =
+        gpucore_call_loan(call, lane->processor, GPUCORE_DEVICE, bytes, lane, &block);
     if (status != GPUCORE_OK)
         return status;
     *memory = block->memory;
@@ -89,8 +90,8 @@ __attribute__((noinline)) static gpucore_status lend_stand_in(gpucore_call *call
     gpucore_status status = operand_is_scalar_input(operand) ? GPUCORE_OK : gpucore_call_must_wait(call);
     gpucore_block *block = NULL;
     if (status == GPUCORE_OK)
-        status = gpucore_call_loan(call, call->lane->processor, mapped ? GPUCORE_PINNED : GPUCORE_DEVICE, bytes,
-                                   mapped ? NULL : call->lane, &block);
+        status = gpucore_call_loan(call, call->lane->processor, mapped ? GPUCORE_PINNED : GPUCORE_DEVICE,
+                                   bytes, mapped ? NULL : call->lane, &block);
     if (status != GPUCORE_OK)
         return status;
     operand->view = gpucore_stand_in(&home, block->memory);

@@ -91,9 +91,9 @@ typedef struct gpucore_sweep {
     const void *context;
 } gpucore_sweep;
 
-/* Runs the step over all elements: as one piece (even an empty one) if all is in reach and not shared, else in
- * pieces of whole rows or of part of one row. Unless `ordered`, several processors may take pieces at once.
- * They never do in a call that has an operand on a device, a borrowed input or a temporary other than a
+/* Runs the step over all elements: as one piece (even an empty one) if all is in reach and not shared, else
+ * in pieces of whole rows or of part of one row. Unless `ordered`, several processors may take pieces at
+ * once. They never do in a call that has an operand on a device, a borrowed input or a temporary other than a
  * fold's state, so `context` may point to those, but to no other device memory. */
 gpucore_status gpucore_call_sweep(gpucore_call *call, const gpucore_sweep *sweep);
 

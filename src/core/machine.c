@@ -24,7 +24,8 @@ static gpucore_status read_backend(gpucore_backend *backend)
     else if (strcasecmp(value, "cuda") == 0)
         *backend = GPUCORE_CUDA;
     else
-        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "GPUCORE_BACKEND is \"%s\", not auto, cpu or cuda", value);
+        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "GPUCORE_BACKEND is \"%s\", not auto, cpu or cuda",
+                            value);
     return GPUCORE_OK;
 }
 

@@ -17,7 +17,7 @@ typedef struct gpucore_machine {
     size_t gpu_count;
     gpucore_processor *gpus[MACHINE_MAX_GPUS];
     gpucore_processor *cpu;
-    gpucore_processor *main; /* the first GPU, else the CPU */
+    gpucore_processor *main;                       /* the first GPU, else the CPU */
     gpucore_lane *default_lanes[MACHINE_MAX_GPUS]; /* of each GPU, else of the CPU */
     bool automatic;                                /* calls may run on the CPU */
     int process_id;
@@ -39,7 +39,8 @@ gpucore_status gpucore_machine_open(const gpucore_options *options, gpucore_mach
 void gpucore_machine_close(gpucore_machine *machine);
 void gpucore_machine_let_go(gpucore_machine *machine);
 
-GPUCORE_UNREAD(2) gpucore_status gpucore_machine_pin(gpucore_machine *machine, const void *memory, size_t bytes);
+GPUCORE_UNREAD(2)
+gpucore_status gpucore_machine_pin(gpucore_machine *machine, const void *memory, size_t bytes);
 GPUCORE_UNREAD(2) gpucore_status gpucore_machine_unpin(gpucore_machine *machine, const void *memory);
 
 /* Fails, with the reason, if there is no device. */

@@ -16,9 +16,9 @@ typedef struct survey {
     size_t device_bytes; /* of the largest operand in device memory, which `device` has */
     int device;
     bool on_device, on_several_devices;
-    bool translated;    /* a GPU knows some pinned operand by another address */
+    bool translated; /* a GPU knows some pinned operand by another address */
     bool partly_pinned;
-    bool touches_host;  /* some ordinary memory is more than an input scalar */
+    bool touches_host; /* some ordinary memory is more than an input scalar */
     bool reads_host;
     gpucore_location locations[CALL_MAX_OPERANDS];
 } survey;
@@ -68,7 +68,8 @@ static gpucore_status survey_operands(gpucore_call *call, const gpucore_operand 
         *location = (gpucore_location){RESIDENCE_MANAGED, -1, view->data};
         if (!has_elements(&operands[i]))
             continue;
-        const gpucore_status status = gpu->backend->memory->locate(gpu, view->data, view_extent(view), location);
+        const gpucore_status status =
+            gpu->backend->memory->locate(gpu, view->data, view_extent(view), location);
         if (status != GPUCORE_OK)
             return status;
         note_operand(found, &operands[i], location);
@@ -110,7 +111,8 @@ static bool is_worth_sharing(const gpucore_call *call, const survey *found)
            !found->translated;
 }
 
-/* For operands on the host: tells whether the CPU alone would finish first, and whether the other should help. */
+/* For operands on the host: tells whether the CPU alone would finish first, and whether the other should
+ * help. */
 static bool cpu_leads(gpucore_call *call, const survey *found, float cpu_speed)
 {
     const size_t bytes = found->staged_bytes + found->pinned_bytes;
@@ -155,9 +157,10 @@ static gpucore_status choose_station(const gpucore_call *call, const survey *fou
     for (size_t i = 0; i < count && (!*chosen || found->on_several_devices); i++) {
         const gpucore_location *location = &found->locations[i];
         if (location->residence == RESIDENCE_DEVICE && !station_of_device(call, location->device))
-            return gpucore_fail(GPUCORE_ERROR_ARGUMENT,
-                                "the view at %p is in the memory of device %d, which is not one of the queue's",
-                                location->address, location->device);
+            return gpucore_fail(
+                GPUCORE_ERROR_ARGUMENT,
+                "the view at %p is in the memory of device %d, which is not one of the queue's",
+                location->address, location->device);
     }
     for (size_t i = 0; i < count && *chosen && found->on_several_devices; i++) {
         const gpucore_location *location = &found->locations[i];
@@ -221,7 +224,8 @@ static gpucore_status start_on_gpu(gpucore_call *call, gpucore_operand *operands
     return GPUCORE_OK;
 }
 
-gpucore_status gpucore_place_call(gpucore_call *call, gpucore_operand *operands, size_t count, float cpu_speed)
+gpucore_status gpucore_place_call(gpucore_call *call, gpucore_operand *operands, size_t count,
+                                  float cpu_speed)
 {
     const gpucore_queue *queue = call->queue;
     survey found;

@@ -10,7 +10,8 @@ enum {
 };
 
 /* The part of gpucore_call_begin() that chooses the lane. The call has its seat, and is set for the CPU. */
-gpucore_status gpucore_place_call(gpucore_call *call, gpucore_operand *operands, size_t count, float cpu_speed);
+gpucore_status gpucore_place_call(gpucore_call *call, gpucore_operand *operands, size_t count,
+                                  float cpu_speed);
 
 /* Lets the host touch memory that the queue's earlier work, or the default stream's, may use. */
 gpucore_status gpucore_catch_up(const gpucore_call *call);

@@ -323,9 +323,9 @@ gpucore_status gpucore_pool_free(gpucore_pool *pool, void *memory, gpucore_lane 
         put_cached(pool, block, stream);
     gpucore_lock_release(&pool->lock);
     if (!block)
-        return gpucore_fail(GPUCORE_ERROR_ARGUMENT,
-                            "memory (%p) is not a block from this queue's gpucore_alloc(), or is already free",
-                            memory);
+        return gpucore_fail(
+            GPUCORE_ERROR_ARGUMENT,
+            "memory (%p) is not a block from this queue's gpucore_alloc(), or is already free", memory);
     if (!needs_mark)
         return GPUCORE_OK;
 

@@ -124,8 +124,8 @@ static gpucore_status make_queue(gpucore_machine *machine, bool is_stream, void 
     gpucore_status status = queue->seats ? GPUCORE_OK : GPUCORE_ERROR_NO_MEMORY;
     if (status == GPUCORE_OK && is_stream && machine->gpu_count) {
         const gpucore_lane_kind kind = native == GPUCORE_NEW_STREAM ? LANE_INDEPENDENT : LANE_ADOPTED;
-        status = machine->main->backend->lanes->open(machine->main, kind, native,
-                                                     &queue->seats->stations[0].lane);
+        status =
+            machine->main->backend->lanes->open(machine->main, kind, native, &queue->seats->stations[0].lane);
         if (status != GPUCORE_OK)
             close_seat(machine, queue->seats);
     }

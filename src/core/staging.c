@@ -137,7 +137,8 @@ gpucore_status gpucore_staging_has_room(gpucore_station *station, bool *room)
 {
     const gpucore_slot *slot = slot_ahead(station, 0);
     *room = !slot->busy;
-    return *room ? GPUCORE_OK : station->processor->backend->marks->check(station->processor, slot->mark, room);
+    return *room ? GPUCORE_OK
+                 : station->processor->backend->marks->check(station->processor, slot->mark, room);
 }
 
 /* ---- Pieces ---- */
@@ -173,7 +174,8 @@ static bool may_write_to(const gpucore_slot *slot, const gpucore_view *view)
     const uintptr_t start = (uintptr_t)view->data;
     for (size_t i = 0; i < slot->output_count; i++) {
         const gpucore_view *home = &slot->outputs[i].home;
-        if (start < (uintptr_t)home->data + view_extent(home) && (uintptr_t)home->data < start + view_extent(view))
+        if (start < (uintptr_t)home->data + view_extent(home) &&
+            (uintptr_t)home->data < start + view_extent(view))
             return true;
     }
     return false;
@@ -198,7 +200,8 @@ static gpucore_status fill_slot(gpucore_call *call, gpucore_station *station, co
     for (size_t i = 0; i < count && status == GPUCORE_OK; i++) {
         if (operand_needs_staging(&windows[i])) {
             const gpucore_view home = windows[i].view;
-            const gpucore_view staged = gpucore_stand_in(&home, (char *)slot->host->memory + layout->offsets[i]);
+            const gpucore_view staged =
+                gpucore_stand_in(&home, (char *)slot->host->memory + layout->offsets[i]);
             if (windows[i].access != ACCESS_WRITE)
                 status = gather(call, station, &staged, &home);
             if (windows[i].access != ACCESS_READ) {

@@ -4,7 +4,7 @@
 #include "core/staging.h"
 
 enum {
-    CUT_ELEMENTS = 256,         /* cuts at its multiples keep every piece aligned as the first is */
+    CUT_ELEMENTS = 256, /* cuts at its multiples keep every piece aligned as the first is */
     /* The CPU's pieces are sized to take about this long: less than a GPU has queued. */
     CPU_PIECE_NANOSECONDS = 200000,
     STATE_RATIO = 32 /* a helper's state must be this much smaller than the data */
@@ -47,7 +47,8 @@ static gpucore_piece cut_piece(cutter *cut, const gpucore_operand *operands, siz
     size_t cols = cut->cols - cut->col;
     if (cut->col == 0 && cols <= elements) {
         rows = elements / cols;
-        rows = min_size(rows >= CUT_ELEMENTS ? rows / CUT_ELEMENTS * CUT_ELEMENTS : rows, cut->rows - cut->row);
+        rows =
+            min_size(rows >= CUT_ELEMENTS ? rows / CUT_ELEMENTS * CUT_ELEMENTS : rows, cut->rows - cut->row);
     } else if (cols > elements) {
         const size_t multiple = max_size(cut->sweep->col_multiple, 1);
         const size_t unit = elements / multiple >= CUT_ELEMENTS ? multiple * CUT_ELEMENTS : multiple;
@@ -125,7 +126,8 @@ gpucore_status gpucore_call_piece(gpucore_call *call, const gpucore_operand *win
     }
     if (bytes == 0 || (scalars_alone && !call->waits))
         return run_with_scalars(
-            call, &(gpucore_sweep){.operands = windows, .count = count, .step = step, .context = context}, NULL);
+            call, &(gpucore_sweep){.operands = windows, .count = count, .step = step, .context = context},
+            NULL);
     const size_t full = gpucore_call_piece_bytes(call);
     gpucore_status status = gpucore_call_must_wait(call);
     if (status == GPUCORE_OK && bytes > full / 4) /* then more are likely to follow */
@@ -166,7 +168,7 @@ typedef struct crew {
     const gpucore_sweep *sweep;
     const gpucore_partial *partial;
     gpucore_operand operands[CALL_MAX_OPERANDS]; /* as a GPU sees them */
-    worker workers[MACHINE_MAX_GPUS + 1];         /* the GPUs, then any CPU */
+    worker workers[MACHINE_MAX_GPUS + 1];        /* the GPUs, then any CPU */
     size_t gpus, count;
 } crew;
 
@@ -271,7 +273,8 @@ static void recount(const crew *team, const worker *taker, const gpucore_piece *
     uint64_t bytes = 0;
     for (size_t i = 0; i < team->sweep->count; i++) {
         const gpucore_view *whole = &team->operands[i].view;
-        const bool repeats = (piece->row && !whole->row_stride_bytes) || (piece->col && !whole->col_stride_bytes);
+        const bool repeats =
+            (piece->row && !whole->row_stride_bytes) || (piece->col && !whole->col_stride_bytes);
         if (view_is_given(whole) && team->operands[i].access == ACCESS_READ && !repeats)
             bytes += view_distinct_bytes(&piece->operands[i].view);
     }
@@ -307,7 +310,8 @@ static gpucore_status deal(crew *team, cutter *cut, size_t gpu_bytes)
             break;
         /* Pieces shrink towards the end, so that all finish together although each GPU has several queued. */
         const size_t tail_bytes = max_size(bytes_to_cut(cut) / (team->count * STATION_SLOTS), gpu_bytes / 8);
-        const size_t bytes = taker->station ? min_size(gpu_bytes, tail_bytes) : min_size(cpu_bytes, 2 * tail_bytes);
+        const size_t bytes =
+            taker->station ? min_size(gpu_bytes, tail_bytes) : min_size(cpu_bytes, 2 * tail_bytes);
         gpucore_operand windows[CALL_MAX_OPERANDS];
         gpucore_piece piece = cut_piece(cut, team->operands, bytes, windows);
         piece.state = taker->state;
@@ -366,14 +370,15 @@ static gpucore_status share(gpucore_call *call, const gpucore_sweep *sweep, cons
 
 /* ---- Entries ---- */
 
-__attribute__((noinline)) static gpucore_status sweep_with_gpus(gpucore_call *call, const gpucore_sweep *sweep,
-                                                                const gpucore_partial *partial)
+__attribute__((noinline)) static gpucore_status
+sweep_with_gpus(gpucore_call *call, const gpucore_sweep *sweep, const gpucore_partial *partial)
 {
     void *state = partial ? partial->state : NULL;
     if (can_share(call, sweep, partial)) {
         cutter cut = start_cutting(sweep, sweep->operands, true);
         const size_t total = bytes_to_cut(&cut);
-        if (total > SHARED_PIECES * gpucore_call_piece_bytes(call) && (!partial || total / STATE_RATIO >= partial->bytes))
+        if (total > SHARED_PIECES * gpucore_call_piece_bytes(call) &&
+            (!partial || total / STATE_RATIO >= partial->bytes))
             return share(call, sweep, partial, &cut);
     }
     if (call->station)

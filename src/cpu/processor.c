@@ -54,7 +54,8 @@ static gpucore_status choose_isa(const char *name, gpucore_isa *chosen)
         if (isa_is_present(*chosen))
             return GPUCORE_OK;
         if (name)
-            return gpucore_fail(GPUCORE_ERROR_UNSUPPORTED, "GPUCORE_CPU is \"%s\", which this CPU lacks", name);
+            return gpucore_fail(GPUCORE_ERROR_UNSUPPORTED, "GPUCORE_CPU is \"%s\", which this CPU lacks",
+                                name);
     }
     return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "GPUCORE_CPU is \"%s\", not scalar, avx2, avx512 or neon",
                         name ? name : "");

@@ -62,7 +62,8 @@ static void wake_for_vacancies(gpucore_threads *threads)
     for (int i = 0; i < WAKES_EACH; i++) {
         const unsigned crew = threads->crew;
         const unsigned awake = threads->started - threads->sleeping;
-        if (!(crew & VACANCIES) || awake >= crew / ONE_WORKING + (crew & VACANCIES) || !claim_sleeper(threads))
+        if (!(crew & VACANCIES) || awake >= crew / ONE_WORKING + (crew & VACANCIES) ||
+            !claim_sleeper(threads))
             return;
         sem_post(&threads->alarm);
     }

@@ -179,8 +179,9 @@ static gpucore_status launch(gpucore_lane *lane, const gpucore_kernel *kernel, u
     if (status != GPUCORE_OK)
         return status;
     void *argument_list[] = {(void *)arguments};
-    const cudaError_t error = cudaLaunchKernel(loaded->handle, (dim3){blocks, 1, 1}, (dim3){kernel->threads, 1, 1},
-                                               argument_list, shared_bytes, lane->native);
+    const cudaError_t error =
+        cudaLaunchKernel(loaded->handle, (dim3){blocks, 1, 1}, (dim3){kernel->threads, 1, 1}, argument_list,
+                         shared_bytes, lane->native);
     return gpucore_cuda_leave(&visit, error, kernel->name);
 }
 
@@ -193,8 +194,9 @@ gpucore_status gpucore_cuda_launch(gpucore_lane *lane, const gpucore_kernel *ker
     return status;
 }
 
-gpucore_status gpucore_cuda_launch_signalling(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
-                                              size_t shared_bytes, const void *arguments, gpucore_signal *signal)
+gpucore_status gpucore_cuda_launch_signalling(gpucore_lane *lane, const gpucore_kernel *kernel,
+                                              unsigned blocks, size_t shared_bytes, const void *arguments,
+                                              gpucore_signal *signal)
 {
     cuda_lane *own = (cuda_lane *)lane;
     cuda_mailbox *mailbox = own->mailbox->memory;

@@ -29,10 +29,11 @@ gpucore_status gpucore_cuda_resident_blocks(gpucore_lane *lane, const gpucore_ke
 gpucore_status gpucore_cuda_launch(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
                                    size_t shared_bytes, const void *arguments);
 
-/* The same for a kernel that ends with signal_done(), and so saves a blocking call about 1.5 us. `signal` is a
- * member of `*arguments`, and is filled in. More work may follow, at no cost but that saving. */
-gpucore_status gpucore_cuda_launch_signalling(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
-                                              size_t shared_bytes, const void *arguments, gpucore_signal *signal);
+/* The same for a kernel that ends with signal_done(), and so saves a blocking call about 1.5 us. `signal` is
+ * a member of `*arguments`, and is filled in. More work may follow, at no cost but that saving. */
+gpucore_status gpucore_cuda_launch_signalling(gpucore_lane *lane, const gpucore_kernel *kernel,
+                                              unsigned blocks, size_t shared_bytes, const void *arguments,
+                                              gpucore_signal *signal);
 
 /* Device memory, aligned to 256 bytes, for the kernels that are queued before the next request. It stays
  * valid for a graph that captured them. */

@@ -66,12 +66,14 @@ static gpucore_status find_allocation(cuda_processor *gpu, uintptr_t address, al
 {
     CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
                                         CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-                                        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+                                        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                                        CU_POINTER_ATTRIBUTE_RANGE_SIZE};
     void *values[] = {&found->type, &found->managed, &found->device, &found->start, &found->bytes};
     *found = (allocation){0};
     const CUresult result =
         gpu->driver.pointer_attributes(sizeof values / sizeof values[0], attributes, values, address);
-    return result == CUDA_SUCCESS ? GPUCORE_OK : gpucore_cuda_fail(gpu, (cudaError_t)result, "examining a pointer");
+    return result == CUDA_SUCCESS ? GPUCORE_OK
+                                  : gpucore_cuda_fail(gpu, (cudaError_t)result, "examining a pointer");
 }
 
 static gpucore_status map_pinned(gpucore_processor *processor, const void *memory, gpucore_location *location)
@@ -108,7 +110,8 @@ static gpucore_status locate(gpucore_processor *processor, const void *memory, s
         location->residence = first.managed ? RESIDENCE_MANAGED : RESIDENCE_DEVICE;
         if (last.type != first.type)
             return gpucore_fail(GPUCORE_ERROR_ARGUMENT,
-                                "a view of %zu bytes at %p runs past the end of its device memory", bytes, memory);
+                                "a view of %zu bytes at %p runs past the end of its device memory", bytes,
+                                memory);
     } else if (first.type && within) {
         return map_pinned(processor, memory, location);
     } else if (first.type || last.type) {
@@ -133,10 +136,9 @@ static gpucore_status reach_peer(gpucore_processor *processor, int device)
     if (status != GPUCORE_OK)
         return status;
     const cudaError_t error = cudaDeviceEnablePeerAccess(device, 0);
-    return gpucore_cuda_leave(&visit, error,
-                              error == cudaErrorPeerAccessAlreadyEnabled
-                                  ? NULL
-                                  : "reaching a view in another device's memory");
+    return gpucore_cuda_leave(
+        &visit, error,
+        error == cudaErrorPeerAccessAlreadyEnabled ? NULL : "reaching a view in another device's memory");
 }
 
 /* ---- The caller's host memory ---- */
@@ -149,7 +151,8 @@ static gpucore_status pin(gpucore_processor *processor, const void *memory, size
         return status;
     const unsigned flags = cudaHostRegisterPortable | cudaHostRegisterMapped;
     cudaError_t error = cudaHostRegister((void *)memory, bytes, flags);
-    if (error == cudaErrorInvalidValue || error == cudaErrorOperatingSystem) { /* as for a read-only mapping */
+    if (error == cudaErrorInvalidValue ||
+        error == cudaErrorOperatingSystem) { /* as for a read-only mapping */
         (void)cudaGetLastError();
         if (cudaHostRegister((void *)memory, bytes, flags | cudaHostRegisterReadOnly) == cudaSuccess)
             error = cudaSuccess;

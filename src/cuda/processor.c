@@ -135,9 +135,10 @@ gpucore_status gpucore_cuda_survey(int *count, int *current)
     if (error != cudaSuccess)
         return fail_to_find(error);
     if (version / 1000 != CUDART_VERSION / 1000) /* its structures differ */
-        return gpucore_fail(GPUCORE_ERROR_NO_DEVICE,
-                            "the program links the runtime of CUDA %d, but this library was built for CUDA %d",
-                            version / 1000, CUDART_VERSION / 1000);
+        return gpucore_fail(
+            GPUCORE_ERROR_NO_DEVICE,
+            "the program links the runtime of CUDA %d, but this library was built for CUDA %d",
+            version / 1000, CUDART_VERSION / 1000);
     return GPUCORE_OK;
 }
 

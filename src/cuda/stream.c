@@ -80,8 +80,8 @@ static gpucore_status adopt_stream(gpucore_lane *lane, void *native)
     int device = -1;
     status = gpucore_cuda_leave(&visit, cudaStreamGetDevice(native, &device), "examining the stream");
     if (status == GPUCORE_OK && device != lane->processor->device)
-        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "native is a stream of device %d, not of device %d", device,
-                            lane->processor->device);
+        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "native is a stream of device %d, not of device %d",
+                            device, lane->processor->device);
     return status;
 }
 
@@ -95,8 +95,8 @@ static gpucore_status equip_lane(cuda_lane *own, void *native)
     if (own->kind != LANE_TRANSFER) {
         gpucore_status status = gpucore_cuda_check_usable(cuda_processor_of(lane));
         if (status == GPUCORE_OK)
-            status = gpucore_pool_take(lane->processor, GPUCORE_PINNED, sizeof(cuda_mailbox), NULL,
-                                       &own->mailbox);
+            status =
+                gpucore_pool_take(lane->processor, GPUCORE_PINNED, sizeof(cuda_mailbox), NULL, &own->mailbox);
         if (status != GPUCORE_OK)
             return status;
         cuda_mailbox *mailbox = memset(own->mailbox->memory, 0, sizeof *mailbox);
@@ -141,7 +141,8 @@ static gpucore_status create_mark(gpucore_processor *processor, bool timed, gpuc
     if (status != GPUCORE_OK)
         return status;
     cudaEvent_t event = NULL;
-    const cudaError_t error = cudaEventCreateWithFlags(&event, timed ? cudaEventDefault : cudaEventDisableTiming);
+    const cudaError_t error =
+        cudaEventCreateWithFlags(&event, timed ? cudaEventDefault : cudaEventDisableTiming);
     *mark = error == cudaSuccess ? (gpucore_mark *)event : NULL;
     return gpucore_cuda_leave(&visit, error, "creating an event");
 }
