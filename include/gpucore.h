@@ -178,7 +178,7 @@ gpucore_status gpucore_device_query(int device, gpucore_device_info *info);
 
 /** Replaces malloc and free for the host memory that a queue uses. Give both functions or neither. */
 typedef struct gpucore_allocator {
-    /** Returns NULL on failure. `alignment` is a power of two. */
+    /** Returns NULL on failure. `alignment` is a power of two, and `bytes` a multiple of it. */
     void *(*allocate)(void *user, size_t bytes, size_t alignment);
     void (*release)(void *user, void *memory); /**< Takes back a block from `allocate`. */
     void *user;                                /**< Passed to both. */

@@ -271,7 +271,7 @@ static void a_gibibyte_within_64_mebibytes(gpucore_queue *unused)
     const uint8_t seven = 7;
     gpucore_queue *queue = open_with_limit(64 * (size_t)MIB);
     uint8_t *data = map_pages(count);
-    uint64_t counts[256];
+    uint64_t counts[256] = {0};
     assert_ok(gpucore_copy(queue, GPUCORE_VECTOR(data, count), GPUCORE_SCALAR(&seven)));
     data[count - 1] = 100;
     const gpucore_view x = GPUCORE_VECTOR(data, count);

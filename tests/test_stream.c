@@ -61,7 +61,7 @@ static void events_order_queues(gpucore_queue *queue)
     gpucore_queue *consumers[] = {open_stream(queue), queue};
     gpucore_event *event = create_event(queue);
     const gpucore_view counter = allocate(queue, GPUCORE_DEVICE, slow_count());
-    for (size_t i = 0; i < COUNT_OF(consumers); i++) {
+    for (size_t i = 0; i < 2; i++) {
         fill(queue, counter, 999);
         count_slowly(producer, counter);
         assert_ok(gpucore_record(producer, event));

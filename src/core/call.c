@@ -166,11 +166,18 @@ static gpucore_status finish_station(gpucore_call *call, gpucore_station *statio
     return status;
 }
 
+/* A block that a graph points at stays with its lane, which alone can use it again. */
+static void give_back(const gpucore_call *call, gpucore_block *block, const gpucore_lane *lane)
+{
+    if (block)
+        gpucore_pool_give(block, (call->station && !call->waits) || block->captured ? lane : NULL);
+}
+
 static gpucore_status release_station(gpucore_call *call, gpucore_station *station, gpucore_status status)
 {
     gpucore_lane *lane = station->lane;
     gpucore_staging_release(station);
-    gpucore_pool_give(lane->scratch, call->waits ? NULL : lane);
+    give_back(call, lane->scratch, lane);
     lane->scratch = NULL;
     station->engaged = false;
     return call->queue->is_stream || lane->processor->failed ? status : lane_collect_faults(lane, status);
@@ -187,11 +194,10 @@ __attribute__((noinline)) static gpucore_status release_holdings(gpucore_call *c
     for (size_t i = 0; i < gpus; i++)
         status = stations[i].engaged ? release_station(call, &stations[i], status) : status;
 
-    const gpucore_lane *user = call->station && !call->waits ? call->lane : NULL;
     while (call->loans) {
         gpucore_block *loan = call->loans;
         call->loans = loan->next;
-        gpucore_pool_give(loan, user);
+        give_back(call, loan, call->lane);
     }
     return status;
 }

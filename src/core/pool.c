@@ -25,6 +25,13 @@ static gpucore_block **cache_list(gpucore_pool *pool, gpucore_memory kind, size_
     return &pool->cache[kind - GPUCORE_DEVICE][bit_length(bytes)];
 }
 
+/* In an order that leaves the list whole for a child that is forked in between. */
+static void push(gpucore_block **list, gpucore_block *block)
+{
+    block->next = *list;
+    __atomic_store_n(list, block, __ATOMIC_RELEASE);
+}
+
 static bool is_idle(gpucore_block *block)
 {
     if (!block->lane || atomic_load(&block->lane->waits) != block->lane_waits)
@@ -87,9 +94,7 @@ static void put_cached(gpucore_pool *pool, gpucore_block *block, const gpucore_l
     block->lane = lane;
     block->lane_waits = lane ? atomic_load_explicit(&lane->waits, memory_order_relaxed) : 0;
     block->captured |= lane && lane->capturing;
-    gpucore_block **list = cache_list(pool, block->kind, block->bytes);
-    block->next = *list;
-    *list = block;
+    push(cache_list(pool, block->kind, block->bytes), block);
     pool->cached_bytes += block->bytes;
     pool->taken_bytes -= block->bytes;
 }
@@ -184,8 +189,10 @@ __attribute__((noinline)) static gpucore_status make_block(gpucore_pool *pool, c
 static gpucore_status take(wanted_block wanted, gpucore_block **taken)
 {
     gpucore_pool *pool = wanted.processor->pool;
-    if (wanted.bytes > SIZE_MAX / 8)
-        return gpucore_fail(GPUCORE_ERROR_NO_MEMORY, "no memory holds %zu bytes", wanted.bytes);
+    if (wanted.bytes > SIZE_MAX / 8) {
+        gpucore_fail(GPUCORE_ERROR_NO_MEMORY, "no memory holds %zu bytes", wanted.bytes);
+        return GPUCORE_ERROR_NO_MEMORY;
+    }
     wanted.bytes = block_size(wanted.bytes);
 
     gpucore_lock_acquire(&pool->lock);
@@ -245,9 +252,7 @@ static gpucore_block **bucket_of(gpucore_block **table, size_t buckets, const vo
 
 static void add_to_table(gpucore_block **table, size_t buckets, gpucore_block *block)
 {
-    gpucore_block **bucket = bucket_of(table, buckets, block->memory);
-    block->next = *bucket;
-    *bucket = block;
+    push(bucket_of(table, buckets, block->memory), block);
 }
 
 static gpucore_status grow_table(gpucore_pool *pool)
@@ -265,6 +270,7 @@ static gpucore_status grow_table(gpucore_pool *pool)
         }
     }
     pool->callers = table;
+    atomic_signal_fence(memory_order_release);
     pool->caller_buckets = buckets;
     gpucore_delete(pool->allocator, old);
     return GPUCORE_OK;
@@ -364,6 +370,9 @@ void gpucore_pool_usage(gpucore_pool *pool, size_t *in_use, size_t *cached)
 
 void gpucore_pool_trim(gpucore_pool *pool)
 {
+    gpucore_lock_acquire(&pool->lock);
+    pool->peak_taken_bytes = pool->taken_bytes;
+    gpucore_lock_release(&pool->lock);
     empty_cache(pool, false);
 }
 

@@ -12,6 +12,7 @@
 #endif
 
 #include "core/error.h"
+#include "numeric/portable.h"
 
 enum { HUGE_PAGE_BYTES = 2 << 20 };
 
@@ -37,7 +38,7 @@ const gpucore_allocator gpucore_default_allocator = {allocate_aligned, release_a
 
 void *gpucore_new(const gpucore_allocator *allocator, size_t bytes)
 {
-    void *memory = allocator->allocate(allocator->user, bytes, CACHE_LINE_BYTES);
+    void *memory = allocator->allocate(allocator->user, round_up(bytes, CACHE_LINE_BYTES), CACHE_LINE_BYTES);
     if (!memory) {
         gpucore_fail(GPUCORE_ERROR_NO_MEMORY, "the host has no room for %zu bytes", bytes);
         return NULL;
