@@ -94,6 +94,25 @@ static void transposes_any_shape(gpucore_queue *queue)
     }
 }
 
+static void splits_and_joins_channels(gpucore_queue *queue)
+{
+    enum { PIXELS = 1013 };
+    for (size_t t = 0; t < COUNT_OF(one_type_a_size); t++) {
+        for (size_t channels = 2; channels <= 9; channels++) {
+            test_step("%zu channels of %s", channels, test_type_name(one_type_a_size[t]));
+            const gpucore_view x = any_bits(one_type_a_size[t], PIXELS, channels);
+            check_copy(queue, x, x,
+                       (test_placement[]){TEST_AT(TEST_DEVICE), TEST_AT(TEST_DEVICE, TEST_TRANSPOSED)});
+            check_copy(queue, x, x,
+                       (test_placement[]){TEST_AT(TEST_DEVICE, TEST_TRANSPOSED), TEST_AT(TEST_DEVICE)});
+            const gpucore_view last = test_output(x.type, PIXELS, 1, TEST_AT(TEST_DEVICE));
+            const gpucore_view placed = test_place(x, TEST_AT(TEST_DEVICE));
+            assert_ok(gpucore_copy(queue, last, gpucore_window(placed, 0, channels - 1, PIXELS, 1)));
+            assert_same(last, gpucore_window(x, 0, channels - 1, PIXELS, 1));
+        }
+    }
+}
+
 /* A scalar, a row, a column and a whole matrix, between every pair of types. */
 static void converts_and_repeats_in_any_layout(gpucore_queue *queue)
 {
@@ -127,11 +146,17 @@ static void converts_in_place(gpucore_queue *queue)
 /* Large enough for many tasks and pieces, and for stores that go past the caches. */
 static void large_copies(gpucore_queue *queue)
 {
-    const gpucore_view x = test_random(GPUCORE_U32, test_size(1543, 131), 1601, TEST_UNIFORM);
+    const gpucore_view x = test_random(GPUCORE_U32, test_size(1607, 131), 1601, TEST_UNIFORM);
     const gpucore_view wide = test_matrix(GPUCORE_I64, x.rows, x.cols);
     for (size_t i = 0; i < x.rows * x.cols; i++)
         ((int64_t *)wide.data)[i] = ((uint32_t *)x.data)[i];
     check_copy(queue, x, wide, (test_placement[]){TEST_AT(TEST_DEVICE, .offset = 1), TEST_AT(TEST_HOST)});
+    const gpucore_view narrow = test_matrix(GPUCORE_U16, x.rows, x.cols);
+    const gpucore_view small = test_matrix(GPUCORE_F64, x.rows, x.cols);
+    for (size_t i = 0; i < x.rows * x.cols; i++)
+        ((double *)small.data)[i] = ((uint16_t *)narrow.data)[i] = (uint16_t)((uint32_t *)x.data)[i];
+    check_copy(queue, small, narrow,
+               (test_placement[]){TEST_AT(TEST_PINNED, TEST_PITCHED), TEST_AT(TEST_DEVICE)});
     check_copy(queue, wide, wide,
                (test_placement[]){TEST_AT(TEST_HOST), TEST_AT(TEST_DEVICE, TEST_TRANSPOSED)});
 }
@@ -156,6 +181,7 @@ int main(void)
         TEST(rounds_once_and_saturates),
         TEST(keeps_bits_in_every_direction_and_layout),
         TEST(transposes_any_shape),
+        TEST(splits_and_joins_channels),
         TEST(converts_and_repeats_in_any_layout),
         TEST(converts_in_place),
         TEST(large_copies),

@@ -10,7 +10,8 @@ enum {
     LINE_BYTES = 64,
     CROSS_TILE_BYTES = 256 << 10, /* of a tile that is transposed, in the second cache */
     CROSS_ROW_BYTES = 1 << 10,    /* of its rows; on Zen 4, half of this loses a fifth of the speed */
-    STRIP_BYTES = 8 << 10,        /* of a buffer on the stack, for a tile along the rows */
+    STRIP_BYTES = 8 << 10,        /* of a buffer on the stack, for a tile of short rows */
+    FIELD_TILE_BYTES = 2 << 10,   /* small, so that gathering and writing overlap */
     SHORT_ROW_BYTES = 64,         /* below this a row does not pay for a call of its own */
     TASK_BYTES = 256 << 10,       /* of the widest view */
     STREAMING_BYTES = 24 << 20,   /* of all views, from which the output would not stay in the caches */
@@ -24,6 +25,7 @@ typedef struct map_plan {
     const map_kernels *kernels;
     bool streams;
     bool joins_rows; /* a tile is one span */
+    bool crosses;    /* an input lies across long rows of the output */
     bool buffers_out;
     bool buffers_in[ELEMENT_MAX_INPUTS];
     size_t tile_rows, tile_cols;
@@ -69,37 +71,41 @@ static bool should_stream(const gpucore_map_job *job, size_t bytes)
     return bytes >= STREAMING_BYTES;
 }
 
-/* Returns whether an input lies across the rows of the output. */
-static bool plan_buffers(map_plan *plan, size_t widest)
+static void plan_buffers(map_plan *plan, size_t widest)
 {
     const gpucore_map_job *job = &plan->job;
     plan->joins_rows = job->out.rows > 1 && job->out.cols * widest < SHORT_ROW_BYTES;
     plan->buffers_out = plan->joins_rows ? !view_is_dense(&job->out) : !view_has_dense_rows(&job->out);
     plan->buffers = plan->buffers_out;
-    bool crosses = false;
     for (size_t i = 0; i < element_op_inputs(job->op); i++) {
         const gpucore_view *input = &job->in[i];
         plan->buffers_in[i] =
             plan->joins_rows ? !view_is_dense(input) && !is_scalar(input) : !rows_are_spans(input);
         plan->buffers += plan->buffers_in[i];
-        crosses = crosses || view_is_column_major(input);
+        plan->crosses |= !plan->joins_rows && view_is_column_major(input);
     }
-    return crosses && !plan->joins_rows;
+}
+
+static size_t tile_bytes(const map_plan *plan)
+{
+    if (plan->buffers == 0)
+        return TASK_BYTES;
+    if (plan->crosses)
+        return CROSS_TILE_BYTES;
+    return plan->joins_rows ? STRIP_BYTES : FIELD_TILE_BYTES;
 }
 
 static void plan_tiles(map_plan *plan, size_t widest)
 {
     const gpucore_view *out = &plan->job.out;
-    const bool crosses = plan_buffers(plan, widest);
-    const size_t elements = (plan->buffers == 0 ? TASK_BYTES
-                             : crosses          ? CROSS_TILE_BYTES
-                                                : STRIP_BYTES) /
-                            widest;
+    plan_buffers(plan, widest);
+    const size_t elements = tile_bytes(plan) / widest;
     plan->tile_cols = elements;
-    if (crosses)
+    if (plan->crosses)
         plan->tile_cols =
             max_size(CROSS_ROW_BYTES / widest, STRIP_BYTES / widest / out->rows / LINE_BYTES * LINE_BYTES);
-    plan->tile_rows = min_size(elements / min_size(plan->tile_cols, out->cols), out->rows);
+    const size_t rows = elements / min_size(plan->tile_cols, out->cols);
+    plan->tile_rows = min_size(plan->joins_rows ? rows / LINE_BYTES * LINE_BYTES : rows, out->rows);
 
     const size_t span_cols = plan->joins_rows ? plan->tile_rows * out->cols : out->cols;
     if (plan->buffers_out || span_cols * type_size(out->type) < STREAMING_ROW_BYTES)
@@ -107,7 +113,7 @@ static void plan_tiles(map_plan *plan, size_t widest)
     plan->margin = plan->streams && out->cols > plan->tile_cols ? LINE_BYTES / type_size(out->type) : 0;
 
     /* Transposed rows that lay a power of two apart would compete for a few sets of the cache. */
-    const size_t spare = max_size(plan->margin, crosses ? LINE_BYTES / widest : 0);
+    const size_t spare = max_size(plan->margin, plan->crosses ? LINE_BYTES / widest : 0);
     plan->buffer_pitch = min_size(plan->tile_cols, out->cols) + spare;
     plan->buffer_bytes = round_up(plan->tile_rows * plan->buffer_pitch * widest, LINE_BYTES);
 }
@@ -128,11 +134,21 @@ static size_t plan_tasks(map_plan *plan, size_t widest)
 typedef struct map_tile {
     gpucore_map_job job;
     bool starts_rows, ends_rows;
+    gpucore_view coming[ELEMENT_MAX_INPUTS]; /* what the next tile reads, if that is worth asking for */
 } map_tile;
 
 static size_t line_start(const gpucore_view *out, size_t row, size_t col)
 {
     return col - (uintptr_t)view_at(out, row, col) % LINE_BYTES / type_size(out->type);
+}
+
+/* Asks for one of `parts` shares of a view's rows. */
+NUMERIC void prefetch_share(const gpucore_view *view, size_t part, size_t parts)
+{
+    const size_t bytes = view->cols * view->col_stride_bytes;
+    for (size_t row = part * view->rows / parts; row < (part + 1) * view->rows / parts; row++)
+        for (size_t at = 0; at < bytes + LINE_BYTES - 1; at += LINE_BYTES)
+            __builtin_prefetch(view_at(view, row, 0) + at, 0, 2);
 }
 
 static void run_spans(const map_plan *plan, const map_tile *tile)
@@ -145,6 +161,9 @@ static void run_spans(const map_plan *plan, const map_tile *tile)
         const size_t end = aligns && !tile->ends_rows ? line_start(out, row, out->cols) : out->cols;
         describe_span(&span, &tile->job, row, first, plan->joins_rows ? view_count(out) : end - first);
         plan->kernels->run(&span);
+        for (size_t i = 0; i < ELEMENT_MAX_INPUTS; i++)
+            if (tile->coming[i].data)
+                prefetch_share(&tile->coming[i], row, out->rows);
     }
 }
 
@@ -180,6 +199,29 @@ static void run_tile(const map_plan *plan, map_tile *tile, char *buffer, gpucore
         plan->kernels->move(&out, &job->out);
 }
 
+static map_tile tile_at(const map_plan *plan, size_t row, size_t col)
+{
+    const gpucore_map_job *job = &plan->job;
+    const size_t rows = min_size(plan->tile_rows, job->out.rows - row);
+    const size_t first = col == 0 ? 0 : col - plan->margin;
+    const size_t end = min_size(col + plan->tile_cols, job->out.cols);
+    map_tile tile = {.job = map_job_window(job, row, first, rows, end - first),
+                     .starts_rows = col == 0,
+                     .ends_rows = end == job->out.cols};
+
+    /* The processor cannot foresee the many short runs of a transposed tile. */
+    if (!plan->crosses || !plan->streams || tile.ends_rows)
+        return tile;
+    for (size_t i = 0; i < element_op_inputs(job->op); i++) {
+        const gpucore_view next =
+            view_window(job->in[i], row, end, rows, min_size(plan->tile_cols, job->out.cols - end));
+        const gpucore_view runs = view_in_memory_order(next);
+        if (view_has_dense_rows(&runs) && runs.rows > 1)
+            tile.coming[i] = runs;
+    }
+    return tile;
+}
+
 static void run_task(void *context, size_t task, unsigned worker)
 {
     const map_plan *plan = context;
@@ -194,11 +236,7 @@ static void run_task(void *context, size_t task, unsigned worker)
 
     for (size_t row = top; row < bottom; row += plan->tile_rows) {
         for (size_t col = left; col < right; col += plan->tile_cols) {
-            const size_t first = col == 0 ? 0 : col - plan->margin;
-            const size_t end = min_size(col + plan->tile_cols, right);
-            const size_t rows = min_size(plan->tile_rows, bottom - row);
-            map_tile tile = {map_job_window(&plan->job, row, first, rows, end - first), col == 0,
-                             end == out->cols};
+            map_tile tile = tile_at(plan, row, col);
             run_tile(plan, &tile, buffer, held);
         }
     }

@@ -144,6 +144,31 @@ static bool has_channels(const gpucore_view *mixed, const gpucore_view *planes)
            (mixed->cols * size < SQUARE_BYTES || planes->col_stride_bytes == 0);
 }
 
+#if SIMD_BYTES == 64
+/* Gathers the start of a row whose elements lie a few places apart, and returns how many it took. Masked
+ * loads leave the gaps alone. */
+static size_t gather_field(size_t size, char *out, const char *in, size_t stride, size_t count)
+{
+    const size_t channels = stride / size;
+    square_row picks[MAX_CHANNELS];
+    __mmask16 wanted[MAX_CHANNELS] = {0};
+    memset(picks, NO_BYTE, sizeof picks);
+    for (size_t plain = 0; plain < SQUARE_BYTES; plain++) {
+        const size_t mixed = plain / size * stride + plain % size;
+        ((uint8_t *)&picks[mixed / SQUARE_BYTES])[plain] = mixed % SQUARE_BYTES;
+        wanted[mixed / SQUARE_BYTES] |= (__mmask16)(1U << mixed % SQUARE_BYTES);
+    }
+    const size_t groups = count * size / SQUARE_BYTES;
+    for (size_t group = 0; group < groups; group++) {
+        square_row field = {0};
+        for (size_t i = 0; i < channels; i++, in += SQUARE_BYTES)
+            field |= pick_bytes(_mm_maskz_loadu_epi8(wanted[i], in), picks[i]);
+        memcpy(out + group * SQUARE_BYTES, &field, SQUARE_BYTES);
+    }
+    return groups * SQUARE_BYTES / size;
+}
+#endif
+
 SIMD void move_elements(size_t size, gpucore_view out, gpucore_view x)
 {
     if (out.rows > out.cols) {
@@ -153,8 +178,14 @@ SIMD void move_elements(size_t size, gpucore_view out, gpucore_view x)
     for (size_t row = 0; row < out.rows; row++) {
         char *to = view_at(&out, row, 0);
         const char *from = view_at(&x, row, 0);
+        size_t first = 0;
+#if SIMD_BYTES == 64
+        if (size <= 2 && out.col_stride_bytes == size && x.col_stride_bytes <= MAX_CHANNELS &&
+            x.col_stride_bytes != 0 && out.cols >= CHANNEL_ROWS)
+            first = gather_field(size, to, from, x.col_stride_bytes, out.cols);
+#endif
 #pragma GCC unroll 4
-        for (size_t col = 0; col < out.cols; col++)
+        for (size_t col = first; col < out.cols; col++)
             memcpy(to + col * out.col_stride_bytes, from + col * x.col_stride_bytes, size);
     }
 }
