@@ -1,0 +1,368 @@
+/*
+ * Running sums and extremes of a tile, in lanes of 64 bits. One sequence is scanned along the lanes of each
+ * vector; several get a lane each.
+ */
+#include "cpu/scan.h"
+#include "cpu/kernels/lanes.h"
+#include "numeric/convert.h"
+#include "numeric/order.h"
+
+/* ---- Lanes ---- */
+
+/* Moves each lane up by `by`, a power of two, and fills with the last lanes of `below`. */
+#if SIMD_BYTES == 64
+#define SHIFTED(value, below, by) ((simd_i64)_mm512_alignr_epi64((simd_native)(value), (simd_native)(below), 8 - (by)))
+#elif SIMD_BYTES == 32
+#define SHIFTED(value, below, by) __builtin_shufflevector(below, value, 4 - (by), 5 - (by), 6 - (by), 7 - (by))
+#else
+#define SHIFTED(value, below, by) __builtin_shufflevector(below, value, 2 - (by), 3 - (by))
+#endif
+
+typedef enum combination { ADD_FLOATS, ADD_INTEGERS, GREATER } combination;
+
+SIMD simd_i64 splat(uint64_t bits)
+{
+    return (simd_i64)lanes_splat(8, bits);
+}
+
+SIMD simd_f64 splat_f64(double value)
+{
+    return (simd_f64)splat(f64_bits(value));
+}
+
+SIMD simd_i64 pick(simd_i64 mask, simd_i64 yes, simd_i64 no)
+{
+    return (simd_i64)simd_select((simd_u8)mask, (simd_u8)yes, (simd_u8)no);
+}
+
+SIMD simd_i64 combine(combination how, simd_i64 a, simd_i64 b)
+{
+    if (how != GREATER)
+        return (simd_i64)lanes_add(how == ADD_FLOATS ? GPUCORE_F64 : GPUCORE_U64, (simd_u8)a, (simd_u8)b);
+#if SIMD_BYTES == 64
+    return (simd_i64)_mm512_max_epi64((simd_native)a, (simd_native)b);
+#else
+    return pick(a > b, a, b);
+#endif
+}
+
+/* Returns *total combined with each prefix of `value`, and then combines all of `value` into *total. */
+SIMD simd_i64 scan_lanes(combination how, simd_i64 *total, simd_i64 value)
+{
+    const simd_i64 nothing = splat(how == GREATER ? (uint64_t)INT64_MIN : 0);
+    value = combine(how, value, SHIFTED(value, nothing, 1));
+#if SIMD_BYTES >= 32
+    value = combine(how, value, SHIFTED(value, nothing, 2));
+#endif
+#if SIMD_BYTES == 64
+    value = combine(how, value, SHIFTED(value, nothing, 4));
+#endif
+    const simd_i64 prefixes = combine(how, *total, value);
+    *total = combine(how, *total, splat((uint64_t)value[LANES_64 - 1]));
+    return prefixes;
+}
+
+SIMD simd_i64 load(const void *array, size_t i)
+{
+    return (simd_i64)simd_load((const uint64_t *)array + i);
+}
+
+/* Lanes from `count` on are zero. */
+SIMD simd_i64 load_before(const void *array, size_t i, size_t count)
+{
+    if (__builtin_expect(i + LANES_64 <= count, 1))
+        return load(array, i);
+    return (simd_i64)lanes_load_part((const uint64_t *)array + i, (count - i) * sizeof(uint64_t));
+}
+
+SIMD void store(void *array, ptrdiff_t i, simd_i64 value)
+{
+    simd_store((uint64_t *)array + i, (simd_u8)value);
+}
+
+/* The first lane of the vector that covers `lane`. The last vector overlaps the one before it. */
+SIMD size_t vector_start(size_t lane, size_t lanes)
+{
+    return min_size(lane, lanes - LANES_64);
+}
+
+/* ---- Sums of floats ---- */
+
+SIMD simd_f64 magnitude(simd_f64 value)
+{
+    return (simd_f64)((simd_i64)value & INT64_MAX);
+}
+
+SIMD double sum_of_lanes(simd_f64 value)
+{
+    simd_i64 total = {0};
+    return f64_from_bits((uint64_t)scan_lanes(ADD_FLOATS, &total, (simd_i64)value)[LANES_64 - 1]);
+}
+
+/* Adds `value` to *sum, and returns the rounding error. */
+SIMD simd_f64 add_with_error(simd_f64 *sum, simd_f64 value)
+{
+    const simd_f64 before = *sum;
+    *sum = before + value;
+    const simd_f64 value_part = *sum - before;
+    return (before - (*sum - value_part)) + (value - value_part);
+}
+
+/* high + low, rounded to nearest, or to odd if the result is yet to become `narrow`. */
+SIMD simd_i64 rounded_sum(bool narrow, simd_f64 high, simd_f64 low)
+{
+    if (!narrow)
+        return (simd_i64)(high + low);
+    const simd_f64 error = add_with_error(&high, low);
+    const simd_u64 bits = (simd_u64)high;
+    const simd_u64 odd = (bits - ((bits ^ (simd_u64)error) >> 63)) | 1;
+#if SIMD_BYTES == 64
+    const __mmask8 inexact = _mm512_cmp_pd_mask(error, (simd_f64){0}, _CMP_NEQ_UQ);
+    return (simd_i64)_mm512_mask_mov_epi64((simd_native)bits, inexact, (simd_native)odd);
+#else
+    return pick(error != 0, (simd_i64)odd, (simd_i64)bits);
+#endif
+}
+
+/* `margin` covers both the radius and the rounding of low -+ margin. */
+SIMD void store_sums(const scan_tile *tile, scan_output output, bool narrow, ptrdiff_t i, simd_f64 high,
+                     simd_f64 low, simd_f64 margin)
+{
+    if (output == SCAN_EXACT)
+        store(tile->results, i, rounded_sum(narrow, high, low));
+    if (output == SCAN_BOUNDS) {
+        store(tile->results, i, rounded_sum(narrow, high, low + margin));
+        store(tile->lower, i, rounded_sum(narrow, high, low - margin));
+    }
+}
+
+/* Takes from *value the nearest multiple of the last place of `grid`, and returns it. */
+SIMD simd_f64 take_multiple(simd_f64 *value, simd_f64 grid)
+{
+    const simd_f64 multiple = (*value + grid) - grid;
+    *value -= multiple;
+    return multiple;
+}
+
+SIMD double sum_of_magnitudes(const void *x, size_t count)
+{
+    simd_f64 sums[4] = {{0}};
+    size_t i = 0;
+    for (; i + 4 * LANES_64 <= count; i += 4 * LANES_64)
+        for (size_t j = 0; j < 4; j++)
+            sums[j] += magnitude((simd_f64)load(x, i + j * LANES_64));
+    for (; i < count; i += LANES_64)
+        sums[0] += magnitude((simd_f64)load_before(x, i, count));
+    return sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+/*
+ * Cuts each element into a high part, a low part and a rest, at two places that the whole tile shares. They
+ * lie 51 and 92 bits below a bound on every prefix, so that both parts add up exactly in any order.
+ */
+SIMD bool sum_floats_along(const scan_tile *tile, scan_output output, bool narrow)
+{
+    const size_t lane = tile->first_lane;
+    const size_t count = tile->steps;
+    const double high_before = tile->before->high[lane];
+    const double low_before = tile->before->low[lane];
+    const double bound = fabs(high_before) + fabs(low_before) + sum_of_magnitudes(tile->x, count);
+    if (!(bound < 0x1p1019 && isfinite(tile->before->radius[lane]))) {
+        tile->after->radius[lane] = INFINITY;
+        return true;
+    }
+    const double limit = 4 * f64_from_bits(f64_bits(bound + 0x1p-984) & float_infinity(GPUCORE_F64));
+    const simd_f64 coarse = splat_f64(3 * limit);
+    const simd_f64 fine = splat_f64(3 * limit * 0x1p-41);
+    const simd_f64 margin = splat_f64(4 * tile->before->radius[lane] + limit * 0x1p-81);
+
+    simd_f64 rests_before = {high_before, low_before};
+    simd_i64 high = (simd_i64)take_multiple(&rests_before, coarse);
+    simd_i64 low = (simd_i64)take_multiple(&rests_before, fine);
+    if (output != SCAN_NOTHING) {
+        high = (simd_i64)splat_f64(((simd_f64)high)[0] + ((simd_f64)high)[1]);
+        low = (simd_i64)splat_f64(((simd_f64)low)[0] + ((simd_f64)low)[1]);
+    }
+    simd_f64 radius = magnitude(rests_before);
+    store_sums(tile, output, narrow, -LANES_64, (simd_f64)high, (simd_f64)low, margin);
+
+    for (size_t i = 0; i < count; i += LANES_64) {
+        simd_f64 rest = (simd_f64)load_before(tile->x, i, count);
+        const simd_i64 high_part = (simd_i64)take_multiple(&rest, coarse);
+        const simd_i64 low_part = (simd_i64)take_multiple(&rest, fine);
+        radius += magnitude(rest);
+        if (output != SCAN_EXACT)
+            store(tile->rests, (ptrdiff_t)i, (simd_i64)rest);
+        if (output == SCAN_NOTHING) {
+            high = combine(ADD_FLOATS, high, high_part);
+            low = combine(ADD_FLOATS, low, low_part);
+            continue;
+        }
+        const simd_f64 highs = (simd_f64)scan_lanes(ADD_FLOATS, &high, high_part);
+        const simd_f64 lows = (simd_f64)scan_lanes(ADD_FLOATS, &low, low_part);
+        store_sums(tile, output, narrow, (ptrdiff_t)i, highs, lows, margin);
+    }
+    store(tile->rests, (ptrdiff_t)count, (simd_i64)rests_before);
+    const double added = sum_of_lanes(radius);
+    tile->after->high[lane] = output == SCAN_NOTHING ? sum_of_lanes((simd_f64)high) : ((simd_f64)high)[0];
+    tile->after->low[lane] = output == SCAN_NOTHING ? sum_of_lanes((simd_f64)low) : ((simd_f64)low)[0];
+    tile->after->radius[lane] = tile->before->radius[lane] + added;
+    return added != 0;
+}
+
+/* The errors of `high` are added up in `low`, and the errors of that are the rests. */
+SIMD bool sum_floats_across(const scan_tile *tile, scan_output output, bool narrow)
+{
+    const ptrdiff_t lanes = (ptrdiff_t)tile->lanes;
+    const ptrdiff_t count = (ptrdiff_t)tile->steps * lanes;
+    simd_i64 has_rests = {0};
+    for (size_t next = 0; next < tile->lanes; next += LANES_64) {
+        const size_t lane = vector_start(next, tile->lanes);
+        simd_f64 high = (simd_f64)load(tile->before->high, lane);
+        simd_f64 low = (simd_f64)load(tile->before->low, lane);
+        simd_f64 radius = (simd_f64)load(tile->before->radius, lane);
+        for (ptrdiff_t i = (ptrdiff_t)lane - (tile->exclusive ? lanes : 0); i < count; i += lanes) {
+            if (i >= 0) {
+                const simd_f64 rest = add_with_error(&low, add_with_error(&high, (simd_f64)load(tile->x, (size_t)i)));
+                radius += magnitude(rest);
+                has_rests |= (simd_i64)rest;
+                if (output != SCAN_EXACT)
+                    store(tile->rests, i, (simd_i64)rest);
+            }
+            const simd_f64 margin = (simd_f64)((radius != 0) & (simd_i64)(4 * radius + magnitude(low) * 0x1p-51));
+            store_sums(tile, output, narrow, i, high, low, margin);
+        }
+        store(tile->after->high, (ptrdiff_t)lane, (simd_i64)high);
+        store(tile->after->low, (ptrdiff_t)lane, (simd_i64)low);
+        store(tile->after->radius, (ptrdiff_t)lane, (simd_i64)radius);
+    }
+    return simd_any((simd_u8)(has_rests & INT64_MAX));
+}
+
+SIMD bool sum_floats_as(const scan_tile *tile, scan_output output, bool narrow)
+{
+    return tile->lanes == 1 ? sum_floats_along(tile, output, narrow) : sum_floats_across(tile, output, narrow);
+}
+
+static bool sum_floats(const scan_tile *shared)
+{
+    const scan_tile tile = *shared; /* a copy that stores cannot alias stays in registers */
+    const bool narrow = tile.out_type != GPUCORE_F64;
+    if (tile.output == SCAN_EXACT)
+        return narrow ? sum_floats_as(&tile, SCAN_EXACT, true) : sum_floats_as(&tile, SCAN_EXACT, false);
+    if (tile.output == SCAN_BOUNDS)
+        return narrow ? sum_floats_as(&tile, SCAN_BOUNDS, true) : sum_floats_as(&tile, SCAN_BOUNDS, false);
+    return sum_floats_as(&tile, SCAN_NOTHING, false);
+}
+
+/* ---- Sums of integers ---- */
+
+typedef struct integer_limits {
+    simd_i64 smallest;
+    simd_i64 beyond;        /* the bits that a result's distance from `smallest` must not have */
+    simd_i64 unsigned_sign; /* the bit that makes an element too large for int64_t */
+} integer_limits;
+
+/* Not zero where `sum`, reached by adding `value`, wrapped or lies beyond the limits. */
+SIMD simd_i64 misfits(const integer_limits *limits, simd_i64 sum, simd_i64 value)
+{
+    const simd_i64 before = (simd_i64)((simd_u64)sum - (simd_u64)value);
+    const simd_i64 wrapped = ((before ^ sum) & (value ^ sum)) | (value & limits->unsigned_sign);
+    const simd_i64 beyond = (simd_i64)((simd_u64)sum - (simd_u64)limits->smallest) & limits->beyond;
+    return (wrapped & INT64_MIN) | beyond;
+}
+
+static bool sum_integers(const scan_tile *shared)
+{
+    const scan_tile tile = *shared;
+    const gpucore_type type = type_is_float(tile.out_type) ? GPUCORE_I64 : tile.out_type;
+    const integer_limits limits = {
+        .smallest = splat((uint64_t)integer_smallest(type)),
+        .beyond = splat(type == GPUCORE_U64 ? type_sign_bit(type) : ~type_all_bits(type)),
+        .unsigned_sign = splat(tile.type == GPUCORE_U64 ? type_sign_bit(tile.type) : 0)};
+    const size_t count = tile.steps * tile.lanes;
+    simd_i64 misfit = {0};
+
+    if (tile.lanes == 1) {
+        simd_i64 total = splat((uint64_t)tile.before->whole[tile.first_lane]);
+        misfit = misfits(&limits, total, misfit);
+        store(tile.results, -LANES_64, total);
+        for (size_t i = 0; i < count; i += LANES_64) {
+            const simd_i64 value = load_before(tile.x, i, count);
+            const simd_i64 sums = scan_lanes(ADD_INTEGERS, &total, value);
+            misfit |= misfits(&limits, sums, value);
+            store(tile.results, (ptrdiff_t)i, sums);
+        }
+        tile.after->whole[tile.first_lane] = total[0];
+        return !simd_any((simd_u8)misfit);
+    }
+    for (size_t next = 0; next < tile.lanes; next += LANES_64) {
+        const size_t lane = vector_start(next, tile.lanes);
+        simd_i64 sums = load(tile.before->whole, lane);
+        misfit |= misfits(&limits, sums, (simd_i64){0});
+        store(tile.results, (ptrdiff_t)lane - (ptrdiff_t)tile.lanes, sums);
+        for (size_t i = lane; i < count; i += tile.lanes) {
+            const simd_i64 value = load(tile.x, i);
+            sums = combine(ADD_INTEGERS, sums, value);
+            misfit |= misfits(&limits, sums, value);
+            store(tile.results, (ptrdiff_t)i, sums);
+        }
+        store(tile.after->whole, (ptrdiff_t)lane, sums);
+    }
+    return !simd_any((simd_u8)misfit);
+}
+
+/* ---- Extremes ---- */
+
+/* A key is element_merit() with its top bit flipped, so that it compares as signed. `flip` is the key of 0. */
+SIMD simd_i64 key_of(bool floats, simd_i64 flip, simd_i64 bits)
+{
+    if (!floats)
+        return bits ^ flip;
+    const simd_i64 key = bits ^ ((bits < 0) & INT64_MAX) ^ flip;
+    return pick((simd_f64)bits != (simd_f64)bits, splat(INT64_MAX), key);
+}
+
+SIMD simd_i64 element_of(bool floats, simd_i64 flip, simd_i64 key)
+{
+    const simd_i64 bits = key ^ flip;
+    return floats ? (simd_i64)lanes_canonical(GPUCORE_F64, (simd_u8)(bits ^ ((bits < 0) & INT64_MAX))) : bits;
+}
+
+SIMD void find_extremes_of(const scan_tile *tile, bool floats)
+{
+    const simd_i64 flip = splat(element_merit(tile->type, 0, tile->largest)) ^ INT64_MIN;
+    const size_t count = tile->steps * tile->lanes;
+    if (tile->lanes == 1) {
+        simd_i64 best = splat(tile->before->merit[tile->first_lane]) ^ INT64_MIN;
+        simd_i64 keys = best;
+        store(tile->results, -LANES_64, element_of(floats, flip, best));
+        for (size_t i = 0; i < count; i += LANES_64) {
+            keys = scan_lanes(GREATER, &best, key_of(floats, flip, load_before(tile->x, i, count)));
+            store(tile->results, (ptrdiff_t)i, element_of(floats, flip, keys));
+        }
+        tile->after->merit[tile->first_lane] = (uint64_t)(keys[(count - 1) % LANES_64] ^ INT64_MIN);
+        return;
+    }
+    for (size_t next = 0; next < tile->lanes; next += LANES_64) {
+        const size_t lane = vector_start(next, tile->lanes);
+        simd_i64 best = load(tile->before->merit, lane) ^ INT64_MIN;
+        store(tile->results, (ptrdiff_t)lane - (ptrdiff_t)tile->lanes, element_of(floats, flip, best));
+        for (size_t i = lane; i < count; i += tile->lanes) {
+            best = combine(GREATER, best, key_of(floats, flip, load(tile->x, i)));
+            store(tile->results, (ptrdiff_t)i, element_of(floats, flip, best));
+        }
+        store(tile->after->merit, (ptrdiff_t)lane, best ^ INT64_MIN);
+    }
+}
+
+static void find_extremes(const scan_tile *shared)
+{
+    const scan_tile tile = *shared;
+    if (tile.type == GPUCORE_F64)
+        find_extremes_of(&tile, true);
+    else
+        find_extremes_of(&tile, false);
+}
+
+const scan_kernels ISA_SYMBOL(gpucore_scan_kernels) = {sum_floats, sum_integers, find_extremes};

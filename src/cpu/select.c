@@ -1,0 +1,79 @@
+/* Shares a selection among the threads: a first round counts what each part keeps, the second moves it. */
+#include "cpu/lane.h"
+#include "cpu/scan.h"
+#include "cpu/tiles.h"
+
+enum { TILE_BYTES = 8 << 10, MOST_PARTS = 256, PARTS_PER_WORKER = 4 };
+
+typedef struct select_plan {
+    const gpucore_select_job *job;
+    const select_kernels *kernels;
+    const map_kernels *map;
+    size_t parts;
+    size_t *kept; /* by each part, and between the rounds by those before it */
+    bool moves, streams;
+} select_plan;
+
+static void run_part(void *context, size_t part, unsigned worker)
+{
+    (void)worker;
+    const select_plan *plan = context;
+    const gpucore_select_job *job = plan->job;
+    const size_t size = type_size(job->x.type);
+    const size_t end = part_start(view_count(&job->mask), plan->parts, part + 1, TILE_BYTES);
+    _Alignas(64) uint8_t mask_buffer[TILE_BYTES];
+    _Alignas(64) char x_buffer[TILE_BYTES];
+    _Alignas(64) char compressed[TILE_BYTES + SCAN_SLACK * sizeof(uint64_t)];
+
+    size_t kept = plan->moves ? plan->kept[part] : 0;
+    for (size_t at = part_start(view_count(&job->mask), plan->parts, part, TILE_BYTES); at < end;) {
+        const tile_place place = tile_at(job->mask.cols, at, min_size(TILE_BYTES / size, end - at));
+        const size_t count = place.rows * place.cols;
+        const gpucore_view mask_window = tile_window(&job->mask, place);
+        const uint8_t *mask = tile_gather(plan->map, &mask_window, mask_buffer);
+        at += count;
+        if (!plan->moves || kept >= job->out.cols) {
+            kept += plan->kernels->count(mask, count);
+            continue;
+        }
+        const gpucore_view x = tile_window(&job->x, place);
+        const size_t more = plan->kernels->compress(compressed, tile_gather(plan->map, &x, x_buffer), size, mask, count);
+        const gpucore_view out = view_window(job->out, 0, kept, 1, min_size(more, job->out.cols - kept));
+        if (more != 0)
+            tile_scatter(plan->map, &out, out.type, compressed, NULL, plan->streams);
+        kept += more;
+    }
+    plan->kept[part] = kept;
+    if (plan->streams)
+        plan->map->fence();
+}
+
+gpucore_status gpucore_cpu_select(gpucore_lane *lane, const gpucore_select_job *job)
+{
+    const gpucore_isa isa = gpucore_cpu_isa(lane);
+    if (isa == ISA_SCALAR) {
+        gpucore_select_reference(job, lane->faults);
+        return GPUCORE_OK;
+    }
+    const size_t bytes = view_count(&job->x) * type_size(job->x.type);
+    const unsigned workers = gpucore_cpu_workers(lane, 2 * bytes);
+    size_t kept[MOST_PARTS];
+    select_plan plan = {.job = job,
+                        .kernels = ISA_PICK(isa, gpucore_select_kernels),
+                        .map = ISA_PICK(isa, gpucore_map_kernels),
+                        .parts = workers == 1 ? 1 : min_size((size_t)workers * PARTS_PER_WORKER, MOST_PARTS),
+                        .kept = kept,
+                        .streams = bytes >= TILE_STREAMING_BYTES};
+
+    gpucore_cpu_run(lane, workers, plan.parts - 1, run_part, &plan);
+    kept[plan.parts - 1] = 0;
+    for (size_t part = 0, before = 0; part < plan.parts; part++) {
+        const size_t own = kept[part];
+        kept[part] = before;
+        before += own;
+    }
+    plan.moves = true;
+    gpucore_cpu_run(lane, workers, plan.parts, run_part, &plan);
+    select_report(job, kept[plan.parts - 1], lane->faults);
+    return GPUCORE_OK;
+}

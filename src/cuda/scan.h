@@ -1,0 +1,11 @@
+/* Scan, select and look-up on a GPU: the backend's entries. */
+#ifndef GPUCORE_CUDA_SCAN_H
+#define GPUCORE_CUDA_SCAN_H
+
+#include "core/backend.h"
+
+gpucore_status gpucore_cuda_scan(gpucore_lane *lane, const struct gpucore_scan_job *job);
+gpucore_status gpucore_cuda_select(gpucore_lane *lane, const struct gpucore_select_job *job);
+gpucore_status gpucore_cuda_lookup(gpucore_lane *lane, const struct gpucore_lookup_job *job);
+
+#endif

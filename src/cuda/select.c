@@ -1,0 +1,38 @@
+/* Launches a selection. */
+#include "cuda/kernels/select.h"
+#include "cuda/launch.h"
+#include "cuda/scan.h"
+
+extern const unsigned char gpucore_fatbin_select[];
+
+/* This bounds the scratch: a longer selection takes several launches. */
+enum { MOST_BLOCKS = 1 << 17 };
+
+typedef struct select_scratch {
+    size_t carry;
+    uint64_t notices[];
+} select_scratch;
+
+gpucore_status gpucore_cuda_select(gpucore_lane *lane, const gpucore_select_job *job)
+{
+    static const gpucore_kernel kernel = {gpucore_fatbin_select, "gpucore_select_tiles", SELECT_THREADS};
+    select_arguments a = {.job = *job, .faults = lane->faults};
+    const size_t tiles = divide_up(view_count(&job->mask), SELECT_TILE);
+    if (tiles <= 1)
+        return gpucore_cuda_launch(lane, &kernel, 1, 0, &a);
+
+    void *memory = NULL;
+    gpucore_status status =
+        gpucore_cuda_scratch(lane, sizeof(select_scratch) + min_size(tiles, MOST_BLOCKS) * sizeof(uint64_t), &memory);
+    select_scratch *scratch = memory;
+    for (size_t done = 0; done < tiles && !status; done += MOST_BLOCKS) {
+        const size_t blocks = min_size(tiles - done, MOST_BLOCKS);
+        a.first = done * SELECT_TILE;
+        a.notices = scratch->notices;
+        a.carried = a.carry;
+        a.carry = done + blocks < tiles ? &scratch->carry : NULL;
+        status = gpucore_cuda_clear(lane, a.notices, blocks * sizeof(uint64_t));
+        status = status ? status : gpucore_cuda_launch(lane, &kernel, (unsigned)blocks, 0, &a);
+    }
+    return status;
+}
