@@ -2,6 +2,7 @@
 #include "cpu/histogram.h"
 #include "cpu/map.h"
 #include "cpu/processor.h"
+#include "cpu/scan.h"
 
 const gpucore_backend_table gpucore_cpu_backend = {
     .close = gpucore_cpu_close,
@@ -10,4 +11,7 @@ const gpucore_backend_table gpucore_cpu_backend = {
     .marks = &gpucore_cpu_marks,
     .map = gpucore_cpu_map,
     .histogram = gpucore_cpu_histogram,
+    .scan = gpucore_cpu_scan,
+    .select = gpucore_cpu_select,
+    .lookup = gpucore_cpu_lookup,
 };

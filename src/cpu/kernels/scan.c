@@ -117,10 +117,10 @@ SIMD simd_i64 rounded_sum(bool narrow, simd_f64 high, simd_f64 low)
     const simd_u64 bits = (simd_u64)high;
     const simd_u64 odd = (bits - ((bits ^ (simd_u64)error) >> 63)) | 1;
 #if SIMD_BYTES == 64
-    const __mmask8 inexact = _mm512_cmp_pd_mask(error, (simd_f64){0}, _CMP_NEQ_UQ);
+    const __mmask8 inexact = _mm512_cmp_pd_mask(error, (simd_f64){0}, _CMP_NEQ_OQ);
     return (simd_i64)_mm512_mask_mov_epi64((simd_native)bits, inexact, (simd_native)odd);
 #else
-    return pick(error != 0, (simd_i64)odd, (simd_i64)bits);
+    return pick(magnitude(error) > 0, (simd_i64)odd, (simd_i64)bits);
 #endif
 }
 

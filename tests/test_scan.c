@@ -1,0 +1,311 @@
+/* gpucore_scan() against MPFR and plain comparisons. */
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "support/harness.h"
+
+typedef struct scan {
+    gpucore_op op;
+    gpucore_type out_type;
+    gpucore_scan_options options;
+} scan;
+
+static const gpucore_axis axes[] = {GPUCORE_WHOLE, GPUCORE_PER_ROW, GPUCORE_PER_COLUMN};
+
+/* ---- The oracle ---- */
+
+/* MPFR too puts -0 below +0, but passes over NaN. */
+static void include(mpfr_ptr total, mpfr_srcptr term, gpucore_op op, bool is_first)
+{
+    if (op == GPUCORE_SUM)
+        mpfr_add(total, total, term, MPFR_RNDN);
+    else if (is_first || mpfr_nan_p(term))
+        mpfr_set(total, term, MPFR_RNDN);
+    else if (!mpfr_nan_p(total))
+        (op == GPUCORE_MIN ? mpfr_min : mpfr_max)(total, total, term, MPFR_RNDN);
+}
+
+/* An integer extreme of nothing is the type's limit, to which an infinity saturates. */
+static void set_to_nothing(mpfr_ptr total, scan how)
+{
+    if (how.op == GPUCORE_SUM)
+        mpfr_set_zero(total, 1);
+    else if (test_is_float(how.out_type))
+        mpfr_set_nan(total);
+    else
+        mpfr_set_inf(total, how.op == GPUCORE_MIN ? 1 : -1);
+}
+
+/* Fills `expected`, and returns the status that goes with it. */
+static gpucore_status expect(gpucore_view expected, gpucore_view x, scan how)
+{
+    gpucore_view overflow = test_matrix(GPUCORE_U8, 1, 1);
+    if (test_recall(expected) && test_recall(overflow))
+        return test_get_bits(overflow, 0, 0) ? GPUCORE_ERROR_OVERFLOW : GPUCORE_OK;
+    const bool turned = how.options.axis == GPUCORE_PER_COLUMN;
+    const gpucore_view to = turned ? gpucore_transposed(expected) : expected;
+    const gpucore_view from = turned ? gpucore_transposed(x) : x;
+    MPFR_DECL_INIT(total, 2240); /* holds any sum of doubles */
+    ORACLE_TERM(term);
+    bool fits = true;
+    for (size_t i = 0; i < from.rows * from.cols; i++) {
+        const size_t row = i / from.cols, col = i % from.cols;
+        const bool is_first = (how.options.axis == GPUCORE_WHOLE ? i : col) == 0;
+        if (is_first)
+            set_to_nothing(total, how);
+        if (how.options.exclusive)
+            fits &= oracle_set(to, row, col, total);
+        oracle_get(term, from, row, col);
+        include(total, term, how.op, is_first);
+        if (!how.options.exclusive)
+            fits &= oracle_set(to, row, col, total);
+    }
+    const bool overflows = !fits && how.op == GPUCORE_SUM;
+    test_set_bits(overflow, 0, 0, overflows);
+    test_remember(expected);
+    test_remember(overflow);
+    return overflows ? GPUCORE_ERROR_OVERFLOW : GPUCORE_OK;
+}
+
+static void check_at(gpucore_view x, scan how, test_placement out_place, test_placement x_place)
+{
+    const gpucore_view expected = test_matrix(how.out_type, x.rows, x.cols);
+    const gpucore_status status = expect(expected, x, how);
+    const gpucore_view out = test_output(how.out_type, x.rows, x.cols, out_place);
+    assert_status(gpucore_scan(test_queue(), how.op, out, test_place(x, x_place), &how.options), status);
+    assert_same(out, expected);
+}
+
+static void check(gpucore_view x, scan how)
+{
+    check_at(x, how, TEST_AT(TEST_DEVICE), TEST_AT(TEST_DEVICE));
+}
+
+static scan sum_into(gpucore_type type)
+{
+    return (scan){.op = GPUCORE_SUM, .out_type = type};
+}
+
+static scan random_scan(gpucore_type type)
+{
+    static const gpucore_op ops[] = {GPUCORE_SUM, GPUCORE_SUM, GPUCORE_SUM, GPUCORE_MIN, GPUCORE_MAX};
+    scan how = {.op = ops[test_random_below(COUNT_OF(ops))], .out_type = type};
+    how.options.axis = axes[test_random_below(COUNT_OF(axes))];
+    how.options.exclusive = test_random_below(2);
+    if (how.op == GPUCORE_SUM && test_random_below(2))
+        how.out_type = test_is_float(type) ? test_float_types[test_random_below(TEST_FLOAT_TYPE_COUNT)]
+                                           : test_types[test_random_below(TEST_TYPE_COUNT)];
+    return how;
+}
+
+/* ---- Cases ---- */
+
+static void known_answers(gpucore_queue *queue)
+{
+    const gpucore_view out = test_output(GPUCORE_F32, 1, 4, TEST_AT(TEST_DEVICE));
+    const gpucore_scan_options exclusive = {.exclusive = true};
+    assert_ok(gpucore_scan(queue, GPUCORE_SUM, out, TEST_VALUES(GPUCORE_F32, 1e30, 1, -1e30, -1), NULL));
+    assert_same(out, TEST_VALUES(GPUCORE_F32, 1e30, 1e30, 1, 0));
+    assert_ok(gpucore_scan(queue, GPUCORE_SUM, out, TEST_VALUES(GPUCORE_F32, 3e38, 3e38, -3e38, -0.0), NULL));
+    assert_same(out, TEST_VALUES(GPUCORE_F32, 3e38, INFINITY, 3e38, 3e38));
+    assert_ok(gpucore_scan(queue, GPUCORE_SUM, out, TEST_VALUES(GPUCORE_F32, -0.0, INFINITY, 1, -INFINITY), NULL));
+    assert_same(out, TEST_VALUES(GPUCORE_F32, 0, INFINITY, INFINITY, NAN));
+    assert_ok(gpucore_scan(queue, GPUCORE_SUM, out, TEST_VALUES(GPUCORE_F32, 0x1p-149, 0x1p-149, 1, 2), &exclusive));
+    assert_same(out, TEST_VALUES(GPUCORE_F32, 0, 0x1p-149, 0x1p-148, 1));
+    assert_ok(gpucore_scan(queue, GPUCORE_MIN, out, TEST_VALUES(GPUCORE_F32, 0, -0.0, NAN, -5), NULL));
+    assert_same(out, TEST_VALUES(GPUCORE_F32, 0, -0.0, NAN, NAN));
+    assert_ok(gpucore_scan(queue, GPUCORE_MAX, out, TEST_VALUES(GPUCORE_F32, -INFINITY, -0.0, 0, 9), &exclusive));
+    assert_same(out, TEST_VALUES(GPUCORE_F32, NAN, -INFINITY, -0.0, 0));
+
+    const gpucore_view bytes = test_output(GPUCORE_I8, 1, 4, TEST_AT(TEST_DEVICE));
+    assert_status(gpucore_scan(queue, GPUCORE_SUM, bytes, TEST_VALUES(GPUCORE_I8, 100, 100, -128, -128), NULL),
+                  GPUCORE_ERROR_OVERFLOW);
+    assert_same(bytes, TEST_VALUES(GPUCORE_I8, 100, 127, 72, -56));
+    assert_ok(gpucore_scan(queue, GPUCORE_SUM, bytes, TEST_VALUES(GPUCORE_I8, 100, 20, 7, 1), &exclusive));
+    assert_same(bytes, TEST_VALUES(GPUCORE_I8, 0, 100, 120, 127));
+}
+
+static void every_type_and_distribution(gpucore_queue *queue)
+{
+    (void)queue;
+    const size_t mark = test_mark();
+    for (size_t t = 0; t < TEST_TYPE_COUNT; t++) {
+        for (test_distribution d = 0; d < TEST_DISTRIBUTION_COUNT; d++) {
+            test_step("%s %s", test_type_name(test_types[t]), test_distribution_name(d));
+            const gpucore_view x = test_random(test_types[t], 1, 9001, d);
+            check(x, sum_into(x.type));
+            check(x, (scan){d % 2 ? GPUCORE_MIN : GPUCORE_MAX, x.type, {.exclusive = d % 3 == 0}});
+            test_release_since(mark);
+        }
+    }
+}
+
+static void every_output_type(gpucore_queue *queue)
+{
+    (void)queue;
+    const size_t mark = test_mark();
+    for (size_t t = 0; t < TEST_TYPE_COUNT; t++) {
+        for (size_t o = test_is_float(test_types[t]) ? TEST_INTEGER_TYPE_COUNT : 0; o < TEST_TYPE_COUNT; o++) {
+            test_step("%s into %s", test_type_name(test_types[t]), test_type_name(test_types[o]));
+            check(test_random(test_types[t], 1, 8300, (t + o) % 3 ? TEST_NORMAL : TEST_WIDE), sum_into(test_types[o]));
+            test_release_since(mark);
+        }
+    }
+}
+
+static void sizes_around_tiles(gpucore_queue *queue)
+{
+    (void)queue;
+    static const size_t sizes[] = {2, 8, 32, 1024, 4096, 8192, 16384};
+    static const gpucore_type types[] = {GPUCORE_I32, GPUCORE_F32, GPUCORE_F64};
+    const size_t mark = test_mark();
+    for (size_t i = 0; i < 3 * COUNT_OF(sizes); i++) {
+        for (size_t t = 0; t < COUNT_OF(types); t++) {
+            const size_t count = sizes[i / 3] + i % 3 - 1;
+            test_step("%zu of %s", count, test_type_name(types[t]));
+            check(test_random(types[t], 1, count, TEST_NORMAL), (scan){GPUCORE_SUM, types[t], {.exclusive = i % 2}});
+            test_release_since(mark);
+        }
+    }
+}
+
+static void any_shape_layout_and_memory(gpucore_queue *queue)
+{
+    (void)queue;
+    static const size_t sides[] = {1, 2, 3, 7, 8, 9, 31, 32, 33, 64, 100, 257, 600, 1025, 5000, 8192};
+    const size_t mark = test_mark();
+    for (size_t trial = 0; trial < test_size(400, 200); trial++) {
+        test_step("trial %zu", trial);
+        size_t rows, cols;
+        do {
+            rows = sides[test_random_below(COUNT_OF(sides))];
+            cols = sides[test_random_below(COUNT_OF(sides))];
+        } while (rows * cols > 25000);
+        const gpucore_type type = trial % 2 ? test_types[test_random_below(TEST_TYPE_COUNT)]
+                                            : test_float_types[2 + test_random_below(2)];
+        const gpucore_view x = test_random(type, rows, cols, (test_distribution)test_random_below(TEST_DISTRIBUTION_COUNT));
+        const scan how = random_scan(type);
+        const test_placement out_place = test_any_placement();
+        check_at(x, how, out_place, test_any_placement());
+        test_release_since(mark);
+    }
+}
+
+/* Long enough for threads, for look-back over many blocks, and for bands that are cut into parts. */
+static void long_sequences(gpucore_queue *queue)
+{
+    (void)queue;
+    static const struct {
+        gpucore_type type;
+        test_distribution distribution;
+        gpucore_op op;
+    } kinds[] = {{GPUCORE_F32, TEST_NORMAL, GPUCORE_SUM}, {GPUCORE_F32, TEST_WIDE, GPUCORE_SUM},
+                 {GPUCORE_F64, TEST_CANCELLING, GPUCORE_SUM}, {GPUCORE_I32, TEST_NORMAL, GPUCORE_SUM},
+                 {GPUCORE_I64, TEST_WIDE, GPUCORE_SUM}, {GPUCORE_F32, TEST_NORMAL, GPUCORE_MAX}};
+    const size_t mark = test_mark();
+    for (size_t i = 0; i < COUNT_OF(kinds) * COUNT_OF(axes); i++) {
+        const gpucore_axis axis = axes[i % COUNT_OF(axes)];
+        const size_t k = i / COUNT_OF(axes);
+        const size_t sequences = axis == GPUCORE_WHOLE ? 1 : k % 2 ? 3 : 11;
+        const size_t length = test_size(300007, 100003) / sequences;
+        test_step("kind %zu on axis %d", k, (int)axis);
+        const gpucore_view x = axis == GPUCORE_PER_COLUMN
+                                   ? test_random(kinds[k].type, length, sequences, kinds[k].distribution)
+                                   : test_random(kinds[k].type, sequences, length, kinds[k].distribution);
+        check(x, (scan){kinds[k].op, x.type, {axis, i % 2}});
+        test_release_since(mark);
+    }
+}
+
+/* Every other prefix is a tie but for a tiny first element, which a later tile takes back. */
+static void ties_and_near_ties(gpucore_queue *queue)
+{
+    (void)queue;
+    for (size_t t = 0; t < TEST_FLOAT_TYPE_COUNT; t++) {
+        for (int sign = -1; sign <= 1; sign++) {
+            const gpucore_type type = test_float_types[t];
+            const test_format format = test_format_of(type);
+            test_step("%s with sign %d", test_type_name(type), sign);
+            const gpucore_view x = test_matrix(type, 1, 20000);
+            for (size_t i = 0; i < x.cols; i++)
+                test_set_double(x, 0, i, test_random_below(2) ? 1 : -1);
+            test_set_double(x, 0, 0, ldexp(sign, format.least_exponent));
+            test_set_double(x, 0, 1, ldexp(3, format.fraction_bits));
+            test_set_double(x, 0, 9000, ldexp(-sign, format.least_exponent));
+            check(x, sum_into(type));
+        }
+    }
+}
+
+static void totals_leave_the_range_and_return(gpucore_queue *queue)
+{
+    (void)queue;
+    static const gpucore_type types[] = {GPUCORE_F64, GPUCORE_F32, GPUCORE_I64, GPUCORE_I32};
+    for (size_t t = 0; t < COUNT_OF(types); t++) {
+        test_step("%s", test_type_name(types[t]));
+        const gpucore_view x = test_random(types[t], 1, 30000, TEST_NORMAL);
+        const double largest = t == 0 ? DBL_MAX : t == 1 ? FLT_MAX : ldexp(1, t == 2 ? 62 : 30);
+        for (size_t i = 0; i < 5; i++) {
+            test_set_double(x, 0, 100 + 2000 * i, largest);
+            test_set_double(x, 0, 19000 + i, -largest);
+        }
+        check(x, sum_into(x.type));
+        check(x, sum_into(GPUCORE_F32));
+        test_set_double(x, 0, 9000, -INFINITY);
+        test_set_double(x, 0, 25000, INFINITY);
+        check(x, sum_into(x.type));
+    }
+}
+
+static void in_place(gpucore_queue *queue)
+{
+    const size_t mark = test_mark();
+    for (size_t trial = 0; trial < 36; trial++) {
+        test_step("trial %zu", trial);
+        const gpucore_view x = test_random(test_types[trial % TEST_TYPE_COUNT], 130, 131,
+                                           trial % 5 ? TEST_CANCELLING : TEST_NORMAL);
+        scan how = random_scan(x.type);
+        how.out_type = x.type;
+        const gpucore_view expected = test_matrix(x.type, x.rows, x.cols);
+        const gpucore_status status = expect(expected, x, how);
+        const gpucore_view both = test_place(x, test_any_placement());
+        assert_status(gpucore_scan(queue, how.op, both, both, &how.options), status);
+        assert_same(both, expected);
+        test_release_since(mark);
+    }
+}
+
+static void refusals_and_nothing(gpucore_queue *queue)
+{
+    const gpucore_view x = test_matrix(GPUCORE_F32, 2, 4);
+    const gpucore_view out = test_matrix(GPUCORE_F32, 2, 4);
+    const gpucore_scan_options bad_axis = {.axis = (gpucore_axis)7};
+    assert_refused(gpucore_scan(NULL, GPUCORE_SUM, out, x, NULL), "queue");
+    assert_refused(gpucore_scan(queue, GPUCORE_MEAN, out, x, NULL), "GPUCORE_MEAN");
+    assert_refused(gpucore_scan(queue, GPUCORE_SUM, out, x, &bad_axis), "axis");
+    assert_refused(gpucore_scan(queue, GPUCORE_SUM, gpucore_transposed(out), x, NULL), "4 x 2");
+    assert_refused(gpucore_scan(queue, GPUCORE_SUM, test_matrix(GPUCORE_I64, 2, 4), x, NULL), "not integers");
+    assert_refused(gpucore_scan(queue, GPUCORE_MAX, test_matrix(GPUCORE_F64, 2, 4), x, NULL), "type of x");
+    assert_refused(gpucore_scan(queue, GPUCORE_SUM, gpucore_with_read_only(out, true), x, NULL), "out");
+    assert_refused(gpucore_scan(queue, GPUCORE_SUM, gpucore_window(x, 0, 1, 2, 3), gpucore_window(x, 0, 0, 2, 3), NULL), "out");
+    for (size_t i = 0; i < COUNT_OF(axes); i++) {
+        const gpucore_view nothing = gpucore_matrix(GPUCORE_F32, NULL, 5, 0);
+        assert_ok(gpucore_scan(queue, GPUCORE_SUM, nothing, nothing, &(gpucore_scan_options){.axis = axes[i]}));
+    }
+}
+
+int main(void)
+{
+    static const test_case cases[] = {TEST(known_answers),
+                                      TEST(every_type_and_distribution),
+                                      TEST(every_output_type),
+                                      TEST(sizes_around_tiles),
+                                      TEST(any_shape_layout_and_memory),
+                                      TEST(long_sequences),
+                                      TEST(ties_and_near_ties),
+                                      TEST(totals_leave_the_range_and_return),
+                                      TEST(in_place),
+                                      TEST_WITH(refusals_and_nothing, TEST_NO_WORK)};
+    return test_main(cases, COUNT_OF(cases));
+}
