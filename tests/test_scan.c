@@ -37,19 +37,21 @@ static void set_to_nothing(mpfr_ptr total, scan how)
         mpfr_set_inf(total, how.op == GPUCORE_MIN ? 1 : -1);
 }
 
-/* Fills `expected`, and returns the status that goes with it. */
-static gpucore_status expect(gpucore_view expected, gpucore_view x, scan how)
+/* Makes the expected results, and returns the status that goes with it. */
+static gpucore_status expect(gpucore_view *expected, gpucore_view x, scan how)
 {
-    gpucore_view overflow = test_matrix(GPUCORE_U8, 1, 1);
-    if (test_recall(expected) && test_recall(overflow))
-        return test_get_bits(overflow, 0, 0) ? GPUCORE_ERROR_OVERFLOW : GPUCORE_OK;
+    const size_t count = x.rows * x.cols;
+    const gpucore_view answer = test_matrix(how.out_type, 1, count + 1); /* the status comes last */
+    *expected = gpucore_matrix(how.out_type, answer.data, x.rows, x.cols);
+    if (test_recall(answer))
+        return (gpucore_status)test_get_bits(answer, 0, count);
     const bool turned = how.options.axis == GPUCORE_PER_COLUMN;
-    const gpucore_view to = turned ? gpucore_transposed(expected) : expected;
+    const gpucore_view to = turned ? gpucore_transposed(*expected) : *expected;
     const gpucore_view from = turned ? gpucore_transposed(x) : x;
     MPFR_DECL_INIT(total, 2240); /* holds any sum of doubles */
     ORACLE_TERM(term);
     bool fits = true;
-    for (size_t i = 0; i < from.rows * from.cols; i++) {
+    for (size_t i = 0; i < count; i++) {
         const size_t row = i / from.cols, col = i % from.cols;
         const bool is_first = (how.options.axis == GPUCORE_WHOLE ? i : col) == 0;
         if (is_first)
@@ -61,17 +63,16 @@ static gpucore_status expect(gpucore_view expected, gpucore_view x, scan how)
         if (!how.options.exclusive)
             fits &= oracle_set(to, row, col, total);
     }
-    const bool overflows = !fits && how.op == GPUCORE_SUM;
-    test_set_bits(overflow, 0, 0, overflows);
-    test_remember(expected);
-    test_remember(overflow);
-    return overflows ? GPUCORE_ERROR_OVERFLOW : GPUCORE_OK;
+    const gpucore_status status = fits || how.op != GPUCORE_SUM ? GPUCORE_OK : GPUCORE_ERROR_OVERFLOW;
+    test_set_bits(answer, 0, count, status);
+    test_remember(answer);
+    return status;
 }
 
 static void check_at(gpucore_view x, scan how, test_placement out_place, test_placement x_place)
 {
-    const gpucore_view expected = test_matrix(how.out_type, x.rows, x.cols);
-    const gpucore_status status = expect(expected, x, how);
+    gpucore_view expected;
+    const gpucore_status status = expect(&expected, x, how);
     const gpucore_view out = test_output(how.out_type, x.rows, x.cols, out_place);
     assert_status(gpucore_scan(test_queue(), how.op, out, test_place(x, x_place), &how.options), status);
     assert_same(out, expected);
@@ -267,8 +268,8 @@ static void in_place(gpucore_queue *queue)
                                            trial % 5 ? TEST_CANCELLING : TEST_NORMAL);
         scan how = random_scan(x.type);
         how.out_type = x.type;
-        const gpucore_view expected = test_matrix(x.type, x.rows, x.cols);
-        const gpucore_status status = expect(expected, x, how);
+        gpucore_view expected;
+        const gpucore_status status = expect(&expected, x, how);
         const gpucore_view both = test_place(x, test_any_placement());
         assert_status(gpucore_scan(queue, how.op, both, both, &how.options), status);
         assert_same(both, expected);
@@ -281,12 +282,13 @@ static void refusals_and_nothing(gpucore_queue *queue)
     const gpucore_view x = test_matrix(GPUCORE_F32, 2, 4);
     const gpucore_view out = test_matrix(GPUCORE_F32, 2, 4);
     const gpucore_scan_options bad_axis = {.axis = (gpucore_axis)7};
+    void *const spare = test_matrix(GPUCORE_F64, 1, 8).data;
     assert_refused(gpucore_scan(NULL, GPUCORE_SUM, out, x, NULL), "queue");
     assert_refused(gpucore_scan(queue, GPUCORE_MEAN, out, x, NULL), "GPUCORE_MEAN");
     assert_refused(gpucore_scan(queue, GPUCORE_SUM, out, x, &bad_axis), "axis");
     assert_refused(gpucore_scan(queue, GPUCORE_SUM, gpucore_transposed(out), x, NULL), "4 x 2");
-    assert_refused(gpucore_scan(queue, GPUCORE_SUM, test_matrix(GPUCORE_I64, 2, 4), x, NULL), "not integers");
-    assert_refused(gpucore_scan(queue, GPUCORE_MAX, test_matrix(GPUCORE_F64, 2, 4), x, NULL), "type of x");
+    assert_refused(gpucore_scan(queue, GPUCORE_SUM, gpucore_matrix(GPUCORE_I64, spare, 2, 4), x, NULL), "not integers");
+    assert_refused(gpucore_scan(queue, GPUCORE_MAX, gpucore_matrix(GPUCORE_F64, spare, 2, 4), x, NULL), "type of x");
     assert_refused(gpucore_scan(queue, GPUCORE_SUM, gpucore_with_read_only(out, true), x, NULL), "out");
     assert_refused(gpucore_scan(queue, GPUCORE_SUM, gpucore_window(x, 0, 1, 2, 3), gpucore_window(x, 0, 0, 2, 3), NULL), "out");
     for (size_t i = 0; i < COUNT_OF(axes); i++) {

@@ -99,12 +99,13 @@ static void select_refusals(gpucore_queue *queue)
     const gpucore_view out = test_matrix(GPUCORE_F32, 1, 6);
     const gpucore_view mask = test_matrix(GPUCORE_U8, 1, 6);
     const gpucore_view count = test_matrix(GPUCORE_I64, 1, 1);
+    void *const spare = test_matrix(GPUCORE_F64, 1, 8).data;
     assert_refused(gpucore_select(NULL, out, count, x, mask), "queue");
-    assert_refused(gpucore_select(queue, test_matrix(GPUCORE_F64, 1, 6), count, x, mask), "type of x");
-    assert_refused(gpucore_select(queue, test_matrix(GPUCORE_F32, 2, 3), count, x, mask), "one row");
-    assert_refused(gpucore_select(queue, out, test_matrix(GPUCORE_I64, 1, 2), x, mask), "one element");
-    assert_refused(gpucore_select(queue, out, count, x, test_matrix(GPUCORE_I32, 1, 6)), "bytes");
-    assert_refused(gpucore_select(queue, out, count, x, test_matrix(GPUCORE_U8, 1, 5)), "mask");
+    assert_refused(gpucore_select(queue, gpucore_matrix(GPUCORE_F64, spare, 1, 6), count, x, mask), "type of x");
+    assert_refused(gpucore_select(queue, gpucore_matrix(GPUCORE_F32, spare, 2, 3), count, x, mask), "one row");
+    assert_refused(gpucore_select(queue, out, gpucore_matrix(GPUCORE_I64, spare, 1, 2), x, mask), "one element");
+    assert_refused(gpucore_select(queue, out, count, x, gpucore_matrix(GPUCORE_I32, spare, 1, 6)), "bytes");
+    assert_refused(gpucore_select(queue, out, count, x, gpucore_matrix(GPUCORE_U8, spare, 1, 5)), "mask");
     assert_refused(gpucore_select(queue, x, count, x, mask), "out");
     assert_refused(gpucore_select(queue, out, gpucore_window(out, 0, 5, 1, 1), x, mask), "count");
 }
@@ -191,11 +192,12 @@ static void lookup_refusals(gpucore_queue *queue)
     const gpucore_view table = test_matrix(GPUCORE_F32, 1, 6);
     const gpucore_view out = test_matrix(GPUCORE_F32, 1, 6);
     const gpucore_view indices = test_matrix(GPUCORE_U8, 1, 6);
+    void *const spare = test_matrix(GPUCORE_F64, 1, 8).data;
     assert_refused(gpucore_lookup(NULL, out, table, indices), "queue");
-    assert_refused(gpucore_lookup(queue, test_matrix(GPUCORE_F64, 1, 6), table, indices), "type of table");
-    assert_refused(gpucore_lookup(queue, out, table, test_matrix(GPUCORE_F32, 1, 6)), "integers");
-    assert_refused(gpucore_lookup(queue, out, test_matrix(GPUCORE_F32, 2, 3), indices), "one row");
-    assert_refused(gpucore_lookup(queue, out, table, test_matrix(GPUCORE_U8, 1, 5)), "1 x 5");
+    assert_refused(gpucore_lookup(queue, gpucore_matrix(GPUCORE_F64, spare, 1, 6), table, indices), "type of table");
+    assert_refused(gpucore_lookup(queue, out, table, gpucore_matrix(GPUCORE_F32, spare, 1, 6)), "integers");
+    assert_refused(gpucore_lookup(queue, out, gpucore_matrix(GPUCORE_F32, spare, 2, 3), indices), "one row");
+    assert_refused(gpucore_lookup(queue, out, table, gpucore_matrix(GPUCORE_U8, spare, 1, 5)), "1 x 5");
     assert_refused(gpucore_lookup(queue, table, table, indices), "table");
 }
 

@@ -101,7 +101,7 @@ gpucore_status gpucore_report_faults(gpucore_faults *faults, gpucore_status stat
         {FAULT_OFFSETS, GPUCORE_ERROR_ARGUMENT, "offsets descend or lie outside x"},
         {FAULT_EDGES, GPUCORE_ERROR_ARGUMENT, "edges descend or hold a NaN"},
         {FAULT_INDEX, GPUCORE_ERROR_ARGUMENT, "indices holds an index outside the table"},
-        {FAULT_TOO_SHORT, GPUCORE_ERROR_ARGUMENT, "out is too short for the selected elements"},
+        {FAULT_TOO_SHORT, GPUCORE_ERROR_OVERFLOW, "out is too short for the selected elements"},
         {FAULT_OVERFLOW, GPUCORE_ERROR_OVERFLOW,
          "a result does not fit the type of out, which holds the nearest value that does"},
     };

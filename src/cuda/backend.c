@@ -2,6 +2,7 @@
 #include "cuda/histogram.h"
 #include "cuda/map.h"
 #include "cuda/processor.h"
+#include "cuda/scan.h"
 
 const gpucore_backend_table gpucore_cuda_backend = {
     .close = gpucore_cuda_close,
@@ -10,4 +11,7 @@ const gpucore_backend_table gpucore_cuda_backend = {
     .marks = &gpucore_cuda_marks,
     .map = gpucore_cuda_map,
     .histogram = gpucore_cuda_histogram,
+    .scan = gpucore_cuda_scan,
+    .select = gpucore_cuda_select,
+    .lookup = gpucore_cuda_lookup,
 };

@@ -176,7 +176,7 @@ struct wide_float_sum : float_sum {
 
     DEVICE Slot decode(Slot bits) const
     {
-        return f64_bits(element_to_f32(job.x.type, bits));
+        return f64_bits(element_to_f64(job.x.type, bits));
     }
 
     static DEVICE double value_of(Slot slot)
