@@ -20,7 +20,7 @@ enum {
     SCAN_TILE = 1024,   /* the most elements that a scan kernel takes */
     SCAN_LANES = 256,   /* the most sequences among them */
     SCAN_MIN_LANES = 8, /* the fewest, unless there is just one: a vector of any instruction set */
-    SCAN_SLACK = 16     /* elements that a kernel may write past its results */
+    SCAN_SLACK = 32     /* elements that a kernel may write past its results */
 };
 
 /* The running totals of sequences. A float sum lies within `radius` of high + low. */

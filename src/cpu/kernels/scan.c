@@ -46,20 +46,40 @@ SIMD simd_i64 combine(combination how, simd_i64 a, simd_i64 b)
 #endif
 }
 
-/* Returns *total combined with each prefix of `value`, and then combines all of `value` into *total. */
-SIMD simd_i64 scan_lanes(combination how, simd_i64 *total, simd_i64 value)
+SIMD simd_i64 last_lane(simd_i64 value)
+{
+#if SIMD_BYTES == 64
+    return (simd_i64)_mm512_permutexvar_epi64((simd_native)splat(7), (simd_native)value);
+#elif SIMD_BYTES == 32
+    return (simd_i64)_mm256_permute4x64_epi64((simd_native)value, 0xff);
+#else
+    return vdupq_laneq_s64(value, 1);
+#endif
+}
+
+/* A scan along the lanes is a long chain of dependent steps, so each step is taken on a batch of vectors. */
+enum { BATCH = SIMD_BYTES == 32 ? 2 : 4, BATCH_LANES = BATCH * LANES_64 };
+#define EACH(j) _Pragma("GCC unroll 4") for (size_t j = 0; j < BATCH; j++)
+
+/* Replaces the batch with its prefixes, which start from *total and end in it. */
+SIMD void scan_batch(combination how, simd_i64 *total, simd_i64 *values)
 {
     const simd_i64 nothing = splat(how == GREATER ? (uint64_t)INT64_MIN : 0);
-    value = combine(how, value, SHIFTED(value, nothing, 1));
+    EACH (j)
+        values[j] = combine(how, values[j], SHIFTED(values[j], nothing, 1));
 #if SIMD_BYTES >= 32
-    value = combine(how, value, SHIFTED(value, nothing, 2));
+    EACH (j)
+        values[j] = combine(how, values[j], SHIFTED(values[j], nothing, 2));
 #endif
 #if SIMD_BYTES == 64
-    value = combine(how, value, SHIFTED(value, nothing, 4));
+    EACH (j)
+        values[j] = combine(how, values[j], SHIFTED(values[j], nothing, 4));
 #endif
-    const simd_i64 prefixes = combine(how, *total, value);
-    *total = combine(how, *total, splat((uint64_t)value[LANES_64 - 1]));
-    return prefixes;
+    EACH (j) {
+        const simd_i64 sum = last_lane(values[j]);
+        values[j] = combine(how, *total, values[j]);
+        *total = combine(how, *total, sum);
+    }
 }
 
 SIMD simd_i64 load(const void *array, size_t i)
@@ -67,12 +87,22 @@ SIMD simd_i64 load(const void *array, size_t i)
     return (simd_i64)simd_load((const uint64_t *)array + i);
 }
 
-/* Lanes from `count` on are zero. */
-SIMD simd_i64 load_before(const void *array, size_t i, size_t count)
+/* The elements from `i` on; those from `count` on are zero. */
+SIMD void load_batch(simd_i64 *values, const void *array, size_t i, size_t count)
 {
-    if (__builtin_expect(i + LANES_64 <= count, 1))
-        return load(array, i);
-    return (simd_i64)lanes_load_part((const uint64_t *)array + i, (count - i) * sizeof(uint64_t));
+    uint64_t padded[BATCH_LANES];
+    array = (const uint64_t *)array + i;
+    if (__builtin_expect(i + BATCH_LANES > count, 0)) {
+        EACH (j) {
+            const size_t first = min_size(j * LANES_64, count - i);
+            const size_t bytes = (count - i - first) * sizeof(uint64_t);
+            simd_store(padded + j * LANES_64, bytes < SIMD_BYTES ? lanes_load_part((const uint64_t *)array + first, bytes)
+                                                                 : (simd_u8)load(array, first));
+        }
+        array = padded;
+    }
+    EACH (j)
+        values[j] = load(array, j * LANES_64);
 }
 
 SIMD void store(void *array, ptrdiff_t i, simd_i64 value)
@@ -95,8 +125,10 @@ SIMD simd_f64 magnitude(simd_f64 value)
 
 SIMD double sum_of_lanes(simd_f64 value)
 {
-    simd_i64 total = {0};
-    return f64_from_bits((uint64_t)scan_lanes(ADD_FLOATS, &total, (simd_i64)value)[LANES_64 - 1]);
+    for (size_t half = LANES_64 / 2; half > 0; half /= 2)
+        for (size_t i = 0; i < half; i++)
+            value[i] += value[i + half];
+    return value[0];
 }
 
 /* Adds `value` to *sum, and returns the rounding error. */
@@ -108,12 +140,16 @@ SIMD simd_f64 add_with_error(simd_f64 *sum, simd_f64 value)
     return (before - (*sum - value_part)) + (value - value_part);
 }
 
-/* high + low, rounded to nearest, or to odd if the result is yet to become `narrow`. */
-SIMD simd_i64 rounded_sum(bool narrow, simd_f64 high, simd_f64 low)
+/* high + low, rounded to nearest, or to odd if the result is yet to become `narrow`. The error is cheaper to
+ * find if the two are `aligned`: if `high` is a multiple of the last place of `low`. */
+SIMD simd_i64 rounded_sum(bool narrow, bool aligned, simd_f64 high, simd_f64 low)
 {
     if (!narrow)
         return (simd_i64)(high + low);
-    const simd_f64 error = add_with_error(&high, low);
+    const simd_f64 before = high;
+    simd_f64 error = add_with_error(&high, low);
+    if (aligned)
+        error = low - (high - before);
     const simd_u64 bits = (simd_u64)high;
     const simd_u64 odd = (bits - ((bits ^ (simd_u64)error) >> 63)) | 1;
 #if SIMD_BYTES == 64
@@ -125,35 +161,38 @@ SIMD simd_i64 rounded_sum(bool narrow, simd_f64 high, simd_f64 low)
 }
 
 /* `margin` covers both the radius and the rounding of low -+ margin. */
-SIMD void store_sums(const scan_tile *tile, scan_output output, bool narrow, ptrdiff_t i, simd_f64 high,
+SIMD void store_sums(const scan_tile *tile, scan_output output, bool narrow, bool along, ptrdiff_t i, simd_f64 high,
                      simd_f64 low, simd_f64 margin)
 {
     if (output == SCAN_EXACT)
-        store(tile->results, i, rounded_sum(narrow, high, low));
+        store(tile->results, i, rounded_sum(narrow, along, high, low));
     if (output == SCAN_BOUNDS) {
-        store(tile->results, i, rounded_sum(narrow, high, low + margin));
-        store(tile->lower, i, rounded_sum(narrow, high, low - margin));
+        store(tile->results, i, rounded_sum(narrow, false, high, low + margin));
+        store(tile->lower, i, rounded_sum(narrow, false, high, low - margin));
     }
 }
 
 /* Takes from *value the nearest multiple of the last place of `grid`, and returns it. */
-SIMD simd_f64 take_multiple(simd_f64 *value, simd_f64 grid)
+SIMD simd_i64 take_multiple(simd_i64 *value, simd_f64 grid)
 {
-    const simd_f64 multiple = (*value + grid) - grid;
-    *value -= multiple;
-    return multiple;
+    const simd_f64 multiple = ((simd_f64)*value + grid) - grid;
+    *value = (simd_i64)((simd_f64)*value - multiple);
+    return (simd_i64)multiple;
 }
 
 SIMD double sum_of_magnitudes(const void *x, size_t count)
 {
-    simd_f64 sums[4] = {{0}};
-    size_t i = 0;
-    for (; i + 4 * LANES_64 <= count; i += 4 * LANES_64)
-        for (size_t j = 0; j < 4; j++)
-            sums[j] += magnitude((simd_f64)load(x, i + j * LANES_64));
-    for (; i < count; i += LANES_64)
-        sums[0] += magnitude((simd_f64)load_before(x, i, count));
-    return sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    simd_f64 sums[BATCH] = {{0}};
+    for (size_t i = 0; i < count; i += BATCH_LANES) {
+        simd_i64 values[BATCH];
+        load_batch(values, x, i, count);
+        EACH (j)
+            sums[j] += magnitude((simd_f64)values[j]);
+    }
+    simd_f64 sum = {0};
+    EACH (j)
+        sum += sums[j];
+    return sum_of_lanes(sum);
 }
 
 /*
@@ -174,40 +213,48 @@ SIMD bool sum_floats_along(const scan_tile *tile, scan_output output, bool narro
     const double limit = 4 * f64_from_bits(f64_bits(bound + 0x1p-984) & float_infinity(GPUCORE_F64));
     const simd_f64 coarse = splat_f64(3 * limit);
     const simd_f64 fine = splat_f64(3 * limit * 0x1p-41);
-    const simd_f64 margin = splat_f64(4 * tile->before->radius[lane] + limit * 0x1p-81);
+    const double all_rests = limit * 0x1p-82; /* more than SCAN_TILE + 2 of them add up to */
+    const simd_f64 margin = splat_f64(2 * (tile->before->radius[lane] + all_rests));
 
-    simd_f64 rests_before = {high_before, low_before};
-    simd_i64 high = (simd_i64)take_multiple(&rests_before, coarse);
-    simd_i64 low = (simd_i64)take_multiple(&rests_before, fine);
+    simd_i64 rests_before = (simd_i64)(simd_f64){high_before, low_before};
+    simd_i64 high = take_multiple(&rests_before, coarse);
+    simd_i64 low = take_multiple(&rests_before, fine);
     if (output != SCAN_NOTHING) {
         high = (simd_i64)splat_f64(((simd_f64)high)[0] + ((simd_f64)high)[1]);
         low = (simd_i64)splat_f64(((simd_f64)low)[0] + ((simd_f64)low)[1]);
     }
-    simd_f64 radius = magnitude(rests_before);
-    store_sums(tile, output, narrow, -LANES_64, (simd_f64)high, (simd_f64)low, margin);
+    simd_i64 any_rest = rests_before;
+    store_sums(tile, output, narrow, true, -LANES_64, (simd_f64)high, (simd_f64)low, margin);
 
-    for (size_t i = 0; i < count; i += LANES_64) {
-        simd_f64 rest = (simd_f64)load_before(tile->x, i, count);
-        const simd_i64 high_part = (simd_i64)take_multiple(&rest, coarse);
-        const simd_i64 low_part = (simd_i64)take_multiple(&rest, fine);
-        radius += magnitude(rest);
-        if (output != SCAN_EXACT)
-            store(tile->rests, (ptrdiff_t)i, (simd_i64)rest);
-        if (output == SCAN_NOTHING) {
-            high = combine(ADD_FLOATS, high, high_part);
-            low = combine(ADD_FLOATS, low, low_part);
-            continue;
+    for (size_t i = 0; i < count; i += BATCH_LANES) {
+        simd_i64 rests[BATCH], highs[BATCH], lows[BATCH];
+        load_batch(rests, tile->x, i, count);
+        EACH (j)
+            highs[j] = take_multiple(&rests[j], coarse);
+        EACH (j)
+            lows[j] = take_multiple(&rests[j], fine);
+        EACH (j) {
+            any_rest |= rests[j];
+            if (output != SCAN_EXACT)
+                store(tile->rests, (ptrdiff_t)(i + j * LANES_64), rests[j]);
+            if (output == SCAN_NOTHING) {
+                high = combine(ADD_FLOATS, high, highs[j]);
+                low = combine(ADD_FLOATS, low, lows[j]);
+            }
         }
-        const simd_f64 highs = (simd_f64)scan_lanes(ADD_FLOATS, &high, high_part);
-        const simd_f64 lows = (simd_f64)scan_lanes(ADD_FLOATS, &low, low_part);
-        store_sums(tile, output, narrow, (ptrdiff_t)i, highs, lows, margin);
+        if (output == SCAN_NOTHING)
+            continue;
+        scan_batch(ADD_FLOATS, &high, highs);
+        scan_batch(ADD_FLOATS, &low, lows);
+        EACH (j)
+            store_sums(tile, output, narrow, true, (ptrdiff_t)(i + j * LANES_64), (simd_f64)highs[j], (simd_f64)lows[j], margin);
     }
-    store(tile->rests, (ptrdiff_t)count, (simd_i64)rests_before);
-    const double added = sum_of_lanes(radius);
+    store(tile->rests, (ptrdiff_t)count, rests_before);
+    const bool has_rests = simd_any((simd_u8)(any_rest & INT64_MAX));
     tile->after->high[lane] = output == SCAN_NOTHING ? sum_of_lanes((simd_f64)high) : ((simd_f64)high)[0];
     tile->after->low[lane] = output == SCAN_NOTHING ? sum_of_lanes((simd_f64)low) : ((simd_f64)low)[0];
-    tile->after->radius[lane] = tile->before->radius[lane] + added;
-    return added != 0;
+    tile->after->radius[lane] = tile->before->radius[lane] + (has_rests ? all_rests : 0);
+    return has_rests;
 }
 
 /* The errors of `high` are added up in `low`, and the errors of that are the rests. */
@@ -230,7 +277,7 @@ SIMD bool sum_floats_across(const scan_tile *tile, scan_output output, bool narr
                     store(tile->rests, i, (simd_i64)rest);
             }
             const simd_f64 margin = (simd_f64)((radius != 0) & (simd_i64)(4 * radius + magnitude(low) * 0x1p-51));
-            store_sums(tile, output, narrow, i, high, low, margin);
+            store_sums(tile, output, narrow, false, i, high, low, margin);
         }
         store(tile->after->high, (ptrdiff_t)lane, (simd_i64)high);
         store(tile->after->low, (ptrdiff_t)lane, (simd_i64)low);
@@ -287,11 +334,16 @@ static bool sum_integers(const scan_tile *shared)
         simd_i64 total = splat((uint64_t)tile.before->whole[tile.first_lane]);
         misfit = misfits(&limits, total, misfit);
         store(tile.results, -LANES_64, total);
-        for (size_t i = 0; i < count; i += LANES_64) {
-            const simd_i64 value = load_before(tile.x, i, count);
-            const simd_i64 sums = scan_lanes(ADD_INTEGERS, &total, value);
-            misfit |= misfits(&limits, sums, value);
-            store(tile.results, (ptrdiff_t)i, sums);
+        for (size_t i = 0; i < count; i += BATCH_LANES) {
+            simd_i64 values[BATCH], sums[BATCH];
+            load_batch(values, tile.x, i, count);
+            EACH (j)
+                sums[j] = values[j];
+            scan_batch(ADD_INTEGERS, &total, sums);
+            EACH (j) {
+                misfit |= misfits(&limits, sums[j], values[j]);
+                store(tile.results, (ptrdiff_t)(i + j * LANES_64), sums[j]);
+            }
         }
         tile.after->whole[tile.first_lane] = total[0];
         return !simd_any((simd_u8)misfit);
@@ -335,13 +387,19 @@ SIMD void find_extremes_of(const scan_tile *tile, bool floats)
     const size_t count = tile->steps * tile->lanes;
     if (tile->lanes == 1) {
         simd_i64 best = splat(tile->before->merit[tile->first_lane]) ^ INT64_MIN;
-        simd_i64 keys = best;
         store(tile->results, -LANES_64, element_of(floats, flip, best));
-        for (size_t i = 0; i < count; i += LANES_64) {
-            keys = scan_lanes(GREATER, &best, key_of(floats, flip, load_before(tile->x, i, count)));
-            store(tile->results, (ptrdiff_t)i, element_of(floats, flip, keys));
+        for (size_t i = 0; i < count; i += BATCH_LANES) {
+            simd_i64 keys[BATCH];
+            load_batch(keys, tile->x, i, count);
+            EACH (j)
+                keys[j] = key_of(floats, flip, keys[j]);
+            scan_batch(GREATER, &best, keys);
+            EACH (j)
+                store(tile->results, (ptrdiff_t)(i + j * LANES_64), element_of(floats, flip, keys[j]));
         }
-        tile->after->merit[tile->first_lane] = (uint64_t)(keys[(count - 1) % LANES_64] ^ INT64_MIN);
+        /* The padding may have beaten the elements, so `best` will not do. */
+        const uint64_t last = ((const any64 *)tile->results)[count - 1];
+        tile->after->merit[tile->first_lane] = element_merit(tile->type, last, tile->largest);
         return;
     }
     for (size_t next = 0; next < tile->lanes; next += LANES_64) {
