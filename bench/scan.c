@@ -42,7 +42,8 @@ static int plain_scan(bench_call *call)
 static void prefix_sum(bench_mode mode, gpucore_type type, size_t count, bench_distribution distribution,
                        const char *data)
 {
-    if (!bench_row(mode == BENCH_GPU ? "G15" : "C3", mode, "prefix sum %s, %zu %s", bench_type_name(type), count, data))
+    if (!bench_row(mode == BENCH_GPU ? "G15" : "C3", mode, "prefix sum %s, %zu %s", bench_type_name(type),
+                   count, data))
         return;
     const bench_call call = {.op = GPUCORE_SUM,
                              .x = bench_input(type, 1, count, distribution),
@@ -90,12 +91,25 @@ static const scan_kind other_scans[] = {
     {"3 columns", GPUCORE_SUM, GPUCORE_F32, GPUCORE_F32, BENCH_NORMAL, {.axis = GPUCORE_PER_COLUMN}, 3},
     {"1000 columns", GPUCORE_SUM, GPUCORE_F32, GPUCORE_F32, BENCH_NORMAL, {.axis = GPUCORE_PER_COLUMN}, 1000},
     {"1024 columns", GPUCORE_SUM, GPUCORE_F64, GPUCORE_F64, BENCH_NORMAL, {.axis = GPUCORE_PER_COLUMN}, 1024},
-    {"16384 columns", GPUCORE_SUM, GPUCORE_I32, GPUCORE_I32, BENCH_NORMAL, {.axis = GPUCORE_PER_COLUMN}, 16384},
-    {"2^22 columns", GPUCORE_SUM, GPUCORE_F32, GPUCORE_F32, BENCH_NORMAL, {.axis = GPUCORE_PER_COLUMN}, 1 << 22}};
+    {"16384 columns",
+     GPUCORE_SUM,
+     GPUCORE_I32,
+     GPUCORE_I32,
+     BENCH_NORMAL,
+     {.axis = GPUCORE_PER_COLUMN},
+     16384},
+    {"2^22 columns",
+     GPUCORE_SUM,
+     GPUCORE_F32,
+     GPUCORE_F32,
+     BENCH_NORMAL,
+     {.axis = GPUCORE_PER_COLUMN},
+     1 << 22}};
 
 static void other_scan(bench_mode mode, const scan_kind *kind)
 {
-    if (!bench_row("-", mode, "scan %s to %s, %s", bench_type_name(kind->type), bench_type_name(kind->out_type), kind->name))
+    if (!bench_row("-", mode, "scan %s to %s, %s", bench_type_name(kind->type),
+                   bench_type_name(kind->out_type), kind->name))
         return;
     const size_t count = large_count(mode, kind->type, kind->out_type) / (mode == BENCH_GPU ? 1 : 4);
     const size_t cols = kind->cols ? kind->cols : count;
@@ -125,7 +139,8 @@ static gpucore_view repeated(bench_mode mode, gpucore_type type, size_t count)
     const gpucore_view all = bench_output(type, 1, count);
     for (size_t first = 0; first < count; first += PERIOD) {
         const size_t length = count - first < PERIOD ? count - first : PERIOD;
-        if (gpucore_copy(bench_queue(mode), gpucore_window(all, 0, first, 1, length), gpucore_window(values, 0, 0, 1, length)))
+        if (gpucore_copy(bench_queue(mode), gpucore_window(all, 0, first, 1, length),
+                         gpucore_window(values, 0, 0, 1, length)))
             abort();
     }
     return all;
@@ -191,7 +206,8 @@ static int lookup(bench_call *call)
 
 static void look_up(bench_mode mode, gpucore_type type, gpucore_type index_type, size_t length)
 {
-    if (!bench_row("-", mode, "look-up %s by %s, table of %zu", bench_type_name(type), bench_type_name(index_type), length))
+    if (!bench_row("-", mode, "look-up %s by %s, table of %zu", bench_type_name(type),
+                   bench_type_name(index_type), length))
         return;
     const size_t count = large_count(mode, type, index_type);
     const bench_call call = {.x = random_indices(mode, index_type, count, length),

@@ -7,7 +7,8 @@
 template <class T>
 static int scan(bench_call *call)
 {
-    return cub::DeviceScan::InclusiveSum(call->scratch, call->scratch_bytes, static_cast<const T *>(call->x.data),
+    return cub::DeviceScan::InclusiveSum(call->scratch, call->scratch_bytes,
+                                         static_cast<const T *>(call->x.data),
                                          static_cast<T *>(call->out.data), static_cast<int>(call->x.cols),
                                          static_cast<cudaStream_t>(call->stream));
 }
@@ -20,10 +21,11 @@ extern "C" int cub_scan(bench_call *call)
 template <class T>
 static int select_flagged(bench_call *call)
 {
-    return cub::DeviceSelect::Flagged(call->scratch, call->scratch_bytes, static_cast<const T *>(call->x.data),
-                                      static_cast<const uint8_t *>(call->y.data), static_cast<T *>(call->out.data),
-                                      static_cast<int64_t *>(call->second_out.data), static_cast<int>(call->x.cols),
-                                      static_cast<cudaStream_t>(call->stream));
+    return cub::DeviceSelect::Flagged(
+        call->scratch, call->scratch_bytes, static_cast<const T *>(call->x.data),
+        static_cast<const uint8_t *>(call->y.data), static_cast<T *>(call->out.data),
+        static_cast<int64_t *>(call->second_out.data), static_cast<int>(call->x.cols),
+        static_cast<cudaStream_t>(call->stream));
 }
 
 extern "C" int cub_select(bench_call *call)

@@ -110,18 +110,22 @@ static void known_answers(gpucore_queue *queue)
     assert_same(out, TEST_VALUES(GPUCORE_F32, 1e30, 1e30, 1, 0));
     assert_ok(gpucore_scan(queue, GPUCORE_SUM, out, TEST_VALUES(GPUCORE_F32, 3e38, 3e38, -3e38, -0.0), NULL));
     assert_same(out, TEST_VALUES(GPUCORE_F32, 3e38, INFINITY, 3e38, 3e38));
-    assert_ok(gpucore_scan(queue, GPUCORE_SUM, out, TEST_VALUES(GPUCORE_F32, -0.0, INFINITY, 1, -INFINITY), NULL));
+    assert_ok(
+        gpucore_scan(queue, GPUCORE_SUM, out, TEST_VALUES(GPUCORE_F32, -0.0, INFINITY, 1, -INFINITY), NULL));
     assert_same(out, TEST_VALUES(GPUCORE_F32, 0, INFINITY, INFINITY, NAN));
-    assert_ok(gpucore_scan(queue, GPUCORE_SUM, out, TEST_VALUES(GPUCORE_F32, 0x1p-149, 0x1p-149, 1, 2), &exclusive));
+    assert_ok(gpucore_scan(queue, GPUCORE_SUM, out, TEST_VALUES(GPUCORE_F32, 0x1p-149, 0x1p-149, 1, 2),
+                           &exclusive));
     assert_same(out, TEST_VALUES(GPUCORE_F32, 0, 0x1p-149, 0x1p-148, 1));
     assert_ok(gpucore_scan(queue, GPUCORE_MIN, out, TEST_VALUES(GPUCORE_F32, 0, -0.0, NAN, -5), NULL));
     assert_same(out, TEST_VALUES(GPUCORE_F32, 0, -0.0, NAN, NAN));
-    assert_ok(gpucore_scan(queue, GPUCORE_MAX, out, TEST_VALUES(GPUCORE_F32, -INFINITY, -0.0, 0, 9), &exclusive));
+    assert_ok(
+        gpucore_scan(queue, GPUCORE_MAX, out, TEST_VALUES(GPUCORE_F32, -INFINITY, -0.0, 0, 9), &exclusive));
     assert_same(out, TEST_VALUES(GPUCORE_F32, NAN, -INFINITY, -0.0, 0));
 
     const gpucore_view bytes = test_output(GPUCORE_I8, 1, 4, TEST_AT(TEST_DEVICE));
-    assert_status(gpucore_scan(queue, GPUCORE_SUM, bytes, TEST_VALUES(GPUCORE_I8, 100, 100, -128, -128), NULL),
-                  GPUCORE_ERROR_OVERFLOW);
+    assert_status(
+        gpucore_scan(queue, GPUCORE_SUM, bytes, TEST_VALUES(GPUCORE_I8, 100, 100, -128, -128), NULL),
+        GPUCORE_ERROR_OVERFLOW);
     assert_same(bytes, TEST_VALUES(GPUCORE_I8, 100, 127, 72, -56));
     assert_ok(gpucore_scan(queue, GPUCORE_SUM, bytes, TEST_VALUES(GPUCORE_I8, 100, 20, 7, 1), &exclusive));
     assert_same(bytes, TEST_VALUES(GPUCORE_I8, 0, 100, 120, 127));
@@ -147,9 +151,11 @@ static void every_output_type(gpucore_queue *queue)
     (void)queue;
     const size_t mark = test_mark();
     for (size_t t = 0; t < TEST_TYPE_COUNT; t++) {
-        for (size_t o = test_is_float(test_types[t]) ? TEST_INTEGER_TYPE_COUNT : 0; o < TEST_TYPE_COUNT; o++) {
+        for (size_t o = test_is_float(test_types[t]) ? TEST_INTEGER_TYPE_COUNT : 0; o < TEST_TYPE_COUNT;
+             o++) {
             test_step("%s into %s", test_type_name(test_types[t]), test_type_name(test_types[o]));
-            check(test_random(test_types[t], 1, 8300, (t + o) % 3 ? TEST_NORMAL : TEST_WIDE), sum_into(test_types[o]));
+            check(test_random(test_types[t], 1, 8300, (t + o) % 3 ? TEST_NORMAL : TEST_WIDE),
+                  sum_into(test_types[o]));
             test_release_since(mark);
         }
     }
@@ -165,7 +171,8 @@ static void sizes_around_tiles(gpucore_queue *queue)
         for (size_t t = 0; t < COUNT_OF(types); t++) {
             const size_t count = sizes[i / 3] + i % 3 - 1;
             test_step("%zu of %s", count, test_type_name(types[t]));
-            check(test_random(types[t], 1, count, TEST_NORMAL), (scan){GPUCORE_SUM, types[t], {.exclusive = i % 2}});
+            check(test_random(types[t], 1, count, TEST_NORMAL),
+                  (scan){GPUCORE_SUM, types[t], {.exclusive = i % 2}});
             test_release_since(mark);
         }
     }
@@ -185,7 +192,8 @@ static void any_shape_layout_and_memory(gpucore_queue *queue)
         } while (rows * cols > 25000);
         const gpucore_type type = trial % 2 ? test_types[test_random_below(TEST_TYPE_COUNT)]
                                             : test_float_types[2 + test_random_below(2)];
-        const gpucore_view x = test_random(type, rows, cols, (test_distribution)test_random_below(TEST_DISTRIBUTION_COUNT));
+        const gpucore_view x =
+            test_random(type, rows, cols, (test_distribution)test_random_below(TEST_DISTRIBUTION_COUNT));
         const scan how = random_scan(type);
         const test_placement out_place = test_any_placement();
         check_at(x, how, out_place, test_any_placement());
@@ -201,9 +209,9 @@ static void long_sequences(gpucore_queue *queue)
         gpucore_type type;
         test_distribution distribution;
         gpucore_op op;
-    } kinds[] = {{GPUCORE_F32, TEST_NORMAL, GPUCORE_SUM}, {GPUCORE_F32, TEST_WIDE, GPUCORE_SUM},
+    } kinds[] = {{GPUCORE_F32, TEST_NORMAL, GPUCORE_SUM},     {GPUCORE_F32, TEST_WIDE, GPUCORE_SUM},
                  {GPUCORE_F64, TEST_CANCELLING, GPUCORE_SUM}, {GPUCORE_I32, TEST_NORMAL, GPUCORE_SUM},
-                 {GPUCORE_I64, TEST_WIDE, GPUCORE_SUM}, {GPUCORE_F32, TEST_NORMAL, GPUCORE_MAX}};
+                 {GPUCORE_I64, TEST_WIDE, GPUCORE_SUM},       {GPUCORE_F32, TEST_NORMAL, GPUCORE_MAX}};
     const size_t mark = test_mark();
     for (size_t i = 0; i < COUNT_OF(kinds) * COUNT_OF(axes); i++) {
         const gpucore_axis axis = axes[i % COUNT_OF(axes)];
@@ -287,13 +295,18 @@ static void refusals_and_nothing(gpucore_queue *queue)
     assert_refused(gpucore_scan(queue, GPUCORE_MEAN, out, x, NULL), "GPUCORE_MEAN");
     assert_refused(gpucore_scan(queue, GPUCORE_SUM, out, x, &bad_axis), "axis");
     assert_refused(gpucore_scan(queue, GPUCORE_SUM, gpucore_transposed(out), x, NULL), "4 x 2");
-    assert_refused(gpucore_scan(queue, GPUCORE_SUM, gpucore_matrix(GPUCORE_I64, spare, 2, 4), x, NULL), "not integers");
-    assert_refused(gpucore_scan(queue, GPUCORE_MAX, gpucore_matrix(GPUCORE_F64, spare, 2, 4), x, NULL), "type of x");
+    assert_refused(gpucore_scan(queue, GPUCORE_SUM, gpucore_matrix(GPUCORE_I64, spare, 2, 4), x, NULL),
+                   "not integers");
+    assert_refused(gpucore_scan(queue, GPUCORE_MAX, gpucore_matrix(GPUCORE_F64, spare, 2, 4), x, NULL),
+                   "type of x");
     assert_refused(gpucore_scan(queue, GPUCORE_SUM, gpucore_with_read_only(out, true), x, NULL), "out");
-    assert_refused(gpucore_scan(queue, GPUCORE_SUM, gpucore_window(x, 0, 1, 2, 3), gpucore_window(x, 0, 0, 2, 3), NULL), "out");
+    assert_refused(
+        gpucore_scan(queue, GPUCORE_SUM, gpucore_window(x, 0, 1, 2, 3), gpucore_window(x, 0, 0, 2, 3), NULL),
+        "out");
     for (size_t i = 0; i < COUNT_OF(axes); i++) {
         const gpucore_view nothing = gpucore_matrix(GPUCORE_F32, NULL, 5, 0);
-        assert_ok(gpucore_scan(queue, GPUCORE_SUM, nothing, nothing, &(gpucore_scan_options){.axis = axes[i]}));
+        assert_ok(
+            gpucore_scan(queue, GPUCORE_SUM, nothing, nothing, &(gpucore_scan_options){.axis = axes[i]}));
     }
 }
 

@@ -40,7 +40,8 @@ static void scans_flow_in_pieces(gpucore_queue *queue)
         const gpucore_scan_options options = {axes[i / 3 % 3], i % 2};
         const gpucore_view x = test_random(type, rows, cols, kinds[i / 9].distribution);
         const gpucore_view expected = test_matrix(type, rows, cols);
-        const gpucore_view out = test_output(type, rows, cols, TEST_AT(TEST_HOST, .layout = i % 4 ? TEST_PITCHED : TEST_DENSE));
+        const gpucore_view out =
+            test_output(type, rows, cols, TEST_AT(TEST_HOST, .layout = i % 4 ? TEST_PITCHED : TEST_DENSE));
         assert_ok(gpucore_scan(cpu, kinds[i / 9].op, expected, x, &options));
         assert_ok(gpucore_scan(small, kinds[i / 9].op, out, x, &options));
         assert_same(out, expected);
@@ -64,7 +65,8 @@ static void selection_and_lookup_flow_in_pieces(gpucore_queue *queue)
         counts[i] = test_matrix(GPUCORE_I32, 1, 1);
         assert_ok(gpucore_lookup(queues[i], values[i], table, indices));
         assert_ok(gpucore_select(queues[i], all[i], counts[i], values[i], indices));
-        assert_status(gpucore_select(queues[i], some[i], counts[i], gpucore_transposed(values[i]), gpucore_transposed(indices)),
+        assert_status(gpucore_select(queues[i], some[i], counts[i], gpucore_transposed(values[i]),
+                                     gpucore_transposed(indices)),
                       GPUCORE_ERROR_OVERFLOW);
         assert_ok(gpucore_close(queues[i]));
     }
@@ -107,7 +109,8 @@ static gpucore_view repeat(gpucore_view element, size_t rows, size_t cols)
 
 static void assert_element(gpucore_view view, size_t position, double value)
 {
-    assert_same(gpucore_window(view, position / view.cols, position % view.cols, 1, 1), TEST_VALUES(view.type, value));
+    assert_same(gpucore_window(view, position / view.cols, position % view.cols, 1, 1),
+                TEST_VALUES(view.type, value));
 }
 
 /* The notices of this many tiles of doubles do not fit one launch. */
@@ -153,10 +156,11 @@ static void past_2_to_the_32(gpucore_queue *queue)
 
 int main(void)
 {
-    static const test_case cases[] = {TEST_WITH(scans_flow_in_pieces, TEST_CUDA_ONLY | TEST_NO_WORK),
-                                      TEST_WITH(selection_and_lookup_flow_in_pieces, TEST_CUDA_ONLY | TEST_NO_WORK),
-                                      TEST_WITH(streams_keep_order_and_report_late, TEST_NO_WORK),
-                                      TEST_WITH(scan_takes_several_launches, TEST_CUDA_ONLY | TEST_REAL_GPU),
-                                      TEST_WITH(past_2_to_the_32, TEST_CUDA_ONLY | TEST_HUGE)};
+    static const test_case cases[] = {
+        TEST_WITH(scans_flow_in_pieces, TEST_CUDA_ONLY | TEST_NO_WORK),
+        TEST_WITH(selection_and_lookup_flow_in_pieces, TEST_CUDA_ONLY | TEST_NO_WORK),
+        TEST_WITH(streams_keep_order_and_report_late, TEST_NO_WORK),
+        TEST_WITH(scan_takes_several_launches, TEST_CUDA_ONLY | TEST_REAL_GPU),
+        TEST_WITH(past_2_to_the_32, TEST_CUDA_ONLY | TEST_HUGE)};
     return test_main(cases, COUNT_OF(cases));
 }

@@ -38,8 +38,9 @@ static void check_select(gpucore_view x, gpucore_view mask, size_t room, const t
 
     const gpucore_view out = test_output(x.type, 1, room, places[0]);
     const gpucore_view count = test_output(GPUCORE_U64, 1, 1, places[1]);
-    assert_status(gpucore_select(test_queue(), out, count, test_place(x, places[2]), test_place(mask, places[3])),
-                  kept > room ? GPUCORE_ERROR_OVERFLOW : GPUCORE_OK);
+    assert_status(
+        gpucore_select(test_queue(), out, count, test_place(x, places[2]), test_place(mask, places[3])),
+        kept > room ? GPUCORE_ERROR_OVERFLOW : GPUCORE_OK);
     assert_same(out, expected);
     assert_same(count, TEST_VALUES(GPUCORE_U64, (double)kept));
 }
@@ -54,7 +55,8 @@ static void select_any_shape_layout_and_memory(gpucore_queue *queue)
         size_t rows, cols;
         random_shape(&rows, &cols);
         const gpucore_view x = test_random(test_types[trial % TEST_TYPE_COUNT], rows, cols, TEST_SPECIAL);
-        const gpucore_view mask = random_mask(trial % 7 ? rows : 1, cols, percents[trial % COUNT_OF(percents)]);
+        const gpucore_view mask =
+            random_mask(trial % 7 ? rows : 1, cols, percents[trial % COUNT_OF(percents)]);
         test_placement places[4];
         for (size_t i = 0; i < COUNT_OF(places); i++)
             places[i] = trial / TEST_TYPE_COUNT % 2 ? test_any_placement() : TEST_AT(TEST_DEVICE);
@@ -101,9 +103,12 @@ static void select_refusals(gpucore_queue *queue)
     const gpucore_view count = test_matrix(GPUCORE_I64, 1, 1);
     void *const spare = test_matrix(GPUCORE_F64, 1, 8).data;
     assert_refused(gpucore_select(NULL, out, count, x, mask), "queue");
-    assert_refused(gpucore_select(queue, gpucore_matrix(GPUCORE_F64, spare, 1, 6), count, x, mask), "type of x");
-    assert_refused(gpucore_select(queue, gpucore_matrix(GPUCORE_F32, spare, 2, 3), count, x, mask), "one row");
-    assert_refused(gpucore_select(queue, out, gpucore_matrix(GPUCORE_I64, spare, 1, 2), x, mask), "one element");
+    assert_refused(gpucore_select(queue, gpucore_matrix(GPUCORE_F64, spare, 1, 6), count, x, mask),
+                   "type of x");
+    assert_refused(gpucore_select(queue, gpucore_matrix(GPUCORE_F32, spare, 2, 3), count, x, mask),
+                   "one row");
+    assert_refused(gpucore_select(queue, out, gpucore_matrix(GPUCORE_I64, spare, 1, 2), x, mask),
+                   "one element");
     assert_refused(gpucore_select(queue, out, count, x, gpucore_matrix(GPUCORE_I32, spare, 1, 6)), "bytes");
     assert_refused(gpucore_select(queue, out, count, x, gpucore_matrix(GPUCORE_U8, spare, 1, 5)), "mask");
     assert_refused(gpucore_select(queue, x, count, x, mask), "out");
@@ -137,7 +142,9 @@ static void check_lookup(gpucore_view table, gpucore_view indices, const test_pl
         }
     }
     const gpucore_view out = test_output(table.type, indices.rows, indices.cols, places[0]);
-    assert_status(gpucore_lookup(test_queue(), out, test_place(table, places[1]), test_place(indices, places[2])), status);
+    assert_status(
+        gpucore_lookup(test_queue(), out, test_place(table, places[1]), test_place(indices, places[2])),
+        status);
     assert_same(out, expected);
 }
 
@@ -151,12 +158,13 @@ static void lookup_every_pair_of_types(gpucore_queue *queue)
         const size_t pair = trial / 3;
         size_t rows, cols;
         random_shape(&rows, &cols);
-        const gpucore_view table =
-            test_random(test_types[pair % TEST_TYPE_COUNT], 1, lengths[trial % COUNT_OF(lengths)], TEST_SPECIAL);
-        const gpucore_view indices =
-            random_indices(test_types[pair / TEST_TYPE_COUNT], rows, trial % 3 ? cols : (cols + 15) / 16 * 16, table.cols);
+        const gpucore_view table = test_random(test_types[pair % TEST_TYPE_COUNT], 1,
+                                               lengths[trial % COUNT_OF(lengths)], TEST_SPECIAL);
+        const gpucore_view indices = random_indices(test_types[pair / TEST_TYPE_COUNT], rows,
+                                                    trial % 3 ? cols : (cols + 15) / 16 * 16, table.cols);
         if (test_random_below(3) == 0)
-            test_set_bits(indices, test_random_below(rows), test_random_below(cols), trial % 2 ? table.cols : UINT64_MAX);
+            test_set_bits(indices, test_random_below(rows), test_random_below(cols),
+                          trial % 2 ? table.cols : UINT64_MAX);
         test_placement places[3];
         for (size_t i = 0; i < COUNT_OF(places); i++)
             places[i] = trial % 3 ? test_any_placement() : TEST_AT(TEST_DEVICE);
@@ -194,7 +202,8 @@ static void lookup_refusals(gpucore_queue *queue)
     const gpucore_view indices = test_matrix(GPUCORE_U8, 1, 6);
     void *const spare = test_matrix(GPUCORE_F64, 1, 8).data;
     assert_refused(gpucore_lookup(NULL, out, table, indices), "queue");
-    assert_refused(gpucore_lookup(queue, gpucore_matrix(GPUCORE_F64, spare, 1, 6), table, indices), "type of table");
+    assert_refused(gpucore_lookup(queue, gpucore_matrix(GPUCORE_F64, spare, 1, 6), table, indices),
+                   "type of table");
     assert_refused(gpucore_lookup(queue, out, table, gpucore_matrix(GPUCORE_F32, spare, 1, 6)), "integers");
     assert_refused(gpucore_lookup(queue, out, gpucore_matrix(GPUCORE_F32, spare, 2, 3), indices), "one row");
     assert_refused(gpucore_lookup(queue, out, table, gpucore_matrix(GPUCORE_U8, spare, 1, 5)), "1 x 5");
@@ -203,13 +212,10 @@ static void lookup_refusals(gpucore_queue *queue)
 
 int main(void)
 {
-    static const test_case cases[] = {TEST(select_any_shape_layout_and_memory),
-                                      TEST(select_long),
-                                      TEST(select_counts_in_any_type),
-                                      TEST_WITH(select_refusals, TEST_NO_WORK),
-                                      TEST(lookup_every_pair_of_types),
-                                      TEST(lookup_long_with_ragged_edges),
-                                      TEST(lookup_in_place_and_in_nothing),
-                                      TEST_WITH(lookup_refusals, TEST_NO_WORK)};
+    static const test_case cases[] = {
+        TEST(select_any_shape_layout_and_memory), TEST(select_long),
+        TEST(select_counts_in_any_type),          TEST_WITH(select_refusals, TEST_NO_WORK),
+        TEST(lookup_every_pair_of_types),         TEST(lookup_long_with_ragged_edges),
+        TEST(lookup_in_place_and_in_nothing),     TEST_WITH(lookup_refusals, TEST_NO_WORK)};
     return test_main(cases, COUNT_OF(cases));
 }

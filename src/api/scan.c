@@ -25,7 +25,8 @@ static gpucore_status check_scan_operation(gpucore_op op, const gpucore_view *ou
         return check_type(out, "x", x);
     if (op != GPUCORE_SUM)
         return gpucore_fail(GPUCORE_ERROR_ARGUMENT,
-                            "op is %s, but must be GPUCORE_SUM, GPUCORE_MIN or GPUCORE_MAX", gpucore_op_name(op));
+                            "op is %s, but must be GPUCORE_SUM, GPUCORE_MIN or GPUCORE_MAX",
+                            gpucore_op_name(op));
     if (type_is_float(x->type) && !type_is_float(out->type))
         return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "out is %s, but sums of %s are not integers",
                             gpucore_type_name(out->type), gpucore_type_name(x->type));
@@ -57,8 +58,8 @@ gpucore_status gpucore_scan(gpucore_queue *queue, gpucore_op op, gpucore_view ou
 static gpucore_status check_count_and_mask(const gpucore_view *count, const gpucore_view *mask)
 {
     if (view_count(count) != 1)
-        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "count is %zu x %zu, but must be one element", count->rows,
-                            count->cols);
+        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "count is %zu x %zu, but must be one element",
+                            count->rows, count->cols);
     if (type_size(mask->type) != 1)
         return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "mask is %s, but must be bytes",
                             gpucore_type_name(mask->type));
@@ -94,7 +95,8 @@ static gpucore_status check_indices(const gpucore_view *indices)
                         gpucore_type_name(indices->type));
 }
 
-gpucore_status gpucore_lookup(gpucore_queue *queue, gpucore_view out, gpucore_view table, gpucore_view indices)
+gpucore_status gpucore_lookup(gpucore_queue *queue, gpucore_view out, gpucore_view table,
+                              gpucore_view indices)
 {
     gpucore_status status = gpucore_check_pointer("queue", queue);
     status = status ? status : gpucore_check_input("table", &table);

@@ -32,17 +32,20 @@ static gpucore_status scan_strip(gpucore_call *call, gpucore_scan_job *job, cons
     return status;
 }
 
-static gpucore_status scan_in_pieces(gpucore_call *call, gpucore_scan_job job, const gpucore_operand *operands)
+static gpucore_status scan_in_pieces(gpucore_call *call, gpucore_scan_job job,
+                                     const gpucore_operand *operands)
 {
     const size_t room = gpucore_call_piece_bytes(call) / (type_size(job.out.type) + type_size(job.x.type));
-    const size_t most_carries = min_size(MOST_CARRIES, gpucore_call_piece_bytes(call) / scan_carry_bytes(&job));
+    const size_t most_carries =
+        min_size(MOST_CARRIES, gpucore_call_piece_bytes(call) / scan_carry_bytes(&job));
     const size_t side_by_side = scan_runs_across(&job) ? min_size(job.x.rows, most_carries) : 1;
     const size_t cols = min_size(job.x.cols, room / side_by_side);
     const size_t rows = cols < job.x.cols ? side_by_side : room / cols;
     const bool carries = job.joined || cols < job.x.cols;
     const size_t carry_bytes = side_by_side * scan_carry_bytes(&job);
 
-    gpucore_status status = carries ? gpucore_call_temporary(call, carry_bytes, false, &job.carry) : GPUCORE_OK;
+    gpucore_status status =
+        carries ? gpucore_call_temporary(call, carry_bytes, false, &job.carry) : GPUCORE_OK;
     for (size_t row = 0; row < job.x.rows && !status; row += rows) {
         job.resumes = job.joined && row != 0;
         status = scan_strip(call, &job, operands, row, min_size(rows, job.x.rows - row), cols);

@@ -1,6 +1,6 @@
 /* Hands a selection to a backend, in pieces if the lane cannot reach all of it. */
-#include "core/call.h"
 #include "core/jobs/select.h"
+#include "core/call.h"
 #include "core/scan.h"
 
 enum { MASK, X, OUT, COUNT, OPERANDS };
@@ -8,7 +8,8 @@ enum { CPU_GB_PER_SECOND = 15 };
 
 static gpucore_status count_piece(const void *context, const gpucore_piece *piece)
 {
-    const gpucore_select_job job = {.mask = piece->operands[MASK].view, .count = *(const gpucore_view *)context};
+    const gpucore_select_job job = {.mask = piece->operands[MASK].view,
+                                    .count = *(const gpucore_view *)context};
     return piece->lane->backend->select(piece->lane, &job);
 }
 

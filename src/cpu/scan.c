@@ -41,6 +41,12 @@ static void scan_range(const scan_plan *plan, scan_strip *strip, size_t first, s
             place.rows = strip->lanes;
             const gpucore_view out = view_transposed(tile_window(&job->out, place));
             const gpucore_view x = view_transposed(tile_window(&job->x, place));
+            /* Rows this short and this far apart are lost on the processor's own prefetcher. */
+            if (!view_is_dense(&x) && from + 2 * place.cols <= end) {
+                place.col += 2 * place.cols;
+                tile_prefetch(view_transposed(tile_window(&job->x, place)));
+                tile_prefetch(view_transposed(tile_window(&job->out, place)));
+            }
             gpucore_scan_strip_advance(strip, 0, strip->lanes, plan->totals_only ? NULL : &out, &x);
             continue;
         }
@@ -89,7 +95,8 @@ static scan_plan plan_scan(const gpucore_scan_job *job, unsigned workers)
     plan.groups = min_size(plan.strips, workers == 1 ? 1 : (size_t)workers * TASKS_PER_WORKER);
     if (2 * plan.strips <= workers)
         plan.parts = min_size(2 * (workers / plan.strips), divide_up(plan.length, SCAN_TILE));
-    plan.workspace_bytes = round_up(sizeof(scan_strip) + plan.lanes * scan_carry_bytes(job), _Alignof(scan_strip));
+    plan.workspace_bytes =
+        round_up(sizeof(scan_strip) + plan.lanes * scan_carry_bytes(job), _Alignof(scan_strip));
     return plan;
 }
 
@@ -105,7 +112,8 @@ gpucore_status gpucore_cpu_scan(gpucore_lane *lane, const gpucore_scan_job *job)
     scan_plan plan = plan_scan(job, workers);
     const size_t carry_bytes = plan.parts > 1 ? plan.sequences * plan.parts * scan_carry_bytes(job) : 0;
     void *scratch = NULL;
-    const gpucore_status status = gpucore_cpu_scratch(lane, workers * plan.workspace_bytes + carry_bytes, &scratch);
+    const gpucore_status status =
+        gpucore_cpu_scratch(lane, workers * plan.workspace_bytes + carry_bytes, &scratch);
     if (status)
         return status;
     plan.workspaces = scratch;
@@ -116,7 +124,8 @@ gpucore_status gpucore_cpu_scan(gpucore_lane *lane, const gpucore_scan_job *job)
         strip->kernels = ISA_PICK(isa, gpucore_scan_kernels);
         strip->map = ISA_PICK(isa, gpucore_map_kernels);
         strip->faults = lane->faults;
-        strip->streams = job->out.data != job->x.data && count * type_size(job->out.type) >= TILE_STREAMING_BYTES;
+        strip->streams =
+            job->out.data != job->x.data && count * type_size(job->out.type) >= TILE_STREAMING_BYTES;
     }
 
     if (plan.parts > 1) {

@@ -61,6 +61,8 @@ typedef struct scan_kernels {
     /* Returns whether any rest is not zero. A sum that is not finite, or nearly not, leaves a radius that is
      * not finite either, and useless results. */
     bool (*sum_floats)(const scan_tile *tile);
+    /* exact_add() of a tile's rests. */
+    void (*add_exactly)(int64_t *sum, exact_format format, const double *values, size_t count);
     /* Returns whether all results fit both int64_t and out_type. */
     bool (*sum_integers)(const scan_tile *tile);
     void (*find_extremes)(const scan_tile *tile);

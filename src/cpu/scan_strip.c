@@ -132,7 +132,8 @@ static uint64_t round_sum(scan_strip *strip, size_t lane)
 }
 
 /* Does the first `steps` of one of the tile's sequences, with results in `narrowed` unless that is NULL. */
-static void sum_floats_singly(scan_strip *strip, const scan_tile *tile, size_t column, size_t steps, char *narrowed)
+static void sum_floats_singly(scan_strip *strip, const scan_tile *tile, size_t column, size_t steps,
+                              char *narrowed)
 {
     const size_t lane = tile->first_lane + column;
     for (size_t i = column; i < steps * tile->lanes; i += tile->lanes) {
@@ -149,9 +150,12 @@ static void sum_floats_singly(scan_strip *strip, const scan_tile *tile, size_t c
 static void add_rests(scan_strip *strip, const scan_tile *tile, size_t column)
 {
     const exact_format format = exact_sum_format(strip->job->x.type);
-    const size_t count = tile->lanes == 1 ? tile->steps + 2 : tile->steps * tile->lanes;
     int64_t *sum = remainder_of(strip, tile->first_lane + column);
-    for (size_t i = column; i < count; i += tile->lanes)
+    if (tile->lanes == 1) {
+        strip->kernels->add_exactly(sum, format, tile->rests, tile->steps + 2);
+        return;
+    }
+    for (size_t i = column; i < tile->steps * tile->lanes; i += tile->lanes)
         add_double(sum, format.lowest, tile->rests[i]);
 }
 
@@ -178,8 +182,10 @@ static size_t sum_floats_by_bounds(scan_strip *strip, scan_tile *tile, char *nar
     const bool has_rests = strip->kernels->sum_floats(tile);
     bool agree = true;
     if (narrowed) {
-        tile_convert(strip->map, tile->out_type, narrowed, GPUCORE_F64, results_in(tile, tile->results), count, false);
-        tile_convert(strip->map, tile->out_type, lower, GPUCORE_F64, results_in(tile, tile->lower), count, false);
+        tile_convert(strip->map, tile->out_type, narrowed, GPUCORE_F64, results_in(tile, tile->results),
+                     count, false);
+        tile_convert(strip->map, tile->out_type, lower, GPUCORE_F64, results_in(tile, tile->lower), count,
+                     false);
         agree = memcmp(narrowed, lower, count * type_size(tile->out_type)) == 0;
     }
 
@@ -254,7 +260,8 @@ static void sum_integers_singly(scan_strip *strip, const scan_tile *tile, size_t
         const int128 result = tile->exclusive ? before : total;
         const bool fits = !type_is_float(type) && result >= smallest && result <= largest;
         element_store(type, (char *)strip->narrowed + i * type_size(type),
-                      fits ? (uint64_t)result : round_to_element(type, unrounded_from_integer(result, 0), &overflow));
+                      fits ? (uint64_t)result
+                           : round_to_element(type, unrounded_from_integer(result, 0), &overflow));
     }
     set_integer_total(strip, tile->first_lane + column, total);
     if (overflow)
@@ -305,19 +312,20 @@ void gpucore_scan_strip_advance(scan_strip *strip, size_t lane, size_t lanes, co
 {
     const gpucore_scan_job *job = strip->job;
     const size_t count = view_count(x);
-    scan_tile tile = {.type = wide_type(x->type),
-                      .out_type = job->out.type,
-                      .x = tile_gather(strip->map, x, type_size(x->type) == 8 ? strip->widened : strip->gathered),
-                      .steps = lanes == 1 ? count : x->rows,
-                      .lanes = lanes,
-                      .first_lane = lane,
-                      .before = &strip->totals,
-                      .after = &strip->next_totals,
-                      .largest = job->op == GPUCORE_MAX,
-                      .exclusive = job->exclusive,
-                      .results = strip->results + SCAN_LANES,
-                      .lower = strip->lower + SCAN_LANES,
-                      .rests = strip->rests};
+    scan_tile tile = {
+        .type = wide_type(x->type),
+        .out_type = job->out.type,
+        .x = tile_gather(strip->map, x, type_size(x->type) == 8 ? strip->widened : strip->gathered),
+        .steps = lanes == 1 ? count : x->rows,
+        .lanes = lanes,
+        .first_lane = lane,
+        .before = &strip->totals,
+        .after = &strip->next_totals,
+        .largest = job->op == GPUCORE_MAX,
+        .exclusive = job->exclusive,
+        .results = strip->results + SCAN_LANES,
+        .lower = strip->lower + SCAN_LANES,
+        .rests = strip->rests};
     if (tile.type != x->type) {
         tile_convert(strip->map, tile.type, strip->widened, x->type, tile.x, count, false);
         tile.x = strip->widened;
@@ -335,7 +343,8 @@ void gpucore_scan_strip_advance(scan_strip *strip, size_t lane, size_t lanes, co
     }
     if (out)
         tile_scatter(strip->map, out, wide ? tile.type : out->type,
-                     wide ? results_in(&tile, tile.results) : strip->narrowed, strip->gathered, strip->streams);
+                     wide ? results_in(&tile, tile.results) : strip->narrowed, strip->gathered,
+                     strip->streams);
 }
 
 void gpucore_scan_strip_save(scan_strip *strip, size_t lane, void *carry)
@@ -344,7 +353,8 @@ void gpucore_scan_strip_save(scan_strip *strip, size_t lane, void *carry)
         memcpy(carry, gather_sum(strip, lane), scan_carry_bytes(strip->job));
         return;
     }
-    const int128 total = strip->job->op == GPUCORE_SUM ? integer_total(strip, lane) : strip->totals.merit[lane];
+    const int128 total =
+        strip->job->op == GPUCORE_SUM ? integer_total(strip, lane) : strip->totals.merit[lane];
     memcpy(carry, &total, sizeof total);
 }
 

@@ -37,7 +37,8 @@ static void run_part(void *context, size_t part, unsigned worker)
             continue;
         }
         const gpucore_view x = tile_window(&job->x, place);
-        const size_t more = plan->kernels->compress(compressed, tile_gather(plan->map, &x, x_buffer), size, mask, count);
+        const size_t more =
+            plan->kernels->compress(compressed, tile_gather(plan->map, &x, x_buffer), size, mask, count);
         const gpucore_view out = view_window(job->out, 0, kept, 1, min_size(more, job->out.cols - kept));
         if (more != 0)
             tile_scatter(plan->map, &out, out.type, compressed, NULL, plan->streams);

@@ -26,8 +26,8 @@ static inline gpucore_view tile_window(const gpucore_view *view, tile_place plac
     return view_window(*view, place.row, place.col, place.rows, place.cols);
 }
 
-static inline void tile_convert(const map_kernels *kernels, gpucore_type to_type, void *to, gpucore_type from_type,
-                                const void *from, size_t count, bool streams)
+static inline void tile_convert(const map_kernels *kernels, gpucore_type to_type, void *to,
+                                gpucore_type from_type, const void *from, size_t count, bool streams)
 {
     const map_span span = {ELEMENT_COPY, to_type, from_type, streams, count, to, {from}, {false}};
     kernels->run(&span);
@@ -57,6 +57,14 @@ static inline void tile_scatter(const map_kernels *kernels, const gpucore_view *
     }
     const gpucore_view dense = view_dense(window->type, values, window->rows, window->cols);
     kernels->move(window, &dense);
+}
+
+/* Starts a window with dense rows on its way to the cache. */
+static inline void tile_prefetch(gpucore_view window)
+{
+    for (size_t row = 0; row < window.rows && view_has_dense_rows(&window); row++)
+        for (size_t offset = 0; offset < window.cols * type_size(window.type); offset += 64)
+            __builtin_prefetch(view_at(&window, row, 0) + offset, 0, 2);
 }
 
 /* Where part `part` of `parts` starts among `count` things. Parts start at multiples of `unit`. */

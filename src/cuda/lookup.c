@@ -2,8 +2,6 @@
 #include "cuda/kernels/lookup.h"
 #include "cuda/launch.h"
 #include "cuda/scan.h"
-#include <stdlib.h>
-#define TUNE(name, value) (getenv(name) ? (size_t)atoi(getenv(name)) : (value))
 
 extern const unsigned char gpucore_fatbin_lookup[];
 
@@ -25,18 +23,18 @@ static gpucore_status launch(gpucore_lane *lane, const gpucore_lookup_job *job, 
         return GPUCORE_OK;
     const gpucore_cuda_limits *limits = gpucore_cuda_limits_of(lane);
     const size_t table_bytes = job->table.cols * type_size(job->table.type);
-    const lookup_arguments a = {
-        .job = {columns(job->out, first, count, packet_length), columns(job->indices, first, count, packet_length),
-                job->table},
-        .faults = lane->faults,
-        .packed = packet_length > 1,
-        .shared = TUNE("SHARED", 1) && table_bytes <= limits->shared_bytes &&
-                  job->table.cols * READS_TO_REPAY_COPY * limits->multiprocessors <= job->out.rows * count};
+    const lookup_arguments a = {.job = {columns(job->out, first, count, packet_length),
+                                        columns(job->indices, first, count, packet_length), job->table},
+                                .faults = lane->faults,
+                                .packed = packet_length > 1,
+                                .shared = table_bytes <= limits->shared_bytes &&
+                                          job->table.cols * READS_TO_REPAY_COPY * limits->multiprocessors <=
+                                              job->out.rows * count};
     const size_t shared_bytes = a.shared ? table_bytes : 0;
 
     unsigned resident = 0;
     const gpucore_status status = gpucore_cuda_resident_blocks(lane, &kernel, shared_bytes, &resident);
-    const size_t blocks = min_size(divide_up(view_count(&a.job.out), LOOKUP_THREADS), resident * TUNE("WAVES", 1));
+    const size_t blocks = min_size(divide_up(view_count(&a.job.out), LOOKUP_THREADS), resident);
     return status ? status : gpucore_cuda_launch(lane, &kernel, (unsigned)blocks, shared_bytes, &a);
 }
 

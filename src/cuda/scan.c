@@ -3,8 +3,6 @@
 
 #include "cuda/kernels/scan.h"
 #include "cuda/launch.h"
-#include <stdlib.h>
-#define TUNE(name, value) (getenv(name) ? (size_t)atoi(getenv(name)) : (value))
 
 extern const unsigned char gpucore_fatbin_scan[];
 
@@ -13,7 +11,7 @@ enum {
     MOST_NOTICE_BYTES = 8 << 20,
     MOST_BLOCKS = 1 << 16,
     CARRY_BYTES = 1024, /* room for one sequence's, which keeps what follows aligned */
-    PREFETCH_BYTES = 8 << 20
+    PREFETCH_BYTES = 2 << 20
 };
 
 static const gpucore_kernel *kernel_for(const gpucore_scan_job *job)
@@ -49,7 +47,8 @@ static gpucore_status launch(gpucore_lane *lane, const scan_arguments *a)
     const size_t blocks = divide_up(a->end - a->first, a->stretch) * a->parts;
     const gpucore_status status =
         a->notices ? gpucore_cuda_clear(lane, a->notices, notice_bytes(a, blocks)) : GPUCORE_OK;
-    return status ? status : gpucore_cuda_launch(lane, kernel_for(&a->job), (unsigned)blocks, shared_bytes(a), a);
+    return status ? status
+                  : gpucore_cuda_launch(lane, kernel_for(&a->job), (unsigned)blocks, shared_bytes(a), a);
 }
 
 /* One tile a block, so that x is read once. Two carries take turns between the launches. */
@@ -62,11 +61,13 @@ static gpucore_status scan_along(gpucore_lane *lane, scan_arguments a)
     const size_t most_blocks = min_size(MOST_BLOCKS, MOST_NOTICE_BYTES / notice_bytes(&a, 1));
     const size_t blocks = min_size(divide_up(count, a.chunk), most_blocks);
     if (view_is_dense(x))
-        a.blocks_ahead = (unsigned)(min_size(TUNE("AHEAD", PREFETCH_BYTES), gpucore_cuda_limits_of(lane)->cache_bytes / 4) / (a.chunk * type_size(x->type)));
+        a.blocks_ahead = (unsigned)(min_size(PREFETCH_BYTES, gpucore_cuda_limits_of(lane)->cache_bytes / 4) /
+                                    (a.chunk * type_size(x->type)));
 
     void *scratch = NULL;
     gpucore_status status =
-        blocks > 1 ? gpucore_cuda_scratch(lane, 2 * CARRY_BYTES + notice_bytes(&a, blocks), &scratch) : GPUCORE_OK;
+        blocks > 1 ? gpucore_cuda_scratch(lane, 2 * CARRY_BYTES + notice_bytes(&a, blocks), &scratch)
+                   : GPUCORE_OK;
     if (scratch && (a.job.joined || a.chunk % x->cols != 0))
         a.notices = (char *)scratch + 2 * CARRY_BYTES;
     for (size_t turn = 0; a.first < count && !status; turn ^= 1) {
@@ -85,10 +86,11 @@ static gpucore_status scan_along(gpucore_lane *lane, scan_arguments a)
 static gpucore_status scan_across(gpucore_lane *lane, scan_arguments a)
 {
     const gpucore_view *x = &a.job.x;
-    const size_t widest = TUNE("WIDEST", SCAN_RUN_BYTES) / scan_slot_bytes(&a.job);
+    const size_t widest = SCAN_RUN_BYTES / scan_slot_bytes(&a.job);
     a.width_log2 = (unsigned)bit_length(min_size(x->rows, widest) - 1);
     unsigned resident = 0;
-    gpucore_status status = gpucore_cuda_resident_blocks(lane, kernel_for(&a.job), shared_bytes(&a), &resident);
+    gpucore_status status =
+        gpucore_cuda_resident_blocks(lane, kernel_for(&a.job), shared_bytes(&a), &resident);
     if (status)
         return status;
 
@@ -111,6 +113,7 @@ static gpucore_status scan_across(gpucore_lane *lane, scan_arguments a)
 
 gpucore_status gpucore_cuda_scan(gpucore_lane *lane, const gpucore_scan_job *job)
 {
-    const scan_arguments a = {.job = *job, .carried = job->resumes ? job->carry : NULL, .faults = lane->faults};
+    const scan_arguments a = {
+        .job = *job, .carried = job->resumes ? job->carry : NULL, .faults = lane->faults};
     return scan_runs_across(job) ? scan_across(lane, a) : scan_along(lane, a);
 }

@@ -22,8 +22,8 @@ gpucore_status gpucore_cuda_select(gpucore_lane *lane, const gpucore_select_job 
         return gpucore_cuda_launch(lane, &kernel, 1, 0, &a);
 
     void *memory = NULL;
-    gpucore_status status =
-        gpucore_cuda_scratch(lane, sizeof(select_scratch) + min_size(tiles, MOST_BLOCKS) * sizeof(uint64_t), &memory);
+    gpucore_status status = gpucore_cuda_scratch(
+        lane, sizeof(select_scratch) + min_size(tiles, MOST_BLOCKS) * sizeof(uint64_t), &memory);
     select_scratch *scratch = memory;
     for (size_t done = 0; done < tiles && !status; done += MOST_BLOCKS) {
         const size_t blocks = min_size(tiles - done, MOST_BLOCKS);

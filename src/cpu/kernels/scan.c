@@ -11,9 +11,11 @@
 
 /* Moves each lane up by `by`, a power of two, and fills with the last lanes of `below`. */
 #if SIMD_BYTES == 64
-#define SHIFTED(value, below, by) ((simd_i64)_mm512_alignr_epi64((simd_native)(value), (simd_native)(below), 8 - (by)))
+#define SHIFTED(value, below, by)                                                                            \
+    ((simd_i64)_mm512_alignr_epi64((simd_native)(value), (simd_native)(below), 8 - (by)))
 #elif SIMD_BYTES == 32
-#define SHIFTED(value, below, by) __builtin_shufflevector(below, value, 4 - (by), 5 - (by), 6 - (by), 7 - (by))
+#define SHIFTED(value, below, by)                                                                            \
+    __builtin_shufflevector(below, value, 4 - (by), 5 - (by), 6 - (by), 7 - (by))
 #else
 #define SHIFTED(value, below, by) __builtin_shufflevector(below, value, 2 - (by), 3 - (by))
 #endif
@@ -65,17 +67,18 @@ enum { BATCH = SIMD_BYTES == 32 ? 2 : 4, BATCH_LANES = BATCH * LANES_64 };
 SIMD void scan_batch(combination how, simd_i64 *total, simd_i64 *values)
 {
     const simd_i64 nothing = splat(how == GREATER ? (uint64_t)INT64_MIN : 0);
-    EACH (j)
-        values[j] = combine(how, values[j], SHIFTED(values[j], nothing, 1));
+    EACH(j)
+    values[j] = combine(how, values[j], SHIFTED(values[j], nothing, 1));
 #if SIMD_BYTES >= 32
-    EACH (j)
-        values[j] = combine(how, values[j], SHIFTED(values[j], nothing, 2));
+    EACH(j)
+    values[j] = combine(how, values[j], SHIFTED(values[j], nothing, 2));
 #endif
 #if SIMD_BYTES == 64
-    EACH (j)
-        values[j] = combine(how, values[j], SHIFTED(values[j], nothing, 4));
+    EACH(j)
+    values[j] = combine(how, values[j], SHIFTED(values[j], nothing, 4));
 #endif
-    EACH (j) {
+    EACH(j)
+    {
         const simd_i64 sum = last_lane(values[j]);
         values[j] = combine(how, *total, values[j]);
         *total = combine(how, *total, sum);
@@ -93,16 +96,18 @@ SIMD void load_batch(simd_i64 *values, const void *array, size_t i, size_t count
     uint64_t padded[BATCH_LANES];
     array = (const uint64_t *)array + i;
     if (__builtin_expect(i + BATCH_LANES > count, 0)) {
-        EACH (j) {
+        EACH(j)
+        {
             const size_t first = min_size(j * LANES_64, count - i);
             const size_t bytes = (count - i - first) * sizeof(uint64_t);
-            simd_store(padded + j * LANES_64, bytes < SIMD_BYTES ? lanes_load_part((const uint64_t *)array + first, bytes)
-                                                                 : (simd_u8)load(array, first));
+            simd_store(padded + j * LANES_64, bytes < SIMD_BYTES
+                                                  ? lanes_load_part((const uint64_t *)array + first, bytes)
+                                                  : (simd_u8)load(array, first));
         }
         array = padded;
     }
-    EACH (j)
-        values[j] = load(array, j * LANES_64);
+    EACH(j)
+    values[j] = load(array, j * LANES_64);
 }
 
 SIMD void store(void *array, ptrdiff_t i, simd_i64 value)
@@ -161,8 +166,8 @@ SIMD simd_i64 rounded_sum(bool narrow, bool aligned, simd_f64 high, simd_f64 low
 }
 
 /* `margin` covers both the radius and the rounding of low -+ margin. */
-SIMD void store_sums(const scan_tile *tile, scan_output output, bool narrow, bool along, ptrdiff_t i, simd_f64 high,
-                     simd_f64 low, simd_f64 margin)
+SIMD void store_sums(const scan_tile *tile, scan_output output, bool narrow, bool along, ptrdiff_t i,
+                     simd_f64 high, simd_f64 low, simd_f64 margin)
 {
     if (output == SCAN_EXACT)
         store(tile->results, i, rounded_sum(narrow, along, high, low));
@@ -186,12 +191,12 @@ SIMD double sum_of_magnitudes(const void *x, size_t count)
     for (size_t i = 0; i < count; i += BATCH_LANES) {
         simd_i64 values[BATCH];
         load_batch(values, x, i, count);
-        EACH (j)
-            sums[j] += magnitude((simd_f64)values[j]);
+        EACH(j)
+        sums[j] += magnitude((simd_f64)values[j]);
     }
     simd_f64 sum = {0};
-    EACH (j)
-        sum += sums[j];
+    EACH(j)
+    sum += sums[j];
     return sum_of_lanes(sum);
 }
 
@@ -229,11 +234,12 @@ SIMD bool sum_floats_along(const scan_tile *tile, scan_output output, bool narro
     for (size_t i = 0; i < count; i += BATCH_LANES) {
         simd_i64 rests[BATCH], highs[BATCH], lows[BATCH];
         load_batch(rests, tile->x, i, count);
-        EACH (j)
-            highs[j] = take_multiple(&rests[j], coarse);
-        EACH (j)
-            lows[j] = take_multiple(&rests[j], fine);
-        EACH (j) {
+        EACH(j)
+        highs[j] = take_multiple(&rests[j], coarse);
+        EACH(j)
+        lows[j] = take_multiple(&rests[j], fine);
+        EACH(j)
+        {
             any_rest |= rests[j];
             if (output != SCAN_EXACT)
                 store(tile->rests, (ptrdiff_t)(i + j * LANES_64), rests[j]);
@@ -246,8 +252,9 @@ SIMD bool sum_floats_along(const scan_tile *tile, scan_output output, bool narro
             continue;
         scan_batch(ADD_FLOATS, &high, highs);
         scan_batch(ADD_FLOATS, &low, lows);
-        EACH (j)
-            store_sums(tile, output, narrow, true, (ptrdiff_t)(i + j * LANES_64), (simd_f64)highs[j], (simd_f64)lows[j], margin);
+        EACH(j)
+        store_sums(tile, output, narrow, true, (ptrdiff_t)(i + j * LANES_64), (simd_f64)highs[j],
+                   (simd_f64)lows[j], margin);
     }
     store(tile->rests, (ptrdiff_t)count, rests_before);
     const bool has_rests = simd_any((simd_u8)(any_rest & INT64_MAX));
@@ -270,13 +277,15 @@ SIMD bool sum_floats_across(const scan_tile *tile, scan_output output, bool narr
         simd_f64 radius = (simd_f64)load(tile->before->radius, lane);
         for (ptrdiff_t i = (ptrdiff_t)lane - (tile->exclusive ? lanes : 0); i < count; i += lanes) {
             if (i >= 0) {
-                const simd_f64 rest = add_with_error(&low, add_with_error(&high, (simd_f64)load(tile->x, (size_t)i)));
+                const simd_f64 rest =
+                    add_with_error(&low, add_with_error(&high, (simd_f64)load(tile->x, (size_t)i)));
                 radius += magnitude(rest);
                 has_rests |= (simd_i64)rest;
                 if (output != SCAN_EXACT)
                     store(tile->rests, i, (simd_i64)rest);
             }
-            const simd_f64 margin = (simd_f64)((radius != 0) & (simd_i64)(4 * radius + magnitude(low) * 0x1p-51));
+            const simd_f64 margin =
+                (simd_f64)((radius != 0) & (simd_i64)(4 * radius + magnitude(low) * 0x1p-51));
             store_sums(tile, output, narrow, false, i, high, low, margin);
         }
         store(tile->after->high, (ptrdiff_t)lane, (simd_i64)high);
@@ -288,7 +297,8 @@ SIMD bool sum_floats_across(const scan_tile *tile, scan_output output, bool narr
 
 SIMD bool sum_floats_as(const scan_tile *tile, scan_output output, bool narrow)
 {
-    return tile->lanes == 1 ? sum_floats_along(tile, output, narrow) : sum_floats_across(tile, output, narrow);
+    return tile->lanes == 1 ? sum_floats_along(tile, output, narrow)
+                            : sum_floats_across(tile, output, narrow);
 }
 
 static bool sum_floats(const scan_tile *shared)
@@ -300,6 +310,47 @@ static bool sum_floats(const scan_tile *shared)
     if (tile.output == SCAN_BOUNDS)
         return narrow ? sum_floats_as(&tile, SCAN_BOUNDS, true) : sum_floats_as(&tile, SCAN_BOUNDS, false);
     return sum_floats_as(&tile, SCAN_NOTHING, false);
+}
+
+/* Vectors cut each value at a digit boundary. The two pieces go into bins by digit, of which there are
+ * several sets, so that successive additions seldom wait for each other. */
+static void add_exactly(int64_t *sum, exact_format format, const double *values, size_t count)
+{
+    typedef int64_t pieces __attribute__((vector_size(16)));
+    enum { SETS = 4 };
+    pieces bins[EXACT_MAX_SUM_WORDS][SETS];
+    memset(bins, 0, (size_t)format.words * sizeof *bins);
+    for (size_t i = 0; i < count; i += BATCH_LANES) {
+        simd_i64 bits[BATCH];
+        int64_t digits[BATCH_LANES], lows[BATCH_LANES], uppers[BATCH_LANES];
+        load_batch(bits, values, i, count);
+        EACH(j)
+        {
+            const simd_i64 field = (simd_i64)((simd_u64)bits[j] << 1 >> 53);
+            const simd_i64 last_place = combine(GREATER, field, splat(1)) - (1075 + format.lowest);
+            const simd_i64 position = combine(GREATER, last_place, splat(0));
+            const simd_u64 significand =
+                (simd_u64)((bits[j] & 0xfffffffffffff) | ((field != 0) & 0x10000000000000));
+            const simd_i64 size = (simd_i64)(significand >> (simd_u64)((position - last_place) & 63));
+            const simd_i64 term = pick(bits[j] < 0, -size, size);
+            store(digits, (ptrdiff_t)(j * LANES_64), (simd_i64)((simd_u64)position >> 5));
+            store(lows, (ptrdiff_t)(j * LANES_64),
+                  (simd_i64)((simd_u64)term << (simd_u64)(position & 31)) & UINT32_MAX);
+            store(uppers, (ptrdiff_t)(j * LANES_64), term >> (32 - (position & 31)));
+        }
+        /* Loads are cheaper than taking the vectors apart, which compilers prefer. */
+        __asm__("" : "+m"(digits), "+m"(lows), "+m"(uppers));
+#pragma GCC unroll 8
+        for (size_t j = 0; j < BATCH_LANES; j++)
+            bins[digits[j]][j % SETS] += (pieces){lows[j], uppers[j]};
+    }
+    for (int word = 1; word + 2 < format.words; word++) {
+        const pieces *sets = bins[word - 1];
+        const pieces total = (sets[0] + sets[1]) + (sets[2] + sets[3]);
+        sum[word] += total[0];
+        sum[word + 1] += total[1] & UINT32_MAX;
+        sum[word + 2] += total[1] >> 32;
+    }
 }
 
 /* ---- Sums of integers ---- */
@@ -337,10 +388,11 @@ static bool sum_integers(const scan_tile *shared)
         for (size_t i = 0; i < count; i += BATCH_LANES) {
             simd_i64 values[BATCH], sums[BATCH];
             load_batch(values, tile.x, i, count);
-            EACH (j)
-                sums[j] = values[j];
+            EACH(j)
+            sums[j] = values[j];
             scan_batch(ADD_INTEGERS, &total, sums);
-            EACH (j) {
+            EACH(j)
+            {
                 misfit |= misfits(&limits, sums[j], values[j]);
                 store(tile.results, (ptrdiff_t)(i + j * LANES_64), sums[j]);
             }
@@ -366,7 +418,8 @@ static bool sum_integers(const scan_tile *shared)
 
 /* ---- Extremes ---- */
 
-/* A key is element_merit() with its top bit flipped, so that it compares as signed. `flip` is the key of 0. */
+/* A key is element_merit() with its top bit flipped, so that it compares as signed. `flip` is the key of 0.
+ */
 SIMD simd_i64 key_of(bool floats, simd_i64 flip, simd_i64 bits)
 {
     if (!floats)
@@ -391,11 +444,11 @@ SIMD void find_extremes_of(const scan_tile *tile, bool floats)
         for (size_t i = 0; i < count; i += BATCH_LANES) {
             simd_i64 keys[BATCH];
             load_batch(keys, tile->x, i, count);
-            EACH (j)
-                keys[j] = key_of(floats, flip, keys[j]);
+            EACH(j)
+            keys[j] = key_of(floats, flip, keys[j]);
             scan_batch(GREATER, &best, keys);
-            EACH (j)
-                store(tile->results, (ptrdiff_t)(i + j * LANES_64), element_of(floats, flip, keys[j]));
+            EACH(j)
+            store(tile->results, (ptrdiff_t)(i + j * LANES_64), element_of(floats, flip, keys[j]));
         }
         /* The padding may have beaten the elements, so `best` will not do. */
         const uint64_t last = ((const any64 *)tile->results)[count - 1];
@@ -423,4 +476,4 @@ static void find_extremes(const scan_tile *shared)
         find_extremes_of(&tile, false);
 }
 
-const scan_kernels ISA_SYMBOL(gpucore_scan_kernels) = {sum_floats, sum_integers, find_extremes};
+const scan_kernels ISA_SYMBOL(gpucore_scan_kernels) = {sum_floats, add_exactly, sum_integers, find_extremes};

@@ -29,7 +29,8 @@ SIMD size_t compress_eight(char *out, const char *x, size_t size, const uint8_t 
     const uint64_t kept = kept_bytes(mask);
     const size_t count = (size_t)__builtin_popcountll(kept) / 8;
     if (size == 1) {
-        const uint64_t packed = _pext_u64((uint64_t)_mm_cvtsi128_si64(_mm_loadl_epi64((const void *)x)), kept);
+        const uint64_t packed =
+            _pext_u64((uint64_t)_mm_cvtsi128_si64(_mm_loadl_epi64((const void *)x)), kept);
         memcpy(out, &packed, sizeof packed);
         return count;
     }
@@ -43,7 +44,8 @@ SIMD size_t compress_eight(char *out, const char *x, size_t size, const uint8_t 
         _mm256_storeu_si256((void *)out, _mm256_permutevar8x32_epi32(all, _mm256_cvtepu8_epi32(order)));
     } else {
 #if SIMD_BYTES == 64
-        simd_store(out, (simd_u8)_mm512_permutexvar_epi64(_mm512_cvtepu8_epi64(order), (simd_native)simd_load(x)));
+        simd_store(out,
+                   (simd_u8)_mm512_permutexvar_epi64(_mm512_cvtepu8_epi64(order), (simd_native)simd_load(x)));
 #else
         /* Each half is eight words, kept in pairs. */
         for (size_t half = 0; half < 2; half++) {
@@ -109,8 +111,10 @@ static size_t look_up_bytes(uint8_t *out, const uint8_t *indices, size_t count, 
 #if SIMD_BYTES == 64
         for (int part = 0; part < 16; part++)
             found = (simd_u8)_mm512_mask_shuffle_epi8(
-                (simd_native)found, _mm512_cmpeq_epi8_mask((simd_native)(index & 0xf0), _mm512_set1_epi8((char)(16 * part))),
-                _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)(bytes + 16 * part))), (simd_native)(index & 15));
+                (simd_native)found,
+                _mm512_cmpeq_epi8_mask((simd_native)(index & 0xf0), _mm512_set1_epi8((char)(16 * part))),
+                _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)(bytes + 16 * part))),
+                (simd_native)(index & 15));
 #elif SIMD_BYTES == 32
         /* The saturating addition sets the top bit of indices outside the part, which then give zero. */
         for (int part = 0; part < 16; part++)
@@ -139,7 +143,8 @@ SIMD bool all_in_range(gpucore_type type, const char *indices, size_t count, siz
     return !simd_any(beyond | lanes_less(type, last, lanes_load_part(indices + i, bytes - i)));
 }
 
-SIMD void look_up_from(gpucore_type index_type, gpucore_type type, const gpucore_lookup_job *job, size_t first)
+SIMD void look_up_from(gpucore_type index_type, gpucore_type type, const gpucore_lookup_job *job,
+                       size_t first)
 {
     char *const out = job->out.data;
     const char *const indices = job->indices.data;

@@ -27,7 +27,8 @@ DEVICE void for_each_column(const gpucore_lookup_job &job, Read read, Write writ
 template <class Index, class Value>
 DEVICE bool look_up_packets(const gpucore_lookup_job &job, const char *table, size_t stride)
 {
-    constexpr unsigned LENGTH = LOOKUP_PACKET_BYTES / (sizeof(Index) > sizeof(Value) ? sizeof(Index) : sizeof(Value));
+    constexpr unsigned LENGTH =
+        LOOKUP_PACKET_BYTES / (sizeof(Index) > sizeof(Value) ? sizeof(Index) : sizeof(Value));
     using indices = packet<Index, LENGTH>;
     const auto last = static_cast<Index>(job.table.cols - 1);
     bool stray = false;
@@ -68,7 +69,8 @@ extern "C" __global__ void __launch_bounds__(LOOKUP_THREADS, 2)
     size_t stride = job.table.col_stride_bytes;
     if (a.shared) {
         for (unsigned i = threadIdx.x; i < job.table.cols; i += LOOKUP_THREADS)
-            element_store(type, dynamic_shared<char>() + i * type_size(type), element_load(type, table + i * stride));
+            element_store(type, dynamic_shared<char>() + i * type_size(type),
+                          element_load(type, table + i * stride));
         __syncthreads();
         table = dynamic_shared<char>();
         stride = type_size(type);

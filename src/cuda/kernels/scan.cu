@@ -8,7 +8,8 @@
  *   Partial, add(), merge()    a thread's running total; {} is the empty one
  *   Word, merge_words()        the exact total of a sequence, in words that merge one by one
  *   start()                    a running total from an exact one
- *   finish()                   a result; it sets a flag for overflow or, if the operation ESTIMATES, for doubt
+ *   finish()                   a result; it sets a flag for overflow or, if the operation ESTIMATES, for
+ * doubt
  */
 #include "cuda/kernels/scan_exact.cuh"
 #include "cuda/kernels/scan_integers.cuh"
@@ -55,7 +56,8 @@ struct block_scan {
      * total before it, and each warp's total. */
     DEVICE Word *before() const
     {
-        return dynamic_shared<Word>() + (SCAN_TILE_BYTES + (Operation::ESTIMATES ? words() * 8 * RUN : 0)) / sizeof(Word);
+        return dynamic_shared<Word>() +
+               (SCAN_TILE_BYTES + (Operation::ESTIMATES ? words() * 8 * RUN : 0)) / sizeof(Word);
     }
 
     DEVICE Word *after() const
@@ -70,7 +72,8 @@ struct block_scan {
 
     static DEVICE segment merge(segment earlier, segment later)
     {
-        return later.has_head ? later : segment{Operation::merge(earlier.total, later.total), earlier.has_head};
+        return later.has_head ? later
+                              : segment{Operation::merge(earlier.total, later.total), earlier.has_head};
     }
 
     DEVICE unsigned run_count() const
@@ -137,7 +140,8 @@ struct block_scan {
         if (!totals)
             return earlier;
         if constexpr (Operation::ESTIMATES)
-            table().collect(width(), [&](unsigned side, unsigned word, Word digit) { set_after(side, word, digit); });
+            table().collect(width(),
+                            [&](unsigned side, unsigned word, Word digit) { set_after(side, word, digit); });
         else if (threadIdx.x >= SCAN_THREADS - width())
             set_after(tile.side(), 0, merge(earlier, own).total);
         __syncthreads();
@@ -185,7 +189,9 @@ struct block_scan {
      * sequence replaces it with the total before the block. Each word has a look-back of its own. */
     DEVICE void trade(bool complete, bool continues) const
     {
-        const auto notices = [&](unsigned i) { return static_cast<notice<Word> *>(a.notices) + i * gridDim.x; };
+        const auto notices = [&](unsigned i) {
+            return static_cast<notice<Word> *>(a.notices) + i * gridDim.x;
+        };
         for (unsigned i = threadIdx.x; i < width() * words(); i += SCAN_THREADS)
             notices(i)[blockIdx.x].post(complete ? NOTICE_INCLUSIVE : NOTICE_OWN, before()[i]);
         __syncthreads();
@@ -232,7 +238,8 @@ struct block_scan {
         const unsigned count = run_count();
         const unsigned restarts = heads | (count < RUN ? ~0U << count : 0);
         const Partial start = merge(starts()[tile.side()], earlier).total;
-        const bool flag = __any_sync(ALL_LANES, restarts) ? finish_run<true>(start, restarts) : finish_run<false>(start, 0);
+        const bool flag =
+            __any_sync(ALL_LANES, restarts) ? finish_run<true>(start, restarts) : finish_run<false>(start, 0);
         if constexpr (Operation::ESTIMATES) {
             if (__syncthreads_or(flag)) {
                 scan_tile_exactly(a, begin, tile.first, tile.count, before());
@@ -257,7 +264,8 @@ struct block_scan {
             prefetch(static_cast<char *>(a.job.x.data) + ahead * type_size(a.job.x.type));
 
         const bool resumes = a.carried && begin == stretch_first;
-        const bool continues = begin != stretch_first && (a.job.joined || place_of(begin, a.job.x.cols).col != 0);
+        const bool continues =
+            begin != stretch_first && (a.job.joined || place_of(begin, a.job.x.cols).col != 0);
         const bool saves = a.job.carry && end == stretch_end;
         bool surveying = a.notices != nullptr, complete = !continues;
         reset(resumes);

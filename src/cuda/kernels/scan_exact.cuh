@@ -53,7 +53,8 @@ struct digit_table {
     template <class Take>
     DEVICE void collect(unsigned width, Take take) const
     {
-        for (unsigned word = warp_index(); word < static_cast<unsigned>(format.words); word += SCAN_THREADS / WARP) {
+        for (unsigned word = warp_index(); word < static_cast<unsigned>(format.words);
+             word += SCAN_THREADS / WARP) {
             int64_t digit = 0;
 #pragma unroll
             for (unsigned i = lane_index(); i < 2 * COLUMNS; i += WARP) {
@@ -90,7 +91,8 @@ static __device__ __noinline__ void scan_tile_exactly(const scan_arguments &a, s
     const gpucore_scan_job &job = a.job;
     const exact_format format = exact_sum_format(job.x.type);
     const unsigned words = format.words, width = 1U << a.width_log2;
-    const unsigned pitch = (words + 1) | 1; /* word `words` says whether a sequence started; odd for the banks */
+    const unsigned pitch =
+        (words + 1) | 1; /* word `words` says whether a sequence started; odd for the banks */
     unsigned walkers = SCAN_THREADS;
     while (walkers * pitch * sizeof(int64_t) > SCAN_TILE_BYTES + scan_table_bytes(&job))
         walkers /= 2;
@@ -112,7 +114,8 @@ static __device__ __noinline__ void scan_tile_exactly(const scan_arguments &a, s
             if (!job.exclusive)
                 exact_add(sum, format, value);
             if (writes)
-                element_store(job.out.type, out.advance(), round_to_float(job.out.type, exact_value(sum, format)));
+                element_store(job.out.type, out.advance(),
+                              round_to_float(job.out.type, exact_value(sum, format)));
             if (job.exclusive)
                 exact_add(sum, format, value);
         }

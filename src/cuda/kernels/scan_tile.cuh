@@ -92,9 +92,10 @@ struct scan_tile {
     DEVICE char *packed_address(const gpucore_view &view) const
     {
         char *address = static_cast<char *>(view.data) + first * type_size(view.type);
-        const bool aligned = (reinterpret_cast<uintptr_t>(address) & (PACKED * type_size(view.type) - 1)) == 0;
+        const bool aligned =
+            (reinterpret_cast<uintptr_t>(address) & (PACKED * type_size(view.type) - 1)) == 0;
         return a.width_log2 == 0 && count == SCAN_THREADS * RUN && aligned && view_is_dense(&view) ? address
-                                                                                                  : nullptr;
+                                                                                                   : nullptr;
     }
 
     /* A warp moves its own threads' runs, with adjacent lanes at adjacent addresses. */

@@ -17,7 +17,8 @@ DEVICE unsigned mask_bits(const gpucore_view &mask, size_t warp_first)
     const size_t count = view_count(&mask);
     const auto *bytes = static_cast<const uint8_t *>(mask.data) + warp_first;
     unsigned bits = 0;
-    if (warp_first + WARP * WARP <= count && view_is_dense(&mask) && reinterpret_cast<uintptr_t>(bytes) % 16 == 0) {
+    if (warp_first + WARP * WARP <= count && view_is_dense(&mask) &&
+        reinterpret_cast<uintptr_t>(bytes) % 16 == 0) {
         const auto *packets = reinterpret_cast<const packet<uint32_t, 4> *>(bytes) + 2 * lane_index();
         const packet<uint32_t, 4> loaded[] = {packets[0], packets[1]};
 #pragma unroll
