@@ -13,7 +13,7 @@ extern "C" __global__ void __launch_bounds__(PROBE_THREADS, 2)
     if (args.mistake == PROBE_ABSENT_LANE && lane_index() != 0)
         __syncwarp();
     if (args.mistake == PROBE_MISALIGNED)
-        *reinterpret_cast<uint4 *>(word) = make_uint4(1, 2, 3, 4);
+        reinterpret_cast<uint4 *>(word)->x = 1;
     if (args.mistake == PROBE_PAST_SHARED)
         dynamic_shared<uint4>()[threadIdx.x] = make_uint4(1, 2, 3, 4);
     if (args.mistake == PROBE_DIVERGENT_BARRIER && threadIdx.x < WARP)
