@@ -14,6 +14,11 @@ static gpucore_view shaped(gpucore_type type, const sample_inputs *in, char *out
     return gpucore_matrix(type, out, in->f32.rows, in->f32.cols);
 }
 
+static gpucore_view flat(gpucore_view dense)
+{
+    return gpucore_vector(dense.type, dense.data, dense.rows * dense.cols);
+}
+
 /* A place in `out` past one result of any type for each element. */
 static char *second_half(const sample_inputs *in, char *out)
 {
@@ -86,6 +91,22 @@ static gpucore_status bin_edges(gpucore_queue *queue, const sample_inputs *in, c
     (void)in;
     return gpucore_bin_edges(queue, gpucore_vector(GPUCORE_F64, out, BINS + 1),
                              gpucore_even_bins(1e-310, 1.1e-307));
+}
+
+static gpucore_status prefix_sum(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    return gpucore_scan(queue, GPUCORE_SUM, shaped(GPUCORE_F32, in, out), in->f32, NULL);
+}
+
+static gpucore_status select_masked(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    return gpucore_select(queue, flat(shaped(GPUCORE_F32, in, out)),
+                          gpucore_vector(GPUCORE_I64, second_half(in, out), 1), in->f32, in->bytes);
+}
+
+static gpucore_status look_up(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    return gpucore_lookup(queue, shaped(GPUCORE_F32, in, out), flat(in->f32), in->indices);
 }
 
 /* ---- Calls that create and destroy ---- */
@@ -174,6 +195,9 @@ const sample samples[] = {
     {"weighted_histogram", weighted_histogram, false},
     {"histogram2d", histogram2d, false},
     {"bin_edges", bin_edges, false},
+    {"prefix_sum", prefix_sum, false},
+    {"select_masked", select_masked, false},
+    {"look_up", look_up, false},
     {"device_block", device_block, true},
     {"pinned_block", pinned_block, true},
     {"pin", pin, true},
