@@ -53,6 +53,7 @@ include mk/library.am
 include mk/runtime.am
 include mk/map.am
 include mk/reduce.am
+include mk/reduce_cpu.am
 include mk/histogram.am
 include mk/scan.am
 include mk/sort.am

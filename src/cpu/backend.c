@@ -2,6 +2,7 @@
 #include "cpu/histogram.h"
 #include "cpu/map.h"
 #include "cpu/processor.h"
+#include "cpu/reduce.h"
 #include "cpu/scan.h"
 
 const gpucore_backend_table gpucore_cpu_backend = {
@@ -10,6 +11,7 @@ const gpucore_backend_table gpucore_cpu_backend = {
     .memory = &gpucore_cpu_memory,
     .marks = &gpucore_cpu_marks,
     .map = gpucore_cpu_map,
+    .reduce = gpucore_cpu_reduce,
     .histogram = gpucore_cpu_histogram,
     .scan = gpucore_cpu_scan,
     .select = gpucore_cpu_select,
