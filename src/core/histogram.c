@@ -132,7 +132,6 @@ gpucore_status gpucore_histogram_add(gpucore_call *call, const histogram_plan *p
     const gpucore_sweep sweep = {.operands = inputs.operands,
                                  .count = INPUTS,
                                  .col_multiple = inputs.axis == GPUCORE_WHOLE ? state->groups : 1,
-                                 .ordered = has_given_edges(plan), /* they are in reach of one lane */
                                  .step = add_piece,
                                  .context = &inputs};
     const gpucore_partial partial = {state->words, state_bytes(state), merge_partial};
@@ -231,9 +230,42 @@ static gpucore_status run_passes(gpucore_call *call, const histogram_plan *plan,
     return status;
 }
 
-static histogram_state largest_pass(const histogram_plan *plan, const gpucore_view *x)
+/* The narrowest format for the sums of these floats, which the host can read. */
+NUMERIC exact_format format_of_weights(gpucore_type type, gpucore_view weights)
+{
+    const int most_scale = 2 * float_bias(type) + 1;
+    int lowest = most_scale;
+    int highest = 1;
+    for (size_t row = 0; row < weights.rows; row++) {
+        for (size_t col = 0; col < weights.cols; col++) {
+            const uint64_t magnitude =
+                element_load(type, view_at(&weights, row, col)) & (type_sign_bit(type) - 1);
+            const int scale = (int)(magnitude >> float_fraction_bits(type));
+            lowest = min_int(lowest, magnitude ? scale : most_scale);
+            highest = max_int(highest, scale == most_scale ? 1 : scale);
+        }
+    }
+    lowest = max_int(min_int(lowest, highest), 1);
+    return exact_format_between(type_lowest_exponent(type) + lowest - 1, highest + 1 - float_bias(type));
+}
+
+/* Sums that outgrow the CPU's caches repay a look at the weights, to leave out digits that none touches. */
+static exact_format pass_format(const gpucore_call *call, const histogram_plan *plan,
+                                const gpucore_view *weights)
+{
+    const exact_format format = cell_format(plan);
+    if (call->lane->processor->device >= 0 || plan->weight_type < GPUCORE_F32 ||
+        plan->groups * plan_bins(plan) * (size_t)format.words < max_size(1 << 17, view_count(weights) / 256))
+        return format;
+    const gpucore_view distinct = view_in_memory_order(view_distinct(*weights));
+    return weights->type == GPUCORE_F64 ? format_of_weights(GPUCORE_F64, distinct)
+                                        : format_of_weights(GPUCORE_F32, distinct);
+}
+
+static histogram_state largest_pass(const histogram_plan *plan, exact_format format, const gpucore_view *x)
 {
     histogram_state pass = gpucore_histogram_state(plan, NULL);
+    pass.format = format;
     const size_t cell_bytes = (size_t)pass.format.words * sizeof(int64_t);
     if (plan->groups == 1 && pass.slots * cell_bytes <= MAX_PASS_BYTES)
         return pass;
@@ -261,7 +293,8 @@ gpucore_status gpucore_histogram_run(gpucore_queue *queue, histogram_plan *plan,
     if (status != GPUCORE_OK)
         return status;
 
-    histogram_state pass = largest_pass(plan, &operands[HISTOGRAM_X].view);
+    histogram_state pass = largest_pass(plan, pass_format(&call, plan, &operands[HISTOGRAM_WEIGHTS].view),
+                                        &operands[HISTOGRAM_X].view);
     histogram_output output;
     void *words = NULL;
     status = gpucore_histogram_take_edges(&call, plan, operands);

@@ -40,7 +40,8 @@ static size_t threshold_bytes(const bin_rule *rule, size_t elements)
 /* A few elements do not repay a guide. */
 static uint32_t guide_cells_for(const bin_rule *rule, size_t elements)
 {
-    return elements < rule->bins ? 1 : (uint32_t)min_size(2 * (size_t)guide_cells(rule->bins), elements);
+    return elements < rule->bins ? 1
+                                 : (uint32_t)min_size(2 * (size_t)guide_cells(rule->bins), elements / 2 + 1);
 }
 
 static size_t guide_bytes(const bin_rule *rule, size_t elements)
@@ -49,6 +50,7 @@ static size_t guide_bytes(const bin_rule *rule, size_t elements)
                                     : 0;
 }
 
+/* A guide of more than one cell comes with all the thresholds. */
 static void fill_guide(bin_finder *finder, uint32_t cells)
 {
     const bin_rule *const rule = &finder->rule;
@@ -58,12 +60,14 @@ static void fill_guide(bin_finder *finder, uint32_t cells)
         finder->guide[1] = guide_entry(rule, &finder->line, 1);
         return;
     }
+    const gpucore_type key = key_type_of(rule->type);
     uint32_t cell = 0;
-    for (uint32_t i = 0; i <= rule->bins; i++)
-        for (const uint32_t last =
-                 threshold_cell(&finder->line, key_type_of(rule->type), bin_threshold(rule, i));
-             cell <= last; cell++)
+    for (uint32_t i = 0; i <= rule->bins; i++) {
+        const uint128 threshold = bin_threshold(rule, i);
+        element_store(key, (char *)finder->thresholds + i * type_size(key), (uint64_t)threshold);
+        for (const uint32_t last = threshold_cell(&finder->line, key, threshold); cell <= last; cell++)
             finder->guide[cell] = i;
+    }
     for (; cell <= cells; cell++)
         finder->guide[cell] = rule->bins + 1;
 }
@@ -186,6 +190,16 @@ typedef struct cell_pass {
 NUMERIC bool write_counts_as(gpucore_type type, char *address, size_t stride, bool accumulate,
                              const int64_t *counts, size_t count)
 {
+    if (!type_is_float(type) && !accumulate && stride == type_size(type)) {
+        /* The usual case, in a loop that vectorises: nothing overflows. */
+        uint64_t all_bits = 0;
+        for (size_t i = 0; i < count; i++) {
+            all_bits |= (uint64_t)counts[i];
+            element_store(type, address + i * type_size(type), (uint64_t)counts[i]);
+        }
+        if (all_bits < type_sign_bit(type))
+            return false;
+    }
     bool overflow = false;
     for (size_t i = 0; i < count; i++)
         overflow |= write_count(type, address + i * stride, accumulate, counts[i]);
@@ -204,18 +218,12 @@ static size_t finish_counts(const cell_pass *pass, uint32_t group, uint32_t slot
                 ? min_size(count, output->out.cols - (slot - 1) % (uint32_t)output->out.cols)
                 : 1;
     bool overflow = false;
-    if (type == GPUCORE_U64 || type == GPUCORE_I64) {
-        if (!output->accumulate && stride == sizeof *counts)
-            memcpy(address, counts, count * sizeof *counts);
-        else
-            overflow = write_counts_as(type, address, stride, output->accumulate, counts, count);
-    } else if (type == GPUCORE_U32) {
+    if (type == GPUCORE_U64)
+        overflow = write_counts_as(GPUCORE_U64, address, stride, output->accumulate, counts, count);
+    else if (type == GPUCORE_U32)
         overflow = write_counts_as(GPUCORE_U32, address, stride, output->accumulate, counts, count);
-    } else if (type == GPUCORE_I32) {
-        overflow = write_counts_as(GPUCORE_I32, address, stride, output->accumulate, counts, count);
-    } else if (address) {
+    else if (address)
         overflow = write_counts_as(type, address, stride, output->accumulate, counts, count);
-    }
     if (overflow)
         fault_raise(pass->faults, FAULT_OVERFLOW);
     if (pass->drain)

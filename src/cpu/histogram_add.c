@@ -12,11 +12,22 @@ enum {
 
 /* ---- The reference kernels ---- */
 
-static void locate_scalar(const bin_finder *finder, const void *elements, size_t count, uint32_t *slots)
+static void locate_scalar(const bin_finder *finder, const void *elements, size_t count, uint32_t *slots,
+                          slot_tally tally)
 {
     const gpucore_type type = finder->rule.type;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         slots[i] = bin_slot(finder, type, element_load(type, (const char *)elements + i * type_size(type)));
+        if (tally.counters) {
+            slots[i] += tally.starts[i];
+            tally.counters[slots[i]]++;
+        }
+    }
+}
+
+static bool cut_weights_scalar(gpucore_type type, weight_tile *tile)
+{
+    return cut_weights_as(type, tile);
 }
 
 static void count_bytes_scalar(const uint8_t *bytes, size_t count, uint64_t *totals)
@@ -25,25 +36,64 @@ static void count_bytes_scalar(const uint8_t *bytes, size_t count, uint64_t *tot
         totals[bytes[i]]++;
 }
 
-const gpucore_histogram_kernels gpucore_histogram_kernels_scalar = {locate_scalar, count_bytes_scalar};
+const gpucore_histogram_kernels gpucore_histogram_kernels_scalar = {locate_scalar, cut_weights_scalar,
+                                                                    count_bytes_scalar};
 
 /* ---- Tiles ---- */
 
+/* A tile holds whole rows, whole turns of the channels, or part of one turn. */
 typedef struct tile {
     size_t row, col, rows, cols;
+    size_t turn, most_rows, most_cols;
     _Alignas(64) uint32_t slots[HISTOGRAM_TILE];
     uint32_t cells[HISTOGRAM_TILE];  /* counted from the share's first */
     uint32_t starts[HISTOGRAM_TILE]; /* the first cell of each element's group, counted from the tile's */
     uint64_t gathered[HISTOGRAM_TILE];
 } tile;
 
-NUMERIC void gather_as(size_t size, const gpucore_view *view, tile *tile)
+static void begin_tiles(const histogram_share *share, tile *tile)
 {
-    const gpucore_view window = view_window(*view, tile->row, tile->col, tile->rows, tile->cols);
-    char *to = (char *)tile->gathered;
-    for (size_t row = 0; row < window.rows; row++)
-        for (size_t col = 0; col < window.cols; col++, to += size)
-            memcpy(to, view_at(&window, row, col), size);
+    const gpucore_view *const x = &share->input.values[0];
+    const size_t turn = share->input.by_row ? 1 : share->state.groups;
+    tile->row = tile->col = tile->rows = tile->cols = 0;
+    tile->turn = turn;
+    tile->most_rows =
+        x->rows > 1 && x->cols <= HISTOGRAM_TILE / 2 ? min_size(HISTOGRAM_TILE / x->cols, x->rows) : 1;
+    tile->most_cols = min_size(x->cols, HISTOGRAM_TILE);
+    if (x->cols > HISTOGRAM_TILE && turn <= HISTOGRAM_TILE) /* 16 turns fill whole vectors */
+        tile->most_cols -= HISTOGRAM_TILE % (turn * 16 <= HISTOGRAM_TILE ? turn * 16 : turn);
+}
+
+static bool next_tile(const histogram_share *share, tile *tile)
+{
+    const gpucore_view *const x = &share->input.values[0];
+    tile->col += tile->cols;
+    if (tile->col == x->cols) {
+        tile->col = 0;
+        tile->row += tile->rows;
+    }
+    tile->rows = min_size(tile->most_rows, x->rows - tile->row);
+    tile->cols = min_size(tile->most_cols, tile->turn > HISTOGRAM_TILE ? tile->turn - tile->col % tile->turn
+                                                                       : x->cols - tile->col);
+    return tile->rows > 0;
+}
+
+NUMERIC void gather_as(size_t size, const gpucore_view *window, char *to)
+{
+    for (size_t row = 0; row < window->rows; row++)
+        for (size_t col = 0; col < window->cols; col++, to += size)
+            memcpy(to, view_at(window, row, col), size);
+}
+
+/* The hardware does not foresee short rows, so this asks for those of the next tile. */
+static void gather_rows(const gpucore_view *window, char *to)
+{
+    const size_t bytes = window->cols * window->col_stride_bytes;
+    for (size_t row = 0; row < window->rows; row++, to += bytes) {
+        for (size_t offset = 0; offset < bytes; offset += 64)
+            __builtin_prefetch(view_at(window, row + window->rows, 0) + offset);
+        memcpy(to, view_at(window, row, 0), bytes);
+    }
 }
 
 /* The tile's elements of a view, side by side. */
@@ -52,71 +102,68 @@ static const void *elements_of(const gpucore_view *view, tile *tile)
     const size_t size = type_size(view->type);
     if (view->col_stride_bytes == size && (tile->rows == 1 || view->row_stride_bytes == tile->cols * size))
         return view_at(view, tile->row, tile->col);
-    if (size == 1)
-        gather_as(1, view, tile);
+    const gpucore_view window = view_window(*view, tile->row, tile->col, tile->rows, tile->cols);
+    char *const to = (char *)tile->gathered;
+    if (view->col_stride_bytes == size && tile->cols >= 8)
+        gather_rows(&window, to);
+    else if (size == 1)
+        gather_as(1, &window, to);
     else if (size == 2)
-        gather_as(2, view, tile);
+        gather_as(2, &window, to);
     else if (size == 4)
-        gather_as(4, view, tile);
+        gather_as(4, &window, to);
     else
-        gather_as(8, view, tile);
-    return tile->gathered;
+        gather_as(8, &window, to);
+    return to;
 }
 
 static void find_slots(const histogram_share *share, tile *tile)
 {
     const size_t count = tile->rows * tile->cols;
-    share->kernels->locate(&share->finders[0], elements_of(&share->input.values[0], tile), count,
-                           tile->slots);
+    const slot_tally none = {0};
+    share->kernels->locate(&share->finders[0], elements_of(&share->input.values[0], tile), count, tile->slots,
+                           none);
     if (input_dimensions(&share->input) == 1)
         return;
     const uint32_t rows = share->finders[0].rule.bins;
     const uint32_t cols = share->finders[1].rule.bins;
-    share->kernels->locate(&share->finders[1], elements_of(&share->input.values[1], tile), count,
-                           tile->cells);
+    share->kernels->locate(&share->finders[1], elements_of(&share->input.values[1], tile), count, tile->cells,
+                           none);
     for (size_t i = 0; i < count; i++)
         tile->slots[i] = pair_slot(tile->slots[i], rows, tile->cells[i], cols);
 }
 
-/* For tiles of this shape, and those that end early. */
-static void find_group_starts(const histogram_share *share, size_t rows, size_t cols, tile *tile)
+/* Successive turns go to successive copies of the cells, `copy_pitch` apart. The starts serve every tile. */
+static void find_starts(const histogram_share *share, const tile *tile, uint32_t copy_pitch, uint32_t *starts)
 {
-    uint32_t *start = tile->starts;
-    for (uint32_t row = 0; row < rows; row++) {
-        for (uint32_t col = 0, channel = 0; col < cols; col++) {
-            *start++ = (share->input.by_row ? row : channel) * share->state.slots;
-            channel = channel + 1 == share->state.groups ? 0 : channel + 1;
-        }
-    }
+    const size_t count = tile->most_rows * tile->most_cols;
+    const size_t run = share->input.by_row ? tile->most_cols : count;
+    const uint32_t turn = (uint32_t)tile->turn;
+    size_t done = min_size(run, TALLY_COPIES * tile->turn);
+    for (uint32_t i = 0; i < done; i++)
+        starts[i] = i % turn * share->state.slots + i / turn * copy_pitch;
+    for (; done < run; done *= 2)
+        memcpy(starts + done, starts, min_size(done, run - done) * sizeof *starts);
+    for (size_t i = run; i < count; i++)
+        starts[i] = starts[i - run] + share->state.slots;
 }
 
-static const uint32_t *find_cells(const histogram_share *share, tile *tile)
+/* The cell of slot 0 in the tile's first group, counted from the share's first cell. */
+static uint32_t first_start(const histogram_share *share, const tile *tile)
 {
-    const histogram_state *const state = &share->state;
+    const size_t group = share->input.by_row           ? tile->row
+                         : tile->turn > HISTOGRAM_TILE ? tile->col % tile->turn
+                                                       : 0;
+    return (uint32_t)group * share->state.slots - share->state.first_slot - share->first_cell;
+}
+
+static void find_cells(const histogram_share *share, tile *tile)
+{
     const size_t count = tile->rows * tile->cols;
-    uint32_t shift = -state->first_slot - share->first_cell;
-    if (state->groups == 1) {
-        if (shift == 0)
-            return tile->slots;
-        for (size_t i = 0; i < count; i++)
-            tile->cells[i] = tile->slots[i] + shift;
-        return tile->cells;
-    }
-    shift += (uint32_t)(share->input.by_row ? tile->row : tile->col % state->groups) * state->slots;
+    const uint32_t first = first_start(share, tile);
+    find_slots(share, tile);
     for (size_t i = 0; i < count; i++)
-        tile->cells[i] = tile->slots[i] + tile->starts[i] + shift;
-    return tile->cells;
-}
-
-/* Lists the elements whose cells are the share's. */
-static size_t list_own(const uint32_t *cells, size_t count, uint32_t own_cells, uint16_t *list)
-{
-    size_t listed = 0;
-    for (size_t i = 0; i < count; i++) {
-        list[listed] = (uint16_t)i;
-        listed += cells[i] < own_cells;
-    }
-    return listed;
+        tile->cells[i] = tile->slots[i] + tile->starts[i] + first;
 }
 
 static uint32_t share_bins(const histogram_share *share)
@@ -131,7 +178,35 @@ static bool takes_all(const histogram_share *share)
     return share->cells == (size_t)share->state.groups * (share_bins(share) + OUTSIDE_SLOTS);
 }
 
+/* Lists the tile's elements whose cells are the share's. */
+static size_t list_own(const histogram_share *share, const tile *tile, uint16_t *list)
+{
+    const size_t count = tile->rows * tile->cols;
+    const uint32_t own_cells = share->cells;
+    size_t listed = 0;
+    for (size_t i = 0; i < count; i++) {
+        list[listed] = (uint16_t)i;
+        listed += tile->cells[i] < own_cells;
+    }
+    return listed;
+}
+
 /* ---- Counts ---- */
+
+static void count_tile(const histogram_share *share, const tile *tile)
+{
+    int64_t *const counts = share->state.words + share->first_cell;
+    if (takes_all(share)) {
+        const size_t count = tile->rows * tile->cols;
+        for (size_t i = 0; i < count; i++)
+            counts[tile->cells[i]]++;
+        return;
+    }
+    uint16_t list[HISTOGRAM_TILE];
+    const size_t listed = list_own(share, tile, list);
+    for (size_t i = 0; i < listed; i++)
+        counts[tile->cells[list[i]]]++;
+}
 
 /* The distance between copies, which keeps equal cells in different cache sets; 0 for a single copy. */
 static size_t tally_pitch(size_t cells)
@@ -146,117 +221,59 @@ size_t gpucore_cpu_tally_bytes(size_t cells)
     return round_up((tally_pitch(cells) * (TALLY_COPIES - 1) + cells) * sizeof(uint32_t), 64);
 }
 
-/* Neighbours go to different copies, so that equal values do not wait for each other's increments. */
-static void add_to_tally(uint32_t *tally, size_t pitch, const uint32_t *cells, size_t count)
+/* Whether near neighbours often meet in a counter, where each would wait for the other's increment. */
+static bool is_crowded(const tile *tile)
 {
-    size_t i = 0;
-    for (; i + TALLY_COPIES <= count; i += TALLY_COPIES)
-        for (size_t copy = 0; copy < TALLY_COPIES; copy++)
-            (tally + copy * pitch)[cells[i + copy]]++;
-    for (; i < count; i++)
-        tally[cells[i]]++;
+    enum { SAMPLES = 32 };
+    const size_t lag = TALLY_COPIES * tile->turn;
+    unsigned meetings = 0;
+    for (size_t i = 0; i < SAMPLES && lag + SAMPLES <= tile->rows * tile->cols; i++)
+        meetings += tile->cells[i] == tile->cells[i + lag];
+    return meetings > 1;
 }
 
-static void flush_tally(const histogram_share *share)
+static void tally_tile(const histogram_share *share, tile *tile, const uint32_t *starts)
+{
+    const size_t count = tile->rows * tile->cols;
+    const slot_tally tally = {share->tally + first_start(share, tile), starts};
+    if (input_dimensions(&share->input) == 1) {
+        share->kernels->locate(&share->finders[0], elements_of(&share->input.values[0], tile), count,
+                               tile->cells, tally);
+        return;
+    }
+    find_slots(share, tile);
+    for (size_t i = 0; i < count; i++) {
+        tile->cells[i] = tile->slots[i];
+        tally.counters[tile->slots[i] + starts[i]]++;
+    }
+}
+
+/* Copies of the counters cost room in the cache, so they are used while the data is crowded. */
+static void tally_tiles(const histogram_share *share)
 {
     const size_t cells = share->cells;
     const size_t pitch = tally_pitch(cells);
-    int64_t *const counts = share->state.words + share->first_cell;
-    for (size_t copy = 0; copy < (pitch ? TALLY_COPIES : 1); copy++)
-        for (size_t cell = 0; cell < cells; cell++)
-            counts[cell] += share->tally[copy * pitch + cell];
-}
-
-static void add_counts(const histogram_share *share, const uint32_t *cells, size_t count)
-{
-    int64_t *const counts = share->state.words + share->first_cell;
-    if (!takes_all(share)) {
-        uint16_t list[HISTOGRAM_TILE];
-        const size_t listed = list_own(cells, count, share->cells, list);
-        for (size_t i = 0; i < listed; i++)
-            counts[cells[list[i]]]++;
-    } else if (share->tally) {
-        add_to_tally(share->tally, tally_pitch(share->cells), cells, count);
-    } else {
-        for (size_t i = 0; i < count; i++)
-            counts[cells[i]]++;
-    }
-}
-
-/* ---- Weights ---- */
-
-NUMERIC void add_weight(gpucore_type type, int lowest, int64_t *cell, bool in_bin, uint64_t bits)
-{
-    if (__builtin_expect(!element_is_finite(type, bits), 0) && in_bin) {
-        cell[0] |= unrounded_from_element(type, bits).special;
-        return;
-    }
-    const weight_term term = weight_cut(type, lowest, bits);
-    digit_add(cell + (in_bin ? term.word : 1), in_bin ? term.low : 1);
-    if (type_size(type) == 8)
-        digit_add(cell + (in_bin ? term.word : 1) + 1, in_bin ? term.high : 0);
-}
-
-NUMERIC void add_weights_as(gpucore_type type, const histogram_share *share, const uint32_t *cells,
-                            tile *tile)
-{
-    const char *const weights = elements_of(&share->input.weights, tile);
-    const exact_format format = share->state.format;
-    const uint32_t bins = share_bins(share);
-    int64_t *const words = state_cell(&share->state, share->first_cell);
-    uint16_t list[HISTOGRAM_TILE];
-    const bool is_listed = !takes_all(share);
-    const size_t count =
-        is_listed ? list_own(cells, tile->rows * tile->cols, share->cells, list) : tile->rows * tile->cols;
-    for (size_t k = 0; k < count; k++) {
-        const size_t i = is_listed ? list[k] : k;
-        add_weight(type, format.lowest, words + (size_t)cells[i] * (size_t)format.words,
-                   slot_is_bin(tile->slots[i], bins), element_load(type, weights + i * type_size(type)));
-    }
-}
-
-static void add_weights(const histogram_share *share, const uint32_t *cells, tile *tile)
-{
-    const gpucore_type type = share->input.weights.type;
-    if (type == GPUCORE_F32)
-        add_weights_as(GPUCORE_F32, share, cells, tile);
-    else if (type == GPUCORE_F64)
-        add_weights_as(GPUCORE_F64, share, cells, tile);
-    else if (type == GPUCORE_I32)
-        add_weights_as(GPUCORE_I32, share, cells, tile);
-    else if (type == GPUCORE_I64)
-        add_weights_as(GPUCORE_I64, share, cells, tile);
-    else
-        add_weights_as(type, share, cells, tile);
-}
-
-/* ---- Walking the input ---- */
-
-static void add_tiles(const histogram_share *share)
-{
-    const gpucore_view *const x = &share->input.values[0];
-    /* A tile holds whole rows, whole turns of the channels, or part of one turn. */
-    const size_t turn = share->input.by_row ? 1 : share->state.groups;
-    const size_t rows = x->cols <= HISTOGRAM_TILE / 2 ? min_size(HISTOGRAM_TILE / x->cols, x->rows) : 1;
-    const size_t whole_turns = turn * 16 <= HISTOGRAM_TILE ? turn * 16 : turn; /* 16 fill whole vectors */
-    const size_t cols = x->cols <= HISTOGRAM_TILE || turn > HISTOGRAM_TILE
-                            ? min_size(x->cols, HISTOGRAM_TILE)
-                            : HISTOGRAM_TILE / whole_turns * whole_turns;
+    _Alignas(64) uint32_t copied_starts[HISTOGRAM_TILE];
+    size_t copies = 1;
+    size_t crowded_for = 0; /* tiles */
     tile tile;
-    if (share->state.groups > 1)
-        find_group_starts(share, rows, cols, &tile);
-    for (tile.row = 0; tile.row < x->rows; tile.row += rows) {
-        tile.rows = min_size(rows, x->rows - tile.row);
-        for (tile.col = 0; tile.col < x->cols; tile.col += tile.cols) {
-            tile.cols = min_size(cols, turn > HISTOGRAM_TILE ? turn - tile.col % turn : x->cols - tile.col);
-            find_slots(share, &tile);
-            const uint32_t *const cells = find_cells(share, &tile);
-            if (state_is_weighted(&share->state))
-                add_weights(share, cells, &tile);
-            else
-                add_counts(share, cells, tile.rows * tile.cols);
+    begin_tiles(share, &tile);
+    find_starts(share, &tile, 0, tile.starts);
+    memset(share->tally, 0, cells * sizeof(uint32_t));
+    while (next_tile(share, &tile)) {
+        tally_tile(share, &tile, crowded_for ? copied_starts : tile.starts);
+        crowded_for = pitch && is_crowded(&tile) ? 8 : crowded_for - (crowded_for > 0);
+        if (crowded_for && copies == 1) {
+            copies = TALLY_COPIES;
+            memset(share->tally + pitch, 0, ((copies - 2) * pitch + cells) * sizeof(uint32_t));
+            find_starts(share, &tile, (uint32_t)pitch, copied_starts);
         }
     }
+    for (size_t copy = 1; copy < copies; copy++)
+        for (size_t cell = 0; cell < cells; cell++)
+            share->tally[cell] += share->tally[copy * pitch + cell];
+    for (size_t cell = 0; cell < cells; cell++)
+        share->state.words[cell] += share->tally[cell];
 }
 
 /* In windows that cannot overflow a counter. */
@@ -270,10 +287,74 @@ static void add_through_tally(const histogram_share *share)
         for (size_t col = 0; col < x->cols; col += cols) {
             window.input = input_window(share->input, row, col, min_size(rows, x->rows - row),
                                         min_size(cols, x->cols - col));
-            memset(share->tally, 0, gpucore_cpu_tally_bytes(share->cells));
-            add_tiles(&window);
-            flush_tally(share);
+            tally_tiles(&window);
         }
+    }
+}
+
+/* ---- Weights ---- */
+
+static void flag_special_weights(const histogram_share *share, const weight_tile *cut)
+{
+    const gpucore_type type = share->input.weights.type;
+    for (size_t i = 0; i < cut->count; i++) {
+        const uint64_t bits = element_load(type, (const char *)cut->weights + i * type_size(type));
+        if (!element_is_finite(type, bits) && cut->cells[i] < share->cells &&
+            slot_is_bin(cut->slots[i], cut->bins))
+            *state_cell(&share->state, share->first_cell + cut->cells[i]) |=
+                unrounded_from_element(type, bits).special;
+    }
+}
+
+/* `list` is NULL for all the weights. */
+NUMERIC void add_terms(int64_t *words, const weight_tile *cut, bool is_long, const uint16_t *list,
+                       size_t count)
+{
+    for (size_t k = 0; k < count; k++) {
+        const size_t i = list ? list[k] : k;
+        int64_t *const digit = words + cut->places[i];
+        digit_add(digit, cut->low[i]);
+        if (is_long)
+            digit_add(digit + 1, cut->high[i]);
+    }
+}
+
+static void weigh_tile(const histogram_share *share, tile *tile)
+{
+    const gpucore_type type = share->input.weights.type;
+    int64_t *const words = state_cell(&share->state, share->first_cell);
+    weight_tile cut;
+    cut.weights = elements_of(&share->input.weights, tile);
+    cut.slots = tile->slots;
+    cut.cells = tile->cells;
+    cut.count = tile->rows * tile->cols;
+    cut.bins = share_bins(share);
+    cut.format = share->state.format;
+    if (!share->kernels->cut_weights(type, &cut))
+        flag_special_weights(share, &cut);
+
+    uint16_t list[HISTOGRAM_TILE];
+    if (!takes_all(share))
+        add_terms(words, &cut, type_size(type) == 8, list, list_own(share, tile, list));
+    else if (type_size(type) == 8)
+        add_terms(words, &cut, true, NULL, cut.count);
+    else
+        add_terms(words, &cut, false, NULL, cut.count);
+}
+
+/* ---- The ways through a share ---- */
+
+static void add_to_state(const histogram_share *share)
+{
+    tile tile;
+    begin_tiles(share, &tile);
+    find_starts(share, &tile, 0, tile.starts);
+    while (next_tile(share, &tile)) {
+        find_cells(share, &tile);
+        if (state_is_weighted(&share->state))
+            weigh_tile(share, &tile);
+        else
+            count_tile(share, &tile);
     }
 }
 
@@ -282,10 +363,10 @@ static void add_byte_runs(const histogram_share *share)
 {
     const gpucore_view *const x = &share->input.values[0];
     uint8_t values[BYTE_VALUES];
-    uint32_t slots[HISTOGRAM_TILE];
+    uint32_t slots[BYTE_VALUES];
     for (size_t value = 0; value < BYTE_VALUES; value++)
         values[value] = (uint8_t)value;
-    share->kernels->locate(&share->finders[0], values, BYTE_VALUES, slots);
+    share->kernels->locate(&share->finders[0], values, BYTE_VALUES, slots, (slot_tally){0});
     for (size_t row = 0; row < x->rows; row++) {
         uint64_t totals[BYTE_VALUES] = {0};
         for (size_t col = 0; col < x->cols; col += MAX_UNFLUSHED)
@@ -314,5 +395,5 @@ void gpucore_cpu_histogram_add(const histogram_share *share)
     else if (share->tally)
         add_through_tally(share);
     else
-        add_tiles(share);
+        add_to_state(share);
 }

@@ -144,6 +144,18 @@ NUMERIC uint128 long_edge_threshold(gpucore_type key, unrounded edge, bool last)
     return float_threshold(key, nearest, key == GPUCORE_F64 && error != 0 ? error < 0 : last);
 }
 
+/* Edge i rounded to double and then to f32. For even bins a quick estimate nearly always settles that. */
+NUMERIC float f32_edge(const bin_rule *rule, uint32_t i)
+{
+    if (rule->kind == BINS_EVEN) {
+        const double estimate = rule->low + (double)i * ((rule->high - rule->low) / rule->bins);
+        const double error = (fabs(rule->low) + fabs(rule->high)) * 0x1p-50;
+        if ((float)(estimate - error) == (float)(estimate + error))
+            return (float)estimate;
+    }
+    return (float)bin_edge(rule, i);
+}
+
 /* The threshold of even or given edge i. It exceeds key_largest_rank() if no value reaches it. */
 NUMERIC_CALLED uint128 bin_threshold(const bin_rule *rule, uint32_t i)
 {
@@ -153,9 +165,9 @@ NUMERIC_CALLED uint128 bin_threshold(const bin_rule *rule, uint32_t i)
     if (edge_type == GPUCORE_I64 || edge_type == GPUCORE_U64)
         return long_edge_threshold(key, unrounded_from_element(edge_type, given_edge(rule, i)), last);
 
-    const double edge = bin_edge(rule, i);
     if (key == GPUCORE_F32)
-        return float_threshold(GPUCORE_F32, f32_bits((float)edge), last);
+        return float_threshold(GPUCORE_F32, f32_bits(f32_edge(rule, i)), last);
+    const double edge = bin_edge(rule, i);
     if (key == GPUCORE_F64)
         return float_threshold(GPUCORE_F64, f64_bits(edge), last);
     const double whole = last ? floor(edge) : ceil(edge);

@@ -157,13 +157,16 @@ NUMERIC int64_t digit_wrap(int64_t before, int64_t amount)
 
 NUMERIC void digit_add(int64_t *digit, int64_t amount)
 {
-    for (;; digit++) {
+#ifdef __CUDACC__
+    for (; amount != 0; digit++) {
         const int64_t before = *digit;
         *digit = (int64_t)((uint64_t)before + (uint64_t)amount);
         amount = digit_wrap(before, amount);
-        if (__builtin_expect(amount == 0, 1))
-            return;
     }
+#else
+    for (; __builtin_expect(__builtin_add_overflow(*digit, amount, digit), 0); digit++)
+        amount = amount < 0 ? -((int64_t)1 << 32) : (int64_t)1 << 32;
+#endif
 }
 
 /* Makes a cell's digits small enough for numeric/exact.h, and tells which are in use. Keeps its value. */

@@ -2,18 +2,61 @@
 #ifndef GPUCORE_CPU_KERNELS_HISTOGRAM_H
 #define GPUCORE_CPU_KERNELS_HISTOGRAM_H
 
+#include "core/jobs/histogram.h"
 #include "cpu/isa.h"
-#include "numeric/bins.h"
 
-enum { HISTOGRAM_TILE = 512, BYTE_VALUES = 256 };
+enum { HISTOGRAM_TILE = 1024, BYTE_VALUES = 256 };
+
+/* Counters to increment as slots are found: element i's is counters[starts[i] + its slot]. */
+typedef struct slot_tally {
+    uint32_t *counters;
+    const uint32_t *starts;
+} slot_tally;
+
+/* A tile of weights, and what each adds: low[i] to the word at places[i], and high[i] to the next. */
+typedef struct weight_tile {
+    const void *weights;
+    const uint32_t *slots, *cells;
+    size_t count;
+    uint32_t bins;
+    exact_format format;
+    uint64_t places[HISTOGRAM_TILE];
+    int64_t low[HISTOGRAM_TILE], high[HISTOGRAM_TILE]; /* `high` is for 64-bit weights alone */
+} weight_tile;
 
 typedef struct gpucore_histogram_kernels {
-    /* Finds the slots of up to a tile of adjacent elements. May write the whole tile of `slots`. */
-    void (*locate)(const bin_finder *finder, const void *elements, size_t count, uint32_t *slots);
+    /* Finds the slots of up to a tile of adjacent elements. With a tally, they include its starts. */
+    void (*locate)(const bin_finder *finder, const void *elements, size_t count, uint32_t *slots,
+                   slot_tally tally);
+    /* Returns whether all the weights are finite. The others are cut as zeros. */
+    bool (*cut_weights)(gpucore_type type, weight_tile *tile);
     /* Adds how often each value occurs, among fewer than 2^32 bytes, to `totals`. */
     void (*count_bytes)(const uint8_t *bytes, size_t count, uint64_t *totals);
 } gpucore_histogram_kernels;
 
 ISA_DECLARE(gpucore_histogram_kernels, gpucore_histogram_kernels);
+
+NUMERIC bool cut_weights_as(gpucore_type type, weight_tile *tile)
+{
+    const char *const weights = tile->weights;
+    const uint32_t *const slots = tile->slots;
+    const uint32_t *const cells = tile->cells;
+    const size_t count = tile->count;
+    const uint32_t bins = tile->bins;
+    const exact_format format = tile->format;
+    uint32_t is_special = 0;
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t bits = element_load(type, weights + i * type_size(type));
+        const uint32_t is_finite = element_is_finite(type, bits);
+        const uint32_t in_bin = slot_is_bin(slots[i], bins);
+        const weight_term term = weight_cut(type, format.lowest, bits & -(uint64_t)(in_bin & is_finite));
+        is_special |= is_finite ^ 1;
+        tile->places[i] = (uint64_t)cells[i] * (uint32_t)format.words + (uint32_t)term.word;
+        tile->low[i] = term.low + (in_bin ^ 1);
+        if (type_size(type) == 8)
+            tile->high[i] = term.high;
+    }
+    return !is_special;
+}
 
 #endif
