@@ -12,12 +12,12 @@ enum {
 
 /* ---- The reference kernels ---- */
 
-static void locate_scalar(const bin_finder *finder, const void *elements, size_t count, uint32_t *slots,
+static void locate_scalar(slot_search *search, const void *elements, size_t count, uint32_t *slots,
                           slot_tally tally)
 {
-    const gpucore_type type = finder->rule.type;
+    const gpucore_type type = search->finder->rule.type;
     for (size_t i = 0; i < count; i++) {
-        slots[i] = bin_slot(finder, type, element_load(type, (const char *)elements + i * type_size(type)));
+        slots[i] = bin_slot(search->finder, type, element_load(type, (const char *)elements + i * type_size(type)));
         if (tally.counters) {
             slots[i] += tally.starts[i];
             tally.counters[slots[i]]++;
@@ -45,6 +45,7 @@ const gpucore_histogram_kernels gpucore_histogram_kernels_scalar = {locate_scala
 typedef struct tile {
     size_t row, col, rows, cols;
     size_t turn, most_rows, most_cols;
+    slot_search searches[2];
     _Alignas(64) uint32_t slots[HISTOGRAM_TILE];
     uint32_t cells[HISTOGRAM_TILE];  /* counted from the share's first */
     uint32_t starts[HISTOGRAM_TILE]; /* the first cell of each element's group, counted from the tile's */
@@ -57,6 +58,8 @@ static void begin_tiles(const histogram_share *share, tile *tile)
     const size_t turn = share->input.by_row ? 1 : share->state.groups;
     tile->row = tile->col = tile->rows = tile->cols = 0;
     tile->turn = turn;
+    for (size_t i = 0; i < 2; i++)
+        tile->searches[i] = (slot_search){&share->finders[i], {-1, 0}};
     tile->most_rows =
         x->rows > 1 && x->cols <= HISTOGRAM_TILE / 2 ? min_size(HISTOGRAM_TILE / x->cols, x->rows) : 1;
     tile->most_cols = min_size(x->cols, HISTOGRAM_TILE);
@@ -121,13 +124,13 @@ static void find_slots(const histogram_share *share, tile *tile)
 {
     const size_t count = tile->rows * tile->cols;
     const slot_tally none = {0};
-    share->kernels->locate(&share->finders[0], elements_of(&share->input.values[0], tile), count, tile->slots,
+    share->kernels->locate(&tile->searches[0], elements_of(&share->input.values[0], tile), count, tile->slots,
                            none);
     if (input_dimensions(&share->input) == 1)
         return;
     const uint32_t rows = share->finders[0].rule.bins;
     const uint32_t cols = share->finders[1].rule.bins;
-    share->kernels->locate(&share->finders[1], elements_of(&share->input.values[1], tile), count, tile->cells,
+    share->kernels->locate(&tile->searches[1], elements_of(&share->input.values[1], tile), count, tile->cells,
                            none);
     for (size_t i = 0; i < count; i++)
         tile->slots[i] = pair_slot(tile->slots[i], rows, tile->cells[i], cols);
@@ -226,8 +229,10 @@ static bool is_crowded(const tile *tile)
 {
     enum { SAMPLES = 32 };
     const size_t lag = TALLY_COPIES * tile->turn;
+    if (lag + SAMPLES > tile->rows * tile->cols)
+        return false;
     unsigned meetings = 0;
-    for (size_t i = 0; i < SAMPLES && lag + SAMPLES <= tile->rows * tile->cols; i++)
+    for (size_t i = 0; i < SAMPLES; i++)
         meetings += tile->cells[i] == tile->cells[i + lag];
     return meetings > 1;
 }
@@ -237,7 +242,7 @@ static void tally_tile(const histogram_share *share, tile *tile, const uint32_t 
     const size_t count = tile->rows * tile->cols;
     const slot_tally tally = {share->tally + first_start(share, tile), starts};
     if (input_dimensions(&share->input) == 1) {
-        share->kernels->locate(&share->finders[0], elements_of(&share->input.values[0], tile), count,
+        share->kernels->locate(&tile->searches[0], elements_of(&share->input.values[0], tile), count,
                                tile->cells, tally);
         return;
     }
@@ -366,7 +371,7 @@ static void add_byte_runs(const histogram_share *share)
     uint32_t slots[BYTE_VALUES];
     for (size_t value = 0; value < BYTE_VALUES; value++)
         values[value] = (uint8_t)value;
-    share->kernels->locate(&share->finders[0], values, BYTE_VALUES, slots, (slot_tally){0});
+    share->kernels->locate(&(slot_search){share->finders, {-1, 0}}, values, BYTE_VALUES, slots, (slot_tally){0});
     for (size_t row = 0; row < x->rows; row++) {
         uint64_t totals[BYTE_VALUES] = {0};
         for (size_t col = 0; col < x->cols; col += MAX_UNFLUSHED)

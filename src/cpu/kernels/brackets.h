@@ -2,8 +2,8 @@
 #ifndef GPUCORE_CPU_KERNELS_BRACKETS_H
 #define GPUCORE_CPU_KERNELS_BRACKETS_H
 
+#include "cpu/kernels/histogram.h"
 #include "cpu/kernels/simd.h"
-#include "numeric/bins.h"
 
 typedef int32_t half_i32 __attribute__((vector_size(SIMD_BYTES / 2)));
 
@@ -204,18 +204,25 @@ SIMD size_t first_lane(simd_i32 mask)
 #endif
 }
 
-/* The threshold that was last looked up alone. Data that crowds at one edge needs no other. */
-typedef struct recent_threshold {
-    int32_t index;
-    uint64_t rank;
-} recent_threshold;
-
 SIMD simd_bracket halved_at_recent(gpucore_type key, simd_bracket brackets, simd_ranks ranks,
                                    recent_threshold recent)
 {
     const simd_i32 middle = (simd_i32){0} + recent.index;
     return halved(brackets, (brackets.low <= middle) & (middle < brackets.high), middle,
                   ranks_reach(key, ranks, rank_in_all_lanes(key, recent.rank)));
+}
+
+/* The same in fewer instructions, for 32-bit keys. A NaN's bracket stays as it is. */
+SIMD simd_bracket narrowed_by_recent(gpucore_type key, simd_bracket brackets, const char *keys, recent_threshold recent)
+{
+    const simd_u32 bits = (simd_u32)simd_load(keys);
+    const simd_u32 threshold = (simd_u32){0} + (uint32_t)element_from_rank(key, recent.rank);
+    const simd_i32 reaches = key == GPUCORE_F32   ? (simd_f32)bits >= (simd_f32)threshold
+                             : key == GPUCORE_I32 ? (simd_i32)bits >= (simd_i32)threshold
+                                                  : bits >= threshold;
+    const simd_i32 falls_short = key == GPUCORE_F32 ? (simd_f32)bits < (simd_f32)threshold : ~reaches;
+    return (simd_bracket){simd_max_i32(brackets.low, reaches & (recent.index + 1)),
+                          (simd_i32)simd_min_u32((simd_u32)brackets.high, (simd_u32)(~falls_short | recent.index))};
 }
 
 SIMD simd_ranks gather_thresholds(const void *table, gpucore_type key, simd_i32 indices)
@@ -241,7 +248,11 @@ SIMD bool halve_by_table(const void *table, gpucore_type key, simd_bracket *brac
 
 SIMD bool any_open(simd_bracket brackets)
 {
+#if SIMD_BYTES == 64
+    return _mm512_cmplt_epi32_mask((__m512i)brackets.low, (__m512i)brackets.high) != 0;
+#else
     return simd_any((simd_u8)(brackets.low < brackets.high));
+#endif
 }
 
 /* Halves the first open bracket, and any others that hold its middle. */
@@ -254,12 +265,12 @@ SIMD simd_bracket halved_at_first(const bin_finder *finder, gpucore_type key, si
     return halved_at_recent(key, brackets, ranks, *recent);
 }
 
-SIMD simd_i32 search(const bin_finder *finder, bin_kind kind, gpucore_type key, const char *keys,
+SIMD simd_i32 closed(const bin_finder *finder, bin_kind kind, gpucore_type key, const char *keys,
                      simd_bracket brackets, recent_threshold *recent)
 {
     const simd_ranks ranks = ranks_of(key, keys);
     brackets.low = choose(are_nan(key, keys), (simd_i32){0} + (int32_t)finder->rule.bins + 2, brackets.low);
-    if (kind == BINS_EVEN)
+    if (kind == BINS_EVEN && type_size(key) == 8)
         brackets = halved_at_recent(key, brackets, ranks, *recent);
     for (bool goes_alone = kind == BINS_EVEN; any_open(brackets); goes_alone = false) {
         if (goes_alone || !finder->thresholds || halve_by_table(finder->thresholds, key, &brackets, ranks))

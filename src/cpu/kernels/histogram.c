@@ -53,87 +53,99 @@ SIMD simd_i32 slots_of(const bin_finder *finder, const bin_line *line, bin_kind 
     if (kind == BINS_GIVEN) {
         const simd_i32 cells = guide_cells_of(line, key, keys);
         const simd_bracket brackets = {gather_32(finder->guide, cells), gather_32(finder->guide + 1, cells)};
-        return search(finder, kind, key, keys, brackets, recent);
+        return closed(finder, kind, key, keys, brackets, recent);
     }
-    const simd_bracket brackets = even_brackets(line, wide, key, keys);
+    simd_bracket brackets = even_brackets(line, wide, key, keys);
+    if (type_size(key) == 4)
+        brackets = narrowed_by_recent(key, brackets, keys, *recent);
     if (__builtin_expect(any_open(brackets), 0))
-        return search(finder, kind, key, keys, brackets, recent);
+        return closed(finder, kind, key, keys, brackets, recent);
     return brackets.low;
 }
 
+SIMD void increment(uint32_t *counters, const uint32_t *places)
+{
+    for (size_t i = 0; i < LANES_32; i += 2) {
+        uint64_t pair;
+        memcpy(&pair, places + i, sizeof pair);
+        counters[(uint32_t)pair]++;
+        counters[pair >> 32]++;
+    }
+}
+
 /* The increments trail the vectors by a few turns, so that the scalar and the vector units work at once. */
-SIMD void locate_vectors(const bin_finder *finder, bin_kind kind, bool wide, gpucore_type key,
+SIMD void locate_vectors(slot_search *search, bin_kind kind, bool wide, gpucore_type key,
                          const char *keys, size_t count, uint32_t *slots, slot_tally tally)
 {
-    enum { LAG = 3 * LANES_32, PREFETCH_BYTES = 4096 };
-    const bin_line line = finder->line;
-    recent_threshold recent = {-1, 0};
+    enum { LAG = 128, PREFETCH_BYTES = 4096 };
+    const bin_line line = search->finder->line;
+    recent_threshold recent = search->recent;
     for (size_t i = 0; i < count; i += LANES_32) {
         for (size_t offset = 0; offset < LANES_32 * type_size(key); offset += CACHE_LINE_BYTES)
             __builtin_prefetch(keys + i * type_size(key) + offset + PREFETCH_BYTES);
-        simd_i32 found = slots_of(finder, &line, kind, wide, key, keys + i * type_size(key), &recent);
+        simd_i32 found = slots_of(search->finder, &line, kind, wide, key, keys + i * type_size(key), &recent);
         if (tally.counters)
             found += (simd_i32)simd_load(tally.starts + i);
         simd_store(slots + i, (simd_u8)found);
         if (tally.counters && i >= LAG)
-            for (size_t k = 0; k < LANES_32; k++)
-                tally.counters[slots[i - LAG + k]]++;
+            increment(tally.counters, slots + i - LAG);
     }
-    for (size_t i = count - min_size(count, LAG); tally.counters && i < count; i++)
-        tally.counters[slots[i]]++;
+    for (size_t i = count - min_size(count, LAG); tally.counters && i < count; i += LANES_32)
+        increment(tally.counters, slots + i);
+    search->recent = recent;
 }
 
-SIMD void locate_keys_as(const bin_finder *finder, gpucore_type key, const char *keys, size_t count,
+SIMD void locate_keys_as(slot_search *search, gpucore_type key, const char *keys, size_t count,
                          uint32_t *slots, slot_tally tally)
 {
-    if (!type_is_float(key) && finder->rule.kind == BINS_INTEGER)
-        locate_vectors(finder, BINS_INTEGER, false, key, keys, count, slots, tally);
-    else if (finder->rule.kind == BINS_GIVEN)
-        locate_vectors(finder, BINS_GIVEN, false, key, keys, count, slots, tally);
-    else if (type_size(key) == 8 || finder->line.wide)
-        locate_vectors(finder, BINS_EVEN, true, key, keys, count, slots, tally);
+    if (!type_is_float(key) && search->finder->rule.kind == BINS_INTEGER)
+        locate_vectors(search, BINS_INTEGER, false, key, keys, count, slots, tally);
+    else if (search->finder->rule.kind == BINS_GIVEN)
+        locate_vectors(search, BINS_GIVEN, false, key, keys, count, slots, tally);
+    else if (type_size(key) == 8 || search->finder->line.wide)
+        locate_vectors(search, BINS_EVEN, true, key, keys, count, slots, tally);
     else
-        locate_vectors(finder, BINS_EVEN, false, key, keys, count, slots, tally);
+        locate_vectors(search, BINS_EVEN, false, key, keys, count, slots, tally);
 }
 
-static void locate_keys(const bin_finder *finder, const void *keys, size_t count, uint32_t *slots,
+static void locate_keys(slot_search *search, const void *keys, size_t count, uint32_t *slots,
                         slot_tally tally)
 {
-    switch (key_type_of(finder->rule.type)) {
+    switch (key_type_of(search->finder->rule.type)) {
     case GPUCORE_I32:
-        locate_keys_as(finder, GPUCORE_I32, keys, count, slots, tally);
+        locate_keys_as(search, GPUCORE_I32, keys, count, slots, tally);
         break;
     case GPUCORE_U32:
-        locate_keys_as(finder, GPUCORE_U32, keys, count, slots, tally);
+        locate_keys_as(search, GPUCORE_U32, keys, count, slots, tally);
         break;
     case GPUCORE_I64:
-        locate_keys_as(finder, GPUCORE_I64, keys, count, slots, tally);
+        locate_keys_as(search, GPUCORE_I64, keys, count, slots, tally);
         break;
     case GPUCORE_U64:
-        locate_keys_as(finder, GPUCORE_U64, keys, count, slots, tally);
+        locate_keys_as(search, GPUCORE_U64, keys, count, slots, tally);
         break;
     case GPUCORE_F32:
-        locate_keys_as(finder, GPUCORE_F32, keys, count, slots, tally);
+        locate_keys_as(search, GPUCORE_F32, keys, count, slots, tally);
         break;
     default:
-        locate_keys_as(finder, GPUCORE_F64, keys, count, slots, tally);
+        locate_keys_as(search, GPUCORE_F64, keys, count, slots, tally);
     }
 }
 
-static void locate(const bin_finder *finder, const void *elements, size_t count, uint32_t *slots,
+static void locate(slot_search *search, const void *elements, size_t count, uint32_t *slots,
                    slot_tally tally)
 {
-    const gpucore_type type = finder->rule.type;
+    const gpucore_type type = search->finder->rule.type;
     const size_t whole = count - count % LANES_32;
     _Alignas(SIMD_BYTES) uint32_t keys[HISTOGRAM_TILE];
     if (type_size(type) < 4)
         widen(type, elements, whole, keys);
-    locate_keys(finder, type_size(type) < 4 ? keys : elements, whole, slots, tally);
+    locate_keys(search, type_size(type) < 4 ? keys : elements, whole, slots, tally);
     if (whole == count)
         return;
     if (tally.counters)
         tally.starts += whole;
-    gpucore_histogram_kernels_scalar.locate(finder, (const char *)elements + whole * type_size(type),
+    gpucore_histogram_kernels_scalar.locate(search, (const char *)elements + whole * type_size(type),
                                             count - whole, slots + whole, tally);
 }
 

@@ -7,6 +7,18 @@
 
 enum { HISTOGRAM_TILE = 1024, BYTE_VALUES = 256 };
 
+/* The threshold that was last looked up alone, or index -1. Data that crowds at one edge needs no other. */
+typedef struct recent_threshold {
+    int32_t index;
+    uint64_t rank;
+} recent_threshold;
+
+/* One thread's search among the bins of one dimension. */
+typedef struct slot_search {
+    const bin_finder *finder;
+    recent_threshold recent;
+} slot_search;
+
 /* Counters to increment as slots are found: element i's is counters[starts[i] + its slot]. */
 typedef struct slot_tally {
     uint32_t *counters;
@@ -26,7 +38,7 @@ typedef struct weight_tile {
 
 typedef struct gpucore_histogram_kernels {
     /* Finds the slots of up to a tile of adjacent elements. With a tally, they include its starts. */
-    void (*locate)(const bin_finder *finder, const void *elements, size_t count, uint32_t *slots,
+    void (*locate)(slot_search *search, const void *elements, size_t count, uint32_t *slots,
                    slot_tally tally);
     /* Returns whether all the weights are finite. The others are cut as zeros. */
     bool (*cut_weights)(gpucore_type type, weight_tile *tile);
