@@ -17,7 +17,8 @@ static void locate_scalar(slot_search *search, const void *elements, size_t coun
 {
     const gpucore_type type = search->finder->rule.type;
     for (size_t i = 0; i < count; i++) {
-        slots[i] = bin_slot(search->finder, type, element_load(type, (const char *)elements + i * type_size(type)));
+        slots[i] =
+            bin_slot(search->finder, type, element_load(type, (const char *)elements + i * type_size(type)));
         if (tally.counters) {
             slots[i] += tally.starts[i];
             tally.counters[slots[i]]++;
@@ -371,7 +372,8 @@ static void add_byte_runs(const histogram_share *share)
     uint32_t slots[BYTE_VALUES];
     for (size_t value = 0; value < BYTE_VALUES; value++)
         values[value] = (uint8_t)value;
-    share->kernels->locate(&(slot_search){share->finders, {-1, 0}}, values, BYTE_VALUES, slots, (slot_tally){0});
+    share->kernels->locate(&(slot_search){share->finders, {-1, 0}}, values, BYTE_VALUES, slots,
+                           (slot_tally){0});
     for (size_t row = 0; row < x->rows; row++) {
         uint64_t totals[BYTE_VALUES] = {0};
         for (size_t col = 0; col < x->cols; col += MAX_UNFLUSHED)

@@ -19,13 +19,11 @@ extern const unsigned char gpucore_fatbin_histogram[];
 static const gpucore_kernel count_bytes = ADD_KERNEL("gpucore_histogram_count_bytes");
 static const gpucore_kernel count_even_f32 = ADD_KERNEL("gpucore_histogram_count_even_f32");
 static const gpucore_kernel count_given_f32 = ADD_KERNEL("gpucore_histogram_count_given_f32");
-static const gpucore_kernel count_flat_32 = ADD_KERNEL("gpucore_histogram_count_flat_32");
-static const gpucore_kernel count_flat_64 = ADD_KERNEL("gpucore_histogram_count_flat_64");
 static const gpucore_kernel count_32 = ADD_KERNEL("gpucore_histogram_count_32");
 static const gpucore_kernel count_64 = ADD_KERNEL("gpucore_histogram_count_64");
-static const gpucore_kernel weigh_even_f32 = ADD_KERNEL("gpucore_histogram_weigh_even_f32");
+static const gpucore_kernel count_pairs = ADD_KERNEL("gpucore_histogram_count_pairs");
 static const gpucore_kernel weigh_32 = ADD_KERNEL("gpucore_histogram_weigh_32");
-static const gpucore_kernel weigh_64 = ADD_KERNEL("gpucore_histogram_weigh_64");
+static const gpucore_kernel weigh_any = ADD_KERNEL("gpucore_histogram_weigh_any");
 static const gpucore_kernel fill_tables = CELL_KERNEL("gpucore_histogram_fill_tables");
 static const gpucore_kernel finish_cells = CELL_KERNEL("gpucore_histogram_finish_cells");
 static const gpucore_kernel merge_cells = CELL_KERNEL("gpucore_histogram_merge_cells");
@@ -36,12 +34,13 @@ enum {
     MAX_PARTS = 8,              /* past this, atomics on the state beat reading the input again */
     MAX_FUSED_CELLS = 8192,     /* more are finished sooner by a launch of their own than by one block */
     MIN_CHUNK = 8192,           /* elements */
-    MAX_CHUNK = 1 << 29,        /* so that no 32-bit counter can wrap */
-    HASHED_ENTRIES = 4096,
-    HASHED_CHUNK = 1 << 17,            /* entries are claimed afresh this often, which follows sorted data */
-    MIN_EVEN_TABLE_ELEMENTS = 1 << 22, /* fewer work out the thresholds that they need */
+    MAX_CHUNK = 1 << 28,        /* so that no 32-bit counter can wrap */
+    HASHED_ENTRIES = 8192,
+    HASHED_CHUNK = 1 << 18,      /* entries are claimed afresh this often, which follows sorted data */
+    MAX_SHARED_EVEN_BINS = 4096, /* more leave the table in global memory, as few elements need it */
+    MAX_HASHED_PARTS = 16,
     MAX_BYTE_CHANNELS = 32,
-    MIN_BYTE_ROW = 256,
+    MIN_BYTE_ROW = 512,
     MIN_BYTE_BAND = 1 << 16,
     ARRIVALS_BYTES = 256
 };
@@ -56,19 +55,22 @@ static gpucore_status launch_over(gpucore_lane *lane, const gpucore_kernel *kern
 
 /* ---- Tables ---- */
 
-static size_t table_bytes(const bin_rule *rule, size_t elements)
+/* In global memory. Two kernels need none for even bins, which saves a launch: they work out their own. */
+static size_t table_bytes(const gpucore_kernel *kernel, const histogram_add_arguments *arguments,
+                          unsigned dimension)
 {
-    if (rule->kind == BINS_GIVEN)
-        return round_up(given_table_words(rule) * sizeof(uint32_t) + sizeof(bin_line), 256);
-    if (rule->kind != BINS_EVEN || elements < max_size(MIN_EVEN_TABLE_ELEMENTS, 16 * (size_t)rule->bins))
-        return 0;
-    return round_up(threshold_words(rule) * sizeof(uint32_t), 256);
+    const bin_rule *const rule = &arguments->finders[dimension].rule;
+    const bool does_without = !kernel || kernel == &count_bytes ||
+                              (kernel == &count_even_f32 && arguments->division.table_words[0]);
+    const size_t words = rule->kind == BINS_EVEN && does_without ? 0 : table_words(rule);
+    return words ? round_up(words * sizeof(uint32_t) + sizeof(bin_line), 256) : 0;
 }
 
-static gpucore_status make_tables(gpucore_lane *lane, histogram_add_arguments *arguments, size_t elements)
+/* With no kernel to follow, this still checks given edges. */
+static gpucore_status make_tables(gpucore_lane *lane, const gpucore_kernel *kernel,
+                                  histogram_add_arguments *arguments)
 {
-    const size_t bytes[2] = {table_bytes(&arguments->finders[0].rule, elements),
-                             table_bytes(&arguments->finders[1].rule, elements)};
+    const size_t bytes[2] = {table_bytes(kernel, arguments, 0), table_bytes(kernel, arguments, 1)};
     void *scratch = NULL;
     gpucore_status status =
         bytes[0] || bytes[1] ? gpucore_cuda_scratch(lane, bytes[0] + bytes[1], &scratch) : GPUCORE_OK;
@@ -79,8 +81,8 @@ static gpucore_status make_tables(gpucore_lane *lane, histogram_add_arguments *a
         uint32_t *const words = (uint32_t *)((char *)scratch + i * bytes[0]);
         finder->thresholds = words;
         finder->guide = words + threshold_words(&finder->rule);
-        const histogram_table_arguments tables = {
-            *finder, (bin_line *)(words + given_table_words(&finder->rule)), lane->faults};
+        const histogram_table_arguments tables = {*finder, (bin_line *)(words + table_words(&finder->rule)),
+                                                  lane->faults};
         arguments->guide_lines[i] = tables.guide_line;
         status = launch_over(lane, &fill_tables,
                              max_size(finder->rule.bins, guide_cells(finder->rule.bins)) + 1, &tables);
@@ -98,7 +100,8 @@ static size_t shared_words(const gpucore_lane *lane)
 static size_t shared_bytes(const histogram_division *division)
 {
     const size_t tags = division->hash_shift ? division->entries : 0;
-    return (division->table_words + division->entry_words + tags) * sizeof(uint32_t);
+    return (division->table_words[0] + division->table_words[1] + division->entry_words + tags) *
+           sizeof(uint32_t);
 }
 
 static uint32_t floor_power_of_two(size_t value)
@@ -150,6 +153,15 @@ static size_t groups_in_band(const gpucore_lane *lane, const histogram_add_argum
     return min_size(max_size(fitting / sector, 1) * sector, state->groups);
 }
 
+/* Atomics that miss the cache are four times slower, and each sum has a line of it to itself. */
+static uint32_t hashed_parts(const gpucore_lane *lane, const histogram_state *state, size_t cells,
+                             size_t elements)
+{
+    const size_t bytes = cells * min_size((size_t)state->format.words * sizeof(int64_t), 128);
+    const size_t parts = divide_up(bytes, gpucore_cuda_limits_of(lane)->cache_bytes / 3);
+    return parts <= MAX_HASHED_PARTS && elements >= 4 * cells ? (uint32_t)parts : 1;
+}
+
 static histogram_division divide_cells(const gpucore_lane *lane, const histogram_add_arguments *arguments)
 {
     const histogram_state *const state = &arguments->result.state;
@@ -159,11 +171,15 @@ static histogram_division divide_cells(const gpucore_lane *lane, const histogram
     size_t words = shared_words(lane);
     histogram_division division = {0};
 
-    const size_t tables =
-        given_table_words(&arguments->finders[0].rule) + given_table_words(&arguments->finders[1].rule);
-    if (tables + min_size(state->slots * least_words, words / 2) <= words && elements >= 16 * tables) {
-        division.table_words = (uint32_t)tables;
-        words -= tables;
+    for (unsigned i = 0; i < 2; i++) {
+        const bin_rule *const rule = &arguments->finders[i].rule;
+        const size_t table = table_words(rule);
+        const bool repays =
+            rule->kind == BINS_EVEN ? rule->bins <= MAX_SHARED_EVEN_BINS : elements >= 16 * table;
+        if (repays && table + min_size(state->slots * least_words, words / 2) <= words) {
+            division.table_words[i] = (uint32_t)table;
+            words -= table;
+        }
     }
 
     division.band_groups = (uint32_t)groups_in_band(lane, arguments, words / least_words);
@@ -174,8 +190,8 @@ static histogram_division divide_cells(const gpucore_lane *lane, const histogram
         division.parts = (uint32_t)parts;
         division.entries = division.part_cells = (uint32_t)divide_up(cells, parts);
     } else {
-        division.parts = 1;
-        division.part_cells = (uint32_t)cells;
+        division.parts = hashed_parts(lane, state, cells, elements / division.bands);
+        division.part_cells = (uint32_t)divide_up(cells, division.parts);
         division.entries = floor_power_of_two(min_size(HASHED_ENTRIES, words / (least_words + 1)));
         division.hash_shift = (uint32_t)(33 - bit_length(division.entries));
         words -= division.entries;
@@ -187,16 +203,38 @@ static histogram_division divide_cells(const gpucore_lane *lane, const histogram
     return division;
 }
 
-/* The number of chunks that fills whole waves of blocks, unless they would be too short or too long. */
+/* The number of chunks that fills whole waves of blocks, unless they would be too short. */
 static size_t count_chunks(const histogram_division *division, size_t elements, size_t resident)
 {
     const size_t band_elements = divide_up(elements, division->bands);
     const size_t others = (size_t)division->bands * division->parts;
     if (division->hash_shift && elements / HASHED_CHUNK > resident)
-        return divide_up(band_elements, HASHED_CHUNK);
+        return round_up(divide_up(band_elements, HASHED_CHUNK), division->bands == 1 ? resident : 1);
     const size_t waves = others <= resident / 8 ? 1 : 8;
     const size_t worthwhile = band_elements / max_size(MIN_CHUNK, division->entries);
-    return max_size(min_size(waves * resident / others, worthwhile), band_elements / (MAX_CHUNK / 2) + 1);
+    return max_size(min_size(waves * resident / others, worthwhile), 1);
+}
+
+/* Cuts a band into windows of whole rows if it has plenty, and else between turns of the channels. */
+static void cut_chunks(histogram_division *division, const histogram_input *input, size_t chunks)
+{
+    const gpucore_view *const x = &input->values[0];
+    const bool has_column_bands = !input->by_row && division->bands > 1;
+    const size_t rows = input->by_row ? division->band_groups : x->rows;
+    const size_t cols = has_column_bands ? division->band_groups : x->cols;
+    const size_t turn = input->by_row ? 1 : division->band_groups;
+    const size_t col_multiple = turn < 1024 ? 128 * turn : turn;
+    size_t chunk_rows = rows;
+    if (!input->by_row) {
+        chunk_rows = rows >= min_size(16 * chunks, cols / col_multiple) ? divide_up(rows, chunks) : rows;
+        chunk_rows = min_size(chunk_rows, max_size(MAX_CHUNK / min_size(cols, col_multiple), 1));
+    }
+    division->chunk_rows = (uint32_t)chunk_rows;
+    division->row_chunks = (uint32_t)divide_up(rows, chunk_rows);
+    const size_t col_chunks =
+        max_size(chunks / division->row_chunks, divide_up(chunk_rows * cols, MAX_CHUNK));
+    division->chunk_cols = (uint32_t)min_size(round_up(divide_up(cols, col_chunks), col_multiple), cols);
+    division->col_chunks = (uint32_t)divide_up(cols, division->chunk_cols);
 }
 
 /* ---- The kernel ---- */
@@ -207,27 +245,21 @@ static const gpucore_kernel *choose_kernel(const histogram_add_arguments *argume
     const histogram_division *const division = &arguments->division;
     const gpucore_view *const x = &input->values[0];
     const bin_finder *const finder = &arguments->finders[0];
-    const bool is_flat = division->band_groups == 1 && (x->rows == 1 || input->by_row) &&
-                         input_dimensions(input) == 1 && x->col_stride_bytes == type_size(x->type) &&
-                         !division->hash_shift;
-    const bool is_f32 = is_flat && x->type == GPUCORE_F32;
-    const bool is_even_f32 = is_f32 && finder->rule.kind == BINS_EVEN && !finder->line.wide;
-    const bool is_long =
-        type_size(x->type) == 8 || (input_dimensions(input) == 2 && type_size(input->values[1].type) == 8);
+    const bool has_y = input_dimensions(input) == 2;
+    if (view_is_given(&input->weights))
+        return has_y || type_size(x->type) == 8 || type_size(input->weights.type) == 8 ? &weigh_any
+                                                                                       : &weigh_32;
+    if (has_y)
+        return &count_pairs;
 
-    if (view_is_given(&input->weights)) {
-        if (is_even_f32 && input->weights.type == GPUCORE_F32 &&
-            input->weights.col_stride_bytes == sizeof(float))
-            return &weigh_even_f32;
-        return is_long || type_size(input->weights.type) == 8 ? &weigh_64 : &weigh_32;
-    }
-    if (is_even_f32)
+    const bool is_plain = x->type == GPUCORE_F32 && x->col_stride_bytes == sizeof(float) &&
+                          division->band_groups == 1 && (x->rows == 1 || input->by_row) &&
+                          !division->hash_shift;
+    if (is_plain && finder->rule.kind == BINS_EVEN && !finder->line.wide)
         return &count_even_f32;
-    if (is_f32 && division->table_words)
+    if (is_plain && finder->rule.kind == BINS_GIVEN && division->table_words[0])
         return &count_given_f32;
-    if (is_flat)
-        return is_long ? &count_flat_64 : &count_flat_32;
-    return is_long ? &count_64 : &count_32;
+    return type_size(x->type) == 8 ? &count_64 : &count_32;
 }
 
 /* `arrivals` offers to finish in the same launch; it is left set if that was done. */
@@ -238,7 +270,7 @@ static gpucore_status launch_add(gpucore_lane *lane, histogram_add_arguments *ar
     if (state_is_weighted(state) || state_cells(state) > MAX_FUSED_CELLS || elements == 0)
         arguments->arrivals = NULL;
     if (elements == 0)
-        return make_tables(lane, arguments, 0);
+        return make_tables(lane, NULL, arguments);
 
     const histogram_input flat = input_flattened(arguments->input);
     const bool is_bytes = suits_byte_kernel(arguments, &flat);
@@ -247,16 +279,16 @@ static gpucore_status launch_add(gpucore_lane *lane, histogram_add_arguments *ar
     if (division->bands == 1)
         arguments->input = flat;
     const gpucore_kernel *const kernel = is_bytes ? &count_bytes : choose_kernel(arguments);
-
     unsigned resident = 0;
     gpucore_status status = gpucore_cuda_resident_blocks(lane, kernel, shared_bytes(division), &resident);
     if (status == GPUCORE_OK)
-        status = make_tables(lane, arguments, is_bytes ? 0 : elements);
+        status = make_tables(lane, kernel, arguments);
     if (status != GPUCORE_OK)
         return status;
-    division->chunks = count_chunks(division, elements, resident);
-    const size_t items = division->chunks * division->bands * division->parts;
-    const size_t blocks = min_size(items, max_size(resident / division->parts, 1) * division->parts);
+    cut_chunks(division, &arguments->input, count_chunks(division, elements, resident));
+    const size_t items =
+        (size_t)division->row_chunks * division->col_chunks * division->bands * division->parts;
+    const size_t blocks = min_size(items, resident);
     return gpucore_cuda_launch(lane, kernel, (unsigned)blocks, shared_bytes(division), arguments);
 }
 

@@ -13,6 +13,8 @@
  * Without weights a cell is one count. With them it is an exact sum, whose digits may take any value of
  * int64_t until cell_carry(); the three outside slots then hold sums of ones, in units of 1.
  *
+ * A GPU's format is exact_sum_format() of the weights' type. The CPU also takes any that holds the weights.
+ *
  * A state has fewer than 2^31 cells. That of a single histogram may cover a window of its slots alone.
  */
 typedef struct histogram_state {

@@ -213,7 +213,8 @@ SIMD simd_bracket halved_at_recent(gpucore_type key, simd_bracket brackets, simd
 }
 
 /* The same in fewer instructions, for 32-bit keys. A NaN's bracket stays as it is. */
-SIMD simd_bracket narrowed_by_recent(gpucore_type key, simd_bracket brackets, const char *keys, recent_threshold recent)
+SIMD simd_bracket narrowed_by_recent(gpucore_type key, simd_bracket brackets, const char *keys,
+                                     recent_threshold recent)
 {
     const simd_u32 bits = (simd_u32)simd_load(keys);
     const simd_u32 threshold = (simd_u32){0} + (uint32_t)element_from_rank(key, recent.rank);
@@ -221,8 +222,9 @@ SIMD simd_bracket narrowed_by_recent(gpucore_type key, simd_bracket brackets, co
                              : key == GPUCORE_I32 ? (simd_i32)bits >= (simd_i32)threshold
                                                   : bits >= threshold;
     const simd_i32 falls_short = key == GPUCORE_F32 ? (simd_f32)bits < (simd_f32)threshold : ~reaches;
-    return (simd_bracket){simd_max_i32(brackets.low, reaches & (recent.index + 1)),
-                          (simd_i32)simd_min_u32((simd_u32)brackets.high, (simd_u32)(~falls_short | recent.index))};
+    return (simd_bracket){
+        simd_max_i32(brackets.low, reaches & (recent.index + 1)),
+        (simd_i32)simd_min_u32((simd_u32)brackets.high, (simd_u32)(~falls_short | recent.index))};
 }
 
 SIMD simd_ranks gather_thresholds(const void *table, gpucore_type key, simd_i32 indices)

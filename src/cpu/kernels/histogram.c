@@ -74,8 +74,8 @@ SIMD void increment(uint32_t *counters, const uint32_t *places)
 }
 
 /* The increments trail the vectors by a few turns, so that the scalar and the vector units work at once. */
-SIMD void locate_vectors(slot_search *search, bin_kind kind, bool wide, gpucore_type key,
-                         const char *keys, size_t count, uint32_t *slots, slot_tally tally)
+SIMD void locate_vectors(slot_search *search, bin_kind kind, bool wide, gpucore_type key, const char *keys,
+                         size_t count, uint32_t *slots, slot_tally tally)
 {
     enum { LAG = 128, PREFETCH_BYTES = 4096 };
     const bin_line line = search->finder->line;
@@ -132,8 +132,7 @@ static void locate_keys(slot_search *search, const void *keys, size_t count, uin
     }
 }
 
-static void locate(slot_search *search, const void *elements, size_t count, uint32_t *slots,
-                   slot_tally tally)
+static void locate(slot_search *search, const void *elements, size_t count, uint32_t *slots, slot_tally tally)
 {
     const gpucore_type type = search->finder->rule.type;
     const size_t whole = count - count % LANES_32;

@@ -71,11 +71,9 @@ extern "C" __global__ void __launch_bounds__(HISTOGRAM_CELL_THREADS)
 {
     const bin_finder &finder = arguments.finder;
     const bin_rule &rule = finder.rule;
-    const gpucore_type rank_type = type_size(rule.type) == 8 ? GPUCORE_U64 : GPUCORE_U32;
     for (uint32_t i = grid_thread(); i <= rule.bins; i += gridDim.x * blockDim.x) {
         check_edge(rule, i, arguments.faults);
-        element_store(rank_type, static_cast<char *>(finder.thresholds) + i * type_size(rank_type),
-                      (uint64_t)bin_threshold(&rule, i));
+        store_threshold(finder.thresholds, rule, i);
     }
     if (rule.kind != BINS_GIVEN)
         return;
@@ -88,43 +86,44 @@ extern "C" __global__ void __launch_bounds__(HISTOGRAM_CELL_THREADS)
 
 /* ---- Adding ---- */
 
-/*
- * What a kernel knows beforehand. Its Word holds an element of any of its inputs. FLAT promises one
- * dimension, bands of one group in one dense row, and entries that are not hashed. A known kind of bins
- * promises f32 data, and f32 weights if any.
- */
-template <class ElementWord, int BATCH_PACKETS, bool IS_FLAT, bool IS_WEIGHTED, bins_known BINS = ANY_BINS>
-struct knowledge {
-    using Word = ElementWord;
-    static constexpr int PACKETS = BATCH_PACKETS;
-    static constexpr bool FLAT = IS_FLAT;
-    static constexpr bool WEIGHTED = IS_WEIGHTED;
-    static constexpr bins_known KNOWN = BINS;
+/* What a kernel may meet. One that knows its bins has f32 data in one dense row, and entries not hashed. */
+enum inputs_known { X_ALONE, X_AND_WEIGHTS, X_AND_Y, ANY_INPUTS };
 
-    static DEVICE gpucore_type type_of(const gpucore_view &view)
-    {
-        return KNOWN == ANY_BINS ? view.type : GPUCORE_F32;
-    }
+template <class ElementWord, int PACKET_WIDTH, inputs_known INPUTS, bins_known BINS = ANY_BINS>
+struct knowledge {
+    using Word = ElementWord; /* holds an element of any input */
+    static constexpr int WIDTH = PACKET_WIDTH;
+    static constexpr bins_known KNOWN = BINS;
+    static constexpr bool PLAIN = BINS != ANY_BINS;
+    static constexpr bool WEIGHTED = INPUTS == X_AND_WEIGHTS || INPUTS == ANY_INPUTS;
+    static constexpr bool MAY_HAVE_Y = INPUTS == X_AND_Y || INPUTS == ANY_INPUTS;
+    static constexpr bool ONLY_LONG = INPUTS == X_ALONE && sizeof(Word) == 8;
 };
 
-template <class Known>
+/* Elements outside their row get NO_CELL. */
+template <int WIDTH, bool PLAIN>
 DEVICE void find_cells(const histogram_add_arguments &arguments, const histogram_item &item,
-                       const packet_batch<Known::PACKETS> &batch, const uint32_t *slots, uint32_t *cells)
+                       const packet_walk<WIDTH, PLAIN> &walk, const uint32_t *slots, uint32_t *cells)
 {
     const histogram_state &state = arguments.result.state;
-    const uint32_t shift = state.first_slot + item.first_cell;
+    const uint32_t first = state.first_slot + item.first_cell;
+    if (PLAIN || arguments.input.by_row || item.groups == 1) {
+        const uint32_t start = (PLAIN || !arguments.input.by_row ? 0 : walk.row * state.slots) - first;
 #pragma unroll
-    for (int i = 0; i < PACKET * Known::PACKETS; i++)
-        cells[i] = slots[i] - shift;
+        for (int k = 0; k < WIDTH; k++)
+            cells[k] = start + slots[k];
+    } else {
+        uint32_t start = walk.channel(item.groups) * state.slots;
 #pragma unroll
-    for (int i = 0; i < (Known::FLAT ? 0 : Known::PACKETS) && item.groups > 1; i++) {
-        const uint32_t step = arguments.input.by_row ? 0 : 1;
-        uint32_t group = step ? packet_channel(batch.col[i], item.groups) : (uint32_t)batch.row[i];
-#pragma unroll
-        for (int k = 0; k < PACKET; k++) {
-            cells[i * PACKET + k] += group * state.slots;
-            group = group + step == item.groups ? 0 : group + step;
+        for (int k = 0; k < WIDTH; k++) {
+            cells[k] = start + slots[k] - first;
+            start = min(start + state.slots, start + state.slots - item.groups * state.slots);
         }
+    }
+    if (!walk.is_whole()) {
+#pragma unroll
+        for (int k = 0; k < WIDTH; k++)
+            cells[k] = walk.holds(k) ? cells[k] : NO_CELL;
     }
 }
 
@@ -133,42 +132,39 @@ DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder 
                      const Entries &entries, const histogram_item &item)
 {
     using Word = typename Known::Word;
-    constexpr int COUNT = PACKET * Known::PACKETS;
-    constexpr bool ONLY_LONG = Known::FLAT && !Known::WEIGHTED;
+    using Loader = packet_loader<Word, Known::WIDTH, Known::PLAIN>;
     const histogram_input &input = arguments.input;
-    const gpucore_type x_type = Known::type_of(input.values[0]);
-    const bool has_y = !Known::FLAT && input_dimensions(&input) == 2;
-    packet_walk<PACKET, Known::PACKETS, Known::FLAT> walk(input.values[0], item, arguments.division.chunks);
-    while (walk.has_more()) {
-        const packet_batch<Known::PACKETS> batch = walk.next();
-        Word x[COUNT];
-        Word y[COUNT];
-        Word weights[COUNT];
-        load_batch(ONLY_LONG && sizeof(Word) == 8 ? GPUCORE_U64 : x_type, input.values[0], item, walk, batch,
-                   x);
+    const gpucore_type x_type = Known::PLAIN ? GPUCORE_F32 : input.values[0].type;
+    const bool has_y = Known::MAY_HAVE_Y && input_dimensions(&input) == 2;
+    const Loader x_loader(input.values[0], item, Known::ONLY_LONG ? 8 : type_size(x_type));
+    const Loader y_loader(input.values[1], item, has_y ? type_size(input.values[1].type) : 0);
+    const Loader weight_loader(input.weights, item, Known::WEIGHTED ? type_size(input.weights.type) : 0);
+    const bin_line line_in_registers = finders[0].line;
+    for (packet_walk<Known::WIDTH, Known::PLAIN> walk(input.values[0], item); walk.has_more();
+         walk.advance()) {
+        Word x[Known::WIDTH];
+        Word y[Known::WIDTH];
+        Word weights[Known::WIDTH];
+        x_loader.load(walk, x);
         if (has_y)
-            load_batch(input.values[1].type, input.values[1], item, walk, batch, y);
+            y_loader.load(walk, y);
         if constexpr (Known::WEIGHTED)
-            load_batch(Known::type_of(input.weights), input.weights, item, walk, batch, weights);
+            weight_loader.load(walk, weights);
 
-        uint32_t slots[COUNT];
-        uint32_t cells[COUNT];
-        locate<Known::KNOWN, ONLY_LONG>(x_type, finders[0], x, slots);
+        uint32_t slots[Known::WIDTH];
+        uint32_t cells[Known::WIDTH];
+        locate<Known::KNOWN, Known::ONLY_LONG>(x_type, finders[0],
+                                               Known::PLAIN ? line_in_registers : finders[0].line, x, slots);
         if (has_y) {
-            locate<ANY_BINS, false>(input.values[1].type, finders[1], y, cells);
+            locate<ANY_BINS, false>(input.values[1].type, finders[1], finders[1].line, y, cells);
 #pragma unroll
-            for (int i = 0; i < COUNT; i++)
-                slots[i] = pair_slot(slots[i], arguments.finders[0].rule.bins, cells[i],
+            for (int k = 0; k < Known::WIDTH; k++)
+                slots[k] = pair_slot(slots[k], arguments.finders[0].rule.bins, cells[k],
                                      arguments.finders[1].rule.bins);
         }
-        find_cells<Known>(arguments, item, batch, slots, cells);
-        if (!batch.is_whole) {
-#pragma unroll
-            for (int i = 0; i < COUNT; i++)
-                cells[i] = walk.holds(batch, i / PACKET, i % PACKET) ? cells[i] : NO_CELL;
-        }
+        find_cells(arguments, item, walk, slots, cells);
         if constexpr (Known::WEIGHTED)
-            entries.add(Known::type_of(input.weights), item, cells, slots, weights);
+            entries.add(input.weights.type, item, cells, slots, weights);
         else
             entries.add(item, cells);
     }
@@ -177,14 +173,12 @@ DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder 
 template <class Known, class Entries>
 DEVICE void add_items(const histogram_add_arguments &arguments, const Entries &entries)
 {
-    __shared__ bin_finder own_finders[2];
-    if (Known::KNOWN != NARROW_EVEN_BINS)
-        copy_finders(arguments, own_finders);
-    for (size_t index = blockIdx.x; index < item_count(arguments.division); index += gridDim.x) {
+    __shared__ bin_finder finders[2];
+    make_finders<Known::KNOWN == NARROW_EVEN_BINS>(arguments, finders);
+    for (uint32_t index = blockIdx.x; index < item_count(arguments.division); index += gridDim.x) {
         const histogram_item item = item_at(arguments, index);
         __syncthreads();
-        add_item<Known>(arguments, Known::KNOWN == NARROW_EVEN_BINS ? arguments.finders : own_finders,
-                        entries, item);
+        add_item<Known>(arguments, finders, entries, item);
         __syncthreads();
         entries.flush(item);
     }
@@ -194,10 +188,9 @@ template <class Known>
 DEVICE void add(const histogram_add_arguments &arguments)
 {
     if constexpr (Known::WEIGHTED) {
-        add_items<Known>(arguments,
-                         weight_entries<!Known::FLAT>(arguments, Known::type_of(arguments.input.weights)));
+        add_items<Known>(arguments, weight_entries(arguments, arguments.input.weights.type));
     } else {
-        add_items<Known>(arguments, count_entries<!Known::FLAT>(arguments));
+        add_items<Known>(arguments, count_entries<!Known::PLAIN>(arguments));
         finish_if_last(arguments);
     }
 }
@@ -208,99 +201,73 @@ DEVICE void add(const histogram_add_arguments &arguments)
 
 ADD_KERNEL(gpucore_histogram_count_even_f32)
 {
-    add<knowledge<uint32_t, 4, true, false, NARROW_EVEN_BINS>>(arguments);
+    add<knowledge<uint32_t, 8, X_ALONE, NARROW_EVEN_BINS>>(arguments);
 }
 
 ADD_KERNEL(gpucore_histogram_count_given_f32)
 {
-    add<knowledge<uint32_t, 2, true, false, GIVEN_BINS_IN_SHARED>>(arguments);
-}
-
-ADD_KERNEL(gpucore_histogram_count_flat_32)
-{
-    add<knowledge<uint32_t, 2, true, false>>(arguments);
-}
-
-ADD_KERNEL(gpucore_histogram_count_flat_64)
-{
-    add<knowledge<uint64_t, 1, true, false>>(arguments);
+    add<knowledge<uint32_t, 8, X_ALONE, GIVEN_BINS_IN_SHARED>>(arguments);
 }
 
 ADD_KERNEL(gpucore_histogram_count_32)
 {
-    add<knowledge<uint32_t, 2, false, false>>(arguments);
+    add<knowledge<uint32_t, 8, X_ALONE>>(arguments);
 }
 
 ADD_KERNEL(gpucore_histogram_count_64)
 {
-    add<knowledge<uint64_t, 1, false, false>>(arguments);
+    add<knowledge<uint64_t, 4, X_ALONE>>(arguments);
 }
 
-ADD_KERNEL(gpucore_histogram_weigh_even_f32)
+ADD_KERNEL(gpucore_histogram_count_pairs)
 {
-    add<knowledge<uint32_t, 2, true, true, NARROW_EVEN_BINS>>(arguments);
+    add<knowledge<uint64_t, 4, X_AND_Y>>(arguments);
 }
 
 ADD_KERNEL(gpucore_histogram_weigh_32)
 {
-    add<knowledge<uint32_t, 1, false, true>>(arguments);
+    add<knowledge<uint32_t, 4, X_AND_WEIGHTS>>(arguments);
 }
 
-ADD_KERNEL(gpucore_histogram_weigh_64)
+ADD_KERNEL(gpucore_histogram_weigh_any)
 {
-    add<knowledge<uint64_t, 1, false, true>>(arguments);
+    add<knowledge<uint64_t, 4, ANY_INPUTS>>(arguments);
 }
 
 /* ---- Bytes: count the 256 values of each channel, and find their slots afterwards ---- */
 
-constexpr int BYTE_PACKET = 16;
-constexpr int BYTE_PACKETS = 4;
-
 /* Each lane has a copy of the counters in a bank of its own, as far as there is room. */
-template <bool INTERLEAVED>
+template <bool PLAIN>
 DEVICE void count_byte_item(const histogram_add_arguments &arguments, const histogram_item &item,
                             uint32_t copies)
 {
+    constexpr int WIDTH = 32;
     const gpucore_view &x = arguments.input.values[0];
     const char *const origin = view_at(&x, item.row, item.col);
     uint32_t *const counters = dynamic_shared<uint32_t>() + (threadIdx.x & (copies - 1));
     const uint32_t channel_words = HISTOGRAM_BYTE_VALUES * copies;
     const uint32_t all_words = item.groups * channel_words;
-    packet_walk<BYTE_PACKET, 1, !INTERLEAVED> walk(x, item, arguments.division.chunks);
-    while (walk.has_more()) {
-        uint4 packets[BYTE_PACKETS];
-        uint32_t starts[BYTE_PACKETS];
-        bool is_whole[BYTE_PACKETS];
+    for (packet_walk<WIDTH, PLAIN> walk(x, item); walk.has_more(); walk.advance()) {
+        const char *const address = walk.address(origin, x, 1);
+        uint32_t start = PLAIN ? 0 : walk.channel(item.groups) * channel_words;
+        const auto count = [&](uint32_t value, bool exists) {
+            if (exists)
+                atomicAdd(counters + start + value * copies, 1U);
+            if (!PLAIN)
+                start = min(start + channel_words, start + channel_words - all_words);
+        };
+        if (walk.is_whole() && (uintptr_t)address % 16 == 0) {
+            pack<1, 16> packs[2];
+            packs[0].load_aligned(address);
+            packs[1].load_aligned(address + 16);
+            walk.prefetch_beyond(address, x, 1);
 #pragma unroll
-        for (int i = 0; i < BYTE_PACKETS; i++) {
-            const packet_batch<1> batch = walk.next();
-            const char *const address =
-                origin + (ptrdiff_t)(batch.row[0] * x.row_stride_bytes + batch.col[0]);
-            starts[i] = INTERLEAVED ? packet_channel(batch.col[0], item.groups) * channel_words : 0;
-            is_whole[i] = batch.is_whole;
-            if (is_whole[i]) {
-                packets[i] = __ldcg(reinterpret_cast<const uint4 *>(address));
-            } else if (walk.left + HISTOGRAM_THREADS > 0) {
-#pragma unroll 1
-                for (int k = 0; k < BYTE_PACKET; k++)
-                    if (walk.holds(batch, 0, k))
-                        atomicAdd(counters + (starts[i] + (uint32_t)k * channel_words) % all_words +
-                                      (uint8_t)address[k] * copies,
-                                  1U);
-            }
-        }
-#pragma unroll
-        for (int i = 0; i < BYTE_PACKETS; i++) {
-            if (!is_whole[i])
-                continue;
-            const uint32_t words[4] = {packets[i].x, packets[i].y, packets[i].z, packets[i].w};
-            uint32_t start = starts[i];
-#pragma unroll
-            for (int k = 0; k < BYTE_PACKET; k++) {
-                atomicAdd(counters + start + __byte_perm(words[k / 4], 0, 0x4440 + k % 4) * copies, 1U);
-                if (INTERLEAVED)
-                    start = min(start + channel_words, start + channel_words - all_words);
-            }
+            for (int k = 0; k < WIDTH; k++)
+                count(__byte_perm(packs[k / 16].word[k / 4 % 4], 0, 0x4440 + k % 4), true);
+        } else {
+#pragma unroll 4
+            for (int k = 0; k < WIDTH; k++)
+                count(walk.holds(k) ? (uint8_t)address[k] : 0, walk.holds(k));
         }
     }
 }
@@ -318,17 +285,17 @@ ADD_KERNEL(gpucore_histogram_count_bytes)
     const histogram_state &state = arguments.result.state;
     const entry_directory<false> directory(arguments.division);
     const uint32_t copies = arguments.division.entry_words / arguments.division.entries;
-    copy_finders(arguments, &finder);
+    make_finders<false>(arguments, &finder);
     __syncthreads();
     if (threadIdx.x < HISTOGRAM_BYTE_VALUES)
         slots[threadIdx.x] = byte_slot(&finder, threadIdx.x);
 
-    for (size_t index = blockIdx.x; index < item_count(arguments.division); index += gridDim.x) {
+    for (uint32_t index = blockIdx.x; index < item_count(arguments.division); index += gridDim.x) {
         const histogram_item item = item_at(arguments, index);
         if (item.groups == 1 && item.rows == 1)
-            count_byte_item<false>(arguments, item, copies);
-        else
             count_byte_item<true>(arguments, item, copies);
+        else
+            count_byte_item<false>(arguments, item, copies);
         __syncthreads();
         for (uint32_t entry = threadIdx.x; entry < arguments.division.entries; entry += HISTOGRAM_THREADS) {
             unsigned long long count = 0;

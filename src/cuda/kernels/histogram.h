@@ -19,11 +19,12 @@ enum {
 typedef struct histogram_division {
     uint32_t band_groups, bands;
     uint32_t part_cells, parts;
-    size_t chunks;
+    uint32_t chunk_rows, row_chunks;
+    uint32_t chunk_cols, col_chunks;
     uint32_t entries;
-    uint32_t hash_shift;  /* 0 unless hashed; then entries is 2^(32 - hash_shift) */
-    uint32_t entry_words; /* the 32-bit words of shared memory that all the entries have, tags aside */
-    uint32_t table_words; /* those before them, for copies of the given bins' tables; 0 for none */
+    uint32_t hash_shift;     /* 0 unless hashed; then entries is 2^(32 - hash_shift) */
+    uint32_t entry_words;    /* the 32-bit words of shared memory that all the entries have, tags aside */
+    uint32_t table_words[2]; /* those before them, for each dimension's tables; 0 for none */
 } histogram_division;
 
 typedef struct histogram_result {
@@ -43,7 +44,7 @@ typedef struct histogram_add_arguments {
     unsigned *arrivals; /* if set, the last block writes the result, which is counts */
 } histogram_add_arguments;
 
-/* Fills a finder's tables. For given bins, line.limit tells the size of the guide. */
+/* Fills a finder's tables, and for given bins the line that goes with them. */
 typedef struct histogram_table_arguments {
     bin_finder finder;
     bin_line *guide_line;
@@ -61,15 +62,17 @@ typedef struct histogram_edge_arguments {
     gpucore_faults *faults;
 } histogram_edge_arguments;
 
-/* The words of a finder's thresholds, and of those with its guide, which follows them. Both are even. */
+/* The words of a finder's thresholds, and of those with any guide, which follows them. Both are even. */
 NUMERIC size_t threshold_words(const bin_rule *rule)
 {
     return round_up(((size_t)rule->bins + 1) * (type_size(rule->type) == 8 ? 2 : 1), 2);
 }
 
-NUMERIC size_t given_table_words(const bin_rule *rule)
+NUMERIC size_t table_words(const bin_rule *rule)
 {
-    return rule->kind == BINS_GIVEN ? threshold_words(rule) + guide_cells(rule->bins) + 2 : 0;
+    if (rule->kind == BINS_GIVEN)
+        return threshold_words(rule) + guide_cells(rule->bins) + 2;
+    return rule->kind == BINS_EVEN ? threshold_words(rule) : 0;
 }
 
 #endif

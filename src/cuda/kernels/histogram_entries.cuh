@@ -15,7 +15,7 @@ struct entry_directory {
 
     /* Empties the entries; a barrier must follow. */
     DEVICE explicit entry_directory(const histogram_division &of)
-        : division(of), words(dynamic_shared<uint32_t>() + of.table_words)
+        : division(of), words(dynamic_shared<uint32_t>() + of.table_words[0] + of.table_words[1])
     {
         const uint32_t count = division.entry_words + (is_hashed() ? division.entries : 0);
         for (uint32_t i = threadIdx.x; i < count; i += HISTOGRAM_THREADS)
@@ -33,7 +33,9 @@ struct entry_directory {
             return cell;
         const uint32_t entry = cell * 0x9e3779b1U >> division.hash_shift;
         uint32_t *const tag = words + division.entry_words + entry;
-        const uint32_t owner = atomicCAS(tag, 0U, cell + 1);
+        /* Lanes that meet at a tag can read it together, but would swap one by one. */
+        const uint32_t seen = *static_cast<volatile uint32_t *>(tag);
+        const uint32_t owner = seen ? seen : atomicCAS(tag, 0U, cell + 1);
         return owner == 0 || owner == cell + 1 ? entry : NO_ENTRY;
     }
 
@@ -64,18 +66,18 @@ struct count_entries {
     {
     }
 
-    template <int COUNT>
-    DEVICE void add(const histogram_item &item, const uint32_t (&cells)[COUNT]) const
+    template <int WIDTH>
+    DEVICE void add(const histogram_item &item, const uint32_t (&cells)[WIDTH]) const
     {
         if (!directory.is_hashed()) {
 #pragma unroll
-            for (int i = 0; i < COUNT; i++)
+            for (int i = 0; i < WIDTH; i++)
                 if (cells[i] < item.cells)
                     atomicAdd(directory.words + cells[i], 1U);
             return;
         }
 #pragma unroll
-        for (int i = 0; i < COUNT; i++) {
+        for (int i = 0; i < WIDTH; i++) {
             if (cells[i] >= item.cells)
                 continue;
             const uint32_t entry = directory.claim(cells[i]);
@@ -99,11 +101,17 @@ struct count_entries {
     }
 };
 
-/* digit_add() for a digit in global memory that other threads add to as well. */
-DEVICE void digit_add_atomic(int64_t *digit, int64_t amount)
+/* digit_add() for a digit in global memory that other threads add to as well, and for the next digit. */
+DEVICE void digits_add_atomic(int64_t *digit, int64_t low, int64_t high)
 {
-    for (; amount != 0; digit++)
-        amount = digit_wrap((int64_t)atomicAdd(atomic_word(digit), (unsigned long long)amount), amount);
+    for (; (low | high) != 0; digit++) {
+        const unsigned long long low_before =
+            low ? atomicAdd(atomic_word(digit), (unsigned long long)low) : 0;
+        const unsigned long long high_before =
+            high ? atomicAdd(atomic_word(digit + 1), (unsigned long long)high) : 0;
+        low = digit_wrap((int64_t)low_before, low);
+        high = digit_wrap((int64_t)high_before, high);
+    }
 }
 
 /*
@@ -111,10 +119,9 @@ DEVICE void digit_add_atomic(int64_t *digit, int64_t amount)
  * that an addition returns gives its carry. It has the digits that a sample of the weights suggests; whatever
  * falls outside them goes to the state. Spare room holds copies of the entries, for lanes that meet in a bin.
  */
-template <bool MAY_HASH>
 struct weight_entries {
     const histogram_add_arguments &arguments;
-    entry_directory<MAY_HASH> directory;
+    entry_directory<true> directory;
     int first_word;
     uint32_t digits, copy_shift;
 
@@ -135,7 +142,7 @@ struct weight_entries {
         const uint64_t bits = element_load(type, view_at(&weights, __umul64hi(scatter, weights.rows),
                                                          __umul64hi(scatter * weights.rows, weights.cols)));
         const bool counts = element_is_finite(type, bits) && !element_is_zero(type, bits);
-        const int word = weight_cut(type, format.lowest, bits).word;
+        const int word = weight_cut(type, type_lowest_exponent(type), bits).word;
         const int lowest = -warp_max(counts ? -word : -format.words);
         const int highest = warp_max(counts ? word : 1);
         __syncthreads();
@@ -165,60 +172,78 @@ struct weight_entries {
         return (amount + (int32_t)before - (int32_t)(before + (uint32_t)amount)) >> 32;
     }
 
-    template <gpucore_type TYPE>
-    DEVICE void add_one(gpucore_type known_or_any, const histogram_item &item, uint32_t cell, bool in_bin,
-                        uint64_t bits) const
+    DEVICE uint32_t *digit_at(uint32_t entry, uint32_t digit) const
     {
-        const gpucore_type type = TYPE == GPUCORE_NONE ? known_or_any : TYPE;
-        const histogram_state &state = arguments.result.state;
-        weight_term term = weight_cut(type, state.format.lowest, bits);
-        if (!in_bin)
-            term = {1, 0, first_word};
+        return directory.words + digit * digit_pitch() + (entry << copy_shift) +
+               (threadIdx.x & ((1U << copy_shift) - 1));
+    }
+
+    DEVICE void add_term(const histogram_item &item, uint32_t cell, bool in_bin, weight_term term) const
+    {
         const uint32_t entry = directory.claim(cell);
         uint32_t digit = (uint32_t)(term.word - first_word);
-        if (in_bin && !element_is_finite(type, bits)) {
-            const unsigned special = unrounded_from_element(type, bits).special;
-            unsigned long long *const flags = atomic_word(item_words(state, item, cell));
-            if (special & ~__ldcg(flags))
-                atomicOr(flags, (unsigned long long)special);
-            return;
-        }
         if (entry != NO_ENTRY && digit < digits - 1) {
-            uint32_t *word = directory.words + digit * digit_pitch() + (entry << copy_shift) +
-                             (threadIdx.x & ((1U << copy_shift) - 1));
-            term.low = add_digit(word, term.low) + term.high;
+            uint32_t *word = digit_at(entry, digit);
+            term.low = add_digit(word + digit_pitch(), add_digit(word, term.low) + term.high);
             term.high = 0;
-            for (digit++; term.low != 0 && digit < digits; digit++) {
-                word += digit_pitch();
-                term.low = add_digit(word, term.low);
-            }
+#pragma unroll 1
+            for (digit += 2; term.low != 0 && digit < digits; digit++)
+                term.low = add_digit(digit_at(entry, digit), term.low);
         }
-        if (term.low | term.high) {
-            int64_t *const word = item_words(state, item, cell) + (in_bin ? first_word + (int)digit : 1);
-            digit_add_atomic(word, term.low);
-            digit_add_atomic(word + 1, term.high);
-        }
+        if (term.low | term.high)
+            digits_add_atomic(item_words(arguments.result.state, item, cell) +
+                                  (in_bin ? first_word + (int)digit : 1),
+                              term.low, term.high);
     }
 
-    template <gpucore_type TYPE, class Word, int COUNT>
-    DEVICE void add_as(gpucore_type type, const histogram_item &item, const uint32_t (&cells)[COUNT],
-                       const uint32_t (&slots)[COUNT], const Word (&bits)[COUNT]) const
+    /* Returns a mask of the weights that are not finite, and cuts those as zeros. */
+    template <class Word, int WIDTH>
+    DEVICE unsigned cut(gpucore_type type, const Word (&bits)[WIDTH], weight_term *terms) const
     {
+        unsigned specials = 0;
 #pragma unroll
-        for (int i = 0; i < COUNT; i++)
-            if (cells[i] < item.cells)
-                add_one<TYPE>(type, item, cells[i], slot_is_bin(slots[i], arguments.bins), bits[i]);
+        for (int i = 0; i < WIDTH; i++) {
+            const bool is_finite = element_is_finite(type, bits[i]);
+            terms[i] = weight_cut(type, type_lowest_exponent(type), is_finite ? bits[i] : 0);
+            specials |= (unsigned)!is_finite << i;
+        }
+        return specials;
     }
 
-    template <class Word, int COUNT>
-    DEVICE void add(gpucore_type type, const histogram_item &item, const uint32_t (&cells)[COUNT],
-                    const uint32_t (&slots)[COUNT], const Word (&bits)[COUNT]) const
+    DEVICE void flag(const histogram_item &item, uint32_t cell, gpucore_type type, uint64_t bits) const
     {
-        constexpr gpucore_type USUAL = sizeof(Word) == 8 ? GPUCORE_F64 : GPUCORE_F32;
-        if (type == USUAL)
-            add_as<USUAL>(type, item, cells, slots, bits);
-        else
-            add_as<GPUCORE_NONE>(type, item, cells, slots, bits);
+        const unsigned long long special = element_is_nan(type, bits)   ? SPECIAL_NAN
+                                           : bits & type_sign_bit(type) ? SPECIAL_MINUS_INFINITY
+                                                                        : SPECIAL_PLUS_INFINITY;
+        unsigned long long *const flags = atomic_word(item_words(arguments.result.state, item, cell));
+        if (special & ~__ldcg(flags))
+            atomicOr(flags, special);
+    }
+
+    template <class Word, int WIDTH>
+    DEVICE void add(gpucore_type type, const histogram_item &item, const uint32_t *cells,
+                    const uint32_t *slots, const Word (&bits)[WIDTH]) const
+    {
+        constexpr bool MAY_BE_LONG = sizeof(Word) == 8;
+        weight_term terms[WIDTH];
+        const unsigned specials = MAY_BE_LONG && type == GPUCORE_F64 ? cut(GPUCORE_F64, bits, terms)
+                                  : type == GPUCORE_F32              ? cut(GPUCORE_F32, bits, terms)
+                                  : type == GPUCORE_I32              ? cut(GPUCORE_I32, bits, terms)
+                                                                     : cut(type, bits, terms);
+        if (specials) {
+#pragma unroll
+            for (int i = 0; i < WIDTH; i++)
+                if (specials >> i & 1 && cells[i] < item.cells && slot_is_bin(slots[i], arguments.bins))
+                    flag(item, cells[i], type, bits[i]);
+        }
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) {
+            const bool in_bin = slot_is_bin(slots[i], arguments.bins);
+            const weight_term term = {in_bin ? terms[i].low : 1, in_bin && MAY_BE_LONG ? terms[i].high : 0,
+                                      in_bin ? terms[i].word : first_word};
+            if (cells[i] < item.cells)
+                add_term(item, cells[i], in_bin, term);
+        }
     }
 
     DEVICE void flush(const histogram_item &item) const
@@ -240,7 +265,7 @@ struct weight_entries {
                     total += (int32_t)*word;
                     *word = 0;
                 }
-                digit_add_atomic(sum + digit, total);
+                digits_add_atomic(sum + digit, total, 0);
             }
         }
     }

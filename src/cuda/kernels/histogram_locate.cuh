@@ -1,22 +1,34 @@
-/* numeric/bins.h for a thread's batch of elements, whose loads from the tables overlap. */
+/* numeric/bins.h for a thread's packet of elements, whose loads from the tables overlap. */
 #ifndef GPUCORE_CUDA_KERNELS_HISTOGRAM_LOCATE_CUH
 #define GPUCORE_CUDA_KERNELS_HISTOGRAM_LOCATE_CUH
 
 #include <type_traits>
 
-#include "cuda/kernels/device.cuh"
-#include "cuda/kernels/histogram.h"
+#include "cuda/kernels/histogram_walk.cuh"
 
-/* Gives the block its own finders, with the lines of given bins and, if there is room, copies of their
- * tables. A barrier must follow. */
-DEVICE void copy_finders(const histogram_add_arguments &arguments, bin_finder *finders)
+DEVICE void store_threshold(void *thresholds, const bin_rule &rule, uint32_t i)
+{
+    const gpucore_type type = type_size(rule.type) == 8 ? GPUCORE_U64 : GPUCORE_U32;
+    element_store(type, static_cast<char *>(thresholds) + i * type_size(type),
+                  (uint64_t)bin_threshold(&rule, i));
+}
+
+/* Gives the block its own finders, with the lines of given bins and the tables that go in shared memory.
+ * If MAY_BUILD, a table that has no original is worked out. A barrier must follow. */
+template <bool MAY_BUILD>
+DEVICE void make_finders(const histogram_add_arguments &arguments, bin_finder *finders)
 {
     uint32_t *tables = dynamic_shared<uint32_t>();
     for (unsigned i = 0; i < input_dimensions(&arguments.input); i++) {
         const bin_finder &finder = arguments.finders[i];
-        const uint32_t words = arguments.division.table_words ? (uint32_t)given_table_words(&finder.rule) : 0;
-        for (uint32_t word = threadIdx.x; word < words; word += HISTOGRAM_THREADS)
-            tables[word] = static_cast<const uint32_t *>(finder.thresholds)[word];
+        const uint32_t words = arguments.division.table_words[i];
+        if (!MAY_BUILD || finder.thresholds) {
+            for (uint32_t word = threadIdx.x; word < words; word += HISTOGRAM_THREADS)
+                tables[word] = static_cast<const uint32_t *>(finder.thresholds)[word];
+        } else if (words) {
+            for (uint32_t edge = threadIdx.x; edge <= finder.rule.bins; edge += HISTOGRAM_THREADS)
+                store_threshold(tables, finder.rule, edge);
+        }
         if (threadIdx.x == 0) {
             finders[i] = finder;
             if (finder.rule.kind == BINS_GIVEN)
@@ -30,131 +42,166 @@ DEVICE void copy_finders(const histogram_add_arguments &arguments, bin_finder *f
     }
 }
 
-NUMERIC_CALLED uint32_t search_alone(const bin_finder *finder, uint64_t bits, bin_bracket bracket)
-{
-    return bracket_search(finder, key_type_of(finder->rule.type), bits, bracket);
-}
-
-template <gpucore_type KEY, class Word, int COUNT>
-DEVICE void close_brackets(const bin_finder &finder, const void *thresholds, const Word *bits,
-                           bin_bracket (&brackets)[COUNT])
-{
-    using Rank = std::conditional_t<KEY == GPUCORE_F32 || KEY == GPUCORE_I32 || KEY == GPUCORE_U32, uint32_t,
-                                    uint64_t>;
-    Rank ranks[COUNT];
-#pragma unroll
-    for (int i = 0; i < COUNT; i++) {
-        ranks[i] = (Rank)element_rank(KEY, bits[i]);
-        if (element_is_nan(KEY, bits[i]))
-            brackets[i].low = finder.rule.bins + 2;
-    }
-    for (bool is_open = true; is_open;) {
-        is_open = false;
-#pragma unroll
-        for (int i = 0; i < COUNT; i++) {
-            const bool halves = brackets[i].low < brackets[i].high;
-            const Rank threshold =
-                halves ? static_cast<const Rank *>(thresholds)[bracket_middle(brackets[i])] : 0;
-            if (halves)
-                brackets[i] = bracket_halved(brackets[i], ranks[i] >= threshold);
-            is_open |= brackets[i].low < brackets[i].high;
-        }
-    }
-}
-
 /* What a kernel knows of its bins beforehand. */
 enum bins_known { ANY_BINS, NARROW_EVEN_BINS, GIVEN_BINS_IN_SHARED };
 
-template <bins_known KNOWN, gpucore_type KEY, class Word, int COUNT>
-DEVICE void locate_keys(const bin_finder &finder, const Word (&bits)[COUNT], uint32_t (&slots)[COUNT])
+/* Brackets are closed this many at a time. */
+constexpr int PACKET = 4;
+
+template <gpucore_type KEY>
+using key_word =
+    std::conditional_t<KEY == GPUCORE_F32 || KEY == GPUCORE_I32 || KEY == GPUCORE_U32, uint32_t, uint64_t>;
+
+template <gpucore_type KEY>
+DEVICE bool is_nan(uint64_t bits)
 {
-    const bin_kind kind = KNOWN == ANY_BINS           ? finder.rule.kind
-                          : KNOWN == NARROW_EVEN_BINS ? BINS_EVEN
-                                                      : BINS_GIVEN;
+    return KEY == GPUCORE_F32 ? isnan(f32_from_bits((uint32_t)bits))
+                              : KEY == GPUCORE_F64 && isnan(f64_from_bits(bits));
+}
+
+/* element_rank() in the key's own width. */
+template <gpucore_type KEY>
+DEVICE key_word<KEY> rank_of(uint64_t bits)
+{
+    using Rank = key_word<KEY>;
+    const Rank negative = (Rank)((std::make_signed_t<Rank>)bits >> (type_bits(KEY) - 1));
+    return (Rank)bits ^ ((Rank)element_rank(KEY, 0) | (type_is_float(KEY) ? negative : 0));
+}
+
+/* ONE_STEP promises that no number's bracket has more than two slots. */
+template <gpucore_type KEY, bool ONE_STEP, class Word>
+DEVICE void close_brackets(const void *table, uint32_t bins, const Word *bits, bin_bracket *brackets)
+{
+    const key_word<KEY> *const thresholds = static_cast<const key_word<KEY> *>(table);
+    for (bool is_open = true; is_open;) {
+        key_word<KEY> middles[PACKET];
+#pragma unroll
+        for (int i = 0; i < PACKET; i++)
+            middles[i] = brackets[i].low < brackets[i].high
+                             ? thresholds[ONE_STEP ? brackets[i].low : bracket_middle(brackets[i])]
+                             : 0;
+        is_open = false;
+#pragma unroll
+        for (int i = 0; i < PACKET; i++) {
+            const bool reaches = rank_of<KEY>(bits[i]) >= middles[i];
+            if (ONE_STEP)
+                brackets[i].low = reaches ? brackets[i].high : brackets[i].low;
+            else if (brackets[i].low < brackets[i].high)
+                brackets[i] = bracket_halved(brackets[i], reaches);
+            is_open |= !ONE_STEP && brackets[i].low < brackets[i].high;
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < PACKET; i++)
+        brackets[i].low = is_nan<KEY>(bits[i]) ? bins + 2 : brackets[i].low;
+}
+
+template <gpucore_type KEY, bool WIDE, class Word>
+DEVICE void bracket_even(const bin_finder &finder, const bin_line &line, const Word *bits,
+                         bin_bracket *brackets)
+{
+    bool is_open = false;
+#pragma unroll
+    for (int i = 0; i < PACKET; i++) {
+        brackets[i] = even_bracket(&line, WIDE, KEY, bits[i]);
+        is_open |= brackets[i].low != brackets[i].high;
+    }
+    if (is_open)
+        close_brackets<KEY, !WIDE>(finder.thresholds, finder.rule.bins, bits, brackets);
+}
+
+template <bins_known KNOWN, gpucore_type KEY, class Word>
+DEVICE void bracket_given(const bin_finder &finder, const bin_line &line, const Word *bits,
+                          bin_bracket *brackets)
+{
+    constexpr bool IN_SHARED = KNOWN == GIVEN_BINS_IN_SHARED;
+    const uint32_t *const guide =
+        IN_SHARED ? dynamic_shared<uint32_t>() + (finder.guide - dynamic_shared<uint32_t>()) : finder.guide;
+#pragma unroll
+    for (int i = 0; i < PACKET; i++) {
+        const uint32_t *const entry = guide + guide_cell(&line, KEY, bits[i]);
+        brackets[i] = {entry[0], entry[1]};
+    }
+    close_brackets<KEY, false>(IN_SHARED ? dynamic_shared<void>() : finder.thresholds, finder.rule.bins, bits,
+                               brackets);
+}
+
+template <class Word, int WIDTH, class Bracket>
+DEVICE void for_packets(const Word (&bits)[WIDTH], uint32_t *slots, Bracket bracket)
+{
+#pragma unroll
+    for (int first = 0; first < WIDTH; first += PACKET) {
+        bin_bracket brackets[PACKET];
+        bracket(bits + first, brackets);
+#pragma unroll
+        for (int i = 0; i < PACKET; i++)
+            slots[first + i] = brackets[i].low;
+    }
+}
+
+template <bins_known KNOWN, gpucore_type KEY, class Word, int WIDTH>
+DEVICE void locate_keys(const bin_finder &finder, const bin_line &line, const Word (&bits)[WIDTH],
+                        uint32_t *slots)
+{
+    const bin_kind kind = KNOWN == NARROW_EVEN_BINS       ? BINS_EVEN
+                          : KNOWN == GIVEN_BINS_IN_SHARED ? BINS_GIVEN
+                                                          : finder.rule.kind;
     if (!type_is_float(KEY) && kind == BINS_INTEGER) {
         const uint32_t bins = finder.rule.bins;
 #pragma unroll
-        for (int i = 0; i < COUNT; i++)
-            slots[i] = integer_slot(KEY, bits[i], bins);
-        return;
-    }
-
-    const bin_line line = finder.line;
-    const void *const thresholds = KNOWN == GIVEN_BINS_IN_SHARED ? dynamic_shared<void>() : finder.thresholds;
-    bin_bracket brackets[COUNT];
-    if (kind == BINS_GIVEN) {
-        const uint32_t *const guide = KNOWN == GIVEN_BINS_IN_SHARED
-                                          ? dynamic_shared<uint32_t>() + threshold_words(&finder.rule)
-                                          : finder.guide;
-#pragma unroll
-        for (int i = 0; i < COUNT; i++) {
-            const uint32_t cell = guide_cell(&line, KEY, bits[i]);
-            brackets[i] = {guide[cell], guide[cell + 1]};
-        }
-    } else if (type_size(KEY) == 8 || (KNOWN == ANY_BINS && line.wide)) {
-#pragma unroll
-        for (int i = 0; i < COUNT; i++)
-            brackets[i] = even_bracket(&line, true, KEY, bits[i]);
+        for (int i = 0; i < WIDTH; i++)
+            slots[i] = integer_slot(KEY, (key_word<KEY>)bits[i], bins);
+    } else if (kind == BINS_GIVEN) {
+        for_packets(bits, slots, [&](const Word *keys, bin_bracket *brackets) {
+            bracket_given<KNOWN, KEY>(finder, line, keys, brackets);
+        });
+    } else if (type_size(KEY) == 8 || (KNOWN != NARROW_EVEN_BINS && line.wide)) {
+        for_packets(bits, slots, [&](const Word *keys, bin_bracket *brackets) {
+            bracket_even<KEY, true>(finder, line, keys, brackets);
+        });
     } else {
-#pragma unroll
-        for (int i = 0; i < COUNT; i++)
-            brackets[i] = even_bracket(&line, false, KEY, bits[i]);
+        for_packets(bits, slots, [&](const Word *keys, bin_bracket *brackets) {
+            bracket_even<KEY, false>(finder, line, keys, brackets);
+        });
     }
-
-    bool is_open = kind == BINS_GIVEN;
-#pragma unroll
-    for (int i = 0; i < COUNT; i++)
-        is_open |= brackets[i].low != brackets[i].high;
-    if (is_open && (kind == BINS_GIVEN || thresholds)) {
-        close_brackets<KEY>(finder, thresholds, bits, brackets);
-    } else if (is_open) {
-#pragma unroll
-        for (int i = 0; i < COUNT; i++)
-            if (brackets[i].low != brackets[i].high)
-                brackets[i].low = search_alone(&finder, bits[i], brackets[i]);
-    }
-#pragma unroll
-    for (int i = 0; i < COUNT; i++)
-        slots[i] = brackets[i].low;
 }
 
-template <class Word, int COUNT>
-DEVICE void widen(gpucore_type type, Word (&bits)[COUNT])
+template <gpucore_type TYPE, class Word, int WIDTH>
+DEVICE void widen(Word (&bits)[WIDTH])
 {
-    if (type == GPUCORE_F16) {
 #pragma unroll
-        for (int i = 0; i < COUNT; i++)
-            bits[i] = (Word)key_of(GPUCORE_F16, bits[i]);
-    } else if (type == GPUCORE_BF16) {
-#pragma unroll
-        for (int i = 0; i < COUNT; i++)
-            bits[i] = (Word)key_of(GPUCORE_BF16, bits[i]);
-    } else if (type == GPUCORE_I8 || type == GPUCORE_I16) {
-#pragma unroll
-        for (int i = 0; i < COUNT; i++)
-            bits[i] = (uint32_t)element_integer(type, bits[i]);
-    }
+    for (int i = 0; i < WIDTH; i++)
+        bits[i] = (Word)key_of(TYPE, bits[i]);
 }
 
-/* Turns `bits` into keys on the way. ONLY_LONG promises a 64-bit type. */
-template <bins_known KNOWN, bool ONLY_LONG, class Word, int COUNT>
-DEVICE void locate(gpucore_type type, const bin_finder &finder, Word (&bits)[COUNT], uint32_t (&slots)[COUNT])
+/* Turns `bits` into keys on the way. ONLY_LONG promises a 64-bit type. `line` is the finder's, or a copy. */
+template <bins_known KNOWN, bool ONLY_LONG, class Word, int WIDTH>
+DEVICE void locate(gpucore_type type, const bin_finder &finder, const bin_line &line, Word (&bits)[WIDTH],
+                   uint32_t *slots)
 {
     if constexpr (sizeof(Word) == 8) {
         if (type == GPUCORE_F64)
-            return locate_keys<KNOWN, GPUCORE_F64>(finder, bits, slots);
+            return locate_keys<KNOWN, GPUCORE_F64>(finder, line, bits, slots);
         if (type == GPUCORE_I64)
-            return locate_keys<KNOWN, GPUCORE_I64>(finder, bits, slots);
+            return locate_keys<KNOWN, GPUCORE_I64>(finder, line, bits, slots);
         if (ONLY_LONG || type == GPUCORE_U64)
-            return locate_keys<KNOWN, GPUCORE_U64>(finder, bits, slots);
+            return locate_keys<KNOWN, GPUCORE_U64>(finder, line, bits, slots);
     }
-    widen(type, bits);
-    if (type_is_float(type))
-        locate_keys<KNOWN, GPUCORE_F32>(finder, bits, slots);
-    else if (type == GPUCORE_U32)
-        locate_keys<KNOWN, GPUCORE_U32>(finder, bits, slots);
-    else
-        locate_keys<KNOWN, GPUCORE_I32>(finder, bits, slots);
+    if (type_is_float(type)) {
+        if (type == GPUCORE_F16)
+            widen<GPUCORE_F16>(bits);
+        else if (type == GPUCORE_BF16)
+            widen<GPUCORE_BF16>(bits);
+        locate_keys<KNOWN, GPUCORE_F32>(finder, line, bits, slots);
+    } else if (type == GPUCORE_U32) {
+        locate_keys<KNOWN, GPUCORE_U32>(finder, line, bits, slots);
+    } else {
+        if (type == GPUCORE_I8)
+            widen<GPUCORE_I8>(bits);
+        else if (type == GPUCORE_I16)
+            widen<GPUCORE_I16>(bits);
+        locate_keys<KNOWN, GPUCORE_I32>(finder, line, bits, slots);
+    }
 }
 
 #endif
