@@ -72,11 +72,13 @@ static int histogram(bench_call *call)
     return (int)gpucore_histogram(call->queue, call->out, call->x, bins, &options);
 }
 
+/* Unrolled, or its speed would halve whenever it straddled two cache lines of code. */
 static int plain_byte_loop(bench_call *call)
 {
     const uint8_t *const bytes = call->x.data;
     const size_t count = call->x.cols;
     uint32_t counts[256] = {0};
+#pragma GCC unroll 4
     for (size_t i = 0; i < count; i++)
         counts[bytes[i]]++;
     memcpy(call->out.data, counts, sizeof counts);

@@ -69,9 +69,9 @@ static void pitched_frames_get_a_histogram_a_channel(gpucore_queue *queue)
     for (size_t channels = 1; channels <= 5; channels++) {
         test_step("%zu channels", channels);
         const size_t mark = test_mark();
-        /* The last is large enough for each lane of a GPU to have counters of its own. */
-        const gpucore_view frame =
-            test_random(GPUCORE_U8, channels == 3 ? 1100 : 40, 1283 * channels, TEST_NORMAL);
+        /* One is large enough for each lane of a GPU to have counters of its own. */
+        const gpucore_view frame = test_random(GPUCORE_U8, channels == 3 && test_on_cuda() ? 1100 : 40,
+                                               1283 * channels, TEST_NORMAL);
         const gpucore_view expected = test_matrix(GPUCORE_U32, channels, 256);
         for (size_t i = 0; i < frame.rows * frame.cols; i++)
             ((uint32_t *)expected.data)[i % channels * 256 + ((const uint8_t *)frame.data)[i]]++;
@@ -237,6 +237,26 @@ static void many_weighted_bins_take_several_passes(gpucore_queue *queue)
     }
 }
 
+/* The CPU leaves out the digits that no weight touches, and a GPU visits the bins a part at a time. */
+static void many_bins_take_weights_of_any_range(gpucore_queue *queue)
+{
+    (void)queue;
+    static const test_distribution distributions[] = {TEST_UNIFORM, TEST_CONSTANT, TEST_SPECIAL};
+    for (size_t i = 0; i < 2 * COUNT_OF(distributions); i++) {
+        test_step("turn %zu", i);
+        const size_t mark = test_mark();
+        const bool is_large = i == 1 && test_on_cuda() && !test_on_simulator();
+        const size_t bins = is_large ? 200000 : 12000;
+        const size_t count = is_large ? 5 * bins : 5000;
+        assert_histogram(&(test_histogram){
+            .x = skewed_keys(1, count, bins),
+            .x_bins = {.count = bins},
+            .weights = test_random(i % 2 ? GPUCORE_F64 : GPUCORE_F32, 1, count, distributions[i / 2]),
+            .on_device = true});
+        test_release_since(mark);
+    }
+}
+
 static void results_accumulate_and_saturate(gpucore_queue *queue)
 {
     const gpucore_view x = TEST_VALUES(GPUCORE_I16, 0, 0, 1, 2, 2, 2, -1, 3, 3);
@@ -399,6 +419,7 @@ int main(void)
         TEST(a_small_weight_keeps_its_own_bin),
         TEST(weights_may_repeat_a_row_or_a_scalar),
         TEST(many_weighted_bins_take_several_passes),
+        TEST(many_bins_take_weights_of_any_range),
         TEST(results_accumulate_and_saturate),
         TEST(the_rounding_mode_changes_nothing),
         TEST(merged_states_do_not_depend_on_the_split),

@@ -5,7 +5,8 @@
 enum {
     INPUTS = HISTOGRAM_WEIGHTS + 1,
     /* A larger result is made in several passes, each for some of its groups or slots. */
-    MAX_PASS_BYTES = 256 << 20
+    MAX_PASS_BYTES = 256 << 20,
+    CACHED_WORDS = 1 << 17 /* of a state that stays in a core's cache */
 };
 
 static exact_format cell_format(const histogram_plan *plan)
@@ -164,7 +165,7 @@ gpucore_status gpucore_histogram_finish(gpucore_call *call, const histogram_plan
 
 /* ---- Whole calls ---- */
 
-/* Fills the part of the output that `state` covers. Its words are NULL if the inputs are in reach. */
+/* Fills the part of the output that `state` covers. Its words are NULL unless the data goes in pieces. */
 static gpucore_status run_pass(gpucore_call *call, const histogram_plan *plan,
                                const gpucore_operand *operands, const histogram_state *state,
                                const histogram_output *output)
@@ -249,14 +250,18 @@ NUMERIC exact_format format_of_weights(gpucore_type type, gpucore_view weights)
     return exact_format_between(type_lowest_exponent(type) + lowest - 1, highest + 1 - float_bias(type));
 }
 
-/* Sums that outgrow the CPU's caches repay a look at the weights, to leave out digits that none touches. */
+static bool outgrows_cache(const histogram_plan *plan)
+{
+    return plan->groups * plan_bins(plan) * (size_t)cell_format(plan).words > CACHED_WORDS;
+}
+
+/* Sums that outgrow the CPU's cache repay a look at the weights, to leave out digits that none touches. */
 static exact_format pass_format(const gpucore_call *call, const histogram_plan *plan,
                                 const gpucore_view *weights)
 {
-    const exact_format format = cell_format(plan);
-    if (call->lane->processor->device >= 0 || plan->weight_type < GPUCORE_F32 ||
-        plan->groups * plan_bins(plan) * (size_t)format.words < max_size(1 << 17, view_count(weights) / 256))
-        return format;
+    const bool is_wide = plan->weight_type == GPUCORE_F32 || plan->weight_type == GPUCORE_F64;
+    if (!is_wide || call->lane->processor->device >= 0 || !outgrows_cache(plan))
+        return cell_format(plan);
     const gpucore_view distinct = view_in_memory_order(view_distinct(*weights));
     return weights->type == GPUCORE_F64 ? format_of_weights(GPUCORE_F64, distinct)
                                         : format_of_weights(GPUCORE_F32, distinct);
@@ -276,12 +281,14 @@ static histogram_state largest_pass(const histogram_plan *plan, exact_format for
     return pass;
 }
 
-static bool inputs_are_in_reach(const gpucore_operand *operands)
+/* Data goes in pieces if it must, or if other processors offer help and the state is cheap to merge. */
+static bool goes_in_pieces(const gpucore_call *call, const histogram_plan *plan,
+                           const gpucore_operand *operands)
 {
     for (int i = 0; i < INPUTS; i++)
         if (view_is_given(&operands[i].view) && !operands[i].in_reach)
-            return false;
-    return true;
+            return true;
+    return call->may_share && !outgrows_cache(plan);
 }
 
 gpucore_status gpucore_histogram_run(gpucore_queue *queue, histogram_plan *plan, gpucore_operand *operands,
@@ -298,7 +305,7 @@ gpucore_status gpucore_histogram_run(gpucore_queue *queue, histogram_plan *plan,
     histogram_output output;
     void *words = NULL;
     status = gpucore_histogram_take_edges(&call, plan, operands);
-    if (status == GPUCORE_OK && (call.may_share || !inputs_are_in_reach(operands)))
+    if (status == GPUCORE_OK && (call.may_share || goes_in_pieces(&call, plan, operands)))
         status = gpucore_call_temporary(&call, state_bytes(&pass), true, &words);
     if (status == GPUCORE_OK)
         status = take_output(&call, plan, operands, &output);

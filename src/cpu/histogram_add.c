@@ -5,40 +5,8 @@ enum {
     TALLY_COPIES = 4,
     MAX_COPIED_CELLS = 1 << 13,
     MAX_TALLY_CELLS = 1 << 22,
-    MIN_BYTE_RUN = 4096 /* shorter runs do not repay finding the slots of all 256 values */
+    LONG_TILES = 8 /* joined into one where nothing is kept for each element */
 };
-
-#define MAX_UNFLUSHED ((size_t)1 << 31)
-
-/* ---- The reference kernels ---- */
-
-static void locate_scalar(slot_search *search, const void *elements, size_t count, uint32_t *slots,
-                          slot_tally tally)
-{
-    const gpucore_type type = search->finder->rule.type;
-    for (size_t i = 0; i < count; i++) {
-        slots[i] =
-            bin_slot(search->finder, type, element_load(type, (const char *)elements + i * type_size(type)));
-        if (tally.counters) {
-            slots[i] += tally.starts[i];
-            tally.counters[slots[i]]++;
-        }
-    }
-}
-
-static bool cut_weights_scalar(gpucore_type type, weight_tile *tile)
-{
-    return cut_weights_as(type, tile);
-}
-
-static void count_bytes_scalar(const uint8_t *bytes, size_t count, uint64_t *totals)
-{
-    for (size_t i = 0; i < count; i++)
-        totals[bytes[i]]++;
-}
-
-const gpucore_histogram_kernels gpucore_histogram_kernels_scalar = {locate_scalar, cut_weights_scalar,
-                                                                    count_bytes_scalar};
 
 /* ---- Tiles ---- */
 
@@ -140,8 +108,8 @@ static void find_slots(const histogram_share *share, tile *tile)
 /* Successive turns go to successive copies of the cells, `copy_pitch` apart. The starts serve every tile. */
 static void find_starts(const histogram_share *share, const tile *tile, uint32_t copy_pitch, uint32_t *starts)
 {
-    const size_t count = tile->most_rows * tile->most_cols;
-    const size_t run = share->input.by_row ? tile->most_cols : count;
+    const size_t count = min_size(tile->most_rows * tile->most_cols, HISTOGRAM_TILE);
+    const size_t run = share->input.by_row ? min_size(tile->most_cols, count) : count;
     const uint32_t turn = (uint32_t)tile->turn;
     size_t done = min_size(run, TALLY_COPIES * tile->turn);
     for (uint32_t i = 0; i < done; i++)
@@ -265,10 +233,14 @@ static void tally_tiles(const histogram_share *share)
     tile tile;
     begin_tiles(share, &tile);
     find_starts(share, &tile, 0, tile.starts);
+    const gpucore_view *const x = &share->input.values[0];
+    if (tile.turn == 1 && input_dimensions(&share->input) == 1 && type_size(x->type) >= 4 &&
+        view_has_dense_rows(x))
+        tile.most_cols = min_size(x->cols, (size_t)LONG_TILES * HISTOGRAM_TILE);
     memset(share->tally, 0, cells * sizeof(uint32_t));
     while (next_tile(share, &tile)) {
         tally_tile(share, &tile, crowded_for ? copied_starts : tile.starts);
-        crowded_for = pitch && is_crowded(&tile) ? 8 : crowded_for - (crowded_for > 0);
+        crowded_for = pitch && is_crowded(&tile) ? 4 : crowded_for - (crowded_for > 0);
         if (crowded_for && copies == 1) {
             copies = TALLY_COPIES;
             memset(share->tally + pitch, 0, ((copies - 2) * pitch + cells) * sizeof(uint32_t));
@@ -312,11 +284,20 @@ static void flag_special_weights(const histogram_share *share, const weight_tile
     }
 }
 
-/* `list` is NULL for all the weights. */
-NUMERIC void add_terms(int64_t *words, const weight_tile *cut, bool is_long, const uint16_t *list,
-                       size_t count)
+/* `list` is NULL for all the weights. The digits of a distant state are asked for ahead of time, and
+ * else the next tile's weights. */
+NUMERIC void add_terms(int64_t *words, const weight_tile *cut, bool is_long, bool is_distant,
+                       const uint16_t *list, size_t count)
 {
+    enum { AHEAD = 32 };
     for (size_t k = 0; k < count; k++) {
+        if (is_distant && k + AHEAD < count) {
+            const int64_t *const later = words + cut->places[list ? list[k + AHEAD] : k + AHEAD];
+            __builtin_prefetch(later);
+            __builtin_prefetch(later + is_long);
+        } else if (!is_distant) {
+            __builtin_prefetch((const char *)cut->weights + (count + k) * (is_long ? 8 : 4));
+        }
         const size_t i = list ? list[k] : k;
         int64_t *const digit = words + cut->places[i];
         digit_add(digit, cut->low[i]);
@@ -340,12 +321,15 @@ static void weigh_tile(const histogram_share *share, tile *tile)
         flag_special_weights(share, &cut);
 
     uint16_t list[HISTOGRAM_TILE];
+    const bool is_long = type_size(type) == 8;
     if (!takes_all(share))
-        add_terms(words, &cut, type_size(type) == 8, list, list_own(share, tile, list));
-    else if (type_size(type) == 8)
-        add_terms(words, &cut, true, NULL, cut.count);
+        add_terms(words, &cut, is_long, true, list, list_own(share, tile, list));
+    else if (share->cells > MAX_COPIED_CELLS)
+        add_terms(words, &cut, is_long, true, NULL, cut.count);
+    else if (is_long)
+        add_terms(words, &cut, true, false, NULL, cut.count);
     else
-        add_terms(words, &cut, false, NULL, cut.count);
+        add_terms(words, &cut, false, false, NULL, cut.count);
 }
 
 /* ---- The ways through a share ---- */
@@ -364,42 +348,13 @@ static void add_to_state(const histogram_share *share)
     }
 }
 
-/* Counts the 256 values, and then finds the slot of each. */
-static void add_byte_runs(const histogram_share *share)
-{
-    const gpucore_view *const x = &share->input.values[0];
-    uint8_t values[BYTE_VALUES];
-    uint32_t slots[BYTE_VALUES];
-    for (size_t value = 0; value < BYTE_VALUES; value++)
-        values[value] = (uint8_t)value;
-    share->kernels->locate(&(slot_search){share->finders, {-1, 0}}, values, BYTE_VALUES, slots,
-                           (slot_tally){0});
-    for (size_t row = 0; row < x->rows; row++) {
-        uint64_t totals[BYTE_VALUES] = {0};
-        for (size_t col = 0; col < x->cols; col += MAX_UNFLUSHED)
-            share->kernels->count_bytes((const uint8_t *)view_at(x, row, col),
-                                        min_size(MAX_UNFLUSHED, x->cols - col), totals);
-        int64_t *const counts = state_of_groups(share->state, share->input.by_row ? row : 0, 1).words;
-        for (size_t value = 0; value < BYTE_VALUES; value++)
-            counts[slots[value]] += (int64_t)totals[value];
-    }
-}
-
-static bool is_byte_runs(const histogram_share *share)
-{
-    const gpucore_view *const x = &share->input.values[0];
-    return type_size(x->type) == 1 && x->col_stride_bytes == 1 && x->cols >= MIN_BYTE_RUN &&
-           input_dimensions(&share->input) == 1 && !state_is_weighted(&share->state) &&
-           (share->input.by_row || share->state.groups == 1) && takes_all(share);
-}
-
 void gpucore_cpu_histogram_add(const histogram_share *share)
 {
     if (view_is_empty(&share->input.values[0]))
         return;
-    if (is_byte_runs(share))
-        add_byte_runs(share);
-    else if (share->tally)
+    if (takes_all(share) && gpucore_cpu_histogram_add_bytes(share))
+        return;
+    if (share->tally)
         add_through_tally(share);
     else
         add_to_state(share);

@@ -5,6 +5,9 @@
 #include "core/jobs/histogram.h"
 #include "cpu/kernels/histogram.h"
 
+/* The most elements that 32-bit counters take before they are added to the state. */
+#define MAX_UNFLUSHED ((size_t)1 << 31)
+
 /* Elements, and the cells to add them to. No other thread uses those cells meanwhile. */
 typedef struct histogram_share {
     const gpucore_histogram_kernels *kernels;
@@ -19,5 +22,9 @@ typedef struct histogram_share {
 size_t gpucore_cpu_tally_bytes(size_t cells);
 
 void gpucore_cpu_histogram_add(const histogram_share *share);
+
+/* The quick way to count long runs of bytes, for a share that has all the cells. False if it does not apply.
+ */
+bool gpucore_cpu_histogram_add_bytes(const histogram_share *share);
 
 #endif

@@ -4,6 +4,8 @@
 #include "cpu/kernels/brackets.h"
 #include "cpu/kernels/byte_counts.h"
 
+enum { PREFETCH_BYTES = 4096 };
+
 SIMD void widen_as(gpucore_type type, const void *elements, size_t count, uint32_t *restrict keys)
 {
     size_t i = 0;
@@ -15,6 +17,8 @@ SIMD void widen_as(gpucore_type type, const void *elements, size_t count, uint32
 
 static void widen(gpucore_type type, const void *elements, size_t count, uint32_t *keys)
 {
+    for (size_t offset = 0; offset < count * type_size(type); offset += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)elements + offset + PREFETCH_BYTES);
     switch (type) {
     case GPUCORE_I8:
         widen_as(GPUCORE_I8, elements, count, keys);
@@ -77,7 +81,7 @@ SIMD void increment(uint32_t *counters, const uint32_t *places)
 SIMD void locate_vectors(slot_search *search, bin_kind kind, bool wide, gpucore_type key, const char *keys,
                          size_t count, uint32_t *slots, slot_tally tally)
 {
-    enum { LAG = 128, PREFETCH_BYTES = 4096 };
+    enum { LAG = 128 };
     const bin_line line = search->finder->line;
     recent_threshold recent = search->recent;
     for (size_t i = 0; i < count; i += LANES_32) {
@@ -85,13 +89,13 @@ SIMD void locate_vectors(slot_search *search, bin_kind kind, bool wide, gpucore_
             __builtin_prefetch(keys + i * type_size(key) + offset + PREFETCH_BYTES);
         simd_i32 found = slots_of(search->finder, &line, kind, wide, key, keys + i * type_size(key), &recent);
         if (tally.counters)
-            found += (simd_i32)simd_load(tally.starts + i);
-        simd_store(slots + i, (simd_u8)found);
+            found += (simd_i32)simd_load(tally.starts + i % HISTOGRAM_TILE);
+        simd_store(slots + i % HISTOGRAM_TILE, (simd_u8)found);
         if (tally.counters && i >= LAG)
-            increment(tally.counters, slots + i - LAG);
+            increment(tally.counters, slots + (i - LAG) % HISTOGRAM_TILE);
     }
     for (size_t i = count - min_size(count, LAG); tally.counters && i < count; i += LANES_32)
-        increment(tally.counters, slots + i);
+        increment(tally.counters, slots + i % HISTOGRAM_TILE);
     search->recent = recent;
 }
 
@@ -143,9 +147,9 @@ static void locate(slot_search *search, const void *elements, size_t count, uint
     if (whole == count)
         return;
     if (tally.counters)
-        tally.starts += whole;
+        tally.starts += whole % HISTOGRAM_TILE;
     gpucore_histogram_kernels_scalar.locate(search, (const char *)elements + whole * type_size(type),
-                                            count - whole, slots + whole, tally);
+                                            count - whole, slots + whole % HISTOGRAM_TILE, tally);
 }
 
 static bool cut_weights(gpucore_type type, weight_tile *tile)
@@ -164,4 +168,17 @@ static bool cut_weights(gpucore_type type, weight_tile *tile)
     }
 }
 
-const gpucore_histogram_kernels ISA_SYMBOL(gpucore_histogram_kernels) = {locate, cut_weights, count_bytes};
+static void split_bytes(const uint8_t *bytes, size_t turns, size_t channels, uint8_t *planes)
+{
+    if (channels == 1)
+        split_bytes_into(1, bytes, turns, planes);
+    else if (channels == 2)
+        split_bytes_into(2, bytes, turns, planes);
+    else if (channels == 3)
+        split_bytes_into(3, bytes, turns, planes);
+    else
+        split_bytes_into(4, bytes, turns, planes);
+}
+
+const gpucore_histogram_kernels ISA_SYMBOL(gpucore_histogram_kernels) = {locate, cut_weights, count_bytes,
+                                                                         split_bytes};

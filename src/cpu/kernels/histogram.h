@@ -5,7 +5,7 @@
 #include "core/jobs/histogram.h"
 #include "cpu/isa.h"
 
-enum { HISTOGRAM_TILE = 1024, BYTE_VALUES = 256 };
+enum { HISTOGRAM_TILE = 1024, BYTE_VALUES = 256, BYTE_PLANE = 8192 + 64 };
 
 /* The threshold that was last looked up alone, or index -1. Data that crowds at one edge needs no other. */
 typedef struct recent_threshold {
@@ -37,16 +37,27 @@ typedef struct weight_tile {
 } weight_tile;
 
 typedef struct gpucore_histogram_kernels {
-    /* Finds the slots of up to a tile of adjacent elements. With a tally, they include its starts. */
+    /* Finds the slots of up to a tile of adjacent elements. With a tally they include its starts,
+     * and elements of 32 bits or more may be many tiles: `slots` and the starts then wrap around. */
     void (*locate)(slot_search *search, const void *elements, size_t count, uint32_t *slots,
                    slot_tally tally);
     /* Returns whether all the weights are finite. The others are cut as zeros. */
     bool (*cut_weights)(gpucore_type type, weight_tile *tile);
     /* Adds how often each value occurs, among fewer than 2^32 bytes, to `totals`. */
     void (*count_bytes)(const uint8_t *bytes, size_t count, uint64_t *totals);
+    /* Copies 1 to 4 interleaved channels to planes that lie BYTE_PLANE apart. */
+    void (*split_bytes)(const uint8_t *bytes, size_t turns, size_t channels, uint8_t *planes);
 } gpucore_histogram_kernels;
 
 ISA_DECLARE(gpucore_histogram_kernels, gpucore_histogram_kernels);
+
+NUMERIC void split_bytes_into(size_t channels, const uint8_t *restrict bytes, size_t turns,
+                              uint8_t *restrict planes)
+{
+    for (size_t turn = 0; turn < turns; turn++)
+        for (size_t channel = 0; channel < channels; channel++)
+            planes[channel * BYTE_PLANE + turn] = bytes[turn * channels + channel];
+}
 
 NUMERIC bool cut_weights_as(gpucore_type type, weight_tile *tile)
 {

@@ -1,0 +1,74 @@
+/* Bytes are counted by value, and the 256 totals are then sorted into slots. */
+#include "cpu/histogram_add.h"
+
+enum {
+    MIN_BYTES_A_GROUP = 4096, /* fewer do not repay the work on 256 values */
+    MIN_ROW_TURNS = 64,
+    MAX_CHANNELS = 4
+};
+
+typedef struct byte_totals {
+    uint64_t of_channel[MAX_CHANNELS][BYTE_VALUES];
+} byte_totals;
+
+static void count_rows(const gpucore_histogram_kernels *kernels, const gpucore_view *x, byte_totals *totals)
+{
+    for (size_t row = 0; row < x->rows; row++)
+        for (size_t col = 0; col < x->cols; col += MAX_UNFLUSHED)
+            kernels->count_bytes((const uint8_t *)view_at(x, row, col),
+                                 min_size(MAX_UNFLUSHED, x->cols - col), totals->of_channel[0]);
+}
+
+/* Collects channels, or short rows, into planes that are long enough to count. */
+static void count_planes(const gpucore_histogram_kernels *kernels, const gpucore_view *x, size_t channels,
+                         byte_totals *totals)
+{
+    _Alignas(64) uint8_t planes[MAX_CHANNELS * BYTE_PLANE];
+    size_t filled = 0;
+    for (size_t row = 0; row < x->rows; row++) {
+        for (size_t col = 0; col < x->cols;) {
+            const size_t turns = min_size(BYTE_PLANE - filled, (x->cols - col) / channels);
+            kernels->split_bytes((const uint8_t *)view_at(x, row, col), turns, channels, planes + filled);
+            filled += turns;
+            col += turns * channels;
+            if (filled < BYTE_PLANE && (col < x->cols || row + 1 < x->rows))
+                continue;
+            for (size_t channel = 0; channel < channels; channel++)
+                kernels->count_bytes(planes + channel * BYTE_PLANE, filled, totals->of_channel[channel]);
+            filled = 0;
+        }
+    }
+}
+
+bool gpucore_cpu_histogram_add_bytes(const histogram_share *share)
+{
+    const gpucore_view *const x = &share->input.values[0];
+    const size_t channels = share->input.by_row ? 1 : share->state.groups;
+    if (type_size(x->type) != 1 || x->col_stride_bytes != 1 || input_dimensions(&share->input) != 1 ||
+        state_is_weighted(&share->state) || channels > MAX_CHANNELS || x->cols < MIN_ROW_TURNS * channels ||
+        view_count(x) / share->state.groups < MIN_BYTES_A_GROUP)
+        return false;
+
+    uint8_t values[BYTE_VALUES];
+    uint32_t slots[BYTE_VALUES];
+    for (size_t value = 0; value < BYTE_VALUES; value++)
+        values[value] = (uint8_t)value;
+    share->kernels->locate(&(slot_search){share->finders, {-1, 0}}, values, BYTE_VALUES, slots,
+                           (slot_tally){0});
+
+    for (size_t group = 0; group < share->state.groups; group += channels) {
+        const gpucore_view bytes = share->input.by_row ? view_window(*x, group, 0, 1, x->cols) : *x;
+        byte_totals totals;
+        memset(&totals, 0, channels * sizeof totals.of_channel[0]);
+        if (channels == 1 && (bytes.rows == 1 || bytes.cols >= BYTE_PLANE))
+            count_rows(share->kernels, &bytes, &totals);
+        else
+            count_planes(share->kernels, &bytes, channels, &totals);
+        for (size_t channel = 0; channel < channels; channel++) {
+            int64_t *const counts = state_of_groups(share->state, group + channel, 1).words;
+            for (size_t value = 0; value < BYTE_VALUES; value++)
+                counts[slots[value]] += (int64_t)totals.of_channel[channel][value];
+        }
+    }
+    return true;
+}
