@@ -155,6 +155,10 @@ static void host_data_row(bench_mode mode, bench_memory memory, bool sum, size_t
         return;
     const bench_call call = {.x = input_in(memory, sum ? GPUCORE_F32 : GPUCORE_U8, bytes),
                              .out = output_in(BENCH_HOST, sum ? GPUCORE_F32 : GPUCORE_U32, sum ? 1 : 256)};
+    /* GPUCORE_AUTO times its plans after some tens of milliseconds. */
+    const double start = bench_now();
+    for (int calls = 0; mode == BENCH_AUTO && (calls < 16 || bench_now() - start < 0.1); calls++)
+        summarise_on(bench_queue(mode), &call);
     bench_ours(summarise, &call, bytes);
     if (mode == BENCH_AUTO) {
         bench_peer("CPU alone", summarise_on_cpu, &call);

@@ -62,7 +62,7 @@ gpucore_status gpucore_pin(gpucore_queue *queue, const void *memory, size_t byte
     if (bytes == 0 || bytes > UINTPTR_MAX - (uintptr_t)memory)
         return gpucore_report(__func__, gpucore_fail(GPUCORE_ERROR_ARGUMENT,
                                                      "bytes is %zu, which is no range of memory", bytes));
-    return gpucore_report(__func__, gpucore_machine_pin(queue->machine, memory, bytes));
+    return gpucore_report(__func__, gpucore_machine_pin(queue->machine, (void *)memory, bytes));
 }
 
 gpucore_status gpucore_unpin(gpucore_queue *queue, const void *memory)
@@ -74,7 +74,7 @@ gpucore_status gpucore_unpin(gpucore_queue *queue, const void *memory)
         status = lane_wait(stream_of(queue));
     /* A failed device has stopped using the range, which the caller will free next. */
     if (status == GPUCORE_OK || status == GPUCORE_ERROR_DEVICE) {
-        const gpucore_status unpinned = gpucore_machine_unpin(queue->machine, memory);
+        const gpucore_status unpinned = gpucore_machine_unpin(queue->machine, (void *)memory);
         status = unpinned != GPUCORE_OK ? unpinned : status;
     }
     return gpucore_report(__func__, status);

@@ -105,8 +105,6 @@ gpucore_status gpucore_call_borrow(gpucore_call *call, gpucore_operand *operand)
 {
     if (call->station && operand_needs_staging(operand))
         return lend_stand_in(call, operand);
-    if (!call->station && operand->access == ACCESS_READ && view_is_given(&operand->view))
-        call->may_share = false;
     operand->in_reach = true;
     return GPUCORE_OK;
 }
@@ -131,7 +129,7 @@ static gpucore_status write_back(gpucore_call *call, gpucore_memory kind, gpucor
         if (loan->kind != kind || !view_is_given(&loan->home))
             continue;
         const gpucore_view stand_in = gpucore_stand_in(&loan->home, loan->memory);
-        status = kind == GPUCORE_PINNED ? gpucore_host_copy(call, &loan->home, &stand_in)
+        status = kind == GPUCORE_PINNED ? gpucore_scatter(call, &loan->home, &stand_in)
                                         : gpucore_call_copy(call, &loan->home, &stand_in, ACCESS_WRITE);
     }
     return status;
@@ -204,13 +202,15 @@ __attribute__((noinline)) static gpucore_status release_holdings(gpucore_call *c
 
 gpucore_status gpucore_call_end(gpucore_call *call, gpucore_status status)
 {
-    if (call->station || call->loans || call->shared)
+    if (call->station || call->loans)
         status = release_holdings(call, status);
     gpucore_lane *cpu = call->seat->cpu;
     if (cpu->scratch && cpu->scratch->bytes > KEPT_SCRATCH_BYTES) {
         gpucore_pool_give(cpu->scratch, NULL);
         cpu->scratch = NULL;
     }
+    if (call->start && status == GPUCORE_OK)
+        gpucore_learn(&call->seat->history, gpucore_nanoseconds() - call->start);
     if (!call->queue->is_stream)
         status = lane_collect_faults(cpu, status);
     leave_seat(call);

@@ -27,15 +27,14 @@ typedef struct gpucore_call {
     bool may_share; /* other processors would help with a sweep, even one whose operands are all in reach */
 
     /* The rest is private. */
-    bool cpu_helps;          /* the CPU is among them */
-    bool shared;             /* they have taken pieces */
-    bool waits;              /* the work is done when the call returns */
-    bool pinned;             /* some operand is pinned, at least in part */
-    uint8_t inputs, outputs; /* operands with elements */
+    bool cpu_helps; /* the CPU is among them */
+    bool waits;     /* the work is done when the call returns */
+    bool pinned;    /* some operand is pinned, at least in part */
     struct gpucore_seat *seat;
     struct gpucore_station *station; /* the GPU of `lane`; NULL on the CPU */
     struct gpucore_block *loans;     /* temporaries and borrowed operands */
     uint64_t float_mode;             /* the caller's */
+    uint64_t start;                  /* in nanoseconds, if the seat's history wants the time; else 0 */
 } gpucore_call;
 
 /*

@@ -303,7 +303,7 @@ static bool remove_pinning(gpucore_machine *machine, const void *memory)
     return found;
 }
 
-gpucore_status gpucore_machine_pin(gpucore_machine *machine, const void *memory, size_t bytes)
+gpucore_status gpucore_machine_pin(gpucore_machine *machine, void *memory, size_t bytes)
 {
     gpucore_pinning *pinning = gpucore_new(&machine->allocator, sizeof *pinning);
     if (!pinning)
@@ -322,7 +322,7 @@ gpucore_status gpucore_machine_pin(gpucore_machine *machine, const void *memory,
     return status;
 }
 
-gpucore_status gpucore_machine_unpin(gpucore_machine *machine, const void *memory)
+gpucore_status gpucore_machine_unpin(gpucore_machine *machine, void *memory)
 {
     if (!remove_pinning(machine, memory))
         return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "memory (%p) is not an address given to gpucore_pin()",

@@ -8,7 +8,7 @@
 enum { MACHINE_MAX_GPUS = 16 };
 
 typedef struct gpucore_pinning {
-    const char *memory;
+    void *memory;
     size_t bytes;
     struct gpucore_pinning *next;
 } gpucore_pinning;
@@ -39,9 +39,8 @@ gpucore_status gpucore_machine_open(const gpucore_options *options, gpucore_mach
 void gpucore_machine_close(gpucore_machine *machine);
 void gpucore_machine_let_go(gpucore_machine *machine);
 
-GPUCORE_UNREAD(2)
-gpucore_status gpucore_machine_pin(gpucore_machine *machine, const void *memory, size_t bytes);
-GPUCORE_UNREAD(2) gpucore_status gpucore_machine_unpin(gpucore_machine *machine, const void *memory);
+gpucore_status gpucore_machine_pin(gpucore_machine *machine, void *memory, size_t bytes);
+gpucore_status gpucore_machine_unpin(gpucore_machine *machine, void *memory);
 
 /* Fails, with the reason, if there is no device. */
 gpucore_status gpucore_count_devices(int *count);

@@ -2,14 +2,6 @@
 
 #include "core/staging.h"
 
-/* In GB/s, which is bytes a nanosecond; on a host with PCIe 5 and an H100. What matters is how they compare
- * with each other and with a family's `cpu_speed`. */
-static const float CORE_COPY_SPEED = 10; /* of one core, into a staging buffer */
-static const float HOST_READ_SPEED = 70;
-static const float STAGING_SPEED = 35;
-static const float LINK_SPEED = 46;
-static const float GPU_CALL_NANOSECONDS = 20000;
-
 /* What a call's operands amount to. */
 typedef struct survey {
     size_t input_bytes, staged_bytes, pinned_bytes;
@@ -57,7 +49,7 @@ static void note_operand(survey *found, const gpucore_operand *operand, const gp
     }
 }
 
-static gpucore_status survey_operands(gpucore_call *call, const gpucore_operand *operands, size_t count,
+static gpucore_status survey_operands(const gpucore_call *call, const gpucore_operand *operands, size_t count,
                                       survey *found)
 {
     gpucore_processor *gpu = call->queue->machine->main;
@@ -73,25 +65,11 @@ static gpucore_status survey_operands(gpucore_call *call, const gpucore_operand 
         if (status != GPUCORE_OK)
             return status;
         note_operand(found, &operands[i], location);
-        if (operands[i].access == ACCESS_READ)
-            call->inputs++;
-        else
-            call->outputs++;
     }
     return GPUCORE_OK;
 }
 
 /* ---- Choosing ---- */
-
-static float slower(float a, float b)
-{
-    return a < b ? a : b;
-}
-
-static float longer(float a, float b)
-{
-    return a > b ? a : b;
-}
 
 static bool reads_write_combined(const gpucore_call *call, const gpucore_operand *operands, size_t count,
                                  const survey *found)
@@ -111,24 +89,18 @@ static bool is_worth_sharing(const gpucore_call *call, const survey *found)
            !found->translated;
 }
 
-/* For operands on the host: tells whether the CPU alone would finish first, and whether the other should
- * help. */
-static bool cpu_leads(gpucore_call *call, const survey *found, float cpu_speed)
+static gpucore_plan choose_plan(gpucore_call *call, const survey *found, float cpu_speed)
 {
-    const size_t bytes = found->staged_bytes + found->pinned_bytes;
-    const float cores = (float)min_size(bytes / BYTES_PER_CORE + 1, call->queue->machine->threads);
-    const float computing = (float)found->input_bytes / (cpu_speed * cores);
-    const float reading = (float)bytes / HOST_READ_SPEED;
-    const float staging = (float)found->staged_bytes / slower(CORE_COPY_SPEED * cores, STAGING_SPEED);
-    const float on_gpu = GPU_CALL_NANOSECONDS + longer(staging, (float)bytes / LINK_SPEED);
-    const bool leads = longer(computing, reading) <= on_gpu;
-
-    /* Staging is worth the cores' time only if they compute more slowly than they copy. */
-    const bool staging_pays = (float)found->staged_bytes / (CORE_COPY_SPEED * cores) < computing / 2;
-    const bool shared = is_worth_sharing(call, found);
-    call->cpu_helps = shared && !leads;
-    call->may_share = shared && (!leads || staging_pays);
-    return leads;
+    const gpucore_workload work = {.input_bytes = found->input_bytes,
+                                   .staged_bytes = found->staged_bytes,
+                                   .pinned_bytes = found->pinned_bytes,
+                                   .cpu_speed = cpu_speed,
+                                   .threads = call->queue->machine->threads,
+                                   .can_share = is_worth_sharing(call, found)};
+    const gpucore_plan plan = gpucore_forecast(&call->seat->history, &work);
+    if (call->seat->history.pending)
+        call->start = gpucore_nanoseconds();
+    return plan;
 }
 
 /* A GPU that has failed, or belongs to a parent process, cannot say where memory is. */
@@ -246,12 +218,14 @@ gpucore_status gpucore_place_call(gpucore_call *call, gpucore_operand *operands,
             return status;
     }
     if (call->waits && !found.on_device) {
-        if (queue->machine->automatic && !reads_write_combined(call, operands, count, &found)) {
-            if (cpu_leads(call, &found, cpu_speed))
-                return gpucore_catch_up(call);
-        } else {
-            call->may_share = queue->machine->gpu_count > 1 && is_worth_sharing(call, &found);
-        }
+        const bool free_to_choose =
+            queue->machine->automatic && !reads_write_combined(call, operands, count, &found);
+        const gpucore_plan plan = free_to_choose ? choose_plan(call, &found, cpu_speed) : PLAN_GPU;
+        if (plan == PLAN_CPU)
+            return gpucore_catch_up(call);
+        call->cpu_helps = plan == PLAN_SHARED;
+        call->may_share =
+            call->cpu_helps || (queue->machine->gpu_count > 1 && is_worth_sharing(call, &found));
     }
     return start_on_gpu(call, operands, count, &found);
 }

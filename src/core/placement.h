@@ -4,10 +4,7 @@
 
 #include "core/queue.h"
 
-enum {
-    BYTES_PER_CORE = 256 << 10, /* the least that is worth a thread */
-    SHARED_PIECES = 2           /* on no more pieces than this, a second processor saves less than it costs */
-};
+enum { SHARED_PIECES = 2 }; /* on no more pieces than this, a second processor saves less than it costs */
 
 /* The part of gpucore_call_begin() that chooses the lane. The call has its seat, and is set for the CPU. */
 gpucore_status gpucore_place_call(gpucore_call *call, gpucore_operand *operands, size_t count,

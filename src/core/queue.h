@@ -9,6 +9,7 @@
 #include <stdalign.h>
 
 #include "core/call.h"
+#include "core/forecast.h"
 #include "core/machine.h"
 
 enum { STATION_SLOTS = 4 };
@@ -44,6 +45,7 @@ typedef struct gpucore_seat {
     alignas(CACHE_LINE_BYTES) atomic_bool taken;
     _Atomic uint64_t counters[COUNTERS];
     gpucore_lane *cpu;
+    gpucore_history history;
     gpucore_station stations[]; /* one for each GPU */
 } gpucore_seat;
 

@@ -21,45 +21,19 @@ typedef struct crew {
     gpucore_call *call;
     const gpucore_sweep *sweep;
     const gpucore_partial *partial;
-    gpucore_operand operands[CALL_MAX_OPERANDS]; /* as a GPU sees them */
-    worker workers[MACHINE_MAX_GPUS + 1];        /* the GPUs, then any CPU */
+    worker workers[MACHINE_MAX_GPUS + 1]; /* the GPUs, then any CPU */
     size_t gpus, count;
 } crew;
 
 /* Nothing that the step's context may point to is bound to call->lane. */
-static bool is_portable(const gpucore_call *call, const gpucore_sweep *sweep, const gpucore_partial *partial)
+static bool is_portable(const gpucore_call *call, const gpucore_partial *partial)
 {
     for (const gpucore_block *loan = call->loans; loan; loan = loan->next) {
         const bool outside_step = partial && (loan->memory == partial->state || view_is_given(&loan->home));
         if (loan->kind == GPUCORE_DEVICE && !outside_step)
             return false;
     }
-    size_t inputs = 0;
-    size_t outputs = 0;
-    for (size_t i = 0; i < sweep->count; i++) {
-        if (view_is_given(&sweep->operands[i].view))
-            *(sweep->operands[i].access == ACCESS_READ ? &inputs : &outputs) += 1;
-    }
-    return inputs >= call->inputs && (partial || outputs >= call->outputs);
-}
-
-/* With the CPU in the lead every operand is marked as in reach; a GPU reaches those that are pinned. */
-static gpucore_status see_from_gpu(crew *team)
-{
-    gpucore_processor *gpu = team->call->queue->machine->main;
-    for (size_t i = 0; i < team->sweep->count; i++) {
-        gpucore_operand *operand = &team->operands[i];
-        *operand = team->sweep->operands[i];
-        if (team->call->station || !view_is_given(&operand->view))
-            continue;
-        gpucore_location location;
-        const gpucore_status status =
-            gpu->backend->memory->locate(gpu, operand->view.data, view_extent(&operand->view), &location);
-        if (status != GPUCORE_OK)
-            return status;
-        operand->in_reach = location.residence >= RESIDENCE_PINNED;
-    }
-    return GPUCORE_OK;
+    return true;
 }
 
 static gpucore_status give_state(crew *team, worker *helper)
@@ -117,21 +91,19 @@ static gpucore_status next_worker(crew *team, size_t *turn, const worker **chose
     return GPUCORE_OK;
 }
 
-/* The call's input was counted for its lane's kind of processor. */
-static void recount(const crew *team, const worker *taker, const gpucore_piece *piece)
+/* All of the call's input was counted for the GPU. */
+static void recount(const crew *team, const gpucore_piece *piece)
 {
-    if (!taker->station == !team->call->station)
-        return;
     uint64_t bytes = 0;
     for (size_t i = 0; i < team->sweep->count; i++) {
-        const gpucore_view *whole = &team->operands[i].view;
+        const gpucore_view *whole = &team->sweep->operands[i].view;
         const bool repeats =
             (piece->row && !whole->row_stride_bytes) || (piece->col && !whole->col_stride_bytes);
-        if (view_is_given(whole) && team->operands[i].access == ACCESS_READ && !repeats)
+        if (view_is_given(whole) && team->sweep->operands[i].access == ACCESS_READ && !repeats)
             bytes += view_distinct_bytes(&piece->operands[i].view);
     }
-    seat_count(team->call->seat, taker->station ? GPU_BYTES : CPU_BYTES, bytes);
-    seat_count(team->call->seat, taker->station ? CPU_BYTES : GPU_BYTES, -bytes);
+    seat_count(team->call->seat, CPU_BYTES, bytes);
+    seat_count(team->call->seat, GPU_BYTES, -bytes);
 }
 
 static gpucore_status run_on_cpu(const crew *team, gpucore_piece *piece, gpucore_operand *windows,
@@ -140,6 +112,7 @@ static gpucore_status run_on_cpu(const crew *team, gpucore_piece *piece, gpucore
     for (size_t i = 0; i < team->sweep->count; i++)
         windows[i].in_reach = true;
     piece->lane = team->call->seat->cpu;
+    recount(team, piece);
     const uint64_t start = gpucore_nanoseconds();
     const gpucore_status status = team->sweep->step(team->sweep->context, piece);
     const uint64_t took = gpucore_nanoseconds() - start;
@@ -166,9 +139,8 @@ static gpucore_status deal(crew *team, gpucore_cutter *cut, size_t gpu_bytes)
         const size_t bytes =
             taker->station ? min_size(gpu_bytes, tail_bytes) : min_size(cpu_bytes, 2 * tail_bytes);
         gpucore_operand windows[CALL_MAX_OPERANDS];
-        gpucore_piece piece = gpucore_cut_piece(cut, team->operands, bytes, windows);
+        gpucore_piece piece = gpucore_cut_piece(cut, team->sweep->operands, bytes, windows);
         piece.state = taker->state;
-        recount(team, taker, &piece);
         status = taker->station ? gpucore_stage(team->call, taker->station, piece, team->sweep->count,
                                                 team->sweep->step, team->sweep->context)
                                 : run_on_cpu(team, &piece, windows, &cpu_bytes);
@@ -198,17 +170,13 @@ static gpucore_status dismiss(const crew *team, const worker *helper)
 static gpucore_status assemble(crew *team, size_t bytes)
 {
     gpucore_call *call = team->call;
-    call->shared = true;
-    gpucore_status status = see_from_gpu(team);
-    if (status == GPUCORE_OK && call->station) {
-        status = gpucore_staging_drain(call, call->station, gpucore_catch_up(call));
-        if (status == GPUCORE_OK)
-            status = lane_wait(call->lane);
-    }
-    const bool staged = gpucore_start_cutting(team->sweep, team->operands, false).element_bytes != 0;
+    gpucore_status status = gpucore_staging_drain(call, call->station, gpucore_catch_up(call));
+    if (status == GPUCORE_OK)
+        status = lane_wait(call->lane);
+    const bool staged = gpucore_start_cutting(team->sweep, team->sweep->operands, false).element_bytes != 0;
     for (size_t i = 0; i < team->gpus && status == GPUCORE_OK; i++)
         status = enlist(team, &call->seat->stations[i], staged ? bytes : 0);
-    if (status == GPUCORE_OK && (call->cpu_helps || !call->station))
+    if (status == GPUCORE_OK && call->cpu_helps)
         status = enlist(team, NULL, 0);
     return status;
 }
@@ -220,7 +188,7 @@ gpucore_status gpucore_share(gpucore_call *call, const gpucore_sweep *sweep, con
     const size_t total = gpucore_bytes_to_cut(&cut);
     *taken = false;
     if (sweep->ordered || total <= SHARED_PIECES * gpucore_call_piece_bytes(call) ||
-        (partial && total / STATE_RATIO < partial->bytes) || !is_portable(call, sweep, partial))
+        (partial && total / STATE_RATIO < partial->bytes) || !is_portable(call, partial))
         return GPUCORE_OK;
 
     crew team = {.call = call, .sweep = sweep, .partial = partial, .gpus = call->queue->machine->gpu_count};

@@ -6,6 +6,9 @@
 enum {
     BUFFER_BYTES = 8 << 20,
     SMALLEST_BUFFER_BYTES = 64 << 10,
+    /* An H100 reads what lies in the cores' caches at 14 GB/s, and what went past them at 40. */
+    STREAMED_GATHER_BYTES = 32 << 10,
+    STREAMED_SCATTER_BYTES = 2 << 20,
     OPERAND_ALIGNMENT = 256,
     PADDING_BYTES = CALL_MAX_OPERANDS * OPERAND_ALIGNMENT,
     IN_PLACE_BYTES = 64 << 10 /* up to which kernels use the pinned buffer sooner than a copy could start */
@@ -25,12 +28,22 @@ gpucore_view gpucore_stand_in(const gpucore_view *view, void *memory)
     return dense;
 }
 
-gpucore_status gpucore_host_copy(const gpucore_call *call, const gpucore_view *to, const gpucore_view *from)
+static gpucore_status copy_on_host(const gpucore_call *call, const gpucore_view *to, const gpucore_view *from,
+                                   size_t streaming_bytes)
 {
-    const gpucore_view out = view_distinct(*to);
-    const gpucore_view x = view_distinct(*from);
-    seat_count(call->seat, BYTES_COPIED, view_distinct_bytes(to));
-    return map_copy_on(call->seat->cpu, &out, &x);
+    const size_t bytes = view_distinct_bytes(to);
+    const gpucore_map_job job = {.op = ELEMENT_COPY,
+                                 .out = view_distinct(*to),
+                                 .in = {view_distinct(*from)},
+                                 .past_caches = bytes >= streaming_bytes};
+    seat_count(call->seat, BYTES_COPIED, bytes);
+    return call->seat->cpu->backend->map(call->seat->cpu, &job);
+}
+
+gpucore_status gpucore_scatter(const gpucore_call *call, const gpucore_view *home,
+                               const gpucore_view *stand_in)
+{
+    return copy_on_host(call, home, stand_in, STREAMED_SCATTER_BYTES);
 }
 
 gpucore_status gpucore_call_must_wait(gpucore_call *call)
@@ -63,7 +76,7 @@ static gpucore_status retire(gpucore_call *call, gpucore_station *station, gpuco
     if (status == GPUCORE_OK)
         status = station->processor->backend->marks->check(station->processor, slot->mark, NULL);
     for (size_t i = 0; i < slot->output_count && status == GPUCORE_OK; i++)
-        status = gpucore_host_copy(call, &slot->outputs[i].home, &slot->outputs[i].staged);
+        status = gpucore_scatter(call, &slot->outputs[i].home, &slot->outputs[i].staged);
     slot->busy = false;
     slot->output_count = 0;
     return status;
@@ -189,7 +202,7 @@ static gpucore_status gather(gpucore_call *call, gpucore_station *station, const
     for (size_t i = 1; i < STATION_SLOTS; i++)
         pending |= may_write_to(slot_ahead(station, i), home);
     const gpucore_status status = pending ? gpucore_staging_drain(call, station, GPUCORE_OK) : GPUCORE_OK;
-    return status == GPUCORE_OK ? gpucore_host_copy(call, staged, home) : status;
+    return status == GPUCORE_OK ? copy_on_host(call, staged, home, STREAMED_GATHER_BYTES) : status;
 }
 
 static gpucore_status fill_slot(gpucore_call *call, gpucore_station *station, const buffer_layout *layout,

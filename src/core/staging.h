@@ -29,8 +29,9 @@ static inline bool operand_needs_staging(const gpucore_operand *operand)
 /* A dense stand-in for `view` at `memory`, in the same memory order and with the same strides of 0. */
 gpucore_view gpucore_stand_in(const gpucore_view *view, void *memory);
 
-/* Copies between a view and its stand-in on the CPU. */
-gpucore_status gpucore_host_copy(const gpucore_call *call, const gpucore_view *to, const gpucore_view *from);
+/* Copies a stand-in in pinned memory to its home. */
+gpucore_status gpucore_scatter(const gpucore_call *call, const gpucore_view *home,
+                               const gpucore_view *stand_in);
 
 /* Makes the call finish before it returns, which a call that is being captured cannot. */
 gpucore_status gpucore_call_must_wait(gpucore_call *call);

@@ -68,7 +68,7 @@ static bool should_stream(const gpucore_map_job *job, size_t bytes)
     for (size_t i = 0; i < element_op_inputs(job->op); i++)
         if (job->in[i].data == job->out.data)
             return false;
-    return bytes >= STREAMING_BYTES;
+    return job->past_caches || bytes >= STREAMING_BYTES;
 }
 
 static void plan_buffers(map_plan *plan, size_t widest)

@@ -15,12 +15,13 @@ typedef struct gpucore_map_job {
     element_op op;
     gpucore_view out;
     gpucore_view in[ELEMENT_MAX_INPUTS]; /* element_op_inputs() of them */
+    bool past_caches;                    /* a hint that the CPU will not soon read `out` */
 } gpucore_map_job;
 
 /* Copies or converts `x` to `out`, of the same shape, both in the lane's reach. */
 static inline gpucore_status map_copy_on(gpucore_lane *lane, const gpucore_view *out, const gpucore_view *x)
 {
-    const gpucore_map_job job = {ELEMENT_COPY, *out, {*x}};
+    const gpucore_map_job job = {.op = ELEMENT_COPY, .out = *out, .in = {*x}};
     return lane->backend->map(lane, &job);
 }
 
