@@ -33,8 +33,8 @@ say = $(if $(AM_V_at),@printf '  %-8s %s\n' $(1) $@;)
 tests/sim/libkernels.a: $(simulated_kernels)
 	$(call say,AR)rm -f $@ && $(AR) crs $@ $^
 
-# The sanitizers cannot follow the scheduler from one stack to another.
-tests/sim/runtime/block.lo: override CFLAGS += -O2 -fno-sanitize=all
+# The sanitizers cannot follow the scheduler from one stack to another, nor over red zones.
+tests/sim/runtime/block.lo tests/sim/runtime/grid.lo: override CFLAGS += -O2 -fno-sanitize=all
 -include $(wildcard $(simulated_kernels:=.d))
 
 # ---- Programs ----

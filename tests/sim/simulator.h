@@ -25,6 +25,7 @@ typedef enum simulator_condition {
 typedef struct simulator_machine {
     int devices;            /* SIMULATOR_DEVICES, at most SIMULATOR_MAX_DEVICES */
     int multiprocessors;    /* SIMULATOR_MULTIPROCESSORS */
+    int resident_blocks;    /* SIMULATOR_RESIDENT: how many blocks take turns, 1 to 8 */
     int compute_capability; /* SIMULATOR_CAPABILITY */
     size_t memory;          /* SIMULATOR_MEMORY: bytes on each device */
     size_t shared_memory;   /* SIMULATOR_SHARED: the most bytes that a block can opt in to */

@@ -58,6 +58,8 @@ const simulator_gathering *simulator_gather(simulator_collective kind, uint32_t 
 /* `line` identifies the barrier: all threads of the block must be at the same one. */
 simulator_tally simulator_barrier(int vote, int line);
 void simulator_yield(void);
+/* May let other blocks run. */
+void simulator_fence(void);
 void *simulator_dynamic_shared(void);
 /* Faults unless a GPU could reach the address as global memory. */
 void simulator_check_global(const void *address);

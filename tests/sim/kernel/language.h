@@ -18,7 +18,7 @@
 #define __noinline__
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_assume(condition) ((condition) ? (void)0 : simulator_fault("false assumption"))
-/* Blocks run one at a time, so they can all use the same variable. */
+/* The runtime puts each block's values in place before it runs. */
 #define __shared__ static
 /* Every kernel then takes one pointer, whatever the type of its argument. */
 #define __grid_constant__ &

@@ -33,8 +33,8 @@ void __stwb(T *address, simulator_same<T> value)
 #define __stcs __stwb
 #define __stwt __stwb
 
-inline void __threadfence() { __asm__ volatile("" ::: "memory"); }
-inline void __threadfence_block() { __threadfence(); }
+inline void __threadfence() { simulator_fence(); }
+inline void __threadfence_block() { __asm__ volatile("" ::: "memory"); }
 /* Host threads do run beside a kernel. */
 inline void __threadfence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 

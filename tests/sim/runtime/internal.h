@@ -10,6 +10,7 @@
 enum {
     POISON = 0xdb, /* fills memory whose contents are undefined */
     MAX_BLOCK_THREADS = 1024,
+    MAX_RESIDENT_BLOCKS = 8,
     DEFAULT_SHARED_BYTES = 48 << 10,
     MAX_SHARED_BYTES = 227 << 10
 };
@@ -99,10 +100,17 @@ void simulator_leave_capture(cudaGraph_t graph);
 /* For calls that are illegal while this thread captures: fails, and spoils the capture, if it does. */
 cudaError_t simulator_refuse_in_capture(void);
 
-/* ---- block.c, fault.c ---- */
+/* ---- grid.c, block.c, fault.c ---- */
 
-/* Runs the block that simulator_here describes. */
-void simulator_run_block(const simulator_kernel *kernel, const void *arguments, size_t dynamic_shared_bytes);
+/* Runs the grid whose sizes are in simulator_here. */
+void simulator_run_grid(const simulator_kernel *kernel, const void *arguments, size_t dynamic_shared_bytes);
+/* The next number below `limit`, at most 65,536, of a fixed sequence. */
+unsigned simulator_random(unsigned limit);
+/* Puts the block that simulator_here describes in a slot. */
+void simulator_start_block(unsigned slot, const simulator_kernel *kernel, const void *arguments,
+                           size_t dynamic_shared_bytes);
+/* Runs it up to some barrier, fence or wait, and tells whether it has finished. */
+bool simulator_advance_block(unsigned slot);
 /* Between these two calls a crash is reported as the kernel's. */
 void simulator_watch_kernel(const simulator_kernel *kernel);
 void simulator_stop_watching(void);

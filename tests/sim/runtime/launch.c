@@ -183,11 +183,7 @@ static void run_launch(const void *data)
     simulator_watch_kernel(job->kernel);
     simulator_here.grid_size = job->grid_size;
     simulator_here.block_size = job->block_size;
-    simulator_index *block = &simulator_here.block;
-    for (block->z = 0; block->z < job->grid_size.z; block->z++)
-        for (block->y = 0; block->y < job->grid_size.y; block->y++)
-            for (block->x = 0; block->x < job->grid_size.x; block->x++)
-                simulator_run_block(job->kernel, job->arguments, job->shared_bytes);
+    simulator_run_grid(job->kernel, job->arguments, job->shared_bytes);
     simulator_stop_watching();
     fesetenv(&environment);
 }
