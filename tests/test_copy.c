@@ -79,7 +79,7 @@ static void keeps_bits_in_every_direction_and_layout(gpucore_queue *queue)
 
 static void transposes_any_shape(gpucore_queue *queue)
 {
-    static const size_t shapes[][2] = {{256, 128}, {131, 272}, {193, 259}, {3, 5000},
+    static const size_t shapes[][2] = {{256, 128}, {131, 272}, {397, 259}, {3, 5000},
                                        {5000, 3},  {17, 1025}, {1025, 17}};
     for (size_t t = 0; t < COUNT_OF(one_type_a_size); t++) {
         for (size_t s = 0; s < COUNT_OF(shapes); s++) {

@@ -87,5 +87,9 @@ gpucore_view gpucore_window(gpucore_view view, size_t row, size_t col, size_t ro
         return view;
     }
     /* A window of NULL stays NULL, and is refused as that. */
-    return view.data ? view_window(view, row, col, rows, cols) : view_window(view, 0, 0, rows, cols);
+    if (view.data)
+        return view_window(view, row, col, rows, cols);
+    view.rows = rows;
+    view.cols = cols;
+    return view;
 }

@@ -2,6 +2,11 @@
 #include "cuda/kernels/map.h"
 #include "cuda/kernels/pack.cuh"
 
+DEVICE bool is_aligned(const gpucore_view &view)
+{
+    return (reinterpret_cast<uintptr_t>(view.data) | view.row_stride_bytes) % PACK_BYTES == 0;
+}
+
 template <unsigned Size>
 struct tile {
     static constexpr unsigned SIDE = TRANSPOSE_SIDE(Size);
@@ -38,9 +43,20 @@ struct tile {
     DEVICE void fill(const gpucore_view &view, size_t top, size_t left)
     {
         pack<Size, COUNT> packs[TURNS];
+        const bool inside = view.col_stride_bytes == Size && top + SIDE <= view.rows && left != 0 &&
+                            left + SIDE + 4 <= view.cols;
+        if (Size < 4 && inside && !is_aligned(view)) {
+            /* Without a branch between them, the loads of all turns are in flight at once. */
 #pragma unroll
-        for (unsigned turn = 0; turn < TURNS; turn++)
-            packs[turn] = pack<Size, COUNT>::load(view, place_in(view, top, left, turn));
+            for (unsigned turn = 0; turn < TURNS; turn++) {
+                const pack_place place = place_in(view, top, left, turn);
+                packs[turn].load_shifted(view_at(&view, place.row, place.col));
+            }
+        } else {
+#pragma unroll
+            for (unsigned turn = 0; turn < TURNS; turn++)
+                packs[turn] = pack<Size, COUNT>::load(view, place_in(view, top, left, turn));
+        }
 #pragma unroll
         for (unsigned turn = 0; turn < TURNS; turn++)
 #pragma unroll
@@ -111,7 +127,7 @@ DEVICE void transpose(const transpose_arguments &job)
         return;
     }
     square.write_packs(job.out, top, left);
-    if ((reinterpret_cast<uintptr_t>(job.out.data) | job.out.row_stride_bytes) % PACK_BYTES != 0)
+    if (!is_aligned(job.out))
         square.write_row_ends(job.out, top, left);
 }
 
