@@ -109,7 +109,7 @@ int main(int argc, char **argv)
 {
     static const char *const names[CHANNELS] = {"red", "green", "blue"};
     image image = {0};
-    uint64_t counts[CHANNELS * LEVELS];
+    uint64_t counts[CHANNELS * LEVELS] = {0};
     int result = EXIT_FAILURE;
     if (argc > 1 ? !read_ppm(&image, argv[1]) : !draw_sunset(&image)) {
         fprintf(stderr, "exposure: cannot load %s as a binary 8-bit PPM\n",

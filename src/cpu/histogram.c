@@ -151,7 +151,7 @@ static void divide_work(const gpucore_lane *lane, addition *work, bool has_all_s
     const size_t elements = view_count(&input->values[0]);
     const size_t bytes = state_bytes(state);
     /* An element costs about as much as summing 16 bytes. */
-    work->workers = gpucore_cpu_workers(lane, min_size(elements, SIZE_MAX / 16) * 16);
+    work->workers = (unsigned)max_size(gpucore_cpu_workers(lane, min_size(elements, SIZE_MAX / 16) * 16), 1);
     work->tasks = work->workers;
 
     /* Columns are shared out 64 at a time or more, or threads would read the same cache lines. */

@@ -100,13 +100,14 @@ static size_t shared_words(const gpucore_lane *lane)
 static size_t shared_bytes(const histogram_division *division)
 {
     const size_t tags = division->hash_shift ? division->entries : 0;
-    return (division->table_words[0] + division->table_words[1] + division->entry_words + tags) *
+    return (division->table_words[0] + division->table_words[1] + division->entry_words + tags +
+            HISTOGRAM_SPARE_WORDS) *
            sizeof(uint32_t);
 }
 
 static uint32_t floor_power_of_two(size_t value)
 {
-    return (uint32_t)1 << (bit_length(value) - 1);
+    return (uint32_t)1 << (bit_length(value | 1) - 1);
 }
 
 static bool suits_byte_kernel(const histogram_add_arguments *arguments, const histogram_input *flat)
@@ -227,8 +228,9 @@ static void cut_chunks(histogram_division *division, const histogram_input *inpu
     size_t chunk_rows = rows;
     if (!input->by_row) {
         chunk_rows = rows >= min_size(16 * chunks, cols / col_multiple) ? divide_up(rows, chunks) : rows;
-        chunk_rows = min_size(chunk_rows, max_size(MAX_CHUNK / min_size(cols, col_multiple), 1));
+        chunk_rows = min_size(chunk_rows, MAX_CHUNK / min_size(cols, col_multiple));
     }
+    chunk_rows = max_size(chunk_rows, 1);
     division->chunk_rows = (uint32_t)chunk_rows;
     division->row_chunks = (uint32_t)divide_up(rows, chunk_rows);
     const size_t col_chunks =
@@ -289,7 +291,10 @@ static gpucore_status launch_add(gpucore_lane *lane, histogram_add_arguments *ar
     const size_t items =
         (size_t)division->row_chunks * division->col_chunks * division->bands * division->parts;
     const size_t blocks = min_size(items, resident);
-    return gpucore_cuda_launch(lane, kernel, (unsigned)blocks, shared_bytes(division), arguments);
+    if (!arguments->arrivals)
+        return gpucore_cuda_launch(lane, kernel, (unsigned)blocks, shared_bytes(division), arguments);
+    return gpucore_cuda_launch_signalling(lane, kernel, (unsigned)blocks, shared_bytes(division), arguments,
+                                          &arguments->signal);
 }
 
 static gpucore_status add(gpucore_lane *lane, const gpucore_histogram_job *job)

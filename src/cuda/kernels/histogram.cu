@@ -18,8 +18,10 @@ NUMERIC_CALLED void finish_counts(const histogram_result *result, uint32_t first
 
 DEVICE void finish_if_last(const histogram_add_arguments &arguments)
 {
-    if (arguments.arrivals && last_block_to_arrive(arguments.arrivals, gridDim.x))
+    if (arguments.arrivals && last_block_to_arrive(arguments.arrivals, gridDim.x)) {
         finish_counts(&arguments.result, threadIdx.x, HISTOGRAM_THREADS);
+        signal_done(arguments.signal);
+    }
 }
 
 DEVICE uint32_t grid_thread()
@@ -101,14 +103,14 @@ struct knowledge {
 };
 
 /* Elements outside their row get NO_CELL. */
-template <int WIDTH, bool PLAIN>
+template <int WIDTH>
 DEVICE void find_cells(const histogram_add_arguments &arguments, const histogram_item &item,
-                       const packet_walk<WIDTH, PLAIN> &walk, const uint32_t *slots, uint32_t *cells)
+                       const packet_walk<WIDTH> &walk, const uint32_t *slots, uint32_t *cells)
 {
     const histogram_state &state = arguments.result.state;
     const uint32_t first = state.first_slot + item.first_cell;
-    if (PLAIN || arguments.input.by_row || item.groups == 1) {
-        const uint32_t start = (PLAIN || !arguments.input.by_row ? 0 : walk.row * state.slots) - first;
+    if (arguments.input.by_row || item.groups == 1) {
+        const uint32_t start = (arguments.input.by_row ? walk.row * state.slots : 0) - first;
 #pragma unroll
         for (int k = 0; k < WIDTH; k++)
             cells[k] = start + slots[k];
@@ -132,16 +134,15 @@ DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder 
                      const Entries &entries, const histogram_item &item)
 {
     using Word = typename Known::Word;
-    using Loader = packet_loader<Word, Known::WIDTH, Known::PLAIN>;
+    using Loader = packet_loader<Word, Known::WIDTH>;
     const histogram_input &input = arguments.input;
-    const gpucore_type x_type = Known::PLAIN ? GPUCORE_F32 : input.values[0].type;
+    const gpucore_type x_type = input.values[0].type;
     const bool has_y = Known::MAY_HAVE_Y && input_dimensions(&input) == 2;
     const Loader x_loader(input.values[0], item, Known::ONLY_LONG ? 8 : type_size(x_type));
     const Loader y_loader(input.values[1], item, has_y ? type_size(input.values[1].type) : 0);
     const Loader weight_loader(input.weights, item, Known::WEIGHTED ? type_size(input.weights.type) : 0);
-    const bin_line line_in_registers = finders[0].line;
-    for (packet_walk<Known::WIDTH, Known::PLAIN> walk(input.values[0], item); walk.has_more();
-         walk.advance()) {
+
+    for (packet_walk<Known::WIDTH> walk(input.values[0], item); walk.has_more(); walk.advance()) {
         Word x[Known::WIDTH];
         Word y[Known::WIDTH];
         Word weights[Known::WIDTH];
@@ -153,10 +154,9 @@ DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder 
 
         uint32_t slots[Known::WIDTH];
         uint32_t cells[Known::WIDTH];
-        locate<Known::KNOWN, Known::ONLY_LONG>(x_type, finders[0],
-                                               Known::PLAIN ? line_in_registers : finders[0].line, x, slots);
+        locate<Known::ONLY_LONG>(x_type, finders[0], x, slots);
         if (has_y) {
-            locate<ANY_BINS, false>(input.values[1].type, finders[1], finders[1].line, y, cells);
+            locate<false>(input.values[1].type, finders[1], y, cells);
 #pragma unroll
             for (int k = 0; k < Known::WIDTH; k++)
                 slots[k] = pair_slot(slots[k], arguments.finders[0].rule.bins, cells[k],
@@ -170,6 +170,27 @@ DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder 
     }
 }
 
+template <bins_known KNOWN>
+DEVICE void count_f32_run(const histogram_add_arguments &arguments, const bin_finder &finder,
+                          const count_entries<false> &entries, const histogram_item &item)
+{
+    const bin_finder in_registers = finder;
+    const uint32_t first = arguments.result.state.first_slot + item.first_cell;
+    const auto count = [&](const uint32_t(&bits)[PACKET], int present) {
+        uint32_t cells[PACKET];
+        locate_keys<KNOWN, GPUCORE_F32>(in_registers, bits, cells);
+#pragma unroll
+        for (int k = 0; k < PACKET; k++)
+            cells[k] = k < present ? cells[k] - first : NO_CELL;
+        entries.add(item, cells);
+    };
+    walk_run<4>(
+        arguments.input.values[0], item, [&](const pack<4, PACKET> &values) { count(values.word, PACKET); },
+        [&](uint32_t bits) {
+            count({bits, bits, bits, bits}, 1);
+        });
+}
+
 template <class Known, class Entries>
 DEVICE void add_items(const histogram_add_arguments &arguments, const Entries &entries)
 {
@@ -178,7 +199,10 @@ DEVICE void add_items(const histogram_add_arguments &arguments, const Entries &e
     for (uint32_t index = blockIdx.x; index < item_count(arguments.division); index += gridDim.x) {
         const histogram_item item = item_at(arguments, index);
         __syncthreads();
-        add_item<Known>(arguments, finders, entries, item);
+        if constexpr (Known::PLAIN)
+            count_f32_run<Known::KNOWN>(arguments, finders[0], entries, item);
+        else
+            add_item<Known>(arguments, finders, entries, item);
         __syncthreads();
         entries.flush(item);
     }
@@ -201,12 +225,12 @@ DEVICE void add(const histogram_add_arguments &arguments)
 
 ADD_KERNEL(gpucore_histogram_count_even_f32)
 {
-    add<knowledge<uint32_t, 8, X_ALONE, NARROW_EVEN_BINS>>(arguments);
+    add<knowledge<uint32_t, PACKET, X_ALONE, NARROW_EVEN_BINS>>(arguments);
 }
 
 ADD_KERNEL(gpucore_histogram_count_given_f32)
 {
-    add<knowledge<uint32_t, 8, X_ALONE, GIVEN_BINS_IN_SHARED>>(arguments);
+    add<knowledge<uint32_t, PACKET, X_ALONE, GIVEN_BINS_IN_SHARED>>(arguments);
 }
 
 ADD_KERNEL(gpucore_histogram_count_32)
@@ -236,25 +260,38 @@ ADD_KERNEL(gpucore_histogram_weigh_any)
 
 /* ---- Bytes: count the 256 values of each channel, and find their slots afterwards ---- */
 
-/* Each lane has a copy of the counters in a bank of its own, as far as there is room. */
-template <bool PLAIN>
-DEVICE void count_byte_item(const histogram_add_arguments &arguments, const histogram_item &item,
+DEVICE uint32_t byte_of(const pack<1, 16> &bytes, unsigned k)
+{
+    return __byte_perm(bytes.word[k / 4], 0, 0x4440 + k % 4);
+}
+
+/* In both ways each lane has a copy of the counters in a bank of its own, as far as there is room. */
+DEVICE void count_byte_run(const gpucore_view &x, const histogram_item &item, uint32_t *counters,
+                           uint32_t copies)
+{
+    const auto count = [&](uint32_t value) { atomicAdd(counters + value * copies, 1U); };
+    const auto count_pack = [&](const pack<1, 16> &bytes) {
+#pragma unroll
+        for (unsigned k = 0; k < 16; k++)
+            count(byte_of(bytes, k));
+    };
+    walk_run<1>(x, item, count_pack, count);
+}
+
+DEVICE void count_byte_rows(const gpucore_view &x, const histogram_item &item, uint32_t *counters,
                             uint32_t copies)
 {
     constexpr int WIDTH = 32;
-    const gpucore_view &x = arguments.input.values[0];
     const char *const origin = view_at(&x, item.row, item.col);
-    uint32_t *const counters = dynamic_shared<uint32_t>() + (threadIdx.x & (copies - 1));
     const uint32_t channel_words = HISTOGRAM_BYTE_VALUES * copies;
     const uint32_t all_words = item.groups * channel_words;
-    for (packet_walk<WIDTH, PLAIN> walk(x, item); walk.has_more(); walk.advance()) {
+    for (packet_walk<WIDTH> walk(x, item); walk.has_more(); walk.advance()) {
         const char *const address = walk.address(origin, x, 1);
-        uint32_t start = PLAIN ? 0 : walk.channel(item.groups) * channel_words;
+        uint32_t start = walk.channel(item.groups) * channel_words;
         const auto count = [&](uint32_t value, bool exists) {
             if (exists)
                 atomicAdd(counters + start + value * copies, 1U);
-            if (!PLAIN)
-                start = min(start + channel_words, start + channel_words - all_words);
+            start = min(start + channel_words, start + channel_words - all_words);
         };
         if (walk.is_whole() && (uintptr_t)address % 16 == 0) {
             pack<1, 16> packs[2];
@@ -262,8 +299,8 @@ DEVICE void count_byte_item(const histogram_add_arguments &arguments, const hist
             packs[1].load_aligned(address + 16);
             walk.prefetch_beyond(address, x, 1);
 #pragma unroll
-            for (int k = 0; k < WIDTH; k++)
-                count(__byte_perm(packs[k / 16].word[k / 4 % 4], 0, 0x4440 + k % 4), true);
+            for (unsigned k = 0; k < WIDTH; k++)
+                count(byte_of(packs[k / 16], k % 16), true);
         } else {
 #pragma unroll 4
             for (int k = 0; k < WIDTH; k++)
@@ -283,8 +320,9 @@ ADD_KERNEL(gpucore_histogram_count_bytes)
     __shared__ bin_finder finder;
     __shared__ uint32_t slots[HISTOGRAM_BYTE_VALUES];
     const histogram_state &state = arguments.result.state;
-    const entry_directory<false> directory(arguments.division);
+    const entry_directory<false> directory(arguments.division, 0);
     const uint32_t copies = arguments.division.entry_words / arguments.division.entries;
+    uint32_t *const counters = directory.words + (threadIdx.x & (copies - 1));
     make_finders<false>(arguments, &finder);
     __syncthreads();
     if (threadIdx.x < HISTOGRAM_BYTE_VALUES)
@@ -293,9 +331,9 @@ ADD_KERNEL(gpucore_histogram_count_bytes)
     for (uint32_t index = blockIdx.x; index < item_count(arguments.division); index += gridDim.x) {
         const histogram_item item = item_at(arguments, index);
         if (item.groups == 1 && item.rows == 1)
-            count_byte_item<true>(arguments, item, copies);
+            count_byte_run(arguments.input.values[0], item, counters, copies);
         else
-            count_byte_item<false>(arguments, item, copies);
+            count_byte_rows(arguments.input.values[0], item, counters, copies);
         __syncthreads();
         for (uint32_t entry = threadIdx.x; entry < arguments.division.entries; entry += HISTOGRAM_THREADS) {
             unsigned long long count = 0;

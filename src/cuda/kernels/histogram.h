@@ -4,11 +4,14 @@
 
 #include "core/fault.h"
 #include "core/jobs/histogram.h"
+#include "cuda/kernels/signal.h"
 
 enum {
     HISTOGRAM_THREADS = 1024,
     HISTOGRAM_CELL_THREADS = 256, /* of the kernels that take a cell or an edge a thread */
-    HISTOGRAM_BYTE_VALUES = 256
+    HISTOGRAM_BYTE_VALUES = 256,
+    /* Shared memory ends with these. An addition that is not wanted goes there, which beats a branch. */
+    HISTOGRAM_SPARE_WORDS = 32
 };
 
 /*
@@ -42,6 +45,7 @@ typedef struct histogram_add_arguments {
     uint32_t bins;
     histogram_result result;
     unsigned *arrivals; /* if set, the last block writes the result, which is counts */
+    gpucore_signal signal;
 } histogram_add_arguments;
 
 /* Fills a finder's tables, and for given bins the line that goes with them. */

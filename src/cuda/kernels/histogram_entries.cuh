@@ -14,12 +14,16 @@ struct entry_directory {
     uint32_t *words; /* the entries, and then their tags */
 
     /* Empties the entries; a barrier must follow. */
-    DEVICE explicit entry_directory(const histogram_division &of)
+    DEVICE entry_directory(const histogram_division &of, uint32_t empty)
         : division(of), words(dynamic_shared<uint32_t>() + of.table_words[0] + of.table_words[1])
     {
-        const uint32_t count = division.entry_words + (is_hashed() ? division.entries : 0);
-        for (uint32_t i = threadIdx.x; i < count; i += HISTOGRAM_THREADS)
-            words[i] = 0;
+        for (uint32_t i = threadIdx.x; i < spare_word() + HISTOGRAM_SPARE_WORDS; i += HISTOGRAM_THREADS)
+            words[i] = i < division.entry_words ? empty : 0;
+    }
+
+    DEVICE uint32_t spare_word() const
+    {
+        return division.entry_words + (is_hashed() ? division.entries : 0);
     }
 
     DEVICE bool is_hashed() const
@@ -62,7 +66,8 @@ struct count_entries {
     const histogram_add_arguments &arguments;
     entry_directory<MAY_HASH> directory;
 
-    DEVICE explicit count_entries(const histogram_add_arguments &of) : arguments(of), directory(of.division)
+    DEVICE explicit count_entries(const histogram_add_arguments &of)
+        : arguments(of), directory(of.division, 0)
     {
     }
 
@@ -72,8 +77,7 @@ struct count_entries {
         if (!directory.is_hashed()) {
 #pragma unroll
             for (int i = 0; i < WIDTH; i++)
-                if (cells[i] < item.cells)
-                    atomicAdd(directory.words + cells[i], 1U);
+                atomicAdd(directory.words + min(cells[i], item.cells), 1U); /* the word after them is spare */
             return;
         }
 #pragma unroll
@@ -90,7 +94,8 @@ struct count_entries {
 
     DEVICE void flush(const histogram_item &item) const
     {
-        for (uint32_t entry = threadIdx.x; entry < arguments.division.entries; entry += HISTOGRAM_THREADS) {
+        const uint32_t used = directory.is_hashed() ? arguments.division.entries : item.cells;
+        for (uint32_t entry = threadIdx.x; entry < used; entry += HISTOGRAM_THREADS) {
             const unsigned long long count = directory.words[entry];
             if (count) {
                 directory.words[entry] = 0;
@@ -98,20 +103,23 @@ struct count_entries {
                           count);
             }
         }
+        if (threadIdx.x == 0 && !directory.is_hashed())
+            directory.words[used] = 0;
     }
 };
 
-/* digit_add() for a digit in global memory that other threads add to as well, and for the next digit. */
-DEVICE void digits_add_atomic(int64_t *digit, int64_t low, int64_t high)
+/* digit_add() for a digit in global memory that other threads add to as well, in two steps so that several
+ * can be in flight. The first returns what the digit held. */
+DEVICE int64_t begin_digit_add(int64_t *digit, int64_t amount)
 {
-    for (; (low | high) != 0; digit++) {
-        const unsigned long long low_before =
-            low ? atomicAdd(atomic_word(digit), (unsigned long long)low) : 0;
-        const unsigned long long high_before =
-            high ? atomicAdd(atomic_word(digit + 1), (unsigned long long)high) : 0;
-        low = digit_wrap((int64_t)low_before, low);
-        high = digit_wrap((int64_t)high_before, high);
-    }
+    return amount ? (int64_t)atomicAdd(atomic_word(digit), (unsigned long long)amount) : 0;
+}
+
+DEVICE void end_digit_add(int64_t *digit, int64_t amount, int64_t before)
+{
+#pragma unroll 1
+    for (amount = digit_wrap(before, amount); amount != 0; amount = digit_wrap(before, amount))
+        before = begin_digit_add(++digit, amount);
 }
 
 /*
@@ -120,14 +128,18 @@ DEVICE void digits_add_atomic(int64_t *digit, int64_t low, int64_t high)
  * falls outside them goes to the state. Spare room holds copies of the entries, for lanes that meet in a bin.
  */
 struct weight_entries {
+    /* Digits are stored plus this, so that a sum near zero does not carry each time that it changes sign. */
+    static constexpr uint32_t EMPTY_DIGIT = 1U << 31;
+
     const histogram_add_arguments &arguments;
     entry_directory<true> directory;
     int first_word;
     uint32_t digits, copy_shift;
+    uint32_t spare = directory.spare_word() + lane_index();
 
     /* The whole block must call it. */
     DEVICE weight_entries(const histogram_add_arguments &of, gpucore_type type)
-        : arguments(of), directory(of.division)
+        : arguments(of), directory(of.division, EMPTY_DIGIT)
     {
         __shared__ int lowest_word;
         __shared__ int highest_word;
@@ -166,34 +178,78 @@ struct weight_entries {
     }
 
     /* Adds the low 32 bits of `amount` to a digit, and returns what the next is owed. */
-    static DEVICE int64_t add_digit(uint32_t *digit, int64_t amount)
+    DEVICE int64_t add_digit(uint32_t digit, int64_t amount, bool is_wanted) const
     {
-        const uint32_t before = atomicAdd(digit, (uint32_t)amount);
-        return (amount + (int32_t)before - (int32_t)(before + (uint32_t)amount)) >> 32;
+        return (amount + atomicAdd(directory.words + (is_wanted ? digit : spare), (uint32_t)amount)) >> 32;
     }
 
-    DEVICE uint32_t *digit_at(uint32_t entry, uint32_t digit) const
+    DEVICE uint32_t digit_at(uint32_t entry, uint32_t digit) const
     {
-        return directory.words + digit * digit_pitch() + (entry << copy_shift) +
-               (threadIdx.x & ((1U << copy_shift) - 1));
+        return digit * digit_pitch() + (entry << copy_shift) + (threadIdx.x & ((1U << copy_shift) - 1));
     }
 
-    DEVICE void add_term(const histogram_item &item, uint32_t cell, bool in_bin, weight_term term) const
+    /* Adds each term that has an entry and two digits in it, and leaves what is then owed. */
+    template <int WIDTH>
+    DEVICE bool add_to_entries(const uint32_t *entries, weight_term (&terms)[WIDTH]) const
     {
-        const uint32_t entry = directory.claim(cell);
-        uint32_t digit = (uint32_t)(term.word - first_word);
-        if (entry != NO_ENTRY && digit < digits - 1) {
-            uint32_t *word = digit_at(entry, digit);
-            term.low = add_digit(word + digit_pitch(), add_digit(word, term.low) + term.high);
-            term.high = 0;
-#pragma unroll 1
-            for (digit += 2; term.low != 0 && digit < digits; digit++)
-                term.low = add_digit(digit_at(entry, digit), term.low);
+        bool fits[WIDTH];
+        int64_t carries[WIDTH];
+        uint32_t words[WIDTH];
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) {
+            fits[i] = entries[i] != NO_ENTRY && (uint32_t)(terms[i].word - first_word) < digits - 1;
+            words[i] = digit_at(entries[i], (uint32_t)(terms[i].word - first_word));
+            carries[i] = add_digit(words[i], terms[i].low, fits[i]) + terms[i].high;
         }
-        if (term.low | term.high)
-            digits_add_atomic(item_words(arguments.result.state, item, cell) +
-                                  (in_bin ? first_word + (int)digit : 1),
-                              term.low, term.high);
+        bool is_owed = false;
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) {
+            carries[i] = add_digit(words[i] + digit_pitch(), carries[i], fits[i]);
+            is_owed |= carries[i] != 0 || !fits[i];
+        }
+        if (!is_owed)
+            return false;
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++)
+            terms[i] = fits[i] ? weight_term{carries[i], 0, terms[i].word + 2} : terms[i];
+        return true;
+    }
+
+    template <int WIDTH>
+    DEVICE bool carry_in_entries(const uint32_t *entries, weight_term (&terms)[WIDTH]) const
+    {
+        bool is_owed = false;
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) {
+            const uint32_t digit = (uint32_t)(terms[i].word - first_word);
+            const bool fits = entries[i] != NO_ENTRY && digit < digits && terms[i].low != 0;
+            const int64_t carry = add_digit(digit_at(entries[i], digit), terms[i].low, fits);
+            if (fits)
+                terms[i] = {carry + terms[i].high, 0, terms[i].word + 1};
+            is_owed |= (terms[i].low | terms[i].high) != 0;
+        }
+        return is_owed;
+    }
+
+    template <int WIDTH>
+    DEVICE void add_to_state(const histogram_item &item, const uint32_t *cells, const uint32_t *slots,
+                             const weight_term (&terms)[WIDTH]) const
+    {
+        int64_t *words[WIDTH];
+        int64_t lows[WIDTH];
+        int64_t highs[WIDTH];
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) {
+            words[i] = item_words(arguments.result.state, item, cells[i] < item.cells ? cells[i] : 0) +
+                       (slot_is_bin(slots[i], arguments.bins) ? terms[i].word : 1);
+            lows[i] = begin_digit_add(words[i], terms[i].low);
+            highs[i] = begin_digit_add(words[i] + 1, terms[i].high);
+        }
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) {
+            end_digit_add(words[i], terms[i].low, lows[i]);
+            end_digit_add(words[i] + 1, terms[i].high, highs[i]);
+        }
     }
 
     /* Returns a mask of the weights that are not finite, and cuts those as zeros. */
@@ -236,14 +292,23 @@ struct weight_entries {
                 if (specials >> i & 1 && cells[i] < item.cells && slot_is_bin(slots[i], arguments.bins))
                     flag(item, cells[i], type, bits[i]);
         }
+        uint32_t entries[WIDTH];
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) {
-            const bool in_bin = slot_is_bin(slots[i], arguments.bins);
-            const weight_term term = {in_bin ? terms[i].low : 1, in_bin && MAY_BE_LONG ? terms[i].high : 0,
-                                      in_bin ? terms[i].word : first_word};
-            if (cells[i] < item.cells)
-                add_term(item, cells[i], in_bin, term);
+            const bool is_own = cells[i] < item.cells;
+            if (!is_own || !slot_is_bin(slots[i], arguments.bins))
+                terms[i] = {is_own, 0, first_word};
+            if (!MAY_BE_LONG)
+                terms[i].high = 0;
+            entries[i] = is_own ? cells[i] : NO_ENTRY;
         }
+        if (directory.is_hashed()) {
+#pragma unroll
+            for (int i = 0; i < WIDTH; i++)
+                entries[i] = entries[i] == NO_ENTRY ? NO_ENTRY : directory.claim(cells[i]);
+        }
+        if (add_to_entries(entries, terms) && carry_in_entries(entries, terms))
+            add_to_state(item, cells, slots, terms);
     }
 
     DEVICE void flush(const histogram_item &item) const
@@ -262,10 +327,10 @@ struct weight_entries {
                 int64_t total = 0;
                 for (uint32_t copy = 0; copy < copies; copy++) {
                     uint32_t *const word = words + ((copy + threadIdx.x) & (copies - 1));
-                    total += (int32_t)*word;
-                    *word = 0;
+                    total += (int64_t)*word - EMPTY_DIGIT;
+                    *word = EMPTY_DIGIT;
                 }
-                digits_add_atomic(sum + digit, total, 0);
+                end_digit_add(sum + digit, total, begin_digit_add(sum + digit, total));
             }
         }
     }

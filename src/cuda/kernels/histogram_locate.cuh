@@ -140,9 +140,9 @@ DEVICE void for_packets(const Word (&bits)[WIDTH], uint32_t *slots, Bracket brac
 }
 
 template <bins_known KNOWN, gpucore_type KEY, class Word, int WIDTH>
-DEVICE void locate_keys(const bin_finder &finder, const bin_line &line, const Word (&bits)[WIDTH],
-                        uint32_t *slots)
+DEVICE void locate_keys(const bin_finder &finder, const Word (&bits)[WIDTH], uint32_t *slots)
 {
+    const bin_line &line = finder.line;
     const bin_kind kind = KNOWN == NARROW_EVEN_BINS       ? BINS_EVEN
                           : KNOWN == GIVEN_BINS_IN_SHARED ? BINS_GIVEN
                                                           : finder.rule.kind;
@@ -174,33 +174,32 @@ DEVICE void widen(Word (&bits)[WIDTH])
         bits[i] = (Word)key_of(TYPE, bits[i]);
 }
 
-/* Turns `bits` into keys on the way. ONLY_LONG promises a 64-bit type. `line` is the finder's, or a copy. */
-template <bins_known KNOWN, bool ONLY_LONG, class Word, int WIDTH>
-DEVICE void locate(gpucore_type type, const bin_finder &finder, const bin_line &line, Word (&bits)[WIDTH],
-                   uint32_t *slots)
+/* Turns `bits` into keys on the way. ONLY_LONG promises a 64-bit type. */
+template <bool ONLY_LONG, class Word, int WIDTH>
+DEVICE void locate(gpucore_type type, const bin_finder &finder, Word (&bits)[WIDTH], uint32_t *slots)
 {
     if constexpr (sizeof(Word) == 8) {
         if (type == GPUCORE_F64)
-            return locate_keys<KNOWN, GPUCORE_F64>(finder, line, bits, slots);
+            return locate_keys<ANY_BINS, GPUCORE_F64>(finder, bits, slots);
         if (type == GPUCORE_I64)
-            return locate_keys<KNOWN, GPUCORE_I64>(finder, line, bits, slots);
+            return locate_keys<ANY_BINS, GPUCORE_I64>(finder, bits, slots);
         if (ONLY_LONG || type == GPUCORE_U64)
-            return locate_keys<KNOWN, GPUCORE_U64>(finder, line, bits, slots);
+            return locate_keys<ANY_BINS, GPUCORE_U64>(finder, bits, slots);
     }
     if (type_is_float(type)) {
         if (type == GPUCORE_F16)
             widen<GPUCORE_F16>(bits);
         else if (type == GPUCORE_BF16)
             widen<GPUCORE_BF16>(bits);
-        locate_keys<KNOWN, GPUCORE_F32>(finder, line, bits, slots);
+        locate_keys<ANY_BINS, GPUCORE_F32>(finder, bits, slots);
     } else if (type == GPUCORE_U32) {
-        locate_keys<KNOWN, GPUCORE_U32>(finder, line, bits, slots);
+        locate_keys<ANY_BINS, GPUCORE_U32>(finder, bits, slots);
     } else {
         if (type == GPUCORE_I8)
             widen<GPUCORE_I8>(bits);
         else if (type == GPUCORE_I16)
             widen<GPUCORE_I16>(bits);
-        locate_keys<KNOWN, GPUCORE_I32>(finder, line, bits, slots);
+        locate_keys<ANY_BINS, GPUCORE_I32>(finder, bits, slots);
     }
 }
 

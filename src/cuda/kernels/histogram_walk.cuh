@@ -56,9 +56,8 @@ DEVICE histogram_item item_at(const histogram_add_arguments &arguments, uint32_t
 /*
  * A thread's way through an item, a packet at a time. A packet is WIDTH neighbours in a row, placed so that
  * those of x are aligned. It may thus begin before its row, where `col` wraps around, or end past it.
- * ONE_ROW promises that the item has no more.
  */
-template <int WIDTH, bool ONE_ROW>
+template <int WIDTH>
 struct packet_walk {
     static constexpr uint32_t STEP = HISTOGRAM_THREADS * WIDTH;
     static constexpr uint32_t STEPS_AHEAD = 2;
@@ -72,36 +71,35 @@ struct packet_walk {
 
     DEVICE packet_walk(const gpucore_view &x, const histogram_item &item) : rows(item.rows), cols(item.cols)
     {
-        const int shift = bit_length(type_size(x.type)) - 1;
-        const uint32_t mask =
-            x.col_stride_bytes == type_size(x.type) && cols >= 16 * WIDTH ? min(WIDTH, 16 >> shift) - 1 : 0;
+        const int shift = bit_length(type_size(x.type) / 2);
+        const uint32_t mask = x.col_stride_bytes == type_size(x.type) && cols >= 16 * WIDTH
+                                  ? min((uint32_t)WIDTH, 16U >> shift) - 1
+                                  : 0;
         first_skew = (uint32_t)((uintptr_t)view_at(&x, item.row, item.col) >> shift) & mask;
         skew_a_row = rows > 1 ? (uint32_t)(x.row_stride_bytes >> shift) & mask : 0;
         span = (cols + (skew_a_row ? WIDTH - 1 : first_skew) + WIDTH - 1) / WIDTH * WIDTH;
         rows_a_step = STEP / span;
         cols_a_step = STEP % span;
-        row = ONE_ROW ? 0 : threadIdx.x * WIDTH / span;
+        row = threadIdx.x * WIDTH / span;
         place = threadIdx.x * WIDTH - row * span;
         find_col();
     }
 
     DEVICE void find_col()
     {
-        col = place - (ONE_ROW ? first_skew : (first_skew + row * skew_a_row) % WIDTH);
+        col = place - (first_skew + row * skew_a_row) % WIDTH;
     }
 
     DEVICE bool has_more() const
     {
-        return ONE_ROW ? place < span : row < rows;
+        return row < rows;
     }
 
     DEVICE void advance()
     {
-        place += ONE_ROW ? STEP : cols_a_step;
-        if (!ONE_ROW) {
-            row += rows_a_step + (place >= span);
-            place = min(place, place - span);
-        }
+        place += cols_a_step;
+        row += rows_a_step + (place >= span);
+        place = min(place, place - span);
         find_col();
     }
 
@@ -123,14 +121,14 @@ struct packet_walk {
 
     DEVICE const char *address(const char *origin, const gpucore_view &view, size_t col_stride) const
     {
-        return origin + (ONE_ROW ? 0 : row * view.row_stride_bytes) + (int)col * (ptrdiff_t)col_stride;
+        return origin + row * view.row_stride_bytes + (int)col * (ptrdiff_t)col_stride;
     }
 
     /* Asks for the dense data of a later step, which leaves free the registers that loads would hold. */
     DEVICE void prefetch_beyond(const char *packet, const gpucore_view &view, uint32_t size) const
     {
         const uint32_t rows_ahead = STEPS_AHEAD * (rows_a_step + 1);
-        if (ONE_ROW || span > 2 * STEPS_AHEAD * STEP) {
+        if (span > 2 * STEPS_AHEAD * STEP) {
             if (col + STEPS_AHEAD * STEP < cols)
                 prefetch(packet + STEPS_AHEAD * STEP * size);
         } else if (row + rows_ahead < rows) {
@@ -139,8 +137,45 @@ struct packet_walk {
     }
 };
 
+/*
+ * The lean way through an item that is one dense row: calls `visit` with aligned packs of 16 bytes, and
+ * `visit_one` with the elements at its ends. Each pack's register is reloaded as soon as it is free.
+ */
+template <unsigned SIZE, class Visit, class VisitOne>
+DEVICE void walk_run(const gpucore_view &x, const histogram_item &item, Visit visit, VisitOne visit_one)
+{
+    constexpr uint32_t IN_PACK = 16 / SIZE;
+    constexpr int IN_FLIGHT = 4;
+    const char *const origin = view_at(&x, item.row, item.col);
+    const uint32_t head = min((uint32_t)(-(uintptr_t)origin % 16 / SIZE), item.cols);
+    const uint32_t packs = (item.cols - head) / IN_PACK;
+    const char *address = origin + head * SIZE + threadIdx.x * 16;
+    int left = (int)packs - (int)threadIdx.x;
+    pack<SIZE, IN_PACK> flying[IN_FLIGHT];
+#pragma unroll
+    for (int i = 0; i < IN_FLIGHT; i++)
+        if (left > i * HISTOGRAM_THREADS)
+            flying[i].load_aligned(address + i * HISTOGRAM_THREADS * 16);
+
+    const uint32_t col = threadIdx.x < head ? threadIdx.x : threadIdx.x + packs * IN_PACK;
+    if (col < item.cols)
+        visit_one((uint32_t)element_load(BITS_OF_SIZE<SIZE>, origin + col * SIZE));
+
+    for (; left > 0; left -= IN_FLIGHT * HISTOGRAM_THREADS) {
+        address += IN_FLIGHT * HISTOGRAM_THREADS * 16;
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            if (left <= i * HISTOGRAM_THREADS)
+                break;
+            visit(flying[i]);
+            if (left > (IN_FLIGHT + i) * HISTOGRAM_THREADS)
+                flying[i].load_aligned(address + i * HISTOGRAM_THREADS * 16);
+        }
+    }
+}
+
 /* Loads a thread's packets of one view, as one Word an element. Those outside their row are 0. */
-template <class Word, int WIDTH, bool ONE_ROW>
+template <class Word, int WIDTH>
 struct packet_loader {
     const gpucore_view &view;
     const char *const origin;
@@ -152,11 +187,11 @@ struct packet_loader {
     }
 
     template <unsigned SIZE>
-    DEVICE void load_as(const packet_walk<WIDTH, ONE_ROW> &walk, Word *bits) const
+    DEVICE void load_as(const packet_walk<WIDTH> &walk, Word *bits) const
     {
         constexpr int IN_PACK = SIZE * WIDTH < 16 ? WIDTH : 16 / SIZE;
         const char *const address = walk.address(origin, view, SIZE);
-        const bool is_dense = ONE_ROW || view.col_stride_bytes == SIZE;
+        const bool is_dense = view.col_stride_bytes == SIZE;
         if (is_dense && walk.is_whole() && (uintptr_t)address % (SIZE * IN_PACK) == 0) {
             pack<SIZE, IN_PACK> packs[WIDTH / IN_PACK];
 #pragma unroll
@@ -165,17 +200,17 @@ struct packet_loader {
             walk.prefetch_beyond(address, view, SIZE);
 #pragma unroll
             for (int k = 0; k < WIDTH; k++)
-                bits[k] = (Word)packs[k / IN_PACK].get(k % IN_PACK);
+                bits[k] = (Word)packs[k / IN_PACK].get((unsigned)k % IN_PACK);
             return;
         }
-        const size_t stride = ONE_ROW ? SIZE : view.col_stride_bytes;
+        const size_t stride = view.col_stride_bytes;
         const char *element = walk.address(origin, view, stride);
 #pragma unroll
         for (int k = 0; k < WIDTH; k++, element += stride)
             bits[k] = walk.holds(k) ? (Word)element_load(BITS_OF_SIZE<SIZE>, element) : 0;
     }
 
-    DEVICE void load(const packet_walk<WIDTH, ONE_ROW> &walk, Word *bits) const
+    DEVICE void load(const packet_walk<WIDTH> &walk, Word *bits) const
     {
         if (size == sizeof(Word))
             load_as<sizeof(Word)>(walk, bits);
