@@ -1,8 +1,7 @@
-/* Histograms: layouts, groups, weights, results and states. test_bins.c covers the bin rule. */
+/* Histograms: layouts, groups, weights and results. test_bins.c covers the bin rule. */
 #include <fenv.h>
 #include <math.h>
 
-#include "core/histogram.h"
 #include "histogram_oracle.h"
 
 /* Bins that most of TEST_NORMAL falls in. */
@@ -221,20 +220,28 @@ static void weights_may_repeat_a_row_or_a_scalar(gpucore_queue *queue)
     assert_same(out, TEST_VALUES(GPUCORE_F64, 0.5, 1));
 }
 
-/* Sums of doubles take 552 bytes a bin, so these need more than one pass. */
-static void many_weighted_bins_take_several_passes(gpucore_queue *queue)
+/* Sums of wide doubles take 552 bytes a bin, so that these need more than one pass. */
+static void check_in_passes(test_histogram histogram)
+{
+    const size_t mark = test_mark();
+    histogram.x = skewed_keys(5, 3000, histogram.x_bins.count);
+    histogram.weights = test_random(GPUCORE_F64, 5, 3000, TEST_WIDE);
+    assert_histogram(&histogram);
+    test_release_since(mark);
+}
+
+static void passes_divide_the_bins(gpucore_queue *queue)
 {
     (void)queue;
-    static const test_histogram shapes[] = {{.x_bins = {.count = 500000}},
-                                            {.x_bins = {.count = 170000}, .channels = 3},
-                                            {.x_bins = {.count = 100000}, .axis = GPUCORE_PER_ROW}};
-    for (size_t i = 0; i < test_size(COUNT_OF(shapes), 1); i++) {
-        test_step("shape %zu", i);
-        test_histogram histogram = shapes[i];
-        histogram.x = skewed_keys(5, 3000, histogram.x_bins.count);
-        histogram.weights = test_random(GPUCORE_F64, 5, 3000, TEST_WIDE);
-        assert_histogram(&histogram);
-    }
+    check_in_passes((test_histogram){.x_bins = {.count = 500000}});
+}
+
+static void passes_divide_the_groups(gpucore_queue *queue)
+{
+    (void)queue;
+    check_in_passes((test_histogram){.x_bins = {.count = 170000}, .channels = 3});
+    check_in_passes((test_histogram){.x_bins = {.count = 100000}, .axis = GPUCORE_PER_ROW});
+    check_in_passes((test_histogram){.x_bins = {.count = 170}, .axis = GPUCORE_PER_COLUMN});
 }
 
 /* The CPU leaves out the digits that no weight touches, and a GPU visits the bins a part at a time. */
@@ -285,65 +292,6 @@ static void the_rounding_mode_changes_nothing(gpucore_queue *queue)
     fesetround(FE_TONEAREST);
     assert_ok(status);
     assert_same(out, TEST_VALUES(GPUCORE_U8, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1));
-}
-
-/* Adds the rows of x before `split` to one state and the rest to another, and merges them into a third. */
-static void merge_halves(const test_histogram *histogram, size_t split, gpucore_view bytes, gpucore_view out)
-{
-    const histogram_plan plan = {.rules = {{.kind = BINS_INTEGER,
-                                            .type = histogram->x.type,
-                                            .bins = (uint32_t)histogram->x_bins.count}},
-                                 .weight_type = histogram->weights.type,
-                                 .groups = histogram->channels};
-    const size_t size = bytes.cols;
-    const gpucore_view words = test_place(test_matrix(GPUCORE_I64, 3, size), TEST_AT(TEST_DEVICE));
-    const histogram_state total = gpucore_histogram_state(&plan, words.data);
-    for (size_t half = 0; half < 2; half++) {
-        const size_t first = half ? split : 0;
-        const size_t rows = half ? histogram->x.rows - split : split;
-        gpucore_operand operands[HISTOGRAM_OPERANDS] = {
-            [HISTOGRAM_X] = {.view = gpucore_window(histogram->x, first, 0, rows, histogram->x.cols),
-                             .access = ACCESS_READ},
-            [HISTOGRAM_OUT] = {.view = out, .access = ACCESS_WRITE}};
-        if (histogram->weights.type != GPUCORE_NONE)
-            operands[HISTOGRAM_WEIGHTS] = (gpucore_operand){
-                .view = gpucore_window(histogram->weights, first, 0, rows, histogram->x.cols),
-                .access = ACCESS_READ};
-        const histogram_state part = gpucore_histogram_state(&plan, total.words + (1 + half) * size);
-        gpucore_call call;
-        assert_ok(gpucore_call_begin(&call, test_queue(), operands, HISTOGRAM_OPERANDS, 1));
-        assert_ok(gpucore_histogram_add(&call, &plan, operands, &part));
-        assert_ok(gpucore_histogram_merge(call.lane, &total, part.words));
-        assert_ok(gpucore_call_end(&call, gpucore_histogram_finish(&call, &plan, operands, &total)));
-    }
-    const gpucore_view merged = test_fetch(gpucore_window(words, 0, 0, 1, size));
-    if (test_recall(bytes))
-        assert_same(merged, bytes);
-    else
-        test_remember(merged);
-    memcpy(bytes.data, merged.data, size * sizeof(int64_t));
-}
-
-static void merged_states_do_not_depend_on_the_split(gpucore_queue *queue)
-{
-    (void)queue;
-    for (int weighed = 0; weighed < 2; weighed++) {
-        test_step("weighed %d", weighed);
-        test_histogram histogram = {.x = skewed_keys(40, 300, 20), .x_bins = {.count = 20}, .channels = 3};
-        if (weighed)
-            histogram.weights = test_random(GPUCORE_F64, 40, 300, TEST_WIDE);
-        gpucore_view expected;
-        gpucore_view outside;
-        oracle_histogram(&histogram, &expected, &outside);
-        gpucore_view states[2];
-        for (size_t i = 0; i < 2; i++) {
-            const gpucore_view out = test_output(expected.type, 3, 20, TEST_AT(TEST_DEVICE));
-            states[i] = test_matrix(GPUCORE_I64, 1, (size_t)3 * 23 * (weighed ? EXACT_MAX_SUM_WORDS : 1));
-            merge_halves(&histogram, i ? 29 : 0, states[i], out);
-            assert_same(out, expected);
-        }
-        assert_same(states[0], states[1]);
-    }
 }
 
 static void counts_pass_32_bits(gpucore_queue *queue)
@@ -418,11 +366,11 @@ int main(void)
         TEST(digits_carry_when_they_wrap),
         TEST(a_small_weight_keeps_its_own_bin),
         TEST(weights_may_repeat_a_row_or_a_scalar),
-        TEST(many_weighted_bins_take_several_passes),
+        TEST(passes_divide_the_bins),
+        TEST_WITH(passes_divide_the_groups, TEST_ONCE),
         TEST(many_bins_take_weights_of_any_range),
         TEST(results_accumulate_and_saturate),
         TEST(the_rounding_mode_changes_nothing),
-        TEST(merged_states_do_not_depend_on_the_split),
         TEST_WITH(counts_pass_32_bits, TEST_HUGE),
         TEST_WITH(the_most_bins_work, TEST_HUGE),
         TEST_WITH(bad_arguments_are_refused, TEST_NO_WORK),

@@ -38,6 +38,7 @@ enum {
     HASHED_ENTRIES = 8192,
     HASHED_CHUNK = 1 << 18,      /* entries are claimed afresh this often, which follows sorted data */
     MAX_SHARED_EVEN_BINS = 4096, /* more leave the table in global memory, as few elements need it */
+    MAX_BLOCK_GIVEN_BINS = 1024, /* the most for which each block builds the guide */
     MAX_HASHED_PARTS = 16,
     MAX_BYTE_CHANNELS = 32,
     MIN_BYTE_ROW = 512,
@@ -55,14 +56,16 @@ static gpucore_status launch_over(gpucore_lane *lane, const gpucore_kernel *kern
 
 /* ---- Tables ---- */
 
-/* In global memory. Two kernels need none for even bins, which saves a launch: they work out their own. */
+/* In global memory. Some kernels work out what they need themselves, which saves a launch. */
 static size_t table_bytes(const gpucore_kernel *kernel, const histogram_add_arguments *arguments,
                           unsigned dimension)
 {
     const bin_rule *const rule = &arguments->finders[dimension].rule;
-    const bool does_without = !kernel || kernel == &count_bytes ||
-                              (kernel == &count_even_f32 && arguments->division.table_words[0]);
-    const size_t words = rule->kind == BINS_EVEN && does_without ? 0 : table_words(rule);
+    const bool does_without = rule->kind == BINS_GIVEN
+                                  ? kernel == &count_given_f32 && rule->bins <= MAX_BLOCK_GIVEN_BINS
+                                  : !kernel || kernel == &count_bytes ||
+                                        (kernel == &count_even_f32 && arguments->division.table_words[0]);
+    const size_t words = does_without ? 0 : table_words(rule);
     return words ? round_up(words * sizeof(uint32_t) + sizeof(bin_line), 256) : 0;
 }
 
@@ -175,8 +178,9 @@ static histogram_division divide_cells(const gpucore_lane *lane, const histogram
     for (unsigned i = 0; i < 2; i++) {
         const bin_rule *const rule = &arguments->finders[i].rule;
         const size_t table = table_words(rule);
-        const bool repays =
-            rule->kind == BINS_EVEN ? rule->bins <= MAX_SHARED_EVEN_BINS : elements >= 16 * table;
+        const bool repays = rule->kind == BINS_EVEN
+                                ? rule->bins <= MAX_SHARED_EVEN_BINS
+                                : rule->bins <= MAX_BLOCK_GIVEN_BINS || elements >= 16 * table;
         if (repays && table + min_size(state->slots * least_words, words / 2) <= words) {
             division.table_words[i] = (uint32_t)table;
             words -= table;

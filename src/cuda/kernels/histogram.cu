@@ -52,12 +52,6 @@ extern "C" __global__ void __launch_bounds__(HISTOGRAM_CELL_THREADS)
 
 /* ---- Edges ---- */
 
-DEVICE void check_edge(const bin_rule &rule, uint32_t i, gpucore_faults *faults)
-{
-    if (rule.kind == BINS_GIVEN && i < rule.bins && !given_edges_ascend(&rule, rule.edges.type, i))
-        fault_raise(faults, FAULT_EDGES);
-}
-
 extern "C" __global__ void __launch_bounds__(HISTOGRAM_CELL_THREADS)
     gpucore_histogram_write_edges(const histogram_edge_arguments __grid_constant__ arguments)
 {
@@ -195,7 +189,7 @@ template <class Known, class Entries>
 DEVICE void add_items(const histogram_add_arguments &arguments, const Entries &entries)
 {
     __shared__ bin_finder finders[2];
-    make_finders<Known::KNOWN == NARROW_EVEN_BINS>(arguments, finders);
+    make_finders<Known::KNOWN>(arguments, finders);
     for (uint32_t index = blockIdx.x; index < item_count(arguments.division); index += gridDim.x) {
         const histogram_item item = item_at(arguments, index);
         __syncthreads();
@@ -323,7 +317,7 @@ ADD_KERNEL(gpucore_histogram_count_bytes)
     const entry_directory<false> directory(arguments.division, 0);
     const uint32_t copies = arguments.division.entry_words / arguments.division.entries;
     uint32_t *const counters = directory.words + (threadIdx.x & (copies - 1));
-    make_finders<false>(arguments, &finder);
+    make_finders<ANY_BINS>(arguments, &finder);
     __syncthreads();
     if (threadIdx.x < HISTOGRAM_BYTE_VALUES)
         slots[threadIdx.x] = byte_slot(&finder, threadIdx.x);

@@ -6,6 +6,15 @@
 
 #include "cuda/kernels/histogram_walk.cuh"
 
+/* What a kernel knows of its bins beforehand. */
+enum bins_known { ANY_BINS, NARROW_EVEN_BINS, GIVEN_BINS_IN_SHARED };
+
+DEVICE void check_edge(const bin_rule &rule, uint32_t i, gpucore_faults *faults)
+{
+    if (rule.kind == BINS_GIVEN && i < rule.bins && !given_edges_ascend(&rule, rule.edges.type, i))
+        fault_raise(faults, FAULT_EDGES);
+}
+
 DEVICE void store_threshold(void *thresholds, const bin_rule &rule, uint32_t i)
 {
     const gpucore_type type = type_size(rule.type) == 8 ? GPUCORE_U64 : GPUCORE_U32;
@@ -13,37 +22,58 @@ DEVICE void store_threshold(void *thresholds, const bin_rule &rule, uint32_t i)
                   (uint64_t)bin_threshold(&rule, i));
 }
 
-/* Gives the block its own finders, with the lines of given bins and the tables that go in shared memory.
- * If MAY_BUILD, a table that has no original is worked out. A barrier must follow. */
-template <bool MAY_BUILD>
+/* Works out the tables of a few bins of f32 data, which saves a launch. The whole block must call it. */
+template <bins_known KNOWN>
+DEVICE void build_tables(const bin_rule &rule, gpucore_faults *faults, bin_finder &own)
+{
+    uint32_t *const thresholds = dynamic_shared<uint32_t>();
+    if (KNOWN == GIVEN_BINS_IN_SHARED && threadIdx.x == HISTOGRAM_THREADS - 1)
+        own.line = guide_line(&rule, guide_cells(rule.bins));
+    for (uint32_t i = threadIdx.x; i <= rule.bins; i += HISTOGRAM_THREADS) {
+        if (KNOWN == GIVEN_BINS_IN_SHARED)
+            check_edge(rule, i, faults);
+        store_threshold(thresholds, rule, i);
+    }
+    if constexpr (KNOWN == GIVEN_BINS_IN_SHARED) {
+        __syncthreads();
+        const bin_line line = own.line;
+        for (uint32_t cell = threadIdx.x; cell <= line.limit + 1; cell += HISTOGRAM_THREADS) {
+            bin_bracket bracket = {0, rule.bins + 1};
+            while (bracket.low < bracket.high)
+                bracket = bracket_halved(
+                    bracket, threshold_cell(&line, GPUCORE_F32, thresholds[bracket_middle(bracket)]) < cell);
+            thresholds[threshold_words(&rule) + cell] = bracket.low;
+        }
+    }
+}
+
+/* Gives the block its own finders, with the lines of given bins and the tables that go in shared memory. A
+ * kernel that knows its bins builds tables that have no original. A barrier must follow. */
+template <bins_known KNOWN>
 DEVICE void make_finders(const histogram_add_arguments &arguments, bin_finder *finders)
 {
     uint32_t *tables = dynamic_shared<uint32_t>();
     for (unsigned i = 0; i < input_dimensions(&arguments.input); i++) {
         const bin_finder &finder = arguments.finders[i];
         const uint32_t words = arguments.division.table_words[i];
-        if (!MAY_BUILD || finder.thresholds) {
-            for (uint32_t word = threadIdx.x; word < words; word += HISTOGRAM_THREADS)
-                tables[word] = static_cast<const uint32_t *>(finder.thresholds)[word];
-        } else if (words) {
-            for (uint32_t edge = threadIdx.x; edge <= finder.rule.bins; edge += HISTOGRAM_THREADS)
-                store_threshold(tables, finder.rule, edge);
-        }
-        if (threadIdx.x == 0) {
+        if (threadIdx.x == HISTOGRAM_THREADS - 1) {
             finders[i] = finder;
-            if (finder.rule.kind == BINS_GIVEN)
+            if (arguments.guide_lines[i] && finder.rule.kind == BINS_GIVEN)
                 finders[i].line = *arguments.guide_lines[i];
             if (words) {
                 finders[i].thresholds = tables;
                 finders[i].guide = tables + threshold_words(&finder.rule);
             }
         }
+        for (uint32_t word = threadIdx.x; finder.thresholds && word < words; word += HISTOGRAM_THREADS)
+            tables[word] = static_cast<const uint32_t *>(finder.thresholds)[word];
         tables += words;
     }
+    if constexpr (KNOWN != ANY_BINS) {
+        if (!arguments.finders[0].thresholds)
+            build_tables<KNOWN>(arguments.finders[0].rule, arguments.result.faults, finders[0]);
+    }
 }
-
-/* What a kernel knows of its bins beforehand. */
-enum bins_known { ANY_BINS, NARROW_EVEN_BINS, GIVEN_BINS_IN_SHARED };
 
 /* Brackets are closed this many at a time. */
 constexpr int PACKET = 4;
