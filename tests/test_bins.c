@@ -305,7 +305,10 @@ static void bad_edges_on_the_device_are_a_late_error(gpucore_queue *queue)
     const gpucore_view edges =
         test_place(test_random(GPUCORE_F32, 1, 101, TEST_SPECIAL), TEST_AT(TEST_DEVICE));
     const gpucore_view out = test_output(GPUCORE_U32, 1, 100, TEST_AT(TEST_DEVICE));
-    assert_status(gpucore_histogram(queue, out, x, gpucore_edge_bins(edges), NULL), GPUCORE_ERROR_ARGUMENT);
+    const gpucore_view doubles =
+        test_place(test_random(GPUCORE_F64, 1, 5000, TEST_SPECIAL), TEST_AT(TEST_DEVICE));
+    assert_status(gpucore_histogram(queue, out, doubles, gpucore_edge_bins(edges), NULL),
+                  GPUCORE_ERROR_ARGUMENT);
 
     gpucore_queue *stream = NULL;
     assert_ok(gpucore_open_stream(queue, &stream, GPUCORE_NEW_STREAM));
