@@ -2,6 +2,7 @@
 #include "cuda/histogram.h"
 #include "cuda/map.h"
 #include "cuda/processor.h"
+#include "cuda/reduce.h"
 #include "cuda/scan.h"
 
 const gpucore_backend_table gpucore_cuda_backend = {
@@ -10,6 +11,7 @@ const gpucore_backend_table gpucore_cuda_backend = {
     .memory = &gpucore_cuda_memory,
     .marks = &gpucore_cuda_marks,
     .map = gpucore_cuda_map,
+    .reduce = gpucore_cuda_reduce,
     .histogram = gpucore_cuda_histogram,
     .scan = gpucore_cuda_scan,
     .select = gpucore_cuda_select,

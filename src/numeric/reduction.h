@@ -148,6 +148,12 @@ NUMERIC unrounded reduction_term(gpucore_type type, unsigned needs, reduction_su
     return value;
 }
 
+/* The flags of one kind of sum, from those of the plain sum and whether a term of it is NaN. */
+NUMERIC unsigned reduction_flags(reduction_sum kind, unsigned plain, bool has_nan)
+{
+    return kind == SUM_PLAIN || !plain || has_nan ? plain : (unsigned)SPECIAL_PLUS_INFINITY;
+}
+
 /* Leaves the sums of `into` carried. */
 NUMERIC void reduction_merge(const reduction_format *format, int64_t *into, const int64_t *from)
 {

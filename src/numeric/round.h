@@ -34,6 +34,15 @@ NUMERIC unrounded unrounded_from_integer(int128 value, int exponent)
     return unrounded_make(value < 0, value < 0 ? -(uint128)value : (uint128)value, exponent);
 }
 
+NUMERIC unrounded unrounded_from_finite(gpucore_type float_type, uint64_t bits)
+{
+    const int fraction_bits = float_fraction_bits(float_type);
+    const uint64_t magnitude = bits & (type_sign_bit(float_type) - 1);
+    const int scale = max_int((int)(magnitude >> fraction_bits) - 1, 0);
+    return unrounded_make(magnitude != bits, magnitude - ((uint64_t)scale << fraction_bits),
+                          scale + type_lowest_exponent(float_type));
+}
+
 /* The magnitude fits 64 bits, and the exponent is type_lowest_exponent() or more. */
 NUMERIC unrounded unrounded_from_element(gpucore_type type, uint64_t bits)
 {
@@ -46,11 +55,7 @@ NUMERIC unrounded unrounded_from_element(gpucore_type type, uint64_t bits)
         return unrounded_special(SPECIAL_NAN);
     if (!element_is_finite(type, bits))
         return unrounded_special(sign ? SPECIAL_MINUS_INFINITY : SPECIAL_PLUS_INFINITY);
-
-    const uint64_t magnitude = bits & (type_sign_bit(type) - 1);
-    const int scale = max_int((int)(magnitude >> float_fraction_bits(type)) - 1, 0);
-    return unrounded_make(sign, magnitude - ((uint64_t)scale << float_fraction_bits(type)),
-                          scale + type_lowest_exponent(type));
+    return unrounded_from_finite(type, bits);
 }
 
 /* The exact product of two values from unrounded_from_element(). */

@@ -37,9 +37,7 @@ NUMERIC bool summary_result(const reduction_summary *summary, gpucore_type type,
         return true;
     }
 
-    unsigned flags = summary->special;
-    if (flags && reduction_main_sum(op) != SUM_PLAIN)
-        flags = summary->has_nan ? SPECIAL_NAN : SPECIAL_PLUS_INFINITY;
+    const unsigned flags = reduction_flags(reduction_main_sum(op), summary->special, summary->has_nan);
     const unsigned special = reduction_special(op, flags, summary->tally.count, ddof);
     if (special) {
         *bits = round_to_float(out, unrounded_special(special));

@@ -32,6 +32,15 @@ DEVICE T *dynamic_shared()
 #endif
 }
 
+/* Tells the compiler that an address made from an integer is not in shared or local memory. */
+DEVICE const char *global(const char *address)
+{
+#ifdef __CUDA_ARCH__
+    __builtin_assume(__isGlobal(address));
+#endif
+    return address;
+}
+
 /* Starts an address's cache line on its way to L2. */
 DEVICE void prefetch(const void *address)
 {
@@ -99,6 +108,23 @@ DEVICE void exact_add_atomic(int64_t *sum, exact_format format, unrounded value)
                       static_cast<unsigned long long>(exact_term_digit(&term, i)));
 }
 
+/* The same in shared memory, where only 32-bit atomics are native: the low half's gives the carry. */
+DEVICE void exact_add_shared(int64_t *sum, exact_format format, unrounded value)
+{
+    if (value.special)
+        atomicOr(reinterpret_cast<any32 *>(sum), value.special);
+    const exact_term term = exact_cut(format, value);
+#pragma unroll
+    for (int i = 0; i < EXACT_TERM_DIGITS; i++) {
+        if (!term.piece[i])
+            continue;
+        const uint64_t digit = static_cast<uint64_t>(exact_term_digit(&term, i));
+        any32 *halves = reinterpret_cast<any32 *>(sum + term.first + i);
+        const uint32_t before = atomicAdd(halves, static_cast<uint32_t>(digit));
+        atomicAdd(halves + 1, static_cast<uint32_t>((before + digit) >> 32));
+    }
+}
+
 /*
  * Tells the whole block whether it is the last of `blocks` to get here. That one may read, with __ldcg(),
  * all that the others wrote before. `arrivals` starts at zero and is left at zero.
@@ -115,16 +141,23 @@ DEVICE bool last_block_to_arrive(unsigned *arrivals, unsigned blocks)
     return __syncthreads_or(last);
 }
 
+/* The last act of the one thread that has written every result. */
+DEVICE void signal_alone(gpucore_signal signal)
+{
+    if (signal.word) {
+        __threadfence_system();
+        *static_cast<volatile uint32_t *>(signal.word) = signal.value;
+    }
+}
+
 /* The last act of the grid's one block, or of its last to arrive. The whole block must call it. */
 DEVICE void signal_done(gpucore_signal signal)
 {
     if (!signal.word)
         return;
     __syncthreads();
-    if (threadIdx.x == 0) {
-        __threadfence_system();
-        *static_cast<volatile uint32_t *>(signal.word) = signal.value;
-    }
+    if (threadIdx.x == 0)
+        signal_alone(signal);
 }
 
 #endif
