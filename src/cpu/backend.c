@@ -4,6 +4,7 @@
 #include "cpu/processor.h"
 #include "cpu/reduce.h"
 #include "cpu/scan.h"
+#include "cpu/sort.h"
 
 const gpucore_backend_table gpucore_cpu_backend = {
     .close = gpucore_cpu_close,
@@ -16,4 +17,5 @@ const gpucore_backend_table gpucore_cpu_backend = {
     .scan = gpucore_cpu_scan,
     .select = gpucore_cpu_select,
     .lookup = gpucore_cpu_lookup,
+    .sort = gpucore_cpu_sort,
 };

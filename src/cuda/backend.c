@@ -4,6 +4,7 @@
 #include "cuda/processor.h"
 #include "cuda/reduce.h"
 #include "cuda/scan.h"
+#include "cuda/sort.h"
 
 const gpucore_backend_table gpucore_cuda_backend = {
     .close = gpucore_cuda_close,
@@ -16,4 +17,5 @@ const gpucore_backend_table gpucore_cuda_backend = {
     .scan = gpucore_cuda_scan,
     .select = gpucore_cuda_select,
     .lookup = gpucore_cuda_lookup,
+    .sort = gpucore_cuda_sort,
 };

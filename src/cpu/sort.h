@@ -1,0 +1,20 @@
+/* Sorting on the CPU: the backend's entry, and the ways it has. */
+#ifndef GPUCORE_CPU_SORT_H
+#define GPUCORE_CPU_SORT_H
+
+#include "core/jobs/sort.h"
+#include "cpu/lane.h"
+
+gpucore_status gpucore_cpu_sort(gpucore_lane *lane, const gpucore_sort_job *job);
+
+/* For elements of one or two bytes. */
+gpucore_status gpucore_cpu_sort_by_counting(gpucore_lane *lane, const gpucore_sort_job *job);
+
+/* For any job, on a lane with vector instructions. */
+gpucore_status gpucore_cpu_sort_by_comparing(gpucore_lane *lane, const gpucore_sort_job *job);
+
+/* Moves the NaNs among a job's `x`, which has this many, to the end of `out` in their order. `x` must be
+ * intact, and is not afterwards. */
+void gpucore_cpu_sort_nans(const gpucore_sort_job *job, size_t nans);
+
+#endif

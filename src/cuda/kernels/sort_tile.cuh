@@ -1,0 +1,141 @@
+/* Sorting a block's keys by one digit. A warp holds consecutive keys, and takes them in rounds of 32. */
+#ifndef GPUCORE_CUDA_KERNELS_SORT_TILE_CUH
+#define GPUCORE_CUDA_KERNELS_SORT_TILE_CUH
+
+#include "cuda/kernels/prefix.cuh"
+#include "cuda/kernels/sort.h"
+
+/* A sort_code in the width of the registers that hold the keys. */
+template <class Key>
+struct key_code {
+    const sort_code &code;
+
+    DEVICE Key encode(Key bits) const
+    {
+        const Key flip = static_cast<Key>(code.flip) ^
+                         (bits & static_cast<Key>(code.sign) ? static_cast<Key>(code.negative_flip) : 0);
+        return ((bits ^ flip) - static_cast<Key>(code.rotation)) & static_cast<Key>(code.all_bits);
+    }
+
+    /* Bits above the element's are not cleared. */
+    DEVICE Key decode(Key key) const
+    {
+        const Key bits = (key + static_cast<Key>(code.rotation)) ^ static_cast<Key>(code.flip);
+        return bits ^ (bits & static_cast<Key>(code.sign) ? static_cast<Key>(code.negative_flip) : 0);
+    }
+
+    DEVICE bool is_nan(Key key) const
+    {
+        return key > static_cast<Key>(code.last_number);
+    }
+
+    DEVICE Key compared(Key key) const
+    {
+        return is_nan(key) ? ~Key{0} : key;
+    }
+};
+
+DEVICE unsigned digit_of(uint32_t key, unsigned pass)
+{
+    return __byte_perm(key, 0, 0x4440 | pass);
+}
+
+DEVICE unsigned digit_of(uint64_t key, unsigned pass)
+{
+    return __byte_perm(static_cast<uint32_t>(key), static_cast<uint32_t>(key >> 32), pass) & 0xff;
+}
+
+template <class T>
+DEVICE T block_exclusive_sum(T value)
+{
+    __shared__ T totals[WARP];
+    return block_exclusive_scan<T>(
+        value, 0, [](T earlier, T later) { return earlier + later; }, totals);
+}
+
+/* Each warp counts its digits. The counters then turn into the next free slot for each warp and digit. */
+struct digit_counters {
+    unsigned *all;
+
+    DEVICE unsigned *own() const
+    {
+        return all + warp_index() * SORT_DIGITS;
+    }
+
+    DEVICE void clear() const
+    {
+        for (unsigned i = 0; i < SORT_DIGITS / 4; i += WARP)
+            reinterpret_cast<uint4 *>(own())[i + lane_index()] = uint4{};
+        __syncwarp();
+    }
+
+    /* Of the digit that is this thread's index; 0 in further threads. A barrier must follow the counting. */
+    DEVICE unsigned total() const
+    {
+        unsigned total = 0;
+        if (threadIdx.x < SORT_DIGITS) {
+#pragma unroll 8
+            for (unsigned warp = 0; warp < blockDim.x / WARP; warp++)
+                total += all[warp * SORT_DIGITS + threadIdx.x];
+        }
+        return total;
+    }
+
+    /* Returns the first slot of this thread's digit. The whole block must call it. */
+    DEVICE unsigned deal_slots(unsigned total) const
+    {
+        const unsigned first = block_exclusive_sum(total);
+        if (threadIdx.x < SORT_DIGITS) {
+            unsigned slot = first;
+#pragma unroll 8
+            for (unsigned warp = 0; warp < blockDim.x / WARP; warp++) {
+                const unsigned count = all[warp * SORT_DIGITS + threadIdx.x];
+                all[warp * SORT_DIGITS + threadIdx.x] = slot;
+                slot += count;
+            }
+        }
+        __syncthreads();
+        return first;
+    }
+
+    /* Lanes with one digit get adjacent slots, in an order that CUDA does not promise. */
+    DEVICE unsigned take_slot(unsigned digit) const
+    {
+        const unsigned slot = atomicAdd(own() + digit, 1);
+        __syncwarp();
+        return slot;
+    }
+
+    /* The same in the order of the lanes, for certain, and several times as slowly. */
+    DEVICE unsigned take_slot_in_order(unsigned digit) const
+    {
+        unsigned peers = ALL_LANES;
+#pragma unroll
+        for (unsigned bit = 1; bit < SORT_DIGITS; bit *= 2) {
+            const unsigned votes = __ballot_sync(ALL_LANES, digit & bit);
+            peers &= digit & bit ? votes : ~votes;
+        }
+        const unsigned leader = __ffs(static_cast<int>(peers)) - 1;
+        const unsigned first = lane_index() == leader ? atomicAdd(own() + digit, __popc(peers)) : 0;
+        __syncwarp();
+        return __shfl_sync(ALL_LANES, first, leader) + __popc(peers & ((1U << lane_index()) - 1));
+    }
+};
+
+/* The layout that sort_shared_bytes() measures. */
+template <class Key, class Position>
+struct tile_memory {
+    uint64_t *offsets; /* for each digit: what turns a slot into a place in the whole output */
+    digit_counters counters;
+    Key *keys;
+    Position *positions;
+
+    DEVICE explicit tile_memory(unsigned elements)
+        : offsets(dynamic_shared<uint64_t>()), counters{reinterpret_cast<unsigned *>(offsets + SORT_DIGITS)},
+          keys(reinterpret_cast<Key *>(counters.all + blockDim.x / WARP * SORT_DIGITS)),
+          positions(reinterpret_cast<Position *>(keys + elements))
+    {
+    }
+};
+
+#endif
