@@ -203,6 +203,9 @@ gpucore_status gpucore_cpu_sort_by_comparing(gpucore_lane *lane, const gpucore_s
     if (status != GPUCORE_OK)
         return status;
 
+    if (!job->order && size == word_bytes &&
+        sort.words.kernels->copy_if_sorted(job->out, job->x, job->count, &sort.words.code))
+        return GPUCORE_OK;
     char *scratch = memory;
     if (copies_x)
         sort.words.job.x = memcpy(scratch + copy, job->x, job->count * size);

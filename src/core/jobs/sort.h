@@ -41,16 +41,21 @@ NUMERIC sort_code sort_code_of(gpucore_type type, bool descending)
     return code;
 }
 
+/* Without a branch, as signs are often random. */
+NUMERIC uint64_t sort_flip_if_negative(const sort_code *code, uint64_t bits)
+{
+    const uint64_t sign = bits & code->sign;
+    return bits ^ ((sign - (sign != 0)) & code->negative_flip);
+}
+
 NUMERIC uint64_t sort_key(const sort_code *code, uint64_t bits)
 {
-    return ((bits ^ code->flip ^ (bits & code->sign ? code->negative_flip : 0)) - code->rotation) &
-           code->all_bits;
+    return ((sort_flip_if_negative(code, bits) ^ code->flip) - code->rotation) & code->all_bits;
 }
 
 NUMERIC uint64_t sort_element(const sort_code *code, uint64_t key)
 {
-    const uint64_t bits = ((key + code->rotation) & code->all_bits) ^ code->flip;
-    return bits ^ (bits & code->sign ? code->negative_flip : 0);
+    return sort_flip_if_negative(code, ((key + code->rotation) & code->all_bits) ^ code->flip);
 }
 
 /* The key by which an element is compared: all NaNs share the greatest. */

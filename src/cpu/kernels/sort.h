@@ -13,6 +13,8 @@ typedef struct sort_kernels {
      * words may be converted in place. */
     void (*encode)(void *words, const void *elements, size_t count, size_t size, const sort_code *code);
     void (*decode)(void *elements, const void *words, size_t count, size_t size, const sort_code *code);
+    /* For elements as wide as words. Stops soon after one out of order, having copied any part. */
+    bool (*copy_if_sorted)(void *out, const void *x, size_t count, const sort_code *code);
 } sort_kernels;
 
 /* The scalar path does not compare, so it has no tables. */

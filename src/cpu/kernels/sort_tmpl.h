@@ -4,10 +4,7 @@
 
 /* ---- Partitioning ---- */
 
-#ifndef BATCH_ROWS
-#define BATCH_ROWS 4
-#endif
-enum { BATCH = BATCH_ROWS * LANES };
+enum { BATCH_ROWS = 8, BATCH = BATCH_ROWS * LANES };
 
 /* Where the next words of either side go. The gap between them shrinks. */
 typedef struct gap {
@@ -167,17 +164,21 @@ static void sort_words(void *array, size_t count)
 
 /* ---- Between elements and words: sort_key() and sort_element() in the width of a word ---- */
 
+static const gpucore_type AS_WIDE = WORD_BITS == 64 ? GPUCORE_U64 : GPUCORE_U32;
 static const unsigned_word HALF_RANGE = (unsigned_word)WORD_MAX + 1;
+
+SIMD word encoded(gpucore_type type, const char *elements, size_t index, sort_code code)
+{
+    const unsigned_word bits = (unsigned_word)element_load(type, elements + index * type_size(type));
+    const unsigned_word negative = (unsigned_word)((word)(bits << (WORD_BITS - type_bits(type))) >> (WORD_BITS - 1));
+    const unsigned_word flipped = bits ^ (unsigned_word)code.flip ^ (negative & (unsigned_word)code.negative_flip);
+    return (word)(((flipped - (unsigned_word)code.rotation) & (unsigned_word)type_all_bits(type)) ^ HALF_RANGE);
+}
 
 SIMD void encode_as(gpucore_type type, word *words, const char *elements, size_t count, sort_code code)
 {
-    const int spare_bits = WORD_BITS - type_bits(type);
-    for (size_t i = 0; i < count; i++) {
-        const unsigned_word bits = (unsigned_word)element_load(type, elements + i * type_size(type));
-        const unsigned_word negative = (unsigned_word)((word)(bits << spare_bits) >> (WORD_BITS - 1));
-        const unsigned_word flipped = bits ^ (unsigned_word)code.flip ^ (negative & (unsigned_word)code.negative_flip);
-        words[i] = (word)(((flipped - (unsigned_word)code.rotation) & (unsigned_word)type_all_bits(type)) ^ HALF_RANGE);
-    }
+    for (size_t i = 0; i < count; i++)
+        words[i] = encoded(type, elements, i, code);
 }
 
 SIMD void decode_as(gpucore_type type, char *elements, const word *words, size_t count, sort_code code)
@@ -194,7 +195,7 @@ SIMD void decode_as(gpucore_type type, char *elements, const word *words, size_t
 static void encode_words(void *words, const void *elements, size_t count, size_t size, const sort_code *code)
 {
     if (WORD_BITS == 64 || size == 4)
-        encode_as(WORD_BITS == 64 ? GPUCORE_U64 : GPUCORE_U32, words, elements, count, *code);
+        encode_as(AS_WIDE, words, elements, count, *code);
     else if (size == 2)
         encode_as(GPUCORE_U16, words, elements, count, *code);
     else
@@ -204,9 +205,31 @@ static void encode_words(void *words, const void *elements, size_t count, size_t
 static void decode_words(void *elements, const void *words, size_t count, size_t size, const sort_code *code)
 {
     if (WORD_BITS == 64 || size == 4)
-        decode_as(WORD_BITS == 64 ? GPUCORE_U64 : GPUCORE_U32, elements, words, count, *code);
+        decode_as(AS_WIDE, elements, words, count, *code);
     else if (size == 2)
         decode_as(GPUCORE_U16, elements, words, count, *code);
     else
         decode_as(GPUCORE_U8, elements, words, count, *code);
+}
+
+static bool copy_if_sorted(void *out, const void *x, size_t count, const sort_code *code)
+{
+    enum { BLOCK = 16 * LANES };
+    const sort_code own = *code;
+    size_t first = 0;
+    for (; first + BLOCK < count; first += BLOCK) {
+        const char *block = (const char *)x + first * sizeof(word);
+        word descents = 0;
+        for (size_t i = 0; i < BLOCK; i++)
+            descents |= -(word)(encoded(AS_WIDE, block, i, own) > encoded(AS_WIDE, block, i + 1, own));
+        if (descents)
+            return false;
+        for (size_t i = 0; i < BLOCK && out != x; i += LANES)
+            store((word *)out + first + i, load((const word *)x + first + i));
+    }
+    for (size_t i = first; i + 1 < count; i++)
+        if (encoded(AS_WIDE, x, i, own) > encoded(AS_WIDE, x, i + 1, own))
+            return false;
+    memmove((word *)out + first, (const word *)x + first, (count - first) * sizeof(word));
+    return true;
 }

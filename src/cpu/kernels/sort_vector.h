@@ -76,45 +76,35 @@ SIMD vector greater(vector a, vector b)
 
 /* ---- Moving lanes. The integer arguments are constants. ---- */
 
-/* Lane i of the result is lane from[i]. */
-SIMD vector permute(vector value, vector from)
+/* Lane i of the result is lane from[i] of `a` followed by `b`. Clang lacks GCC's built-in, but likewise finds
+ * the best instructions for constant lanes. */
+SIMD vector permute(vector a, vector b, vector from)
 {
 #if !defined(__clang__)
-    return __builtin_shuffle(value, from);
+    return __builtin_shuffle(a, b, from);
+#elif SIMD_BYTES == 64
+    return (vector)FOR_WORDS(permutex2var)((simd_native)a, (simd_native)from, (simd_native)b);
+#elif SIMD_BYTES == 32
+    const simd_native halves = (simd_native)(from * (word)(WORD_BITS == 32 ? 1 : 0x200000002) + (word)(1LL << 32));
+    return choose(from < LANES, (vector)_mm256_permutevar8x32_epi32((simd_native)a, halves),
+                  (vector)_mm256_permutevar8x32_epi32((simd_native)b, halves));
 #else
-    vector result;
-#pragma GCC unroll 16
-    for (int i = 0; i < LANES; i++)
-        result[i] = value[from[i]];
-    return result;
+    const vector bytes = from * (word)(0x0101010101010101 * sizeof(word)) + (word)0x0706050403020100;
+    return (vector)vqtbl2q_u8((uint8x16x2_t){{(uint8x16_t)a, (uint8x16_t)b}}, (uint8x16_t)bytes);
 #endif
 }
 
 /* Trades the lanes whose numbers differ by the bits of `flip`. */
 SIMD vector swap_lanes(vector value, int flip)
 {
-    return permute(value, lane_numbers() ^ flip);
-}
-
-/* Lane i of the result is lane from[i] of `a` followed by `b`. */
-SIMD vector permute_two(vector a, vector b, vector from)
-{
-#if !defined(__clang__)
-    return __builtin_shuffle(a, b, from);
-#else
-    vector result;
-#pragma GCC unroll 16
-    for (int i = 0; i < LANES; i++)
-        result[i] = from[i] < LANES ? a[from[i]] : b[from[i] - LANES];
-    return result;
-#endif
+    return permute(value, value, lane_numbers() ^ flip);
 }
 
 /* Alternates the lanes of the lower or the upper halves of two vectors. */
 SIMD vector interleave(vector a, vector b, int half)
 {
     const vector lanes = lane_numbers();
-    return permute_two(a, b, (lanes >> 1) + (lanes & 1) * LANES + half * LANES / 2);
+    return permute(a, b, (lanes >> 1) + (lanes & 1) * LANES + half * LANES / 2);
 }
 
 /* The greater of two in the lanes whose number has `bit`, and the lesser in the others; or the reverse. */
@@ -129,7 +119,7 @@ SIMD vector pick_by_lane(vector a, vector b, int bit, bool reversed)
 #if WORD_BITS == 64
     return choose((a > b) ^ wants_greater, b, a);
 #else
-    return permute_two(lesser(a, b), greater(a, b), lane_numbers() + (wants_greater & LANES));
+    return permute(lesser(a, b), greater(a, b), lane_numbers() + (wants_greater & LANES));
 #endif
 #endif
 }
