@@ -430,10 +430,11 @@ gpucore_status gpucore_lookup(gpucore_queue *queue, gpucore_view out, gpucore_vi
 /** Options of gpucore_sort(). */
 typedef struct gpucore_sort_options {
     bool descending;    /**< Largest first. */
-    gpucore_view order; /**< Receives each sorted key's position in `x`. */
+    gpucore_view order; /**< Optional `int64_t`s: receives each sorted key's position in `x`. */
 } gpucore_sort_options;
 
-/** A stable sort. -0 is below +0; NaNs keep their bits and come last in either direction. */
+/** A stable sort of all of `x`, in row-major order, into as many elements of its type; `out` may be `x`.
+ * -0 is below +0; NaNs keep their bits and come last in either direction. */
 gpucore_status gpucore_sort(gpucore_queue *queue, gpucore_view out, gpucore_view x,
                             const gpucore_sort_options *options);
 

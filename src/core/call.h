@@ -25,11 +25,11 @@ typedef struct gpucore_call {
     gpucore_queue *queue;
     gpucore_lane *lane;
     bool may_share; /* other processors would help with a sweep, even one whose operands are all in reach */
+    bool pinned;    /* some operand is pinned, at least in part */
 
     /* The rest is private. */
     bool cpu_helps; /* the CPU is among them */
     bool waits;     /* the work is done when the call returns */
-    bool pinned;    /* some operand is pinned, at least in part */
     struct gpucore_seat *seat;
     struct gpucore_station *station; /* the GPU of `lane`; NULL on the CPU */
     struct gpucore_block *loans;     /* temporaries and borrowed operands */

@@ -109,6 +109,17 @@ static gpucore_status look_up(gpucore_queue *queue, const sample_inputs *in, cha
     return gpucore_lookup(queue, shaped(GPUCORE_F32, in, out), flat(in->f32), in->indices);
 }
 
+static gpucore_status sort_keys(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    return gpucore_sort(queue, shaped(GPUCORE_F32, in, out), in->f32, NULL);
+}
+
+static gpucore_status sort_with_order(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    const gpucore_sort_options options = {true, shaped(GPUCORE_I64, in, second_half(in, out))};
+    return gpucore_sort(queue, shaped(GPUCORE_F16, in, out), gpucore_transposed(in->f16), &options);
+}
+
 /* ---- Calls that create and destroy ---- */
 
 static gpucore_status copy_through(gpucore_queue *queue, const sample_inputs *in, char *out, char *between)
@@ -198,6 +209,8 @@ const sample samples[] = {
     {"prefix_sum", prefix_sum, false},
     {"select_masked", select_masked, false},
     {"look_up", look_up, false},
+    {"sort_keys", sort_keys, false},
+    {"sort_with_order", sort_with_order, false},
     {"device_block", device_block, true},
     {"pinned_block", pinned_block, true},
     {"pin", pin, true},
