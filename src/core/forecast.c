@@ -13,7 +13,9 @@ static const float GPU_CALL_NANOSECONDS = 20000;
 static const float CLOSE_RATIO = 4; /* by which the model may be wrong */
 
 enum {
-    TRIALS = 3, /* of a plan, the first of which finds everything cold */
+    /* A plan is tried this often and this long, since at first caches, threads and vector units are cold. */
+    TRIALS = 3,
+    TRIAL_NANOSECONDS = 2000000,
     /* A GPU's first call loads kernels and allocates, which takes about this long. */
     LEARNING_NANOSECONDS = 30000000,
     FORGETTING_NANOSECONDS = 2000000000,
@@ -78,7 +80,8 @@ gpucore_plan gpucore_forecast(gpucore_history *history, const gpucore_workload *
     gpucore_experience *known = experience_of(history, work);
     gpucore_plan untried = PLANS;
     for (gpucore_plan plan = PLAN_CPU; plan < PLANS; plan++) {
-        if (times[plan] <= close && known->trials[plan] < TRIALS)
+        if (times[plan] <= close &&
+            (known->trials[plan] < TRIALS || known->trial_nanoseconds[plan] < TRIAL_NANOSECONDS))
             untried = plan;
         times[plan] = known->trials[plan] ? known->pace[plan] : INFINITY;
     }
@@ -100,8 +103,8 @@ void gpucore_learn(gpucore_history *history, uint64_t nanoseconds)
 
     /* A call may be delayed but never hurried, so a slow one counts for little. */
     known->pace[plan] = known->trials[plan] ? least(pace, known->pace[plan] * 1.03F) : pace;
-    if (known->trials[plan] < TRIALS)
-        known->trials[plan]++;
+    known->trials[plan]++;
+    known->trial_nanoseconds[plan] += nanoseconds;
     known->nanoseconds += nanoseconds;
 
     /* The machine's load changes, so now and then every plan gets a new chance. */

@@ -23,7 +23,8 @@ typedef struct gpucore_experience {
     uint64_t kind;
     uint64_t nanoseconds; /* of all its calls */
     float pace[PLANS];    /* nanoseconds a byte */
-    uint8_t trials[PLANS];
+    uint32_t trials[PLANS];
+    uint64_t trial_nanoseconds[PLANS];
 } gpucore_experience;
 
 enum { HISTORY_KINDS = 64 };

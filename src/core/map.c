@@ -9,7 +9,7 @@ static inline gpucore_status run_job(gpucore_lane *lane, element_op op, const gp
 {
     gpucore_map_job job;
     job.op = op;
-    job.past_caches = false;
+    job.past_caches = job.releases_input = false;
     job.out = operands[0].view;
     job.in[0] = operands[1].view;
     if (element_op_inputs(op) > 1)

@@ -29,13 +29,15 @@ gpucore_view gpucore_stand_in(const gpucore_view *view, void *memory)
 }
 
 static gpucore_status copy_on_host(const gpucore_call *call, const gpucore_view *to, const gpucore_view *from,
-                                   size_t streaming_bytes)
+                                   bool scatters)
 {
     const size_t bytes = view_distinct_bytes(to);
     const gpucore_map_job job = {.op = ELEMENT_COPY,
                                  .out = view_distinct(*to),
                                  .in = {view_distinct(*from)},
-                                 .past_caches = bytes >= streaming_bytes};
+                                 .past_caches =
+                                     bytes >= (scatters ? STREAMED_SCATTER_BYTES : STREAMED_GATHER_BYTES),
+                                 .releases_input = scatters};
     seat_count(call->seat, BYTES_COPIED, bytes);
     return call->seat->cpu->backend->map(call->seat->cpu, &job);
 }
@@ -43,7 +45,7 @@ static gpucore_status copy_on_host(const gpucore_call *call, const gpucore_view 
 gpucore_status gpucore_scatter(const gpucore_call *call, const gpucore_view *home,
                                const gpucore_view *stand_in)
 {
-    return copy_on_host(call, home, stand_in, STREAMED_SCATTER_BYTES);
+    return copy_on_host(call, home, stand_in, true);
 }
 
 gpucore_status gpucore_call_must_wait(gpucore_call *call)
@@ -202,7 +204,7 @@ static gpucore_status gather(gpucore_call *call, gpucore_station *station, const
     for (size_t i = 1; i < STATION_SLOTS; i++)
         pending |= may_write_to(slot_ahead(station, i), home);
     const gpucore_status status = pending ? gpucore_staging_drain(call, station, GPUCORE_OK) : GPUCORE_OK;
-    return status == GPUCORE_OK ? copy_on_host(call, staged, home, STREAMED_GATHER_BYTES) : status;
+    return status == GPUCORE_OK ? copy_on_host(call, staged, home, false) : status;
 }
 
 static gpucore_status fill_slot(gpucore_call *call, gpucore_station *station, const buffer_layout *layout,

@@ -14,8 +14,9 @@ enum {
     FIELD_TILE_BYTES = 2 << 10,   /* small, so that gathering and writing overlap */
     SHORT_ROW_BYTES = 64,         /* below this a row does not pay for a call of its own */
     TASK_BYTES = 256 << 10,       /* of the widest view */
-    STREAMING_BYTES = 24 << 20,   /* of all views, from which the output would not stay in the caches */
-    STREAMING_ROW_BYTES = 256,    /* shorter rows have too few whole cache lines */
+    RELEASED_TILE_BYTES = 8 << 10,
+    STREAMING_BYTES = 24 << 20, /* of all views, from which the output would not stay in the caches */
+    STREAMING_ROW_BYTES = 256,  /* shorter rows have too few whole cache lines */
     MARGIN_BYTES = LINE_BYTES * sizeof(double), /* the most that a margin adds to a strip */
     DIRECT_ELEMENTS = 4096                      /* one row of up to this many needs no plan */
 };
@@ -24,6 +25,7 @@ typedef struct map_plan {
     gpucore_map_job job;
     const map_kernels *kernels;
     bool streams;
+    bool releases_input;
     bool joins_rows; /* a tile is one span */
     bool crosses;    /* an input lies across long rows of the output */
     bool buffers_out;
@@ -89,7 +91,7 @@ static void plan_buffers(map_plan *plan, size_t widest)
 static size_t tile_bytes(const map_plan *plan)
 {
     if (plan->buffers == 0)
-        return TASK_BYTES;
+        return plan->releases_input ? RELEASED_TILE_BYTES : TASK_BYTES;
     if (plan->crosses)
         return CROSS_TILE_BYTES;
     return plan->joins_rows ? STRIP_BYTES : FIELD_TILE_BYTES;
@@ -222,6 +224,20 @@ static map_tile tile_at(const map_plan *plan, size_t row, size_t col)
     return tile;
 }
 
+/* Moves lines from this core's caches to the shared one, where an H100 overwrites them at 52 GB/s and not 27.
+ * A CPU that lacks the instruction passes over it. */
+static void release_lines(const gpucore_view *view)
+{
+#ifdef __x86_64__
+    const gpucore_view runs = view_in_memory_order(*view);
+    for (size_t row = 0; row < runs.rows; row++)
+        for (size_t at = 0; at < runs.cols * type_size(runs.type); at += LINE_BYTES)
+            __asm__ volatile("cldemote %0" : : "m"(view_at(&runs, row, 0)[at]));
+#else
+    (void)view;
+#endif
+}
+
 static void run_task(void *context, size_t task, unsigned worker)
 {
     const map_plan *plan = context;
@@ -237,7 +253,10 @@ static void run_task(void *context, size_t task, unsigned worker)
     for (size_t row = top; row < bottom; row += plan->tile_rows) {
         for (size_t col = left; col < right; col += plan->tile_cols) {
             map_tile tile = tile_at(plan, row, col);
+            const gpucore_view input = tile.job.in[0];
             run_tile(plan, &tile, buffer, held);
+            if (plan->releases_input)
+                release_lines(&input);
         }
     }
     if (plan->streams)
@@ -255,6 +274,7 @@ static __attribute__((noinline)) gpucore_status run_planned(gpucore_lane *lane, 
     }
     const size_t widest = max_size(type_size(job->out.type), type_size(job->in[0].type));
     plan.streams = should_stream(job, bytes);
+    plan.releases_input = job->releases_input && view_has_dense_rows(&plan.job.in[0]);
     plan_tiles(&plan, widest);
     const size_t tasks = plan_tasks(&plan, widest);
     const unsigned workers = gpucore_cpu_workers(lane, bytes);

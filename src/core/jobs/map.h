@@ -16,6 +16,7 @@ typedef struct gpucore_map_job {
     gpucore_view out;
     gpucore_view in[ELEMENT_MAX_INPUTS]; /* element_op_inputs() of them */
     bool past_caches;                    /* a hint that the CPU will not soon read `out` */
+    bool releases_input;                 /* a hint that a device will next write the input */
 } gpucore_map_job;
 
 /* Copies or converts `x` to `out`, of the same shape, both in the lane's reach. */
