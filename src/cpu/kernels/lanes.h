@@ -65,6 +65,11 @@ SIMD simd_u8 lanes_load_part(const void *address, size_t bytes)
 #if SIMD_BYTES == 64
     return (simd_u8)_mm512_maskz_loadu_epi8(((uint64_t)1 << bytes) - 1, address);
 #else
+#if SIMD_BYTES == 32
+    if (bytes % 4 == 0)
+        return (simd_u8)_mm256_maskload_epi32(address,
+                                              (simd_native)((simd_i32){0, 4, 8, 12, 16, 20, 24, 28} < (int)bytes));
+#endif
     simd_u8 value = {0};
     memcpy(&value, address, bytes);
     return value;
@@ -297,6 +302,115 @@ SIMD simd_u8 lanes_canonical(gpucore_type type, simd_u8 value)
                                        (simd_f64)lanes_splat(8, float_nan(type)));
 #else
     return simd_select(lanes_equal(type, value, value), value, lanes_splat(type_size(type), float_nan(type)));
+#endif
+}
+
+/* The greater, or else the lesser, of integers. */
+SIMD simd_u8 lanes_extreme(gpucore_type type, simd_u8 first, simd_u8 second, bool greater)
+{
+#ifdef NATIVE
+    const simd_native a = (simd_native)first;
+    const simd_native b = (simd_native)second;
+    switch (type) {
+    case GPUCORE_I8:
+        return (simd_u8)(greater ? NATIVE(max_epi8)(a, b) : NATIVE(min_epi8)(a, b));
+    case GPUCORE_U8:
+        return (simd_u8)(greater ? NATIVE(max_epu8)(a, b) : NATIVE(min_epu8)(a, b));
+    case GPUCORE_I16:
+        return (simd_u8)(greater ? NATIVE(max_epi16)(a, b) : NATIVE(min_epi16)(a, b));
+    case GPUCORE_U16:
+        return (simd_u8)(greater ? NATIVE(max_epu16)(a, b) : NATIVE(min_epu16)(a, b));
+    case GPUCORE_I32:
+        return (simd_u8)(greater ? NATIVE(max_epi32)(a, b) : NATIVE(min_epi32)(a, b));
+    case GPUCORE_U32:
+        return (simd_u8)(greater ? NATIVE(max_epu32)(a, b) : NATIVE(min_epu32)(a, b));
+#if SIMD_BYTES == 64
+    case GPUCORE_I64:
+        return (simd_u8)(greater ? NATIVE(max_epi64)(a, b) : NATIVE(min_epi64)(a, b));
+    case GPUCORE_U64:
+        return (simd_u8)(greater ? NATIVE(max_epu64)(a, b) : NATIVE(min_epu64)(a, b));
+#endif
+    default:
+        break;
+    }
+#endif
+    const simd_u8 less = lanes_less(type, first, second);
+    return greater ? simd_select(less, second, first) : simd_select(less, first, second);
+}
+
+/* ---- Across lanes ---- */
+
+/* In each 16 bytes of the vectors, the elements of the low or the high halves, taken in turn. */
+SIMD simd_u8 lanes_interleave(size_t size, simd_u8 first, simd_u8 second, bool high)
+{
+#ifdef NATIVE
+    const simd_native a = (simd_native)first;
+    const simd_native b = (simd_native)second;
+    if (size == 1)
+        return (simd_u8)(high ? NATIVE(unpackhi_epi8)(a, b) : NATIVE(unpacklo_epi8)(a, b));
+    if (size == 2)
+        return (simd_u8)(high ? NATIVE(unpackhi_epi16)(a, b) : NATIVE(unpacklo_epi16)(a, b));
+    if (size == 4)
+        return (simd_u8)(high ? NATIVE(unpackhi_epi32)(a, b) : NATIVE(unpacklo_epi32)(a, b));
+    return (simd_u8)(high ? NATIVE(unpackhi_epi64)(a, b) : NATIVE(unpacklo_epi64)(a, b));
+#else
+    if (size == 1)
+        return high ? vzip2q_u8(first, second) : vzip1q_u8(first, second);
+    if (size == 2)
+        return (simd_u8)(high ? vzip2q_u16((simd_u16)first, (simd_u16)second)
+                              : vzip1q_u16((simd_u16)first, (simd_u16)second));
+    if (size == 4)
+        return (simd_u8)(high ? vzip2q_u32((simd_u32)first, (simd_u32)second)
+                              : vzip1q_u32((simd_u32)first, (simd_u32)second));
+    return (simd_u8)(high ? vzip2q_u64((simd_u64)first, (simd_u64)second)
+                          : vzip1q_u64((simd_u64)first, (simd_u64)second));
+#endif
+}
+
+/* In each block of 2 * `bytes`, brings the high half down to the low one. */
+SIMD simd_u8 lanes_lower(size_t bytes, simd_u8 value)
+{
+    if (bytes < 8)
+        return (simd_u8)((simd_u64)value >> (8 * bytes));
+#ifdef NATIVE
+    const simd_native whole = (simd_native)value;
+    if (bytes == 8)
+        return (simd_u8)NATIVE(unpackhi_epi64)(whole, whole);
+#if SIMD_BYTES == 64
+    return (simd_u8)(bytes == 16 ? _mm512_shuffle_i64x2(whole, whole, 0xb1) : _mm512_shuffle_i64x2(whole, whole, 0x4e));
+#else
+    return (simd_u8)_mm256_permute2x128_si256(whole, whole, 1);
+#endif
+#else
+    return (simd_u8)vextq_u8(value, value, 8);
+#endif
+}
+
+typedef enum lanes_operation { LANES_ADD, LANES_MIN, LANES_MAX } lanes_operation;
+
+/* Combines all lanes into the first. The extremes are those of integers. */
+SIMD simd_u8 lanes_fold(lanes_operation operation, gpucore_type type, simd_u8 value)
+{
+#pragma GCC unroll 6
+    for (size_t bytes = SIMD_BYTES / 2; bytes >= type_size(type); bytes /= 2) {
+        const simd_u8 other = lanes_lower(bytes, value);
+        value = operation == LANES_ADD ? lanes_add(type, value, other)
+                                       : lanes_extreme(type, value, other, operation == LANES_MAX);
+    }
+    return value;
+}
+
+/* A mask as a word, with LANES_MASK_BITS for each byte. */
+enum { LANES_MASK_BITS = SIMD_BYTES == 16 ? 4 : 1 };
+
+SIMD uint64_t lanes_mask_bits(simd_u8 mask)
+{
+#if SIMD_BYTES == 64
+    return _mm512_movepi8_mask((simd_native)mask);
+#elif SIMD_BYTES == 32
+    return (uint32_t)_mm256_movemask_epi8((simd_native)mask);
+#else
+    return vget_lane_u64(vreinterpret_u64_u8(vshrn_n_u16((simd_u16)mask, 4)), 0);
 #endif
 }
 

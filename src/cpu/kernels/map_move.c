@@ -14,33 +14,6 @@ typedef __m128i square_row;
 typedef uint8x16_t square_row;
 #endif
 
-/* In each square row of the vectors, the elements of the low or the high halves, taken in turn. */
-SIMD simd_u8 interleave(size_t size, simd_u8 first, simd_u8 second, bool high)
-{
-#ifdef NATIVE
-    const simd_native a = (simd_native)first;
-    const simd_native b = (simd_native)second;
-    if (size == 1)
-        return (simd_u8)(high ? NATIVE(unpackhi_epi8)(a, b) : NATIVE(unpacklo_epi8)(a, b));
-    if (size == 2)
-        return (simd_u8)(high ? NATIVE(unpackhi_epi16)(a, b) : NATIVE(unpacklo_epi16)(a, b));
-    if (size == 4)
-        return (simd_u8)(high ? NATIVE(unpackhi_epi32)(a, b) : NATIVE(unpacklo_epi32)(a, b));
-    return (simd_u8)(high ? NATIVE(unpackhi_epi64)(a, b) : NATIVE(unpacklo_epi64)(a, b));
-#else
-    if (size == 1)
-        return high ? vzip2q_u8(first, second) : vzip1q_u8(first, second);
-    if (size == 2)
-        return (simd_u8)(high ? vzip2q_u16((simd_u16)first, (simd_u16)second)
-                              : vzip1q_u16((simd_u16)first, (simd_u16)second));
-    if (size == 4)
-        return (simd_u8)(high ? vzip2q_u32((simd_u32)first, (simd_u32)second)
-                              : vzip1q_u32((simd_u32)first, (simd_u32)second));
-    return (simd_u8)(high ? vzip2q_u64((simd_u64)first, (simd_u64)second)
-                          : vzip1q_u64((simd_u64)first, (simd_u64)second));
-#endif
-}
-
 /* Transposes the squares that lie side by side in `bytes` of each row of `in`. Each round rotates the bits
  * of an element's (row, column) index by one. */
 SIMD void transpose_squares(size_t size, size_t bytes, char *out, size_t out_pitch, const char *in,
@@ -58,7 +31,7 @@ SIMD void transpose_squares(size_t size, size_t bytes, char *out, size_t out_pit
         simd_u8 mixed[SQUARE_BYTES];
 #pragma GCC unroll 16
         for (size_t i = 0; i < side; i++)
-            mixed[i] = interleave(size, rows[i / 2], rows[(i + side) / 2], i % 2);
+            mixed[i] = lanes_interleave(size, rows[i / 2], rows[(i + side) / 2], i % 2);
 #pragma GCC unroll 16
         for (size_t i = 0; i < side; i++)
             rows[i] = mixed[i];

@@ -54,6 +54,16 @@ SIMD simd_u8 simd_load(const void *address)
     return value;
 }
 
+/* For a value with several uses, each of which a compiler would otherwise give a load of its own. */
+SIMD simd_u8 simd_load_once(const void *address)
+{
+    simd_u8 value = simd_load(address);
+#ifdef NATIVE
+    __asm__("" : "+v"(value));
+#endif
+    return value;
+}
+
 SIMD void simd_store(void *address, simd_u8 value)
 {
     memcpy(address, &value, sizeof value);
@@ -134,6 +144,7 @@ SIMD simd_u8 simd_select(simd_u8 mask, simd_u8 yes, simd_u8 no)
 #define simd_max_f32 NATIVE(max_ps)
 #define simd_min_f64 NATIVE(min_pd)
 #define simd_max_f64 NATIVE(max_pd)
+#define simd_sqrt_f64 NATIVE(sqrt_pd)
 #define simd_min_i32(a, b) ((simd_i32)NATIVE(min_epi32)((simd_native)(a), (simd_native)(b)))
 #define simd_max_i32(a, b) ((simd_i32)NATIVE(max_epi32)((simd_native)(a), (simd_native)(b)))
 #define simd_min_u32(a, b) ((simd_u32)NATIVE(min_epu32)((simd_native)(a), (simd_native)(b)))
@@ -143,6 +154,7 @@ SIMD simd_u8 simd_select(simd_u8 mask, simd_u8 yes, simd_u8 no)
 #define simd_max_f32 vmaxq_f32
 #define simd_min_f64 vminq_f64
 #define simd_max_f64 vmaxq_f64
+#define simd_sqrt_f64 vsqrtq_f64
 #define simd_min_i32 vminq_s32
 #define simd_max_i32 vmaxq_s32
 #define simd_min_u32 vminq_u32

@@ -1,0 +1,167 @@
+/*
+ * The vector kernels of reductions.
+ *
+ * They gather *summaries*: a group's tally, and estimates of its sums (numeric/estimate.h). A kernel
+ * either runs along a group's elements, or across groups with one in each lane. A summary nearly always
+ * decides the rounded result; where it does not, the group goes through an exact state.
+ */
+#ifndef GPUCORE_CPU_KERNELS_REDUCE_H
+#define GPUCORE_CPU_KERNELS_REDUCE_H
+
+#include "core/jobs/reduce.h"
+#include "cpu/isa.h"
+#include "numeric/summary.h"
+
+enum {
+    SPAN_BYTES = 16 << 10, /* the most in a span, on which the kernels' accumulators rely */
+    CHUNK_ROWS = 16,       /* the most rows in a chunk */
+    CHUNK_PADDING = 64,    /* kernels may touch the summaries up to a multiple of this many lanes */
+    EXACT_TERMS = 1024     /* the terms that add_floats() takes at a time */
+};
+
+/* What an element adds to a sum. The first three match reduction_sum. */
+typedef enum reduce_term { TERM_ELEMENT, TERM_MAGNITUDE, TERM_SQUARE, TERM_PRODUCT } reduce_term;
+
+static inline reduce_term reduce_term_of(unsigned needs, reduction_sum kind)
+{
+    return needs & NEED_DOT ? TERM_PRODUCT : (reduce_term)kind;
+}
+
+/* ---- Summaries, field by field ---- */
+
+typedef union summary_word {
+    double real;
+    uint64_t bits;
+} summary_word;
+
+/* Counts are reals. Unless the type is f64, a `high` that is not finite is the sum's IEEE 754 value. */
+enum {
+    FIELD_SUMS = 0,            /* high, low and radius of each reduction_sum */
+    FIELD_MIN = 3 * SUM_KINDS, /* merit and earliness */
+    FIELD_MAX = FIELD_MIN + 2,
+    FIELD_COUNT = FIELD_MAX + 2,
+    FIELD_NONZERO,
+    SUMMARY_FIELDS
+};
+
+/* Field f of lane l is words[f * pitch + l]. All zero bits are the empty summary. */
+typedef struct summary_lanes {
+    summary_word *words;
+    size_t pitch;
+} summary_lanes;
+
+/* The same lanes, counted from another field and lane. */
+NUMERIC summary_lanes summaries_from(summary_lanes lanes, size_t field, size_t lane)
+{
+    return (summary_lanes){lanes.words + field * lanes.pitch + lane, lanes.pitch};
+}
+
+NUMERIC summary_lanes summaries_sum(summary_lanes lanes, reduction_sum kind, size_t lane)
+{
+    return summaries_from(lanes, FIELD_SUMS + 3 * (size_t)kind, lane);
+}
+
+NUMERIC summary_word *summaries_word(summary_lanes lanes, size_t field, size_t lane)
+{
+    return summaries_from(lanes, field, lane).words;
+}
+
+NUMERIC estimate estimate_load(summary_lanes at)
+{
+    return estimate_make(at.words[0].real, at.words[at.pitch].real, at.words[2 * at.pitch].real);
+}
+
+NUMERIC void estimate_store(summary_lanes at, estimate value)
+{
+    at.words[0].real = value.high;
+    at.words[at.pitch].real = value.low;
+    at.words[2 * at.pitch].real = value.radius;
+}
+
+NUMERIC reduction_extreme extreme_load(summary_lanes at)
+{
+    return (reduction_extreme){at.words[0].bits, at.words[at.pitch].bits};
+}
+
+NUMERIC void extreme_store(summary_lanes at, reduction_extreme value)
+{
+    at.words[0].bits = value.merit;
+    at.words[at.pitch].bits = value.earliness;
+}
+
+/* Adds high + low, which are finite sums of the format's terms. */
+NUMERIC_CALLED void exact_add_estimate(int64_t *sum, exact_format format, estimate value)
+{
+    if (value.high != 0)
+        exact_add(sum, format, unrounded_from_element(GPUCORE_F64, f64_bits(value.high)));
+    if (value.low != 0)
+        exact_add(sum, format, unrounded_from_element(GPUCORE_F64, f64_bits(value.low)));
+}
+
+/* ---- Inputs ---- */
+
+/* What all kernels of one pass over the data share. */
+typedef struct reduce_pass {
+    gpucore_type type;
+    unsigned needs;
+    bool skip_nan;
+    bool fine; /* estimates should suffice for an f64 result, and be exact where that is cheap */
+} reduce_pass;
+
+/* Adjacent elements of one group. Without a dot, y equals x. */
+typedef struct reduce_span {
+    const char *x, *y;
+    size_t length;
+    size_t position; /* of the first element */
+} reduce_span;
+
+/* Span s belongs to lane s. Its element i lies i * step positions after the first, or with a period
+ * i % period * step + i / period * leap. */
+typedef struct reduce_spans {
+    const reduce_span *span;
+    size_t count;
+    size_t step, period, leap;
+} reduce_spans;
+
+/* Rows of `width` adjacent elements, of which column c belongs to lane c. */
+typedef struct reduce_chunk {
+    const char *x, *y;
+    size_t x_pitch, y_pitch;
+    bool y_repeats; /* a row of y is one element */
+    bool first;     /* sums are stored, not added */
+    size_t rows, width;
+    size_t position, step; /* of the first row, and from one to the next */
+} reduce_chunk;
+
+/* ---- Kernels. `out` starts at the field that they write. ---- */
+
+typedef void sum_along(const reduce_pass *pass, reduce_term term, const reduce_spans *spans, summary_lanes out);
+typedef void tally_along(const reduce_pass *pass, const reduce_spans *spans, summary_lanes summaries);
+typedef void sum_across(const reduce_pass *pass, reduce_term term, const reduce_chunk *chunk, summary_lanes out);
+typedef void tally_across(const reduce_pass *pass, const reduce_chunk *chunk, summary_lanes summaries);
+typedef void add_floats(const reduce_pass *pass, reduce_term term, const reduce_span *span, int64_t *sum,
+                        exact_format format, double *terms);
+typedef void add_long_products(const reduce_pass *pass, const reduce_span *span, int64_t *sum, exact_format format);
+
+typedef struct reduce_kernels {
+    /* These overwrite their sum. */
+    sum_along *sum_floats, *sum_integers;
+    /* These bring the extremes and the count of nonzero elements up to date, and under skip_nan take the
+     * elements skipped off the count. */
+    tally_along *tally_along;
+    tally_across *tally_across;
+    sum_across *sum_across;
+    /* These add to an exact sum. `terms` has room for 2 * EXACT_TERMS. Of integers, the products of 64-bit
+     * ones alone need this: all their other estimates are exact. */
+    add_floats *add_floats;
+    add_long_products *add_long_products;
+    /* Writes one output of groups `group` to before group + count. Sets a byte of `open` for each lane that
+     * it could not decide, and returns whether there is one. */
+    bool (*finish)(const gpucore_reduce_job *job, const reduce_output *output, summary_lanes summaries,
+                   size_t group, size_t count, uint8_t *open);
+} reduce_kernels;
+
+/* The scalar table is empty: the reference needs no kernels. */
+ISA_DECLARE(reduce_kernels, gpucore_reduce_kernels);
+
+#endif

@@ -1,0 +1,149 @@
+/* Estimates of float sums along spans. */
+#include "cpu/kernels/reduce_split.h"
+
+/* Below this size, products of f64 may have underflowed by more than a split's radius allows for. */
+#define SMALLEST_PRODUCTS 0x1p-900
+
+/* ---- In plain doubles: enough for most f32 results, and exact if the magnitudes are close ---- */
+
+SIMD void rough_add_at(gpucore_type type, reduce_term term, bool skip_nan, rough_sums *sums, const reduce_span *span,
+                       size_t i, size_t count)
+{
+    const simd_f32 x = rough_floats(type, load_elements(type, span->x + i * type_size(type), count, LANES_32));
+    const simd_f32 y = term == TERM_PRODUCT ? rough_floats(type, load_elements(type, span->y + i * type_size(type), count, LANES_32)) : x;
+    rough_add(sums, term, skip_nan, x, y);
+}
+
+SIMD estimate rough_sum(gpucore_type type, reduce_term term, bool skip_nan, const reduce_span *span)
+{
+    enum { STRIDE = 2 * LANES_32 };
+    rough_sums sums = rough_empty();
+    size_t i = 0;
+    if (span->length >= STRIDE) {
+        rough_sums second = rough_empty();
+        for (; i + STRIDE <= span->length; i += STRIDE) {
+            prefetch_ahead(span->x + i * type_size(type), STRIDE * type_size(type), PREFETCH_BYTES);
+            if (term == TERM_PRODUCT)
+                prefetch_ahead(span->y + i * type_size(type), STRIDE * type_size(type), PREFETCH_BYTES);
+            rough_add_at(type, term, skip_nan, &sums, span, i, LANES_32);
+            rough_add_at(type, term, skip_nan, &second, span, i + LANES_32, LANES_32);
+        }
+        sums = (rough_sums){{sums.half[0] + second.half[0], sums.half[1] + second.half[1]},
+                            sums.size + second.size,
+                            simd_min_u32(sums.least, second.least)};
+    }
+    for (; i < span->length; i += LANES_32)
+        rough_add_at(type, term, skip_nan, &sums, span, i, span->length - i);
+
+    const double sum = reals_total(sums.half[0] + sums.half[1]);
+    const double relative_error = (double)(int)(span->length / STRIDE + 8) * 0x1.01p-53;
+    if (term == TERM_SQUARE)
+        return estimate_make(sum, 0, sum * relative_error);
+    const float size = ((simd_f32)lanes_fold(LANES_ADD, GPUCORE_F32, (simd_u8)sums.size))[0];
+    if (term == TERM_PRODUCT)
+        return estimate_make(sum, 0, span->length ? ((double)size + ROUGH_UNDERFLOW) * relative_error : 0);
+    const float least = f32_from_bits(((simd_u32)lanes_fold(LANES_MIN, GPUCORE_U32, (simd_u8)sums.least))[0] + 1);
+    const bool exact = (double)size <= (double)least * (double)rough_exact_range(type);
+    return estimate_make(sum, 0, exact ? 0 : (double)size * relative_error);
+}
+
+/* ---- By splitting ---- */
+
+__attribute__((noinline)) static bool has_nonzero_product(bool skip_nan, reduce_span span)
+{
+    simd_i64 nonzero = {0};
+    for (size_t i = 0; i < span.length; i += LANES_64) {
+        const real_factors factors = factors_at(GPUCORE_F64, TERM_PRODUCT, skip_nan, &span, i, span.length - i);
+        nonzero |= (factors.x != 0) & (factors.y != 0);
+    }
+    return simd_any((simd_u8)nonzero);
+}
+
+SIMD estimate fine_sum(gpucore_type type, reduce_term term, bool skip_nan, const reduce_span *span)
+{
+    const double size = split_size(type, term, skip_nan, span);
+    if (!(size < SPLIT_LARGEST_SIZE))
+        return estimate_make(0, 0, __builtin_inf());
+    if (split_rounds(type, term) && size < SMALLEST_PRODUCTS)
+        return estimate_make(0, 0, has_nonzero_product(skip_nan, *span) ? 2 * SMALLEST_PRODUCTS : 0);
+    return split_sum(type, term, skip_nan, span, size, NULL);
+}
+
+/* ---- Spans ---- */
+
+SIMD void sum_finely_as(const reduce_pass *pass, const reduce_span *spans, size_t count, summary_lanes out,
+                        gpucore_type type, reduce_term term)
+{
+    const bool skip_nan = pass->skip_nan;
+    for (size_t s = 0; s < count; s++) {
+        const reduce_span span = spans[s];
+        estimate_store(summaries_from(out, 0, s), fine_sum(type, term, skip_nan, &span));
+    }
+}
+
+SIMD void sum_finely_of(const reduce_pass *pass, reduce_term term, const reduce_span *spans, size_t count,
+                        summary_lanes out, gpucore_type type)
+{
+    switch (term) {
+        EVERY_TERM_CASE(sum_finely_as, pass, spans, count, out, type);
+    }
+}
+
+__attribute__((noinline)) static void sum_finely(const reduce_pass *pass, reduce_term term, const reduce_span *spans,
+                                                 size_t count, summary_lanes out)
+{
+    switch (pass->type) {
+        TYPE_CASE(GPUCORE_F16, sum_finely_of, pass, term, spans, count, out);
+        TYPE_CASE(GPUCORE_BF16, sum_finely_of, pass, term, spans, count, out);
+        TYPE_CASE(GPUCORE_F32, sum_finely_of, pass, term, spans, count, out);
+    default:
+        sum_finely_of(pass, term, spans, count, out, GPUCORE_F64);
+    }
+}
+
+SIMD void sum_roughly_as(const reduce_pass *pass, const reduce_span *spans, size_t count, summary_lanes out,
+                         gpucore_type type, reduce_term term)
+{
+    const bool skip_nan = pass->skip_nan;
+    for (size_t s = 0; s < count; s++) {
+        const reduce_span span = spans[s];
+        estimate_store(summaries_from(out, 0, s), rough_sum(type, term, skip_nan, &span));
+    }
+}
+
+SIMD void sum_roughly_of(const reduce_pass *pass, reduce_term term, const reduce_span *spans, size_t count,
+                         summary_lanes out, gpucore_type type)
+{
+    switch (term) {
+        EVERY_TERM_CASE(sum_roughly_as, pass, spans, count, out, type);
+    }
+}
+
+__attribute__((noinline)) static void sum_roughly(const reduce_pass *pass, reduce_term term, const reduce_span *spans,
+                                                  size_t count, summary_lanes out)
+{
+    switch (pass->type) {
+        TYPE_CASE(GPUCORE_F16, sum_roughly_of, pass, term, spans, count, out);
+        TYPE_CASE(GPUCORE_BF16, sum_roughly_of, pass, term, spans, count, out);
+    default:
+        sum_roughly_of(pass, term, spans, count, out, GPUCORE_F32);
+    }
+}
+
+void ISA_SYMBOL(gpucore_reduce_sum_floats)(const reduce_pass *pass, reduce_term term, const reduce_spans *spans,
+                                           summary_lanes out)
+{
+    const bool finely = pass->type == GPUCORE_F64 || (pass->fine && term >= TERM_SQUARE);
+    (finely ? sum_finely : sum_roughly)(pass, term, spans->span, spans->count, out);
+    if (pass->type == GPUCORE_F64)
+        return;
+
+    /* A plain sum knows infinities and NaNs. A split is closer, and its size cannot overflow. */
+    const double tolerated = pass->fine && !finely ? 0 : SPLIT_LARGEST_SIZE;
+    for (size_t s = 0; s < spans->count; s++) {
+        const summary_lanes lane = summaries_from(out, 0, s);
+        const estimate sum = estimate_load(lane);
+        if (sum.radius > tolerated && __builtin_isfinite(sum.high))
+            (finely ? sum_roughly : sum_finely)(pass, term, &spans->span[s], 1, lane);
+    }
+}

@@ -1,0 +1,196 @@
+/* Sums of integers along spans. */
+#include "cpu/kernels/reduce_lanes.h"
+
+/* Terms too long to add in their lanes: `wrapped` loses its top bits, which `highs`, the sum of the terms'
+ * upper halves, keeps. */
+typedef struct long_sums {
+    simd_u8 wrapped, highs;
+} long_sums;
+
+/* The upper half of each lane of a 16-, 32- or 64-bit type. */
+SIMD simd_u8 upper_halves(size_t size, bool is_signed, simd_u8 value)
+{
+    if (size == 2)
+        return is_signed ? (simd_u8)((simd_i16)value >> 8) : (simd_u8)((simd_u16)value >> 8);
+    if (size == 4)
+        return is_signed ? (simd_u8)((simd_i32)value >> 16) : (simd_u8)((simd_u32)value >> 16);
+    return is_signed ? (simd_u8)((simd_i64)value >> 32) : (simd_u8)((simd_u64)value >> 32);
+}
+
+SIMD simd_u8 lower_halves(size_t size, bool is_signed, simd_u8 value)
+{
+    if (!is_signed)
+        return value & lanes_splat(size, UINT64_MAX >> (64 - 4 * size));
+    return upper_halves(size, true, size == 2 ? (simd_u8)((simd_u16)value << 8) : (simd_u8)((simd_u32)value << 16));
+}
+
+SIMD void add_long(long_sums *sums, size_t size, bool is_signed, simd_u8 terms)
+{
+    const gpucore_type lane = integer_type(size, false);
+    sums->wrapped = lanes_add(lane, sums->wrapped, terms);
+    sums->highs = lanes_add(lane, sums->highs, upper_halves(size, is_signed, terms));
+}
+
+/* The products of i16 lanes, added in pairs. */
+SIMD simd_i32 multiply_pairs(simd_u8 a, simd_u8 b)
+{
+#ifdef NATIVE
+    return (simd_i32)NATIVE(madd_epi16)((simd_native)a, (simd_native)b);
+#else
+    return vmlal_high_s16(vmull_s16(vget_low_s16((simd_i16)a), vget_low_s16((simd_i16)b)), (simd_i16)a, (simd_i16)b);
+#endif
+}
+
+/* The 64-bit products of the lower halves of 64-bit lanes. */
+SIMD simd_u8 multiply_lower_halves(bool is_signed, simd_u8 a, simd_u8 b)
+{
+#ifdef NATIVE
+    return (simd_u8)(is_signed ? NATIVE(mul_epi32)((simd_native)a, (simd_native)b)
+                               : NATIVE(mul_epu32)((simd_native)a, (simd_native)b));
+#else
+    return is_signed ? (simd_u8)vmull_s32(vmovn_s64((simd_i64)a), vmovn_s64((simd_i64)b))
+                     : (simd_u8)vmull_u32(vmovn_u64((simd_u64)a), vmovn_u64((simd_u64)b));
+#endif
+}
+
+/* Bytes, and sums of 16-bit elements, fit the 32-bit lanes of `wrapped` for a whole span. */
+SIMD void add_vector(long_sums *sums, gpucore_type type, reduce_term term, simd_u8 x, simd_u8 y)
+{
+    const size_t size = type_size(type);
+    const bool is_signed = type_is_signed_integer(type) && term != TERM_MAGNITUDE;
+    if (term == TERM_MAGNITUDE)
+        x = integer_magnitudes(type, x);
+    if (size >= 4 && term < TERM_SQUARE) {
+        add_long(sums, size, is_signed, x);
+    } else if (size == 4) {
+        add_long(sums, 8, is_signed, multiply_lower_halves(is_signed, x, y));
+        add_long(sums, 8, is_signed,
+                 multiply_lower_halves(is_signed, upper_halves(8, false, x), upper_halves(8, false, y)));
+    } else {
+        const simd_u8 x_even = lower_halves(2 * size, is_signed, x), x_odd = upper_halves(2 * size, is_signed, x);
+        const simd_u8 y_even = lower_halves(2 * size, is_signed, y), y_odd = upper_halves(2 * size, is_signed, y);
+        if (size == 2 && term >= TERM_SQUARE) {
+            add_long(sums, 4, is_signed, lanes_multiply(GPUCORE_U32, x_even, y_even));
+            add_long(sums, 4, is_signed, lanes_multiply(GPUCORE_U32, x_odd, y_odd));
+            return;
+        }
+        const simd_i32 terms = size == 2 ? (simd_i32)x_even + (simd_i32)x_odd
+                               : term >= TERM_SQUARE
+                                   ? multiply_pairs(x_even, y_even) + multiply_pairs(x_odd, y_odd)
+                                   : multiply_pairs(lanes_add(GPUCORE_I16, x_even, x_odd), lanes_splat(2, 1));
+        sums->wrapped = lanes_add(GPUCORE_I32, sums->wrapped, (simd_u8)terms);
+    }
+}
+
+SIMD void add_vector_at(long_sums *sums, gpucore_type type, reduce_term term, const reduce_span *span, size_t at,
+                        size_t bytes)
+{
+    const simd_u8 x = load_elements(GPUCORE_U8, span->x + at, bytes, SIMD_BYTES);
+    add_vector(sums, type, term, x, term == TERM_PRODUCT ? load_elements(GPUCORE_U8, span->y + at, bytes, SIMD_BYTES) : x);
+}
+
+SIMD estimate sum_in_vectors(gpucore_type type, reduce_term term, const reduce_span *span)
+{
+    const size_t size = type_size(type);
+    const size_t bytes = span->length * size;
+    long_sums sums = {{0}, {0}};
+    size_t at = 0;
+    for (; at + CACHE_LINE_BYTES <= bytes; at += CACHE_LINE_BYTES) {
+        prefetch_ahead(span->x + at, 1, PREFETCH_BYTES);
+        if (term == TERM_PRODUCT)
+            prefetch_ahead(span->y + at, 1, PREFETCH_BYTES);
+#pragma GCC unroll 4
+        for (size_t part = 0; part < CACHE_LINE_BYTES; part += SIMD_BYTES)
+            add_vector_at(&sums, type, term, span, at + part, SIMD_BYTES);
+    }
+    for (; at < bytes; at += SIMD_BYTES)
+        add_vector_at(&sums, type, term, span, at, bytes - at);
+
+    const size_t term_size = term >= TERM_SQUARE ? 2 * size : size;
+    if (term_size == 8) {
+        const int64_t highs = ((simd_i64)lanes_fold(LANES_ADD, GPUCORE_I64, sums.highs))[0];
+        const uint64_t wrapped = ((simd_u64)lanes_fold(LANES_ADD, GPUCORE_I64, sums.wrapped))[0];
+        return estimate_make((double)highs * 0x1p32, (double)(int64_t)(wrapped - ((uint64_t)highs << 32)), 0);
+    }
+    const uint32_t wrapped = ((simd_u32)lanes_fold(LANES_ADD, GPUCORE_I32, sums.wrapped))[0];
+    const int32_t highs = term_size == 4 ? ((simd_i32)lanes_fold(LANES_ADD, GPUCORE_I32, sums.highs))[0] : 0;
+    return estimate_make((double)highs * 0x1p16 + (int32_t)(wrapped - ((uint32_t)highs << 16)), 0, 0);
+}
+
+/* ---- Products of 64-bit integers ---- */
+
+/* high * 2^64 + low */
+typedef struct product_sum {
+    int128 high, low;
+} product_sum;
+
+SIMD product_sum sum_products_as(bool is_signed, const reduce_span *span)
+{
+    product_sum sum = {0, 0};
+    for (size_t i = 0; i < span->length; i++) {
+        const uint64_t x = element_load(GPUCORE_U64, span->x + 8 * i);
+        const uint64_t y = element_load(GPUCORE_U64, span->y + 8 * i);
+        const uint128 product = is_signed ? (uint128)((int128)(int64_t)x * (int64_t)y) : (uint128)x * y;
+        sum.high += is_signed ? (int128)product >> 64 : (int128)(product >> 64);
+        sum.low += (uint64_t)product;
+    }
+    return sum;
+}
+
+static product_sum sum_products(gpucore_type type, const reduce_span *span)
+{
+    return type == GPUCORE_I64 ? sum_products_as(true, span) : sum_products_as(false, span);
+}
+
+/* Cuts the sum into three whole doubles. */
+static estimate estimate_products(gpucore_type type, const reduce_span *span)
+{
+    const product_sum sum = sum_products(type, span);
+    const int128 top = sum.high + (sum.low >> 64);
+    const uint64_t bottom = (uint64_t)sum.low;
+    const estimate high = estimate_of_sum((double)(int64_t)(top >> 32) * 0x1p96,
+                                          (double)(int64_t)((uint64_t)(uint32_t)top << 16 | bottom >> 48) * 0x1p48);
+    return estimate_add(high, estimate_make((double)(int64_t)(bottom << 16 >> 16), 0, 0));
+}
+
+/* ---- Spans ---- */
+
+SIMD void sum_spans_as(const reduce_spans *spans, summary_lanes out, gpucore_type type, reduce_term term)
+{
+    for (size_t s = 0; s < spans->count; s++) {
+        const reduce_span span = spans->span[s];
+        const bool is_long = type_size(type) == 8 && term >= TERM_SQUARE;
+        estimate_store(summaries_from(out, 0, s),
+                       is_long ? estimate_products(type, &span) : sum_in_vectors(type, term, &span));
+    }
+}
+
+SIMD void sum_spans_of(reduce_term term, const reduce_spans *spans, summary_lanes out, gpucore_type type)
+{
+    if (type_is_float(type))
+        return;
+    if (term == TERM_PRODUCT || term == TERM_SQUARE)
+        sum_spans_as(spans, out, type, TERM_PRODUCT);
+    else if (term == TERM_MAGNITUDE && type_is_signed_integer(type))
+        sum_spans_as(spans, out, type, TERM_MAGNITUDE);
+    else
+        sum_spans_as(spans, out, type, TERM_ELEMENT);
+}
+
+void ISA_SYMBOL(gpucore_reduce_sum_integers)(const reduce_pass *pass, reduce_term term, const reduce_spans *spans,
+                                             summary_lanes out)
+{
+    switch (pass->type) {
+        EVERY_TYPE_CASE(sum_spans_of, term, spans, out);
+    default:
+        break;
+    }
+}
+
+void ISA_SYMBOL(gpucore_reduce_add_long_products)(const reduce_pass *pass, const reduce_span *span, int64_t *sum,
+                                             exact_format format)
+{
+    const product_sum products = sum_products(pass->type, span);
+    exact_add(sum, format, unrounded_from_integer(products.high, 64));
+    exact_add(sum, format, unrounded_from_integer(products.low, 0));
+}

@@ -1,0 +1,209 @@
+/* What the kernels of reductions share. */
+#ifndef GPUCORE_CPU_KERNELS_REDUCE_LANES_H
+#define GPUCORE_CPU_KERNELS_REDUCE_LANES_H
+
+#include "cpu/kernels/map_loops.h"
+#include "cpu/kernels/reduce.h"
+
+sum_along ISA_SYMBOL(gpucore_reduce_sum_floats), ISA_SYMBOL(gpucore_reduce_sum_integers);
+tally_along ISA_SYMBOL(gpucore_reduce_tally_along);
+tally_across ISA_SYMBOL(gpucore_reduce_tally_across);
+sum_across ISA_SYMBOL(gpucore_reduce_sum_across);
+add_floats ISA_SYMBOL(gpucore_reduce_add_floats);
+add_long_products ISA_SYMBOL(gpucore_reduce_add_long_products);
+
+/* The cases of a switch that make `call(..., term)` with each term as a constant. */
+#define EVERY_TERM_CASE(...)                                                                                 \
+    TYPE_CASE(TERM_ELEMENT, __VA_ARGS__);                                                                    \
+    TYPE_CASE(TERM_MAGNITUDE, __VA_ARGS__);                                                                  \
+    TYPE_CASE(TERM_SQUARE, __VA_ARGS__);                                                                     \
+    TYPE_CASE(TERM_PRODUCT, __VA_ARGS__)
+
+/* ---- Memory ---- */
+
+/* On Zen 4 one stream reads 30 GB/s with this distance into the second cache, and 26 with none. */
+enum { PREFETCH_BYTES = 2048 };
+
+SIMD void prefetch_ahead(const char *address, size_t bytes, size_t distance)
+{
+#pragma GCC unroll 8
+    for (size_t line = 0; line < bytes; line += CACHE_LINE_BYTES)
+        __builtin_prefetch(address + distance + line, 0, 2);
+}
+
+/* Asks for the next chunk in the order of its addresses, which memory delivers far faster than the order
+ * in which a kernel reads it. */
+typedef struct chunk_prefetcher {
+    const char *row;
+    size_t offset;
+} chunk_prefetcher;
+
+SIMD chunk_prefetcher prefetcher_after(const char *first, size_t pitch, size_t rows)
+{
+    return (chunk_prefetcher){first + rows * pitch, 0};
+}
+
+/* Keeps pace with a kernel that reads `bytes`. */
+SIMD void prefetcher_advance(chunk_prefetcher *ahead, size_t bytes, size_t row_bytes, size_t pitch)
+{
+    for (size_t done = 0; done < bytes; done += CACHE_LINE_BYTES) {
+        prefetch_ahead(ahead->row, 1, ahead->offset);
+        ahead->offset += CACHE_LINE_BYTES;
+        if (ahead->offset >= row_bytes)
+            *ahead = (chunk_prefetcher){ahead->row + pitch, 0};
+    }
+}
+
+/* `count` elements, at most `lanes`, in the low lanes. Any others up to `lanes` are zero. */
+SIMD simd_u8 load_elements(gpucore_type type, const char *address, size_t count, size_t lanes)
+{
+    return count >= lanes ? lanes_load_low(address, lanes * type_size(type))
+                          : lanes_load_part(address, count * type_size(type));
+}
+
+/* ---- Integers and masks ---- */
+
+SIMD gpucore_type integer_type(size_t size, bool is_signed)
+{
+    return (gpucore_type)(GPUCORE_I8 + 2 * __builtin_ctzl(size) + !is_signed);
+}
+
+SIMD simd_u8 lanes_negative(size_t size, simd_u8 value)
+{
+    return lanes_less(integer_type(size, true), value, (simd_u8){0});
+}
+
+/* An integer's magnitude, as the unsigned type. */
+SIMD simd_u8 integer_magnitudes(gpucore_type type, simd_u8 value)
+{
+    const simd_u8 negative = type_is_signed_integer(type) ? lanes_negative(type_size(type), value) : (simd_u8){0};
+    return lanes_subtract(type, value ^ negative, negative);
+}
+
+/* ---- Doubles ---- */
+
+SIMD simd_f64 reals_splat(double value)
+{
+    return (simd_f64)lanes_splat(8, f64_bits(value));
+}
+
+SIMD simd_f64 reals_keep(simd_i64 mask, simd_f64 value)
+{
+    return (simd_f64)(mask & (simd_i64)value);
+}
+
+SIMD simd_f64 reals_select(simd_i64 mask, simd_f64 yes, simd_f64 no)
+{
+    return (simd_f64)simd_select((simd_u8)mask, (simd_u8)yes, (simd_u8)no);
+}
+
+SIMD simd_f64 reals_magnitude(simd_f64 value)
+{
+    return (simd_f64)((simd_i64)value & INT64_MAX);
+}
+
+SIMD double reals_total(simd_f64 value)
+{
+    return ((simd_f64)lanes_fold(LANES_ADD, GPUCORE_F64, (simd_u8)value))[0];
+}
+
+SIMD simd_f64 reals_load(const void *address)
+{
+    return (simd_f64)simd_load(address);
+}
+
+/* The low LANES_64 elements of any type but the 64-bit integers. */
+SIMD simd_f64 reals_of(gpucore_type type, simd_u8 value)
+{
+    if (type_size(type) >= 4)
+        return type == GPUCORE_F64 ? (simd_f64)value : lanes_to_f64(type, value);
+    return type_is_float(type) ? lanes_to_f64(GPUCORE_F32, (simd_u8)lanes_to_f32(type, value))
+                               : lanes_to_f64(GPUCORE_I32, lanes_extend(4, type, value));
+}
+
+/* Two numbers whose product is a term. For an element or its magnitude, x is the term. */
+typedef struct real_factors {
+    simd_f64 x, y;
+} real_factors;
+
+SIMD real_factors factors_of(reduce_term term, bool skip_nan, simd_f64 x, simd_f64 y)
+{
+    if (skip_nan) {
+        const simd_i64 kept = term == TERM_PRODUCT ? (x == x) & (y == y) : x == x;
+        x = reals_keep(kept, x);
+        y = reals_keep(kept, y);
+    }
+    return (real_factors){term == TERM_MAGNITUDE ? reals_magnitude(x) : x, term == TERM_PRODUCT ? y : x};
+}
+
+/* Up to LANES_64 elements from element i of a span. */
+SIMD real_factors factors_at(gpucore_type type, reduce_term term, bool skip_nan, const reduce_span *span, size_t i,
+                             size_t count)
+{
+    const size_t at = i * type_size(type);
+    const simd_f64 x = reals_of(type, load_elements(type, span->x + at, count, LANES_64));
+    const simd_f64 y = term == TERM_PRODUCT ? reals_of(type, load_elements(type, span->y + at, count, LANES_64)) : x;
+    return factors_of(term, skip_nan, x, y);
+}
+
+/* Exact, but for products of f64. */
+SIMD simd_f64 factors_term(reduce_term term, real_factors factors)
+{
+    return term >= TERM_SQUARE ? factors.x * factors.y : factors.x;
+}
+
+/* ---- Plain sums of f16, bf16 and f32 in doubles, LANES_32 at a time ---- */
+
+typedef struct rough_sums {
+    simd_f64 half[2];
+    simd_f32 size;  /* the sum of magnitudes, which bounds the error; unused for squares */
+    simd_u32 least; /* one less than the bits of the least magnitude but zero; unused for products */
+} rough_sums;
+
+SIMD rough_sums rough_empty(void)
+{
+    return (rough_sums){.least = ~(simd_u32){0}};
+}
+
+SIMD simd_f32 rough_floats(gpucore_type type, simd_u8 bits)
+{
+    return type == GPUCORE_F32 ? (simd_f32)bits : lanes_to_f32(type, bits);
+}
+
+SIMD simd_f64 rough_half(simd_f32 value, size_t half)
+{
+    return simd_load_f32_as_f64((const char *)&value + half * SIMD_BYTES / 2);
+}
+
+SIMD void rough_add(rough_sums *sums, reduce_term term, bool skip_nan, simd_f32 x, simd_f32 y)
+{
+    if (skip_nan) {
+        const simd_i32 kept = term == TERM_PRODUCT ? (x == x) & (y == y) : x == x;
+        x = (simd_f32)(kept & (simd_i32)x);
+        y = (simd_f32)(kept & (simd_i32)y);
+    }
+    const simd_u32 magnitude = (simd_u32)(term == TERM_PRODUCT ? x * y : x) & INT32_MAX;
+    if (term != TERM_SQUARE)
+        sums->size += (simd_f32)magnitude;
+    if (term < TERM_SQUARE)
+        sums->least = simd_min_u32(sums->least, magnitude - 1);
+#pragma GCC unroll 2
+    for (size_t half = 0; half < 2; half++) {
+        const simd_f64 wide = rough_half(term == TERM_MAGNITUDE ? (simd_f32)magnitude : x, half);
+        sums->half[half] = term < TERM_SQUARE
+                               ? sums->half[half] + wide
+                               : simd_fma_f64(wide, term == TERM_PRODUCT ? rough_half(y, half) : wide, sums->half[half]);
+    }
+}
+
+/* No addition rounds while the size is below the least magnitude times this, which leaves room for the
+ * error of the size itself. */
+SIMD float rough_exact_range(gpucore_type type)
+{
+    return 0.99F * (float)((uint64_t)1 << (52 - float_fraction_bits(type)));
+}
+
+/* More than the products that underflow can take from a size. */
+#define ROUGH_UNDERFLOW 0x1p-126
+
+#endif

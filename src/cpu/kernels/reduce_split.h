@@ -1,0 +1,119 @@
+/*
+ * Sums by splitting (Rump, Ogita and Oishi). An accumulator that starts at a large bias takes the high bits
+ * of each term exactly, and what it drops is again a double. A second accumulator takes the next bits.
+ */
+#ifndef GPUCORE_CPU_KERNELS_REDUCE_SPLIT_H
+#define GPUCORE_CPU_KERNELS_REDUCE_SPLIT_H
+
+#include "cpu/kernels/reduce_lanes.h"
+
+/* Sizes from here on have no bias. */
+#define SPLIT_LARGEST_SIZE 0x1p1020
+
+enum { SPLIT_CHAINS = 4, SPLIT_STRIDE = SPLIT_CHAINS * LANES_64 };
+
+/* 1.5 times a power of two, which terms whose magnitudes add up to `size` move by at most a third.
+ * Subnormals add exactly as they are. */
+SIMD double split_bias(double size)
+{
+    const uint64_t exponent = f64_bits(size) >> 52;
+    return f64_from_bits(exponent ? (exponent + 2) << 52 | (uint64_t)1 << 51 : 0);
+}
+
+/* More than the sum of what an accumulator with this bias drops of `count` terms. */
+SIMD double split_dropped(double bias, size_t count)
+{
+    return (double)(int)count * 0x1p-52 * bias;
+}
+
+/* The sum of the terms' magnitudes, with a small relative error. */
+SIMD double split_size(gpucore_type type, reduce_term term, bool skip_nan, const reduce_span *span)
+{
+    simd_f64 size[SPLIT_CHAINS] = {{0}};
+    size_t i = 0;
+    if (span->length >= SPLIT_STRIDE) {
+        for (; i + SPLIT_STRIDE <= span->length; i += SPLIT_STRIDE)
+#pragma GCC unroll 4
+            for (size_t chain = 0; chain < SPLIT_CHAINS; chain++) {
+                const real_factors factors = factors_at(type, term, skip_nan, span, i + chain * LANES_64, LANES_64);
+                size[chain] = term == TERM_SQUARE ? simd_fma_f64(factors.x, factors.x, size[chain])
+                                                  : size[chain] + reals_magnitude(factors_term(term, factors));
+            }
+        size[0] = (size[0] + size[1]) + (size[2] + size[3]);
+    }
+    for (; i < span->length; i += LANES_64)
+        size[0] += reals_magnitude(factors_term(term, factors_at(type, term, skip_nan, span, i, span->length - i)));
+    return reals_total(size[0]);
+}
+
+typedef struct split_sums {
+    simd_f64 high, low;
+} split_sums;
+
+/* Products of f64 are too long for two accumulators, so their `low` is a plain sum. */
+SIMD bool split_rounds(gpucore_type type, reduce_term term)
+{
+    return type == GPUCORE_F64 && term >= TERM_SQUARE;
+}
+
+/* Returns what is left of the terms, and ORs bits other than the sign into `inexact` if anything is. */
+SIMD simd_f64 split_add(gpucore_type type, reduce_term term, split_sums *sums, real_factors factors, simd_i64 *inexact)
+{
+    const bool multiplies = term >= TERM_SQUARE;
+    const simd_f64 high = multiplies ? simd_fma_f64(factors.x, factors.y, sums->high) : sums->high + factors.x;
+    const simd_f64 taken = high - sums->high;
+    const simd_f64 rest = multiplies ? simd_fma_f64(factors.x, factors.y, -taken) : factors.x - taken;
+    const simd_f64 low = sums->low + rest;
+    const simd_f64 low_taken = low - sums->low;
+    *sums = (split_sums){high, low};
+    if (!split_rounds(type, term))
+        *inexact |= (simd_i64)low_taken ^ (simd_i64)rest;
+    return rest - low_taken;
+}
+
+/* The sum of terms of about this size, or less. With `rests`, what it leaves of each is stored there. */
+SIMD estimate split_sum(gpucore_type type, reduce_term term, bool skip_nan, const reduce_span *span, double size,
+                        double *rests)
+{
+    const double high_bias = split_bias(size);
+    const double dropped = split_dropped(high_bias, span->length);
+    const double low_bias = split_rounds(type, term) ? 0 : split_bias(dropped);
+    const split_sums bias = {reals_splat(high_bias), reals_splat(low_bias)};
+    split_sums sums[SPLIT_CHAINS] = {bias, bias, bias, bias};
+    simd_i64 inexact = {0};
+    size_t i = 0;
+    if (span->length >= SPLIT_STRIDE) {
+        for (; i + SPLIT_STRIDE <= span->length; i += SPLIT_STRIDE) {
+            if (!rests)
+                prefetch_ahead(span->x + i * type_size(type), SPLIT_STRIDE * type_size(type), SPAN_BYTES);
+            if (term == TERM_PRODUCT)
+                prefetch_ahead(span->y + i * type_size(type), SPLIT_STRIDE * type_size(type), SPAN_BYTES);
+#pragma GCC unroll 4
+            for (size_t chain = 0, at = i; chain < SPLIT_CHAINS; chain++, at += LANES_64) {
+                const simd_f64 rest =
+                    split_add(type, term, &sums[chain], factors_at(type, term, skip_nan, span, at, LANES_64), &inexact);
+                if (rests)
+                    simd_store(rests + at, (simd_u8)rest);
+            }
+        }
+#pragma GCC unroll 4
+        for (size_t chain = 1; chain < SPLIT_CHAINS; chain++) {
+            sums[0].high += sums[chain].high - bias.high;
+            sums[0].low += sums[chain].low - bias.low;
+        }
+    }
+    for (; i < span->length; i += LANES_64) {
+        const simd_f64 rest =
+            split_add(type, term, &sums[0], factors_at(type, term, skip_nan, span, i, span->length - i), &inexact);
+        if (rests)
+            simd_store(rests + i, (simd_u8)rest);
+    }
+
+    const size_t additions = span->length / SPLIT_STRIDE + 16;
+    const double radius = split_rounds(type, term)             ? split_dropped(dropped, additions)
+                          : simd_any((simd_u8)(inexact << 1)) ? split_dropped(low_bias, span->length)
+                                                              : 0;
+    return estimate_make(reals_total(sums[0].high - bias.high), reals_total(sums[0].low - bias.low), radius);
+}
+
+#endif

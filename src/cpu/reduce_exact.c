@@ -1,0 +1,194 @@
+/* Windows of a job's data, and their addition to exact states. */
+#include "cpu/reduce_worker.h"
+#include "cpu/tiles.h"
+
+enum {
+    SHORT_RUN_BYTES = 512, /* runs below this are gathered, several to a window */
+    FEWEST_FOR_KERNELS = 8,
+    CARRY_ELEMENTS = EXACT_TERMS_BETWEEN_CARRIES / 2
+};
+
+/* ---- Windows ---- */
+
+/* The runs of a group, as the rows of a matrix. */
+static gpucore_view group_view(const gpucore_reduce_job *job, const reduce_strides *strides, size_t group)
+{
+    return (gpucore_view){(void *)reduce_address(strides, group, 0, 0),
+                          job->format.type, true, job->runs, job->length, strides->run, strides->step};
+}
+
+/* Copies `count` elements of a matrix in row-major order. */
+static const char *gather_runs(const map_kernels *map, gpucore_view runs, size_t first, size_t count, char *tile)
+{
+    for (size_t done = 0; done < count;) {
+        const gpucore_view from = tile_window(&runs, tile_at(runs.cols, first + done, count - done));
+        const gpucore_view to = view_dense(runs.type, tile + done * type_size(runs.type), from.rows, from.cols);
+        map->move(&to, &from);
+        done += view_count(&from);
+    }
+    return tile;
+}
+
+static const char *gather_window(const reduce_worker *worker, const reduce_strides *strides, reduce_range range,
+                                 tile_place place, bool turned, char *tile)
+{
+    const gpucore_view runs = group_view(worker->job, strides, range.group);
+    if (place.rows == 0)
+        return gather_runs(worker->map, runs, range.first, place.cols, tile);
+    const gpucore_view window = turned ? view_transposed(tile_window(&runs, place)) : tile_window(&runs, place);
+    return tile_gather(worker->map, &window, tile);
+}
+
+void gpucore_reduce_window(const reduce_worker *worker, reduce_range range, reduce_span *span, reduce_spans *spans)
+{
+    const gpucore_reduce_job *job = worker->job;
+    const reduce_strides *position = &job->position;
+    const size_t size = type_size(job->format.type);
+    const size_t most = min_size(range.end - range.first, (size_t)SPAN_BYTES >> __builtin_ctzl(size));
+    const size_t run = range.first < job->length ? 0 : range.first / job->length;
+    const size_t i = range.first - run * job->length;
+    *spans = (reduce_spans){span, 1, .step = position->step};
+    span->position = strides_at(position, range.group, run, i);
+
+    /* No rows stand for elements that run on from one row to the next. */
+    tile_place place = {run, i, 1, min_size(most, job->length - i)};
+    bool turned = false;
+    if (place.cols < most && job->length * size < SHORT_RUN_BYTES) {
+        if (!(job->format.needs & NEED_POSITION) || position->run == job->length * position->step) {
+            place = (tile_place){0, 0, 0, most};
+        } else if (i == 0) {
+            /* The kernels take the first of equal elements, so the window must ascend in position. */
+            place.rows = most / job->length;
+            turned = position->run < position->step;
+            spans->period = turned ? place.rows : place.cols;
+            spans->step = turned ? position->run : position->step;
+            spans->leap = turned ? position->step : position->run;
+        }
+    }
+    span->length = max_size(place.rows, 1) * place.cols;
+    span->x = place.rows == 1 && job->x.step == size ? reduce_address(&job->x, range.group, run, i)
+                                                     : gather_window(worker, &job->x, range, place, turned, worker->room->x_tile);
+    span->y = job->format.needs & NEED_DOT ? gather_window(worker, &job->y, range, place, turned, worker->room->y_tile) : span->x;
+}
+
+/* ---- The reference ---- */
+
+static void add_element(const gpucore_reduce_job *job, int64_t *state, size_t group, size_t run, size_t i)
+{
+    const reduction_format *format = &job->format;
+    const gpucore_type type = format->type;
+    const uint64_t x = element_load(type, reduce_address(&job->x, group, run, i));
+    const uint64_t y = format->needs & NEED_DOT ? element_load(type, reduce_address(&job->y, group, run, i)) : x;
+    if (job->skip_nan && (element_is_nan(type, x) || element_is_nan(type, y)))
+        return;
+    tally_add(reduction_tally_of(state), type, format->needs, x, strides_at(&job->position, group, run, i));
+    for (reduction_sum kind = 0; kind < SUM_KINDS; kind++)
+        if (reduction_has(format, kind))
+            exact_add(state + format->start[kind], reduction_sum_format(format, kind),
+                      reduction_term(type, format->needs, kind, x, y));
+}
+
+static void add_elements(const gpucore_reduce_job *job, reduce_range range, int64_t *states)
+{
+    for (size_t run = range.first / job->length, at = run * job->length; at < range.end; run++, at += job->length)
+        for (size_t i = max_size(range.first, at) - at; i < min_size(range.end - at, job->length); i++)
+            for (size_t g = 0; g < range.groups; g++)
+                add_element(job, states + g * (size_t)job->format.words, range.group + g, run, i);
+}
+
+/* ---- With kernels ---- */
+
+/* Most fine estimates are exact, and much cheaper than the way that always is. */
+static void add_spans(const reduce_worker *worker, const reduce_spans *spans, int64_t *state)
+{
+    const reduction_format *format = &worker->job->format;
+    const reduce_pass pass = {format->type, format->needs, worker->job->skip_nan, true};
+    reduce_pass estimated = pass;
+    if (type_size(pass.type) == 8)
+        estimated.needs &= pass.needs & NEED_DOT ? 0 : ~(unsigned)NEED_SQUARES;
+
+    reduction_tally *tally = reduction_tally_of(state);
+    summary_word words[SUMMARY_FIELDS] = {{0}};
+    const summary_lanes lane = {words, 1};
+    extreme_store(summaries_from(lane, FIELD_MIN, 0), tally->min);
+    extreme_store(summaries_from(lane, FIELD_MAX, 0), tally->max);
+    words[FIELD_COUNT].real = (double)spans->span->length;
+    summarize_spans(worker->kernels, &estimated, spans, lane, lane);
+    const reduction_tally found = summaries_tally(pass.needs, lane);
+    tally_merge(tally, &found);
+
+    for (reduction_sum kind = 0; kind < SUM_KINDS; kind++) {
+        if (!reduction_has(format, kind))
+            continue;
+        int64_t *sum = state + format->start[kind];
+        const exact_format sum_format = reduction_sum_format(format, kind);
+        const estimate value = estimate_load(summaries_sum(lane, kind, 0));
+        if (estimated.needs >> kind & 1 && value.radius == 0 && __builtin_isfinite(value.high))
+            exact_add_estimate(sum, sum_format, value);
+        else if (type_is_float(pass.type))
+            worker->kernels->add_floats(&pass, reduce_term_of(pass.needs, kind), spans->span, sum, sum_format,
+                                        worker->room->terms);
+        else
+            worker->kernels->add_long_products(&pass, spans->span, sum, sum_format);
+    }
+}
+
+/* Turns part of one run of several groups into the rows of a tile. */
+static const char *gather_groups(const reduce_worker *worker, const reduce_strides *strides, reduce_range range,
+                                 size_t run, size_t i, size_t count, char *tile)
+{
+    const gpucore_view from = {(void *)reduce_address(strides, range.group, run, i),
+                               worker->job->format.type, true, range.groups, count, strides->group, strides->step};
+    return tile_gather(worker->map, &from, tile);
+}
+
+/* Returns how many elements of each group it has added. */
+static size_t add_cluster_window(const reduce_worker *worker, reduce_range range, int64_t *states)
+{
+    const gpucore_reduce_job *job = worker->job;
+    const size_t size = type_size(job->format.type);
+    const size_t run = range.first / job->length, i = range.first % job->length;
+    const size_t count = min_size(min_size(range.end - range.first, job->length - i), TILE_BYTES / range.groups / 64 * 64 / size);
+    const char *x = gather_groups(worker, &job->x, range, run, i, count, worker->room->x_tile);
+    const char *y = job->format.needs & NEED_DOT ? gather_groups(worker, &job->y, range, run, i, count, worker->room->y_tile) : x;
+    for (size_t g = 0; g < range.groups; g++) {
+        const reduce_span span = {x + g * count * size, y + g * count * size, count,
+                                  strides_at(&job->position, range.group + g, run, i)};
+        add_spans(worker, &(reduce_spans){&span, 1, .step = job->position.step}, states + g * (size_t)job->format.words);
+    }
+    return count;
+}
+
+static void add_windows(const reduce_worker *worker, reduce_range range, int64_t *states)
+{
+    while (range.first < range.end && range.groups > 1)
+        range.first += add_cluster_window(worker, range, states);
+    while (range.first < range.end) {
+        reduce_span span;
+        reduce_spans spans;
+        gpucore_reduce_window(worker, range, &span, &spans);
+        add_spans(worker, &spans, states);
+        range.first += span.length;
+    }
+}
+
+void gpucore_reduce_carry(const reduction_format *format, int64_t *states, size_t groups)
+{
+    for (int64_t *state = states; state < states + groups * (size_t)format->words; state += format->words)
+        for (reduction_sum kind = 0; kind < SUM_KINDS; kind++)
+            if (reduction_has(format, kind))
+                exact_carry(state + format->start[kind], reduction_sum_format(format, kind));
+}
+
+void gpucore_reduce_add(const reduce_worker *worker, reduce_range range, int64_t *states)
+{
+    for (reduce_range part = range; part.first < range.end; part.first = part.end) {
+        part.end = min_size(part.first + CARRY_ELEMENTS, range.end);
+        if (part.first != range.first)
+            gpucore_reduce_carry(&worker->job->format, states, range.groups);
+        if (worker->kernels && part.end - part.first >= FEWEST_FOR_KERNELS)
+            add_windows(worker, part, states);
+        else
+            add_elements(worker->job, part, states);
+    }
+}
