@@ -49,14 +49,15 @@ static bool rows_are_spans(const gpucore_view *input)
     return view_has_dense_rows(input) || input->col_stride_bytes == 0;
 }
 
-NUMERIC void describe_span(map_span *span, const gpucore_map_job *job, size_t row, size_t col, size_t count)
+NUMERIC void describe_span(map_span *span, const gpucore_map_job *job, size_t inputs, size_t row, size_t col,
+                           size_t count)
 {
     span->op = job->op;
     span->out_type = job->out.type;
     span->in_type = job->in[0].type;
     span->count = count;
     span->out = view_at(&job->out, row, col);
-    for (size_t i = 0; i < ELEMENT_MAX_INPUTS && i < element_op_inputs(job->op); i++) {
+    for (size_t i = 0; i < inputs; i++) {
         span->in[i] = view_at(&job->in[i], row, col);
         span->repeated[i] = job->in[i].col_stride_bytes == 0;
     }
@@ -161,7 +162,8 @@ static void run_spans(const map_plan *plan, const map_tile *tile)
     for (size_t row = 0; row < (plan->joins_rows ? 1 : out->rows); row++) {
         const size_t first = aligns && !tile->starts_rows ? line_start(out, row, plan->margin) : 0;
         const size_t end = aligns && !tile->ends_rows ? line_start(out, row, out->cols) : out->cols;
-        describe_span(&span, &tile->job, row, first, plan->joins_rows ? view_count(out) : end - first);
+        describe_span(&span, &tile->job, element_op_inputs(plan->job.op), row, first,
+                      plan->joins_rows ? view_count(out) : end - first);
         plan->kernels->run(&span);
         for (size_t i = 0; i < ELEMENT_MAX_INPUTS; i++)
             if (tile->coming[i].data)
@@ -290,19 +292,28 @@ static __attribute__((noinline)) gpucore_status run_planned(gpucore_lane *lane, 
     return GPUCORE_OK;
 }
 
-gpucore_status gpucore_cpu_map(gpucore_lane *lane, const gpucore_map_job *job)
+/* A constant number of inputs unrolls the way of a small call. */
+NUMERIC gpucore_status run_job(gpucore_lane *lane, const gpucore_map_job *job, size_t inputs)
 {
-    if (view_is_empty(&job->out))
-        return GPUCORE_OK;
     const map_kernels *kernels = ISA_PICK(gpucore_cpu_isa(lane), gpucore_map_kernels);
     bool direct = job->out.rows == 1 && job->out.cols <= DIRECT_ELEMENTS && view_has_dense_rows(&job->out);
-    for (size_t i = 0; i < element_op_inputs(job->op); i++)
-        direct &= rows_are_spans(&job->in[i]);
+    const size_t in_size = type_size(job->in[0].type);
+    for (size_t i = 0; i < inputs; i++)
+        direct = direct && (job->in[i].col_stride_bytes == in_size || job->in[i].col_stride_bytes == 0);
     if (!direct)
         return run_planned(lane, kernels, job);
     map_span span;
     span.streams = false;
-    describe_span(&span, job, 0, 0, job->out.cols);
+    describe_span(&span, job, inputs, 0, 0, job->out.cols);
     kernels->run(&span);
     return GPUCORE_OK;
+}
+
+gpucore_status gpucore_cpu_map(gpucore_lane *lane, const gpucore_map_job *job)
+{
+    if (view_is_empty(&job->out))
+        return GPUCORE_OK;
+    if (job->op == ELEMENT_COPY)
+        return run_job(lane, job, 1);
+    return job->op == ELEMENT_FMA ? run_job(lane, job, 3) : run_job(lane, job, 2);
 }
