@@ -66,6 +66,39 @@ static gpucore_status multiply_add(gpucore_queue *queue, const sample_inputs *in
     return gpucore_fma(queue, shaped(GPUCORE_F64, in, out), in->f64, in->f64, in->f64);
 }
 
+static gpucore_status sum(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    return gpucore_sum(queue, gpucore_vector(GPUCORE_F32, out, 1), in->f32);
+}
+
+static gpucore_status dot(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    return gpucore_dot(queue, gpucore_vector(GPUCORE_F64, out, 1), in->f64, in->f64, NULL);
+}
+
+static gpucore_status column_means(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    const gpucore_reduce_options options = {.axis = GPUCORE_PER_COLUMN};
+    return gpucore_reduce(queue, GPUCORE_MEAN, gpucore_vector(GPUCORE_F32, out, SAMPLE_ROWS),
+                          gpucore_transposed(in->f32), &options);
+}
+
+static gpucore_status segment_sums(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    const gpucore_reduce_options options = {.offsets = in->offsets};
+    return gpucore_reduce(queue, GPUCORE_SUM, gpucore_vector(GPUCORE_F64, out, SEGMENTS), flat(in->f64),
+                          &options);
+}
+
+static gpucore_status statistics(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    const gpucore_request requests[] = {{GPUCORE_MIN, gpucore_vector(GPUCORE_F32, out, 1)},
+                                        {GPUCORE_ARGMAX, gpucore_vector(GPUCORE_I64, out + 8, 1)},
+                                        {GPUCORE_STDDEV, gpucore_vector(GPUCORE_F64, out + 16, 1)}};
+    return gpucore_reduce_many(queue, requests, COUNT_OF(requests), in->f32,
+                               &(gpucore_reduce_options){.skip_nan = true});
+}
+
 static gpucore_status byte_histogram(gpucore_queue *queue, const sample_inputs *in, char *out)
 {
     return gpucore_histogram(queue, gpucore_vector(GPUCORE_U32, out, 256), in->bytes, gpucore_integer_bins(),
@@ -202,6 +235,11 @@ const sample samples[] = {
     {"add", add, false},
     {"divide", divide, false},
     {"multiply_add", multiply_add, false},
+    {"sum", sum, false},
+    {"dot", dot, false},
+    {"column_means", column_means, false},
+    {"segment_sums", segment_sums, false},
+    {"statistics", statistics, false},
     {"byte_histogram", byte_histogram, false},
     {"weighted_histogram", weighted_histogram, false},
     {"histogram2d", histogram2d, false},
