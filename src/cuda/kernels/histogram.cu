@@ -132,9 +132,9 @@ DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder 
     const histogram_input &input = arguments.input;
     const gpucore_type x_type = input.values[0].type;
     const bool has_y = Known::MAY_HAVE_Y && input_dimensions(&input) == 2;
-    const Loader x_loader(input.values[0], item, Known::ONLY_LONG ? 8 : type_size(x_type));
-    const Loader y_loader(input.values[1], item, has_y ? type_size(input.values[1].type) : 0);
-    const Loader weight_loader(input.weights, item, Known::WEIGHTED ? type_size(input.weights.type) : 0);
+    const Loader x_loader(input.values[0], item, Known::ONLY_LONG ? 8 : type_size(x_type), has_y);
+    const Loader y_loader(input.values[1], item, has_y ? type_size(input.values[1].type) : 0, true);
+    const Loader weight_loader(input.weights, item, Known::WEIGHTED ? type_size(input.weights.type) : 0, false);
 
     for (packet_walk<Known::WIDTH> walk(input.values[0], item); walk.has_more(); walk.advance()) {
         Word x[Known::WIDTH];
@@ -189,6 +189,8 @@ template <class Known, class Entries>
 DEVICE void add_items(const histogram_add_arguments &arguments, const Entries &entries)
 {
     __shared__ bin_finder finders[2];
+    if (Known::PLAIN)
+        prefetch_run(arguments.input.values[0], item_at(arguments, blockIdx.x));
     make_finders<Known::KNOWN>(arguments, finders);
     for (uint32_t index = blockIdx.x; index < item_count(arguments.division); index += gridDim.x) {
         const histogram_item item = item_at(arguments, index);
@@ -291,7 +293,7 @@ DEVICE void count_byte_rows(const gpucore_view &x, const histogram_item &item, u
             pack<1, 16> packs[2];
             packs[0].load_aligned(address);
             packs[1].load_aligned(address + 16);
-            walk.prefetch_beyond(address, x, 1);
+            
 #pragma unroll
             for (unsigned k = 0; k < WIDTH; k++)
                 count(byte_of(packs[k / 16], k % 16), true);

@@ -107,9 +107,7 @@ DEVICE void close_brackets(const void *table, uint32_t bins, const Word *bits, b
         key_word<KEY> middles[PACKET];
 #pragma unroll
         for (int i = 0; i < PACKET; i++)
-            middles[i] = brackets[i].low < brackets[i].high
-                             ? thresholds[ONE_STEP ? brackets[i].low : bracket_middle(brackets[i])]
-                             : 0;
+            middles[i] = thresholds[brackets[i].low >= brackets[i].high ? 0 : ONE_STEP ? brackets[i].low : bracket_middle(brackets[i])];
         is_open = false;
 #pragma unroll
         for (int i = 0; i < PACKET; i++) {
