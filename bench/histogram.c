@@ -235,9 +235,11 @@ static const floor_row floor_rows[] = {
 
 static void run_floor_row(bench_mode mode, const floor_row *row)
 {
-    if (!bench_row("-", mode, "histogram: %s", row->name))
+    if (!bench_row("-", mode, "histogram%s: %s", mode == BENCH_ALL_CORES ? " on all cores" : "", row->name))
         return;
-    const size_t bytes = mode == BENCH_GPU ? BENCH_GPU_BYTES / 2 : BENCH_DRAM_BYTES / 4;
+    const size_t bytes = mode == BENCH_CORE  ? BENCH_DRAM_BYTES / 8
+                         : mode == BENCH_GPU ? BENCH_GPU_BYTES / 2
+                                             : BENCH_DRAM_BYTES / 2;
     const size_t count = bytes / bench_type_size(row->type);
     const size_t pitch = row->pitch ? row->pitch : row->cols ? row->cols : count;
     setup setup = row->setup;
@@ -302,11 +304,11 @@ int main(int argc, char **argv)
         byte_row(BENCH_CORE, BENCH_CACHED_COUNT, spread);
         byte_row(BENCH_CORE, BENCH_DRAM_BYTES / 4, spread);
     }
-    static const bench_mode modes[] = {BENCH_GPU, BENCH_CORE};
+    static const bench_mode modes[] = {BENCH_GPU, BENCH_CORE, BENCH_ALL_CORES};
     for (size_t m = 0; m < COUNT_OF(modes); m++) {
         for (size_t i = 0; i < COUNT_OF(floor_rows); i++)
             run_floor_row(modes[m], &floor_rows[i]);
-        for (int is_given = 0; is_given < 2; is_given++) {
+        for (int is_given = 0; is_given < 2 && modes[m] != BENCH_ALL_CORES; is_given++) {
             small_row(modes[m], 16, 16, is_given);
             small_row(modes[m], 1 << 10, 256, is_given);
             small_row(modes[m], 1 << 20, 256, is_given);

@@ -23,7 +23,8 @@ typedef struct bin_line {
 typedef struct bin_finder {
     bin_rule rule;
     bin_line line;
-    /* NULL, or bins + 1 ranks as wide as a key. On the CPU, all ones marks one that is yet to be found. */
+    /* NULL, or bins + 1 words as wide as a key. The CPU keeps ranks, where all ones marks one that is yet to
+     * be found. A GPU keeps the keys that have those ranks, which it compares in one instruction. */
     void *thresholds;
     uint32_t *guide; /* line.limit + 2 entries */
 } bin_finder;
@@ -177,7 +178,7 @@ NUMERIC uint64_t threshold_at(const bin_finder *finder, gpucore_type key, uint32
     uint32_t *const narrow = (uint32_t *)finder->thresholds + i;
     uint64_t *const wide = (uint64_t *)finder->thresholds + i;
 #ifdef __CUDACC__
-    return type_size(key) == 4 ? *narrow : *wide;
+    return element_rank(key, type_size(key) == 4 ? *narrow : *wide);
 #else
     /* Threads that find one threshold at once store the same value. */
     uint64_t threshold = type_size(key) == 4 ? __atomic_load_n(narrow, __ATOMIC_RELAXED)

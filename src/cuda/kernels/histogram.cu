@@ -134,7 +134,8 @@ DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder 
     const bool has_y = Known::MAY_HAVE_Y && input_dimensions(&input) == 2;
     const Loader x_loader(input.values[0], item, Known::ONLY_LONG ? 8 : type_size(x_type), has_y);
     const Loader y_loader(input.values[1], item, has_y ? type_size(input.values[1].type) : 0, true);
-    const Loader weight_loader(input.weights, item, Known::WEIGHTED ? type_size(input.weights.type) : 0, false);
+    const Loader weight_loader(input.weights, item, Known::WEIGHTED ? type_size(input.weights.type) : 0,
+                               false);
 
     for (packet_walk<Known::WIDTH> walk(input.values[0], item); walk.has_more(); walk.advance()) {
         Word x[Known::WIDTH];
@@ -178,11 +179,11 @@ DEVICE void count_f32_run(const histogram_add_arguments &arguments, const bin_fi
             cells[k] = k < present ? cells[k] - first : NO_CELL;
         entries.add(item, cells);
     };
-    walk_run<4>(
-        arguments.input.values[0], item, [&](const pack<4, PACKET> &values) { count(values.word, PACKET); },
-        [&](uint32_t bits) {
-            count({bits, bits, bits, bits}, 1);
-        });
+    run_walk<4>(arguments, item)
+        .run([&](const pack<4, PACKET> &values) { count(values.word, PACKET); },
+             [&](uint32_t bits) {
+                 count({bits, bits, bits, bits}, 1);
+             });
 }
 
 template <class Known, class Entries>
@@ -190,7 +191,7 @@ DEVICE void add_items(const histogram_add_arguments &arguments, const Entries &e
 {
     __shared__ bin_finder finders[2];
     if (Known::PLAIN)
-        prefetch_run(arguments.input.values[0], item_at(arguments, blockIdx.x));
+        run_walk<4>(arguments, item_at(arguments, blockIdx.x)).prefetch_start();
     make_finders<Known::KNOWN>(arguments, finders);
     for (uint32_t index = blockIdx.x; index < item_count(arguments.division); index += gridDim.x) {
         const histogram_item item = item_at(arguments, index);
@@ -262,8 +263,8 @@ DEVICE uint32_t byte_of(const pack<1, 16> &bytes, unsigned k)
 }
 
 /* In both ways each lane has a copy of the counters in a bank of its own, as far as there is room. */
-DEVICE void count_byte_run(const gpucore_view &x, const histogram_item &item, uint32_t *counters,
-                           uint32_t copies)
+DEVICE void count_byte_run(const histogram_add_arguments &arguments, const histogram_item &item,
+                           uint32_t *counters, uint32_t copies)
 {
     const auto count = [&](uint32_t value) { atomicAdd(counters + value * copies, 1U); };
     const auto count_pack = [&](const pack<1, 16> &bytes) {
@@ -271,7 +272,7 @@ DEVICE void count_byte_run(const gpucore_view &x, const histogram_item &item, ui
         for (unsigned k = 0; k < 16; k++)
             count(byte_of(bytes, k));
     };
-    walk_run<1>(x, item, count_pack, count);
+    run_walk<1>(arguments, item).run(count_pack, count);
 }
 
 DEVICE void count_byte_rows(const gpucore_view &x, const histogram_item &item, uint32_t *counters,
@@ -293,7 +294,7 @@ DEVICE void count_byte_rows(const gpucore_view &x, const histogram_item &item, u
             pack<1, 16> packs[2];
             packs[0].load_aligned(address);
             packs[1].load_aligned(address + 16);
-            
+
 #pragma unroll
             for (unsigned k = 0; k < WIDTH; k++)
                 count(byte_of(packs[k / 16], k % 16), true);
@@ -315,6 +316,8 @@ ADD_KERNEL(gpucore_histogram_count_bytes)
 {
     __shared__ bin_finder finder;
     __shared__ uint32_t slots[HISTOGRAM_BYTE_VALUES];
+    if (arguments.input.values[0].rows == 1)
+        run_walk<1>(arguments, item_at(arguments, blockIdx.x)).prefetch_start();
     const histogram_state &state = arguments.result.state;
     const entry_directory<false> directory(arguments.division, 0);
     const uint32_t copies = arguments.division.entry_words / arguments.division.entries;
@@ -327,7 +330,7 @@ ADD_KERNEL(gpucore_histogram_count_bytes)
     for (uint32_t index = blockIdx.x; index < item_count(arguments.division); index += gridDim.x) {
         const histogram_item item = item_at(arguments, index);
         if (item.groups == 1 && item.rows == 1)
-            count_byte_run(arguments.input.values[0], item, counters, copies);
+            count_byte_run(arguments, item, counters, copies);
         else
             count_byte_rows(arguments.input.values[0], item, counters, copies);
         __syncthreads();

@@ -17,9 +17,9 @@ DEVICE void check_edge(const bin_rule &rule, uint32_t i, gpucore_faults *faults)
 
 DEVICE void store_threshold(void *thresholds, const bin_rule &rule, uint32_t i)
 {
-    const gpucore_type type = type_size(rule.type) == 8 ? GPUCORE_U64 : GPUCORE_U32;
-    element_store(type, static_cast<char *>(thresholds) + i * type_size(type),
-                  (uint64_t)bin_threshold(&rule, i));
+    const gpucore_type key = key_type_of(rule.type);
+    element_store(key, static_cast<char *>(thresholds) + i * type_size(key),
+                  element_from_rank(key, (uint64_t)bin_threshold(&rule, i) & type_all_bits(key)));
 }
 
 /* Works out the tables of a few bins of f32 data, which saves a launch. The whole block must call it. */
@@ -39,9 +39,10 @@ DEVICE void build_tables(const bin_rule &rule, gpucore_faults *faults, bin_finde
         const bin_line line = own.line;
         for (uint32_t cell = threadIdx.x; cell <= line.limit + 1; cell += HISTOGRAM_THREADS) {
             bin_bracket bracket = {0, rule.bins + 1};
-            while (bracket.low < bracket.high)
-                bracket = bracket_halved(
-                    bracket, threshold_cell(&line, GPUCORE_F32, thresholds[bracket_middle(bracket)]) < cell);
+            while (bracket.low < bracket.high) {
+                const uint64_t rank = element_rank(GPUCORE_F32, thresholds[bracket_middle(bracket)]);
+                bracket = bracket_halved(bracket, threshold_cell(&line, GPUCORE_F32, rank) < cell);
+            }
             thresholds[threshold_words(&rule) + cell] = bracket.low;
         }
     }
@@ -82,23 +83,39 @@ template <gpucore_type KEY>
 using key_word =
     std::conditional_t<KEY == GPUCORE_F32 || KEY == GPUCORE_I32 || KEY == GPUCORE_U32, uint32_t, uint64_t>;
 
+/* A key as the C++ type that it stands for. */
 template <gpucore_type KEY>
-DEVICE bool is_nan(uint64_t bits)
+DEVICE auto value_of(uint64_t bits)
 {
-    return KEY == GPUCORE_F32 ? isnan(f32_from_bits((uint32_t)bits))
-                              : KEY == GPUCORE_F64 && isnan(f64_from_bits(bits));
+    if constexpr (KEY == GPUCORE_F32)
+        return f32_from_bits((uint32_t)bits);
+    else if constexpr (KEY == GPUCORE_F64)
+        return f64_from_bits(bits);
+    else if constexpr (KEY == GPUCORE_I32 || KEY == GPUCORE_I64)
+        return (std::make_signed_t<key_word<KEY>>)bits;
+    else
+        return (key_word<KEY>)bits;
 }
 
-/* element_rank() in the key's own width. */
-template <gpucore_type KEY>
-DEVICE key_word<KEY> rank_of(uint64_t bits)
+/* One test of the packet's sum clears most packets. */
+template <gpucore_type KEY, class Word>
+DEVICE void place_nans(uint32_t bins, const Word *bits, bin_bracket *brackets)
 {
-    using Rank = key_word<KEY>;
-    const Rank negative = (Rank)((std::make_signed_t<Rank>)bits >> (type_bits(KEY) - 1));
-    return (Rank)bits ^ ((Rank)element_rank(KEY, 0) | (type_is_float(KEY) ? negative : 0));
+    if constexpr (KEY == GPUCORE_F32 || KEY == GPUCORE_F64) {
+        auto sum = value_of<KEY>(bits[0]);
+#pragma unroll
+        for (int i = 1; i < PACKET; i++)
+            sum += value_of<KEY>(bits[i]);
+        if (__builtin_expect(!isnan(sum), 1))
+            return;
+#pragma unroll
+        for (int i = 0; i < PACKET; i++)
+            brackets[i].low = isnan(value_of<KEY>(bits[i])) ? bins + 2 : brackets[i].low;
+    }
 }
 
-/* ONE_STEP promises that no number's bracket has more than two slots. */
+/* ONE_STEP promises that no number's bracket has more than two slots. Closed brackets load threshold 0, so
+ * that no load waits for a test. */
 template <gpucore_type KEY, bool ONE_STEP, class Word>
 DEVICE void close_brackets(const void *table, uint32_t bins, const Word *bits, bin_bracket *brackets)
 {
@@ -106,12 +123,16 @@ DEVICE void close_brackets(const void *table, uint32_t bins, const Word *bits, b
     for (bool is_open = true; is_open;) {
         key_word<KEY> middles[PACKET];
 #pragma unroll
-        for (int i = 0; i < PACKET; i++)
-            middles[i] = thresholds[brackets[i].low >= brackets[i].high ? 0 : ONE_STEP ? brackets[i].low : bracket_middle(brackets[i])];
+        for (int i = 0; i < PACKET; i++) {
+            const bin_bracket bracket = brackets[i];
+            middles[i] = thresholds[ONE_STEP                     ? bracket.low * (bracket.high - bracket.low)
+                                    : bracket.low < bracket.high ? bracket_middle(bracket)
+                                                                 : 0];
+        }
         is_open = false;
 #pragma unroll
         for (int i = 0; i < PACKET; i++) {
-            const bool reaches = rank_of<KEY>(bits[i]) >= middles[i];
+            const bool reaches = value_of<KEY>(bits[i]) >= value_of<KEY>(middles[i]);
             if (ONE_STEP)
                 brackets[i].low = reaches ? brackets[i].high : brackets[i].low;
             else if (brackets[i].low < brackets[i].high)
@@ -119,9 +140,7 @@ DEVICE void close_brackets(const void *table, uint32_t bins, const Word *bits, b
             is_open |= !ONE_STEP && brackets[i].low < brackets[i].high;
         }
     }
-#pragma unroll
-    for (int i = 0; i < PACKET; i++)
-        brackets[i].low = is_nan<KEY>(bits[i]) ? bins + 2 : brackets[i].low;
+    place_nans<KEY>(bins, bits, brackets);
 }
 
 template <gpucore_type KEY, bool WIDE, class Word>

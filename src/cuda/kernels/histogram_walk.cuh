@@ -9,6 +9,7 @@
 struct histogram_item {
     size_t row, col; /* where its window of the input begins */
     uint32_t rows, cols;
+    uint32_t col_chunk;
     uint32_t groups;
     uint32_t band_cell;         /* the band's first cell in the state */
     uint32_t first_cell, cells; /* its part, within the band */
@@ -38,7 +39,8 @@ DEVICE histogram_item item_at(const histogram_add_arguments &arguments, uint32_t
     const uint32_t early_part = take_remainder(index, division.hash_shift ? 1 : division.parts);
     const uint32_t group = take_remainder(index, division.bands) * division.band_groups;
     histogram_item item;
-    item.col = (size_t)take_remainder(index, division.col_chunks) * division.chunk_cols;
+    item.col_chunk = take_remainder(index, division.col_chunks);
+    item.col = (size_t)item.col_chunk * division.chunk_cols;
     item.row = (size_t)take_remainder(index, division.row_chunks) * division.chunk_rows;
     item.groups = min(division.band_groups, state.groups - group);
     item.band_cell = group * state.slots;
@@ -137,50 +139,70 @@ struct packet_walk {
     }
 };
 
-/* Starts the first of a run on its way, to overlap what a block does before it can count. */
-DEVICE void prefetch_run(const gpucore_view &x, const histogram_item &item)
-{
-    const uint32_t bytes = min(item.cols * (uint32_t)type_size(x.type), 128U << 10);
-    for (uint32_t offset = threadIdx.x * 64; offset < bytes; offset += HISTOGRAM_THREADS * 64)
-        prefetch(view_at(&x, item.row, item.col) + offset);
-}
-
 /*
- * The lean way through an item that is one dense row: calls `visit` with aligned packs of 16 bytes, and
- * `visit_one` with the elements at its ends. Each pack's register is reloaded as soon as it is free.
+ * The lean way through a band that is one dense row. Its chunks take turns at slices of one pack a thread,
+ * and leave their windows aside: memory is 3% faster (H100) when all blocks read in one place.
  */
-template <unsigned SIZE, class Visit, class VisitOne>
-DEVICE void walk_run(const gpucore_view &x, const histogram_item &item, Visit visit, VisitOne visit_one)
-{
-    constexpr uint32_t IN_PACK = 16 / SIZE;
-    constexpr int IN_FLIGHT = 4;
-    const char *const origin = view_at(&x, item.row, item.col);
-    const uint32_t head = min((uint32_t)(-(uintptr_t)origin % 16 / SIZE), item.cols);
-    const uint32_t packs = (item.cols - head) / IN_PACK;
-    const char *address = origin + head * SIZE + threadIdx.x * 16;
-    int left = (int)packs - (int)threadIdx.x;
-    pack<SIZE, IN_PACK> flying[IN_FLIGHT];
-#pragma unroll
-    for (int i = 0; i < IN_FLIGHT; i++)
-        if (left > i * HISTOGRAM_THREADS)
-            flying[i].load_aligned(address + i * HISTOGRAM_THREADS * 16);
+template <unsigned SIZE>
+struct run_walk {
+    static constexpr uint32_t IN_PACK = 16 / SIZE;
+    static constexpr uint32_t SLICE_BYTES = 16 * HISTOGRAM_THREADS;
+    static constexpr int IN_FLIGHT = 4;
 
-    const uint32_t col = threadIdx.x < head ? threadIdx.x : threadIdx.x + packs * IN_PACK;
-    if (col < item.cols)
-        visit_one((uint32_t)element_load(BITS_OF_SIZE<SIZE>, origin + col * SIZE));
+    const char *start, *body, *tail, *end; /* the aligned packs are the body */
+    const char *first;                     /* of the thread's packs */
+    size_t step;
+    bool takes_ends;
 
-    for (; left > 0; left -= IN_FLIGHT * HISTOGRAM_THREADS) {
-        address += IN_FLIGHT * HISTOGRAM_THREADS * 16;
+    DEVICE run_walk(const histogram_add_arguments &arguments, const histogram_item &item)
+    {
+        const gpucore_view &x = arguments.input.values[0];
+        start = view_at(&x, item.row, 0);
+        end = start + x.cols * SIZE;
+        body = start + min_size(-(uintptr_t)start % 16, x.cols * SIZE);
+        tail = end - (end - body) % 16;
+        first = body + (size_t)item.col_chunk * SLICE_BYTES + threadIdx.x * 16;
+        step = (size_t)arguments.division.col_chunks * SLICE_BYTES;
+        takes_ends = item.col_chunk == 0;
+    }
+
+    /* Starts the first slices on their way, to overlap what a block does before it can count. */
+    DEVICE void prefetch_start() const
+    {
+        for (size_t slice = 0; slice < 2 * IN_FLIGHT && threadIdx.x % 4 == 0 && first + slice * step < tail;
+             slice++)
+            prefetch(first + slice * step);
+    }
+
+    /* Calls `visit` with each pack, and `visit_one` with each element at the ends. */
+    template <class Visit, class VisitOne>
+    DEVICE void run(Visit visit, VisitOne visit_one) const
+    {
+        pack<SIZE, IN_PACK> flying[IN_FLIGHT];
+        const uint32_t packs = first < tail ? (uint32_t)divide_up((size_t)(tail - first), step) : 0;
+        const char *next = first;
 #pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) {
-            if (left <= i * HISTOGRAM_THREADS)
-                break;
-            visit(flying[i]);
-            if (left > (IN_FLIGHT + i) * HISTOGRAM_THREADS)
-                flying[i].load_aligned(address + i * HISTOGRAM_THREADS * 16);
+        for (uint32_t i = 0; i < IN_FLIGHT; i++, next += step)
+            if (i < packs)
+                flying[i].load_aligned(next);
+
+        const char *const loose = start + threadIdx.x * SIZE;
+        const char *const element = loose < body ? loose : tail + (loose - body);
+        if (takes_ends && element < end)
+            visit_one((uint32_t)element_load(BITS_OF_SIZE<SIZE>, element));
+
+        for (int left = (int)packs; left > 0; left -= IN_FLIGHT) {
+#pragma unroll
+            for (int i = 0; i < IN_FLIGHT; i++, next += step) {
+                if (i >= left)
+                    break;
+                visit(flying[i]);
+                if (i + IN_FLIGHT < left)
+                    flying[i].load_aligned(next);
+            }
         }
     }
-}
+};
 
 /* Loads a thread's packets of one view, as one Word an element. Those outside their row are 0. */
 template <class Word, int WIDTH>
@@ -190,8 +212,10 @@ struct packet_loader {
     const uint32_t size;
     const bool is_one_of_pair;
 
-    DEVICE packet_loader(const gpucore_view &of, const histogram_item &item, size_t element_size, bool in_pair)
-        : view(of), origin(view_at(&of, item.row, item.col)), size((uint32_t)element_size), is_one_of_pair(in_pair)
+    DEVICE packet_loader(const gpucore_view &of, const histogram_item &item, size_t element_size,
+                         bool in_pair)
+        : view(of), origin(view_at(&of, item.row, item.col)), size((uint32_t)element_size),
+          is_one_of_pair(in_pair)
     {
     }
 
