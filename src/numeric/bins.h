@@ -177,7 +177,7 @@ NUMERIC uint64_t threshold_at(const bin_finder *finder, gpucore_type key, uint32
         return (uint64_t)bin_threshold(&finder->rule, i);
     uint32_t *const narrow = (uint32_t *)finder->thresholds + i;
     uint64_t *const wide = (uint64_t *)finder->thresholds + i;
-#ifdef __CUDACC__
+#ifdef __cplusplus /* a kernel */
     return element_rank(key, type_size(key) == 4 ? *narrow : *wide);
 #else
     /* Threads that find one threshold at once store the same value. */

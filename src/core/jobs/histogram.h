@@ -159,7 +159,7 @@ NUMERIC int64_t digit_wrap(int64_t before, int64_t amount)
 
 NUMERIC void digit_add(int64_t *digit, int64_t amount)
 {
-#ifdef __CUDACC__
+#ifdef __cplusplus /* a kernel */
     for (; amount != 0; digit++) {
         const int64_t before = *digit;
         *digit = (int64_t)((uint64_t)before + (uint64_t)amount);
