@@ -17,9 +17,9 @@ static gpucore_status scan_piece(const void *context, const gpucore_piece *piece
     return piece->lane->backend->scan(piece->lane, &job);
 }
 
-/* Scans `rows` rows from `row` on, `cols` columns at a time. */
+/* Scans `rows` rows from `row` on, `cols` columns at a time. The job's carry and `spare` take turns. */
 static gpucore_status scan_strip(gpucore_call *call, gpucore_scan_job *job, const gpucore_operand *operands,
-                                 size_t row, size_t rows, size_t cols)
+                                 void **spare, size_t row, size_t rows, size_t cols)
 {
     gpucore_status status = GPUCORE_OK;
     for (size_t col = 0; col < job->x.cols && !status; col += cols) {
@@ -27,7 +27,10 @@ static gpucore_status scan_strip(gpucore_call *call, gpucore_scan_job *job, cons
         for (size_t i = 0; i < OPERANDS; i++)
             windows[i].view = view_window(windows[i].view, row, col, rows, min_size(cols, job->x.cols - col));
         status = gpucore_call_piece(call, windows, OPERANDS, scan_piece, job);
-        job->resumes = true;
+        void *const written = job->carry;
+        job->carried = written;
+        job->carry = *spare;
+        *spare = written;
     }
     return status;
 }
@@ -46,9 +49,13 @@ static gpucore_status scan_in_pieces(gpucore_call *call, gpucore_scan_job job,
 
     gpucore_status status =
         carries ? gpucore_call_temporary(call, carry_bytes, false, &job.carry) : GPUCORE_OK;
+    void *spare = NULL;
+    if (carries && !status)
+        status = gpucore_call_temporary(call, carry_bytes, false, &spare);
     for (size_t row = 0; row < job.x.rows && !status; row += rows) {
-        job.resumes = job.joined && row != 0;
-        status = scan_strip(call, &job, operands, row, min_size(rows, job.x.rows - row), cols);
+        if (!job.joined)
+            job.carried = NULL;
+        status = scan_strip(call, &job, operands, &spare, row, min_size(rows, job.x.rows - row), cols);
     }
     return status;
 }

@@ -113,7 +113,6 @@ static gpucore_status scan_across(gpucore_lane *lane, scan_arguments a)
 
 gpucore_status gpucore_cuda_scan(gpucore_lane *lane, const gpucore_scan_job *job)
 {
-    const scan_arguments a = {
-        .job = *job, .carried = job->resumes ? job->carry : NULL, .faults = lane->faults};
+    const scan_arguments a = {.job = *job, .carried = job->carried, .faults = lane->faults};
     return scan_runs_across(job) ? scan_across(lane, a) : scan_along(lane, a);
 }

@@ -15,7 +15,9 @@ typedef struct gpucore_scan_job {
      * its exact total so far. Several sequences have a carry only if scan_runs_across() holds.
      */
     void *carry;
-    bool resumes; /* the sequences start from what `carry` holds */
+    /* What the sequences start from, or NULL. Never `carry`: one block may write that before another reads.
+     */
+    const void *carried;
 } gpucore_scan_job;
 
 NUMERIC bool scan_sums_floats(const gpucore_scan_job *job)

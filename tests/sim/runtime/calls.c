@@ -35,7 +35,7 @@ __attribute__((constructor)) void simulator_reset(void)
     machine = (simulator_machine){
         .devices = (int)setting("SIMULATOR_DEVICES", 1),
         .multiprocessors = (int)setting("SIMULATOR_MULTIPROCESSORS", 2),
-        .resident_blocks = (int)setting("SIMULATOR_RESIDENT", 1),
+        .resident_blocks = (int)setting("SIMULATOR_RESIDENT", 3),
         .compute_capability = (int)setting("SIMULATOR_CAPABILITY", 90),
         .memory = setting("SIMULATOR_MEMORY", (size_t)2 << 30),
         .shared_memory = setting("SIMULATOR_SHARED", MAX_SHARED_BYTES),
