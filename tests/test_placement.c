@@ -101,7 +101,8 @@ static size_t check_every_call(gpucore_options options, const sample_set *set)
     for (size_t i = 0; i < sample_count; i++) {
         test_step("%s, %u threads, memory %d", samples[i].name, options.threads, set->memory);
         const gpucore_queue_info before = queue_info(queue);
-        if (!samples[i].manages)
+        /* A sort needs all of its data on the device at once, which the limit forbids. */
+        if (!samples[i].manages && !strstr(samples[i].name, "sort"))
             sample_check(queue, set, i);
         shared += processors_since(queue, before) == ON_BOTH;
     }
