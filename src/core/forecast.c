@@ -10,16 +10,22 @@ static const float STAGING_SPEED = 40;
 static const float LINK_SPEED = 48;
 static const float GPU_CALL_NANOSECONDS = 20000;
 
-static const float CLOSE_RATIO = 4; /* by which the model may be wrong */
+/* By which the model may be wrong about a plan, and about work that takes a family's slowest path. */
+static const float CLOSE_RATIO = 4;
+static const float SLOW_PATH_RATIO = 32;
 
 enum {
-    /* A plan is tried this often and this long, since at first caches, threads and vector units are cold. */
+    /* A plan is tried this often and this long, since at first caches, threads and vector units are cold, */
     TRIALS = 3,
     TRIAL_NANOSECONDS = 2000000,
+    /* or else for this long, against which that is nothing. */
+    LONG_TRIAL_NANOSECONDS = 200000000,
     /* A GPU's first call loads kernels and allocates, which takes about this long. */
     LEARNING_NANOSECONDS = 30000000,
+    /* The machine's load changes, so the trials are repeated when they have become a small part of the time.
+     */
     FORGETTING_NANOSECONDS = 2000000000,
-    FORGETTING_CALLS = 256
+    FORGETTING_RATIO = 64
 };
 
 static float least(float a, float b)
@@ -67,30 +73,47 @@ static gpucore_experience *experience_of(gpucore_history *history, const gpucore
     return known;
 }
 
+static bool has_been_tried(const gpucore_experience *known, gpucore_plan plan)
+{
+    return known->nanoseconds[plan] >=
+           (known->calls[plan] >= TRIALS ? TRIAL_NANOSECONDS : LONG_TRIAL_NANOSECONDS);
+}
+
+static uint64_t total_nanoseconds(const gpucore_experience *known)
+{
+    return known->nanoseconds[PLAN_CPU] + known->nanoseconds[PLAN_SHARED] + known->nanoseconds[PLAN_GPU];
+}
+
+/* A plan that might beat the best so far and has not been tried, or else that best. */
+static gpucore_plan from_experience(const gpucore_experience *known, const float modelled[PLANS],
+                                    size_t bytes)
+{
+    float measured[PLANS];
+    for (gpucore_plan plan = PLAN_CPU; plan < PLANS; plan++)
+        measured[plan] = known->calls[plan] ? known->pace[plan] * (float)bytes : INFINITY;
+    const gpucore_plan best = quickest(measured);
+    if (!known->calls[best])
+        return quickest(modelled);
+    for (gpucore_plan plan = PLAN_CPU; plan < PLANS; plan++) {
+        if (modelled[plan] <= CLOSE_RATIO * measured[best] && !has_been_tried(known, plan))
+            return plan;
+    }
+    return best;
+}
+
 gpucore_plan gpucore_forecast(gpucore_history *history, const gpucore_workload *work)
 {
-    float times[PLANS];
-    model(work, times);
-    const gpucore_plan modelled = quickest(times);
-    const float close = CLOSE_RATIO * times[modelled];
+    float modelled[PLANS];
+    model(work, modelled);
     history->pending = NULL;
-    if (modelled == PLAN_CPU && times[PLAN_GPU] > close && times[PLAN_SHARED] > close)
+    if (SLOW_PATH_RATIO * modelled[PLAN_CPU] < GPU_CALL_NANOSECONDS)
         return PLAN_CPU;
 
     gpucore_experience *known = experience_of(history, work);
-    gpucore_plan untried = PLANS;
-    for (gpucore_plan plan = PLAN_CPU; plan < PLANS; plan++) {
-        if (times[plan] <= close &&
-            (known->trials[plan] < TRIALS || known->trial_nanoseconds[plan] < TRIAL_NANOSECONDS))
-            untried = plan;
-        times[plan] = known->trials[plan] ? known->pace[plan] : INFINITY;
-    }
     history->pending = known;
     history->pending_bytes = work->staged_bytes + work->pinned_bytes;
-    if (known->nanoseconds < LEARNING_NANOSECONDS)
-        history->pending_plan = modelled;
-    else
-        history->pending_plan = untried != PLANS ? untried : quickest(times);
+    history->pending_plan =
+        known->learns ? from_experience(known, modelled, history->pending_bytes) : quickest(modelled);
     return history->pending_plan;
 }
 
@@ -102,12 +125,12 @@ void gpucore_learn(gpucore_history *history, uint64_t nanoseconds)
     history->pending = NULL;
 
     /* A call may be delayed but never hurried, so a slow one counts for little. */
-    known->pace[plan] = known->trials[plan] ? least(pace, known->pace[plan] * 1.03F) : pace;
-    known->trials[plan]++;
-    known->trial_nanoseconds[plan] += nanoseconds;
-    known->nanoseconds += nanoseconds;
+    known->pace[plan] = known->calls[plan] ? least(pace, known->pace[plan] * 1.03F) : pace;
+    known->calls[plan]++;
+    known->nanoseconds[plan] += nanoseconds;
 
-    /* The machine's load changes, so now and then every plan gets a new chance. */
-    if (known->nanoseconds > FORGETTING_NANOSECONDS && known->nanoseconds / FORGETTING_CALLS > nanoseconds)
-        *known = (gpucore_experience){.kind = known->kind, .nanoseconds = LEARNING_NANOSECONDS};
+    const uint64_t total = total_nanoseconds(known);
+    known->learns |= total >= LEARNING_NANOSECONDS;
+    if (total > FORGETTING_NANOSECONDS && total / FORGETTING_RATIO > total - known->nanoseconds[plan])
+        *known = (gpucore_experience){.kind = known->kind, .learns = true};
 }

@@ -1,6 +1,6 @@
 /*
  * Which processors finish a call on host data first. A model of the machine decides at the start. Once calls
- * of one kind and size have taken long enough to pay for it, each plan that the model finds close is timed,
+ * of one kind and size have taken long enough to pay for it, each plan that might be quicker is timed,
  * and the times decide.
  */
 #ifndef GPUCORE_CORE_FORECAST_H
@@ -21,10 +21,9 @@ typedef struct gpucore_workload {
 
 typedef struct gpucore_experience {
     uint64_t kind;
-    uint64_t nanoseconds; /* of all its calls */
-    float pace[PLANS];    /* nanoseconds a byte */
-    uint32_t trials[PLANS];
-    uint64_t trial_nanoseconds[PLANS];
+    bool learns;       /* its calls have taken long enough to pay for trials */
+    float pace[PLANS]; /* nanoseconds a byte */
+    uint64_t calls[PLANS], nanoseconds[PLANS];
 } gpucore_experience;
 
 enum { HISTORY_KINDS = 64 };

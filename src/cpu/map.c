@@ -14,7 +14,7 @@ enum {
     FIELD_TILE_BYTES = 2 << 10,   /* small, so that gathering and writing overlap */
     SHORT_ROW_BYTES = 64,         /* below this a row does not pay for a call of its own */
     TASK_BYTES = 256 << 10,       /* of the widest view */
-    RELEASED_TILE_BYTES = 8 << 10,
+    RELEASED_TILE_BYTES = 64 << 10,
     STREAMING_BYTES = 24 << 20, /* of all views, from which the output would not stay in the caches */
     STREAMING_ROW_BYTES = 256,  /* shorter rows have too few whole cache lines */
     MARGIN_BYTES = LINE_BYTES * sizeof(double), /* the most that a margin adds to a strip */
