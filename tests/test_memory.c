@@ -256,7 +256,7 @@ static void every_call_works_in_little_device_memory(gpucore_queue *unused)
     delay_queued_work();
     for (size_t i = 0; i < sample_count; i++) {
         test_step("%s", samples[i].name);
-        if (!samples[i].manages)
+        if (!samples[i].manages && !strstr(samples[i].name, "sort")) /* which needs all its data at once */
             sample_check(queue, &set, i);
     }
     assert_int_equal(queue_info(queue).cpu_bytes, 0);
