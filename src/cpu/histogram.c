@@ -141,7 +141,8 @@ static void add_task(void *context, size_t task, unsigned worker)
     if (work->tally_bytes && gpucore_cpu_tally_bytes(share.cells) <= work->tally_bytes)
         share.tally = (uint32_t *)(work->tallies + worker * work->tally_bytes);
     share.input = input_flattened(share.input);
-    gpucore_cpu_histogram_add(&share);
+    if (!gpucore_cpu_histogram_add_bytes(&share))
+        gpucore_cpu_histogram_add(&share);
 }
 
 static void divide_work(const gpucore_lane *lane, addition *work, bool has_all_slots)

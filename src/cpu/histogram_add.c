@@ -138,18 +138,6 @@ static void find_cells(const histogram_share *share, tile *tile)
         tile->cells[i] = tile->slots[i] + tile->starts[i] + first;
 }
 
-static uint32_t share_bins(const histogram_share *share)
-{
-    return share->finders[0].rule.bins *
-           (input_dimensions(&share->input) == 2 ? share->finders[1].rule.bins : 1);
-}
-
-/* Whether every element's cell is the share's. */
-static bool takes_all(const histogram_share *share)
-{
-    return share->cells == (size_t)share->state.groups * (share_bins(share) + OUTSIDE_SLOTS);
-}
-
 /* Lists the tile's elements whose cells are the share's. */
 static size_t list_own(const histogram_share *share, const tile *tile, uint16_t *list)
 {
@@ -168,7 +156,7 @@ static size_t list_own(const histogram_share *share, const tile *tile, uint16_t 
 static void count_tile(const histogram_share *share, const tile *tile)
 {
     int64_t *const counts = share->state.words + share->first_cell;
-    if (takes_all(share)) {
+    if (share_takes_all(share)) {
         const size_t count = tile->rows * tile->cols;
         for (size_t i = 0; i < count; i++)
             counts[tile->cells[i]]++;
@@ -322,7 +310,7 @@ static void weigh_tile(const histogram_share *share, tile *tile)
 
     uint16_t list[HISTOGRAM_TILE];
     const bool is_long = type_size(type) == 8;
-    if (!takes_all(share))
+    if (!share_takes_all(share))
         add_terms(words, &cut, is_long, true, list, list_own(share, tile, list));
     else if (share->cells > MAX_COPIED_CELLS)
         add_terms(words, &cut, is_long, true, NULL, cut.count);
@@ -352,8 +340,7 @@ void gpucore_cpu_histogram_add(const histogram_share *share)
 {
     if (view_is_empty(&share->input.values[0]))
         return;
-    if (takes_all(share) && gpucore_cpu_histogram_add_bytes(share))
-        return;
+
     if (share->tally)
         add_through_tally(share);
     else

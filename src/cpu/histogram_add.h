@@ -18,12 +18,24 @@ typedef struct histogram_share {
     uint32_t *tally;            /* NULL, or scratch of gpucore_cpu_tally_bytes(cells) */
 } histogram_share;
 
+static inline uint32_t share_bins(const histogram_share *share)
+{
+    return share->finders[0].rule.bins *
+           (input_dimensions(&share->input) == 2 ? share->finders[1].rule.bins : 1);
+}
+
+/* Whether every element's cell is the share's. */
+static inline bool share_takes_all(const histogram_share *share)
+{
+    return share->cells == (size_t)share->state.groups * (share_bins(share) + OUTSIDE_SLOTS);
+}
+
 /* Counts are made faster in small counters that are copied several times. 0 if there are too many cells. */
 size_t gpucore_cpu_tally_bytes(size_t cells);
 
 void gpucore_cpu_histogram_add(const histogram_share *share);
 
-/* The quick way to count long runs of bytes, for a share that has all the cells. False if it does not apply.
+/* The quick way to count long runs of bytes. False if it does not apply.
  */
 bool gpucore_cpu_histogram_add_bytes(const histogram_share *share);
 

@@ -46,7 +46,8 @@ bool gpucore_cpu_histogram_add_bytes(const histogram_share *share)
     const size_t channels = share->input.by_row ? 1 : share->state.groups;
     if (type_size(x->type) != 1 || x->col_stride_bytes != 1 || input_dimensions(&share->input) != 1 ||
         state_is_weighted(&share->state) || channels > MAX_CHANNELS || x->cols < MIN_ROW_TURNS * channels ||
-        view_count(x) / share->state.groups < MIN_BYTES_A_GROUP)
+        view_count(x) < (size_t)MIN_BYTES_A_GROUP * max_size(share->state.groups, 1) ||
+        !share_takes_all(share))
         return false;
 
     uint8_t values[BYTE_VALUES];

@@ -7,42 +7,38 @@
 
 extern const unsigned char gpucore_fatbin_histogram[];
 
-#define ADD_KERNEL(name)                                                                                     \
-    {                                                                                                        \
-        gpucore_fatbin_histogram, name, HISTOGRAM_THREADS                                                    \
-    }
-#define CELL_KERNEL(name)                                                                                    \
-    {                                                                                                        \
-        gpucore_fatbin_histogram, name, HISTOGRAM_CELL_THREADS                                               \
-    }
+#define ADD_KERNEL(name) gpucore_fatbin_histogram, name, HISTOGRAM_THREADS
+#define CELL_KERNEL(name) gpucore_fatbin_histogram, name, HISTOGRAM_CELL_THREADS
 
-static const gpucore_kernel count_bytes = ADD_KERNEL("gpucore_histogram_count_bytes");
-static const gpucore_kernel count_even_f32 = ADD_KERNEL("gpucore_histogram_count_even_f32");
-static const gpucore_kernel count_given_f32 = ADD_KERNEL("gpucore_histogram_count_given_f32");
-static const gpucore_kernel count_32 = ADD_KERNEL("gpucore_histogram_count_32");
-static const gpucore_kernel count_64 = ADD_KERNEL("gpucore_histogram_count_64");
-static const gpucore_kernel count_pairs = ADD_KERNEL("gpucore_histogram_count_pairs");
-static const gpucore_kernel weigh_32 = ADD_KERNEL("gpucore_histogram_weigh_32");
-static const gpucore_kernel weigh_any = ADD_KERNEL("gpucore_histogram_weigh_any");
-static const gpucore_kernel fill_tables = CELL_KERNEL("gpucore_histogram_fill_tables");
-static const gpucore_kernel finish_cells = CELL_KERNEL("gpucore_histogram_finish_cells");
-static const gpucore_kernel merge_cells = CELL_KERNEL("gpucore_histogram_merge_cells");
-static const gpucore_kernel write_edges = CELL_KERNEL("gpucore_histogram_write_edges");
+static const gpucore_kernel count_bytes = {ADD_KERNEL("gpucore_histogram_count_bytes")};
+static const gpucore_kernel count_even_f32 = {ADD_KERNEL("gpucore_histogram_count_even_f32")};
+static const gpucore_kernel count_given_f32 = {ADD_KERNEL("gpucore_histogram_count_given_f32")};
+static const gpucore_kernel count_32 = {ADD_KERNEL("gpucore_histogram_count_32")};
+static const gpucore_kernel count_64 = {ADD_KERNEL("gpucore_histogram_count_64")};
+static const gpucore_kernel count_pairs = {ADD_KERNEL("gpucore_histogram_count_pairs")};
+static const gpucore_kernel weigh_32 = {ADD_KERNEL("gpucore_histogram_weigh_32")};
+static const gpucore_kernel weigh_any = {ADD_KERNEL("gpucore_histogram_weigh_any")};
+static const gpucore_kernel fill_tables = {CELL_KERNEL("gpucore_histogram_fill_tables")};
+static const gpucore_kernel finish_cells = {CELL_KERNEL("gpucore_histogram_finish_cells")};
+static const gpucore_kernel merge_cells = {CELL_KERNEL("gpucore_histogram_merge_cells")};
+static const gpucore_kernel write_edges = {CELL_KERNEL("gpucore_histogram_write_edges")};
 
+/* The figures were chosen on an H100. */
 enum {
     STATIC_SHARED_BYTES = 2048, /* kept for the kernels' own variables */
-    MAX_PARTS = 8,              /* past this, atomics on the state beat reading the input again */
-    MAX_FUSED_CELLS = 8192,     /* more are finished sooner by a launch of their own than by one block */
+    MAX_PARTS = 12,             /* past this, atomics on the state beat reading the input again */
+    MAX_FUSED_CELLS = 3072,     /* more are finished sooner by a launch of their own than by one block */
     MIN_CHUNK = 8192,           /* elements */
     MAX_CHUNK = 1 << 28,        /* so that no 32-bit counter can wrap */
     HASHED_ENTRIES = 8192,
-    HASHED_CHUNK = 1 << 18,      /* entries are claimed afresh this often, which follows sorted data */
-    MAX_SHARED_EVEN_BINS = 4096, /* more leave the table in global memory, as few elements need it */
-    MAX_BLOCK_GIVEN_BINS = 1024, /* the most for which each block builds the guide */
+    HASHED_CHUNK = 1 << 18,        /* entries are claimed afresh this often, which follows sorted data */
+    MAX_SHARED_EVEN_BINS = 4096,   /* more leave the table in global memory, as few elements need it */
+    MAX_BLOCK_GIVEN_BINS = 1024,   /* the most for which each block builds the guide */
+    MIN_COPIED_ELEMENTS = 1 << 22, /* fewer do not repay clearing and adding up copies of the entries */
     MAX_HASHED_PARTS = 16,
     MAX_BYTE_CHANNELS = 32,
-    MIN_BYTE_ROW = 512,
-    MIN_BYTE_BAND = 1 << 16,
+    MIN_BYTE_ROW = 512,      /* shorter rows are not read in aligned packs */
+    MIN_BYTE_BAND = 1 << 16, /* a row with a histogram of its own must repay a block's work on 256 values */
     ARRIVALS_BYTES = 256
 };
 
@@ -128,9 +124,9 @@ static histogram_division divide_bytes(const gpucore_lane *lane, const histogram
     const histogram_state *const state = &arguments->result.state;
     const uint32_t channels = arguments->input.by_row ? 1 : state->groups;
     const uint32_t entries = channels * HISTOGRAM_BYTE_VALUES;
-    /* Copies take time to clear and add up, which a short input does not repay. */
-    const size_t copies =
-        view_count(&arguments->input.values[0]) < 1 << 22 ? 1 : min_size(shared_words(lane) / entries, 32);
+    const size_t copies = view_count(&arguments->input.values[0]) < MIN_COPIED_ELEMENTS
+                              ? 1
+                              : min_size(shared_words(lane) / entries, 32);
     return (histogram_division){.band_groups = channels,
                                 .bands = state->groups / channels,
                                 .part_cells = channels * state->slots,
@@ -202,7 +198,8 @@ static histogram_division divide_cells(const gpucore_lane *lane, const histogram
         words -= division.entries;
     }
     /* Weights use spare room for more digits and for copies, if there are enough of them to repay it. */
-    const size_t useful = elements < 1 << 22 || division.hash_shift ? 2 * least_words : 32 * least_words;
+    const size_t useful =
+        elements < MIN_COPIED_ELEMENTS || division.hash_shift ? 2 * least_words : 32 * least_words;
     division.entry_words =
         division.entries * (uint32_t)(is_weighted ? min_size(words / division.entries, useful) : 1);
     return division;
