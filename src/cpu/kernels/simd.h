@@ -114,22 +114,6 @@ SIMD simd_f32 simd_load_f16_as_f32(const void *address)
 #endif
 }
 
-SIMD simd_u32 simd_load_u16_as_u32(const void *address)
-{
-#if SIMD_BYTES == 64
-    return (simd_u32)_mm512_cvtepu16_epi32(_mm256_loadu_si256(address));
-#elif SIMD_BYTES == 32
-    return (simd_u32)_mm256_cvtepu16_epi32(_mm_loadu_si128(address));
-#else
-    return vmovl_u16(vld1_u16(address));
-#endif
-}
-
-SIMD simd_f32 simd_load_bf16_as_f32(const void *address)
-{
-    return (simd_f32)(simd_load_u16_as_u32(address) << 16);
-}
-
 /* ---- Arithmetic ---- */
 
 /* The bits of `yes` where the mask is set, and of `no` elsewhere. */
@@ -148,7 +132,6 @@ SIMD simd_u8 simd_select(simd_u8 mask, simd_u8 yes, simd_u8 no)
 #define simd_min_i32(a, b) ((simd_i32)NATIVE(min_epi32)((simd_native)(a), (simd_native)(b)))
 #define simd_max_i32(a, b) ((simd_i32)NATIVE(max_epi32)((simd_native)(a), (simd_native)(b)))
 #define simd_min_u32(a, b) ((simd_u32)NATIVE(min_epu32)((simd_native)(a), (simd_native)(b)))
-#define simd_max_u32(a, b) ((simd_u32)NATIVE(max_epu32)((simd_native)(a), (simd_native)(b)))
 #else
 #define simd_min_f32 vminq_f32
 #define simd_max_f32 vmaxq_f32
@@ -158,7 +141,6 @@ SIMD simd_u8 simd_select(simd_u8 mask, simd_u8 yes, simd_u8 no)
 #define simd_min_i32 vminq_s32
 #define simd_max_i32 vmaxq_s32
 #define simd_min_u32 vminq_u32
-#define simd_max_u32 vmaxq_u32
 #endif
 
 /* a * b + c, rounded once. */
