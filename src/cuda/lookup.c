@@ -5,9 +5,6 @@
 
 extern const unsigned char gpucore_fatbin_lookup[];
 
-/* Copying the table pays for a block that reads this many elements for each of its own. */
-enum { READS_TO_REPAY_COPY = 4 };
-
 static gpucore_view columns(gpucore_view view, size_t first, size_t count, size_t packet_length)
 {
     view = view_window(view, 0, first, view.rows, count / packet_length);
@@ -21,21 +18,15 @@ static gpucore_status launch(gpucore_lane *lane, const gpucore_lookup_job *job, 
     static const gpucore_kernel kernel = {gpucore_fatbin_lookup, "gpucore_lookup_columns", LOOKUP_THREADS};
     if (count == 0)
         return GPUCORE_OK;
-    const gpucore_cuda_limits *limits = gpucore_cuda_limits_of(lane);
-    const size_t table_bytes = job->table.cols * type_size(job->table.type);
     const lookup_arguments a = {.job = {columns(job->out, first, count, packet_length),
                                         columns(job->indices, first, count, packet_length), job->table},
                                 .faults = lane->faults,
-                                .packed = packet_length > 1,
-                                .shared = table_bytes <= limits->shared_bytes &&
-                                          job->table.cols * READS_TO_REPAY_COPY * limits->multiprocessors <=
-                                              job->out.rows * count};
-    const size_t shared_bytes = a.shared ? table_bytes : 0;
+                                .packed = packet_length > 1};
 
     unsigned resident = 0;
-    const gpucore_status status = gpucore_cuda_resident_blocks(lane, &kernel, shared_bytes, &resident);
+    const gpucore_status status = gpucore_cuda_resident_blocks(lane, &kernel, 0, &resident);
     const size_t blocks = min_size(divide_up(view_count(&a.job.out), LOOKUP_THREADS), resident);
-    return status ? status : gpucore_cuda_launch(lane, &kernel, (unsigned)blocks, shared_bytes, &a);
+    return status ? status : gpucore_cuda_launch(lane, &kernel, (unsigned)blocks, 0, &a);
 }
 
 /* How many elements of each row come before the first aligned packet, or SIZE_MAX if rows differ in that. */
@@ -53,7 +44,7 @@ gpucore_status gpucore_cuda_lookup(gpucore_lane *lane, const gpucore_lookup_job 
     const size_t length = lookup_packet_length(type_size(job->indices.type), type_size(job->out.type));
     const size_t head = elements_before_packets(&job->out, length);
     const bool packs =
-        head < cols && head == elements_before_packets(&job->indices, length) && job->table.cols != 0;
+        head < cols && head == elements_before_packets(&job->indices, length) && job->table.cols != 0 && view_has_dense_rows(&job->table);
     const size_t body = packs ? (cols - head) / length * length : 0;
     /* A small job is not worth further launches for its edges. */
     if (body == 0 || (body < cols && view_count(&job->out) < LOOKUP_THREADS * LOOKUP_THREADS))

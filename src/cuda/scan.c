@@ -1,6 +1,7 @@
 /* Shares the positions of a scan among blocks, and launches them. */
 #include "cuda/scan.h"
 
+
 #include "cuda/kernels/scan.h"
 #include "cuda/launch.h"
 
@@ -11,108 +12,123 @@ enum {
     MOST_NOTICE_BYTES = 8 << 20,
     MOST_BLOCKS = 1 << 16,
     CARRY_BYTES = 1024, /* room for one sequence's, which keeps what follows aligned */
-    PREFETCH_BYTES = 2 << 20
+    PREFETCH_BYTES = 2 << 20 /* H100, i32: 2,560 GB/s, against 2,400 with none; 8 MiB is worse than none */
 };
 
-static const gpucore_kernel *kernel_for(const gpucore_scan_job *job)
+typedef struct scan_plan {
+    scan_arguments a;
+    const gpucore_kernel *kernel;
+    size_t tile_length;
+    size_t totals_bytes; /* the exact totals of a band, which are also its notices */
+    size_t shared_bytes;
+} scan_plan;
+
+static scan_operand operand_of(const gpucore_view *view, size_t slot_bytes, unsigned width_log2)
 {
-    static const gpucore_kernel kernels[][2] = {
-        {{gpucore_fatbin_scan, "gpucore_scan_narrow_integers", SCAN_THREADS},
-         {gpucore_fatbin_scan, "gpucore_scan_wide_integers", SCAN_THREADS}},
-        {{gpucore_fatbin_scan, "gpucore_scan_narrow_floats", SCAN_THREADS},
-         {gpucore_fatbin_scan, "gpucore_scan_wide_floats", SCAN_THREADS}},
-        {{gpucore_fatbin_scan, "gpucore_scan_narrow_extremes", SCAN_THREADS},
-         {gpucore_fatbin_scan, "gpucore_scan_wide_extremes", SCAN_THREADS}}};
-    return &kernels[job->op == GPUCORE_SUM ? type_is_float(job->x.type) : 2][scan_slot_bytes(job) == 8];
+    const size_t size = type_size(view->type);
+    const bool aligned = (uintptr_t)view->data % (16 / slot_bytes * size) == 0;
+    return (scan_operand){*view, (unsigned)size, width_log2 == 0 && aligned && view_is_dense(view)};
 }
 
-static size_t tile_length(const scan_arguments *a)
+static scan_plan plan_scan(const gpucore_scan_job *job, gpucore_faults *faults)
 {
-    return SCAN_TILE_BYTES / scan_slot_bytes(&a->job) >> a->width_log2;
+    static const gpucore_kernel narrow = {gpucore_fatbin_scan, "gpucore_scan_narrow", SCAN_THREADS};
+    static const gpucore_kernel wide = {gpucore_fatbin_scan, "gpucore_scan_wide", SCAN_THREADS};
+    /* A slot of the tile fits both an element and its result. Integers on their way to a float need the
+     * wider arithmetic that goes with wide slots. */
+    const bool converts = type_is_float(job->out.type) != type_is_float(job->x.type);
+    const size_t slot_bytes = converts || type_size(job->x.type) == 8 || type_size(job->out.type) == 8 ? 8 : 4;
+    const size_t widest = SCAN_BAND_BYTES / slot_bytes;
+    const unsigned width_log2 = scan_runs_across(job) ? (unsigned)bit_length(min_size(job->x.rows, widest) - 1) : 0;
+    /* The table has two 32-bit counters for each word and each row of the widest band. */
+    const size_t totals_offset = SCAN_TILE_BYTES + (scan_sums_floats(job) ? scan_carry_bytes(job) * widest : 0);
+    const size_t totals_bytes = scan_carry_bytes(job) << width_log2;
+    return (scan_plan){
+        .a = {.out = operand_of(&job->out, slot_bytes, width_log2),
+              .x = operand_of(&job->x, slot_bytes, width_log2),
+              .op = job->op,
+              .joined = job->joined || job->x.rows == 1,
+              .exclusive = job->exclusive,
+              .format = exact_sum_format(job->x.type),
+              .width_log2 = width_log2,
+              .carried = job->carried,
+              .carry = job->carry,
+              .faults = faults, 
+              
+              .totals_offset = (unsigned)totals_offset},
+        .kernel = slot_bytes == 8 ? &wide : &narrow,
+        .tile_length = SCAN_TILE_BYTES / slot_bytes >> width_log2,
+        .totals_bytes = totals_bytes,
+        .shared_bytes = totals_offset + 2 * totals_bytes + ((size_t)(SCAN_THREADS / 32 + 1) * SCAN_PARTIAL_BYTES << width_log2)};
 }
 
-static size_t shared_bytes(const scan_arguments *a)
+static gpucore_status launch(gpucore_lane *lane, const scan_plan *plan)
 {
-    return scan_shared_bytes(&a->job, (size_t)1 << a->width_log2);
-}
-
-/* A notice is as large as a carry. */
-static size_t notice_bytes(const scan_arguments *a, size_t blocks)
-{
-    return blocks * scan_carry_bytes(&a->job) << a->width_log2;
-}
-
-static gpucore_status launch(gpucore_lane *lane, const scan_arguments *a)
-{
+    const scan_arguments *a = &plan->a;
     const size_t blocks = divide_up(a->end - a->first, a->stretch) * a->parts;
     const gpucore_status status =
-        a->notices ? gpucore_cuda_clear(lane, a->notices, notice_bytes(a, blocks)) : GPUCORE_OK;
-    return status ? status
-                  : gpucore_cuda_launch(lane, kernel_for(&a->job), (unsigned)blocks, shared_bytes(a), a);
+        a->notices ? gpucore_cuda_clear(lane, a->notices, blocks * plan->totals_bytes) : GPUCORE_OK;
+    return status ? status : gpucore_cuda_launch(lane, plan->kernel, (unsigned)blocks, plan->shared_bytes, a);
 }
 
 /* One tile a block, so that x is read once. Two carries take turns between the launches. */
-static gpucore_status scan_along(gpucore_lane *lane, scan_arguments a)
+static gpucore_status scan_along(gpucore_lane *lane, scan_plan *plan)
 {
-    const gpucore_view *x = &a.job.x;
+    scan_arguments *a = &plan->a;
+    const gpucore_view *x = &a->x.view;
     const size_t count = view_count(x);
-    void *const last_carry = a.job.carry;
-    a.chunk = tile_length(&a);
-    const size_t most_blocks = min_size(MOST_BLOCKS, MOST_NOTICE_BYTES / notice_bytes(&a, 1));
-    const size_t blocks = min_size(divide_up(count, a.chunk), most_blocks);
-    if (view_is_dense(x))
-        a.blocks_ahead = (unsigned)(min_size(PREFETCH_BYTES, gpucore_cuda_limits_of(lane)->cache_bytes / 4) /
-                                    (a.chunk * type_size(x->type)));
+    void *const last_carry = a->carry;
+    const size_t most_blocks = min_size(MOST_BLOCKS, MOST_NOTICE_BYTES / plan->totals_bytes);
+    const size_t blocks = min_size(divide_up(count, plan->tile_length), most_blocks);
+    a->chunk = plan->tile_length;
+    a->prefetch_distance = view_is_dense(x) ? PREFETCH_BYTES / a->x.size : 0;
 
     void *scratch = NULL;
     gpucore_status status =
-        blocks > 1 ? gpucore_cuda_scratch(lane, 2 * CARRY_BYTES + notice_bytes(&a, blocks), &scratch)
-                   : GPUCORE_OK;
-    if (scratch && (a.job.joined || a.chunk % x->cols != 0))
-        a.notices = (char *)scratch + 2 * CARRY_BYTES;
-    for (size_t turn = 0; a.first < count && !status; turn ^= 1) {
-        a.stretch = min_size(blocks * a.chunk, count - a.first);
-        a.end = a.first + a.stretch;
-        a.parts = (unsigned)divide_up(a.stretch, a.chunk);
-        a.job.carry = a.end < count ? (char *)scratch + turn * CARRY_BYTES : last_carry;
-        status = launch(lane, &a);
-        a.carried = a.job.joined || a.end % x->cols != 0 ? a.job.carry : NULL;
-        a.first = a.end;
+        blocks > 1 ? gpucore_cuda_scratch(lane, 2 * CARRY_BYTES + blocks * plan->totals_bytes, &scratch) : GPUCORE_OK;
+    if (scratch && (a->joined || a->chunk % x->cols != 0))
+        a->notices = (char *)scratch + 2 * CARRY_BYTES;
+    for (size_t turn = 0; a->first < count && !status; turn ^= 1) {
+        a->stretch = min_size(blocks * a->chunk, count - a->first);
+        a->end = a->first + a->stretch;
+        a->parts = (unsigned)divide_up(a->stretch, a->chunk);
+        a->carry = a->end < count ? (char *)scratch + turn * CARRY_BYTES : last_carry;
+        status = launch(lane, plan);
+        a->carried = a->joined || a->end % x->cols != 0 ? a->carry : NULL;
+        a->first = a->end;
     }
     return status;
 }
 
 /* Whole bands a block if they keep the GPU busy. Else each band is cut into parts, which are read twice. */
-static gpucore_status scan_across(gpucore_lane *lane, scan_arguments a)
+static gpucore_status scan_across(gpucore_lane *lane, scan_plan *plan)
 {
-    const gpucore_view *x = &a.job.x;
-    const size_t widest = SCAN_RUN_BYTES / scan_slot_bytes(&a.job);
-    a.width_log2 = (unsigned)bit_length(min_size(x->rows, widest) - 1);
+    scan_arguments *a = &plan->a;
+    const gpucore_view *x = &a->x.view;
     unsigned resident = 0;
-    gpucore_status status =
-        gpucore_cuda_resident_blocks(lane, kernel_for(&a.job), shared_bytes(&a), &resident);
+    gpucore_status status = gpucore_cuda_resident_blocks(lane, plan->kernel, plan->shared_bytes, &resident);
     if (status)
         return status;
 
-    const size_t bands = divide_up(x->rows, (size_t)1 << a.width_log2);
-    const size_t tile = tile_length(&a);
-    a.end = bands * x->cols;
-    a.chunk = round_up(divide_up(x->cols, max_size(resident / bands, 1)), tile);
-    a.parts = (unsigned)divide_up(x->cols, a.chunk);
-    a.stretch = x->cols;
-    if (a.parts > 1) {
-        status = gpucore_cuda_scratch(lane, notice_bytes(&a, bands * a.parts), &a.notices);
-    } else if (!a.job.carry) {
-        /* Short bands share tiles. */
-        const size_t wanted = min_size(4 * tile, max_size(tile, a.end / resident));
-        a.stretch *= max_size(wanted / x->cols, divide_up(bands, (size_t)INT32_MAX));
-        a.chunk = a.stretch;
+    const size_t bands = divide_up(x->rows, (size_t)1 << a->width_log2);
+    const size_t tile = plan->tile_length;
+    a->end = bands * x->cols;
+    a->chunk = round_up(divide_up(x->cols, max_size(resident / bands, 1)), tile);
+    a->parts = (unsigned)divide_up(x->cols, a->chunk);
+    a->stretch = x->cols;
+    if (a->parts > 1) {
+        status = gpucore_cuda_scratch(lane, bands * a->parts * plan->totals_bytes, &a->notices);
+    } else if (!a->carry) {
+        /* Short bands share a tile, or a few if one would be left too empty. */
+        const size_t wanted = tile % x->cols <= tile / 8 ? tile : min_size(4 * tile, max_size(tile, a->end / resident));
+        a->stretch *= max_size(wanted / x->cols, divide_up(bands, (size_t)INT32_MAX));
+        a->chunk = a->stretch;
     }
-    return status ? status : launch(lane, &a);
+    return status ? status : launch(lane, plan);
 }
 
 gpucore_status gpucore_cuda_scan(gpucore_lane *lane, const gpucore_scan_job *job)
 {
-    const scan_arguments a = {.job = *job, .carried = job->carried, .faults = lane->faults};
-    return scan_runs_across(job) ? scan_across(lane, a) : scan_along(lane, a);
+    scan_plan plan = plan_scan(job, lane->faults);
+    return scan_runs_across(job) ? scan_across(lane, &plan) : scan_along(lane, &plan);
 }

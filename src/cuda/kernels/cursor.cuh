@@ -17,15 +17,24 @@ DEVICE place place_of(size_t position, size_t cols)
     return {row, position - row * cols};
 }
 
+/* With a Distance of int, it is cheaper and good for 2^30 positions. */
+template <class Distance>
 struct cursor {
     char *address;
-    size_t col, cols, step_cols, step_bytes, wrap_bytes;
+    ptrdiff_t step_bytes, wrap_bytes;
+    Distance left, cols, step_cols; /* `left` counts the columns from this one on */
+
+    static DEVICE Distance bounded(size_t count)
+    {
+        return static_cast<Distance>(min_size(count, size_t{1} << (8 * sizeof(Distance) - 2)));
+    }
 
     /* `step` is the place_of() the number of positions by which it advances. */
     DEVICE cursor(const gpucore_view &view, place start, place step)
-        : address(view_at(&view, start.row, start.col)), col(start.col), cols(view.cols), step_cols(step.col),
+        : address(view_at(&view, start.row, start.col)),
           step_bytes(step.row * view.row_stride_bytes + step.col * view.col_stride_bytes),
-          wrap_bytes(view.row_stride_bytes - view.cols * view.col_stride_bytes)
+          wrap_bytes(view.row_stride_bytes - view.cols * view.col_stride_bytes),
+          left(bounded(view.cols - start.col)), cols(bounded(view.cols)), step_cols(bounded(step.col))
     {
     }
 
@@ -34,10 +43,10 @@ struct cursor {
     {
         char *const here = address;
         address += step_bytes;
-        col += step_cols;
-        if (col >= cols) {
-            col -= cols;
-            address += static_cast<ptrdiff_t>(wrap_bytes);
+        left -= step_cols;
+        if (left <= 0) {
+            left += cols;
+            address += wrap_bytes;
         }
         return here;
     }
@@ -49,14 +58,26 @@ struct alignas(sizeof(T) * COUNT) packet {
     T at[COUNT];
 };
 
-template <class To, class From, unsigned COUNT>
-DEVICE packet<To, COUNT> packet_cast(packet<From, COUNT> from)
+/* Copies 4, 8 or 16 bytes to shared memory, where the GPU can without passing through registers. */
+template <class T>
+DEVICE void start_copy(T *to, const void *from)
 {
-    packet<To, COUNT> to;
-#pragma unroll
-    for (unsigned i = 0; i < COUNT; i++)
-        to.at[i] = static_cast<To>(from.at[i]);
-    return to;
+#if __CUDA_ARCH__ >= 800
+    const auto address = static_cast<unsigned>(__cvta_generic_to_shared(to));
+    if (sizeof(T) == 16)
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" : : "r"(address), "l"(from) : "memory");
+    else
+        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" : : "r"(address), "l"(from), "n"(sizeof(T)) : "memory");
+#else
+    *to = *static_cast<const T *>(from);
+#endif
+}
+
+DEVICE void finish_copies()
+{
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" : : : "memory");
+#endif
 }
 
 /* Calls `work` with an unsigned integer of `size` bytes, whose type specialises it. */

@@ -101,42 +101,32 @@ struct notice {
     }
 };
 
-#ifndef WINDOWS
-#define WINDOWS 2
-#endif
-#ifndef PAUSE
-#define PAUSE 100
-#endif
-
 /* Gives every lane the total of blocks 0 to `block` - 1, or of those from the last that posted an inclusive
- * total. `merge` must commute, with 0 as its identity. The whole warp must call it. */
+ * total. `merge` must commute, with 0 as its identity. The whole warp must call it; each aligned `team` of
+ * lanes, a power of two, may have notices of its own. */
 template <class Value, class Merge>
-DEVICE Value look_back(const notice<Value> *notices, unsigned block, Merge merge)
+DEVICE Value look_back(const notice<Value> *notices, unsigned block, Merge merge, unsigned team = WARP)
 {
+    const unsigned member = lane_index() & (team - 1);
+    const unsigned mates = ALL_LANES >> (WARP - team) << (lane_index() - member);
+    const unsigned nearer_mates = mates & ((1U << lane_index()) - 1);
     Value total = 0;
     bool complete = false;
-    for (int nearest = static_cast<int>(block - 1 - lane_index()); !complete; nearest -= WINDOWS * WARP) {
-        notice<Value> seen[WINDOWS];
-#pragma unroll
-        for (int window = 0; window < WINDOWS; window++)
-            seen[window] = notices[max_int(nearest - window * WARP, 0)].read();
-#pragma unroll
-        for (int window = 0; window < WINDOWS && !complete; window++) {
-            unsigned inclusive, needed;
-            for (;;) {
-                inclusive = __ballot_sync(ALL_LANES, seen[window].kind() == NOTICE_INCLUSIVE);
-                needed = inclusive ^ (inclusive - 1);
-                if (!(__ballot_sync(ALL_LANES, seen[window].kind() == NOTICE_BLANK) & needed))
-                    break;
-                __nanosleep(PAUSE);
-                seen[window] = notices[max_int(nearest - window * WARP, 0)].read();
-            }
-            if (needed >> lane_index() & 1)
-                total = merge(total, seen[window].value());
-            complete = inclusive != 0;
+    /* One notice a lane at a time: on an H100, reading four made a scan 2% slower, and eight 15%. */
+    for (int earlier = static_cast<int>(block - 1 - member); !__all_sync(ALL_LANES, complete);) {
+        const notice<Value> seen = complete ? notice<Value>{} : notices[max_int(earlier, 0)].read();
+        const unsigned inclusive = __ballot_sync(ALL_LANES, seen.kind() == NOTICE_INCLUSIVE);
+        const bool needed = !complete && !(inclusive & nearer_mates);
+        if (__any_sync(ALL_LANES, needed && seen.kind() == NOTICE_BLANK)) {
+            __nanosleep(200);
+            continue;
         }
+        if (needed)
+            total = merge(total, seen.value());
+        complete |= (inclusive & mates) != 0;
+        earlier -= team;
     }
-    for (unsigned distance = WARP / 2; distance > 0; distance /= 2)
+    for (unsigned distance = team / 2; distance > 0; distance /= 2)
         total = merge(total, shuffle_xor(total, distance));
     return total;
 }

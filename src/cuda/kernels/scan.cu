@@ -8,8 +8,8 @@
  *   Partial, add(), merge()    a thread's running total; {} is the empty one
  *   Word, merge_words()        the exact total of a sequence, in words that merge one by one
  *   start()                    a running total from an exact one
- *   finish()                   a result; it sets a flag for overflow or, if the operation ESTIMATES, for
- * doubt
+ *   finish()                   a result; it sets a flag for overflow or, if the operation ESTIMATES, for doubt
+ *   is_plain()                 whether a run with this start and total may use the cheaper finish<true>()
  */
 #include "cuda/kernels/scan_exact.cuh"
 #include "cuda/kernels/scan_integers.cuh"
@@ -32,9 +32,15 @@ struct block_scan {
     const scan_arguments &a;
     Operation operation;
     tile_type tile;
-    size_t begin;   /* the block's first position */
-    int last_head;  /* in the tile, or -1 */
-    unsigned heads; /* in this thread's run */
+    size_t begin;    /* the block's first position */
+    int last_head;   /* in the tile, or -1 */
+    uint64_t heads;  /* in this thread's run */
+    segment own;     /* the run's total */
+    segment earlier; /* that of the runs before it in the tile */
+
+    DEVICE explicit block_scan(const scan_arguments &a) : a(a), operation(a), tile{a, 0, 0, 0}
+    {
+    }
 
     DEVICE unsigned width() const
     {
@@ -44,20 +50,19 @@ struct block_scan {
     /* Of one exact total. */
     DEVICE unsigned words() const
     {
-        return Operation::ESTIMATES ? exact_sum_format(a.job.x.type).words : 1;
+        return Operation::ESTIMATES ? a.format.words : 1;
     }
 
-    DEVICE digit_table<RUN> table() const
+    DEVICE digit_table<SCAN_BAND_BYTES / sizeof(Slot)> table() const
     {
-        return {exact_sum_format(a.job.x.type)};
+        return {a.format};
     }
 
     /* In shared memory, for each row of the band: the exact totals before and after the tile, the running
      * total before it, and each warp's total. */
     DEVICE Word *before() const
     {
-        return dynamic_shared<Word>() +
-               (SCAN_TILE_BYTES + (Operation::ESTIMATES ? words() * 8 * RUN : 0)) / sizeof(Word);
+        return reinterpret_cast<Word *>(dynamic_shared<char>() + a.totals_offset);
     }
 
     DEVICE Word *after() const
@@ -70,48 +75,70 @@ struct block_scan {
         return reinterpret_cast<segment *>(after() + width() * words());
     }
 
-    static DEVICE segment merge(segment earlier, segment later)
+    /* Shares out the words of the band's totals, calling visit(index, word of its total). */
+    template <class Visit>
+    DEVICE void for_each_word(Visit visit) const
     {
-        return later.has_head ? later
-                              : segment{Operation::merge(earlier.total, later.total), earlier.has_head};
+#pragma unroll 1
+        for (unsigned i = threadIdx.x; i < width() * words(); i += SCAN_THREADS)
+            visit(i, i < words() ? i : i % words());
     }
 
-    DEVICE unsigned run_count() const
+    static DEVICE segment merge(segment earlier, segment later)
     {
-        return count_before(tile.run_offset(), tile.side_count(), RUN);
+        if (!later.has_head)
+            later.total = Operation::merge(earlier.total, later.total);
+        later.has_head |= earlier.has_head;
+        return later;
     }
+
+    /* ---- Totals ---- */
 
     DEVICE void load()
     {
-        tile.template move<true>(a.job.x);
+        tile.template move<true>(a.x);
         last_head = tile.last_head(begin);
-        heads = last_head < 0 ? 0 : tile.heads(begin);
-        const unsigned count = run_count();
-        if (operation.decodes() || count < RUN)
-            tile_type::template for_each<true>(
-                [&](Slot &slot, unsigned i) { slot = i < count ? operation.decode(slot) : 0; });
+        heads = last_head < 0 ? 0 : tile.heads(begin, last_head);
+        const unsigned count = tile.run_count();
+        if (operation.decodes())
+            tile_type::template for_each<true>([&](Slot &slot, unsigned) { slot = operation.decode(slot); });
+        if (count < RUN)
+            tile_type::template for_each<true>([&](Slot &slot, unsigned i) { slot = i < count ? slot : 0; });
     }
 
     /* Visits the elements of this thread's run that no later start of a sequence in it cuts off. */
     template <class Visit>
     DEVICE void for_each_open(Visit visit) const
     {
-        const unsigned first = heads ? 31 - __clz(heads) : 0;
+        const unsigned first = bit_length(heads >> 1);
         tile_type::template for_each<false>([&](Slot slot, unsigned i) { visit(i < first ? 0 : slot); });
     }
 
-    DEVICE segment run_total() const
+    DEVICE void add_up_run()
     {
-        Partial total = {};
-        for_each_open([&](Slot slot) { total = operation.add(total, slot); });
-        return {total, heads != 0};
+        own = {{}, heads != 0};
+        const auto add = [&](Slot slot, unsigned = 0) { own.total = operation.add(own.total, slot); };
+        if (last_head < 0)
+            tile_type::template for_each<false, 4>(add);
+        else
+            for_each_open(add);
     }
 
-    DEVICE segment runs_before(segment own) const
+    DEVICE void add_up_earlier_runs()
     {
-        return block_exclusive_scan(
-            own, segment{}, [](segment earlier, segment later) { return merge(earlier, later); },
-            starts() + width(), width());
+        earlier = block_exclusive_scan(
+            own, segment{}, [](segment x, segment y) { return merge(x, y); }, starts() + width(), width());
+    }
+
+    DEVICE void add_run_to_table() const
+    {
+        double high, low;
+        int64_t flags = 0;
+        if (Operation::split(own.total, high, low))
+            flags = table().add(high) | table().add(low);
+        else
+            for_each_open([&](Slot slot) { flags |= table().add(Operation::value_of(slot)); });
+        table().add_flags(flags);
     }
 
     DEVICE void set_after(unsigned side, unsigned word, Word total) const
@@ -120,51 +147,92 @@ struct block_scan {
         after()[i] = last_head < 0 ? Operation::merge_words(word, before()[i], total) : total;
     }
 
-    /* Returns the total of the runs before this thread's, and sets after() if `totals`. */
-    DEVICE segment add_up(bool totals) const
+    /* Sets `own` and `earlier`, and after() if `exactly`. */
+    DEVICE void add_up(bool exactly)
     {
-        const segment own = run_total();
-        if constexpr (Operation::ESTIMATES) {
-            if (totals && static_cast<int>(tile.run_offset() + RUN) > last_head) {
-                double high, low;
-                if (Operation::split(own.total, high, low)) {
-                    table().add(high);
-                    if (low != 0)
-                        table().add(low);
-                } else {
-                    for_each_open([&](Slot slot) { table().add(Operation::value_of(slot)); });
-                }
-            }
-        }
-        const segment earlier = runs_before(own);
-        if (!totals)
-            return earlier;
+        add_up_run();
         if constexpr (Operation::ESTIMATES)
-            table().collect(width(),
-                            [&](unsigned side, unsigned word, Word digit) { set_after(side, word, digit); });
+            if (exactly && static_cast<int>(tile.run_offset() + RUN) > last_head)
+                add_run_to_table();
+        add_up_earlier_runs();
+        if (!exactly)
+            return;
+        if constexpr (Operation::ESTIMATES)
+            table().collect(width(), [&](unsigned side, unsigned word, Word digit) { set_after(side, word, digit); });
         else if (threadIdx.x >= SCAN_THREADS - width())
             set_after(tile.side(), 0, merge(earlier, own).total);
         __syncthreads();
-        return earlier;
     }
 
-    /* Makes the total after this tile the total before the next. */
-    DEVICE void advance() const
+    /* ---- Between tiles, blocks and launches ---- */
+
+    DEVICE notice<Word> *notices(unsigned i) const
     {
-        for (unsigned i = threadIdx.x; i < width() * words(); i += SCAN_THREADS) {
+        return static_cast<notice<Word> *>(a.notices) + i * gridDim.x;
+    }
+
+    /* Makes the total after this tile the total before the next, and posts it unless `kind` is blank. */
+    DEVICE void advance(notice_kind kind) const
+    {
+        for_each_word([&](unsigned i, unsigned word) {
             if constexpr (Operation::ESTIMATES)
-                before()[i] = settled_word(after() + i - i % words(), i % words(), words());
+                before()[i] = settled_word(after() + i - word, word, words());
             else
                 before()[i] = after()[i];
-        }
+            if (kind != NOTICE_BLANK)
+                notices(i)[blockIdx.x].post(kind, before()[i]);
+        });
         __syncthreads();
     }
 
-    /* Where the carries of the band at `position` lie, and how many words they have. */
-    DEVICE size_t carry_offset(size_t position, unsigned &count) const
+    /* Replaces words `first` to before `end` of before(), which this block posted as `kind`, with the total of
+     * the earlier blocks. Each word has a look-back of its own, by as large a team of lanes as there can be. */
+    DEVICE void trade(unsigned first, unsigned end, notice_kind kind) const
     {
-        const size_t row = width() == 1 ? 0 : place_of(position, a.job.x.cols).row * width();
-        count = count_before(row, a.job.x.rows, width()) * words();
+        const unsigned team_log2 = max_int(min_int(bit_length(SCAN_THREADS - 1) - bit_length(end - first - 1), 5), 2);
+#pragma unroll 1
+        for (; first + (warp_index() * WARP >> team_log2) < end; first += SCAN_THREADS >> team_log2) {
+            const unsigned wanted = first + (threadIdx.x >> team_log2), i = min_int(wanted, end - 1);
+            const unsigned word = width() == 1 ? i : i % words();
+            const auto merge_word = [=](Word x, Word y) { return Operation::merge_words(word, x, y); };
+            const Word total = look_back(notices(i), blockIdx.x, merge_word,  1U << team_log2);
+            if (wanted < end && (threadIdx.x & ((1U << team_log2) - 1)) == 0) {
+                if (kind == NOTICE_OWN)
+                    notices(i)[blockIdx.x].post(NOTICE_INCLUSIVE, merge_word(total, before()[i]));
+                before()[i] = total;
+            }
+        }
+    }
+
+    /* Most words of a float sum are zero in every block. A first look-back finds which are not, and more
+     * than pays for itself: 2,310 GB/s of f32 on an H100, against 2,110. */
+    DEVICE void trade_all(notice_kind kind) const
+    {
+        unsigned first = 0, end = width() * words();
+        const bool narrows = Operation::ESTIMATES &&  width() == 1;
+#pragma unroll 1
+        for (int round = narrows ? 0 : 1; round < 2; round++) {
+            const Word own_flags = narrows ? after()[0] : 0;
+            if (round == 0 || first < end)
+                trade(first, round == 0 ? 1 : end, kind);
+            __syncthreads();
+            if (round == 0) {
+                const exact_span used = span_in_flags(static_cast<int64_t>(own_flags | before()[0]), words());
+                first = used.first;
+                end = used.end;
+                for_each_word([&](unsigned i, unsigned) {
+                    if (kind == NOTICE_OWN && i != 0 && (i < first || i >= end))
+                        notices(i)[blockIdx.x].post(NOTICE_INCLUSIVE, 0);
+                });
+            }
+        }
+    }
+
+    /* Where the carries of the block's band lie, and how many words they have. */
+    DEVICE size_t carry_offset(unsigned &count) const
+    {
+        const size_t row = width() == 1 ? 0 : place_of(begin, a.x.view.cols).row * width();
+        count = count_before(row, a.x.view.rows, width()) * words();
         return row * words();
     }
 
@@ -172,74 +240,71 @@ struct block_scan {
     DEVICE void reset(bool resumes) const
     {
         unsigned count = 0;
-        const size_t offset = resumes ? carry_offset(begin, count) : 0;
-        for (unsigned i = threadIdx.x; i < width() * words(); i += SCAN_THREADS)
+        const size_t offset = resumes ? carry_offset(count) : 0;
+        for_each_word([&](unsigned i, unsigned) {
             before()[i] = i < count ? static_cast<const Word *>(a.carried)[offset + i] : 0;
+        });
     }
 
     DEVICE void save_carry() const
     {
         unsigned count;
-        const size_t offset = carry_offset(begin, count);
-        for (unsigned i = threadIdx.x; i < count; i += SCAN_THREADS)
-            static_cast<Word *>(a.job.carry)[offset + i] = before()[i];
+        const size_t offset = carry_offset(count);
+        for_each_word([&](unsigned i, unsigned) {
+            if (i < count)
+                static_cast<Word *>(a.carry)[offset + i] = before()[i];
+        });
     }
 
-    /* Posts before(), which is `complete` if no earlier block adds to it, and if the block `continues` a
-     * sequence replaces it with the total before the block. Each word has a look-back of its own. */
-    DEVICE void trade(bool complete, bool continues) const
-    {
-        const auto notices = [&](unsigned i) {
-            return static_cast<notice<Word> *>(a.notices) + i * gridDim.x;
-        };
-        for (unsigned i = threadIdx.x; i < width() * words(); i += SCAN_THREADS)
-            notices(i)[blockIdx.x].post(complete ? NOTICE_INCLUSIVE : NOTICE_OWN, before()[i]);
-        __syncthreads();
-        for (unsigned i = warp_index(); continues && i < width() * words(); i += SCAN_THREADS / WARP) {
-            const unsigned word = i % words();
-            const auto merge_word = [=](Word x, Word y) { return Operation::merge_words(word, x, y); };
-            const Word earlier = look_back(notices(i), blockIdx.x, merge_word);
-            if (lane_index() == 0) {
-                if (!complete)
-                    notices(i)[blockIdx.x].post(NOTICE_INCLUSIVE, merge_word(earlier, before()[i]));
-                before()[i] = earlier;
-            }
-        }
-    }
+    /* ---- Results ---- */
 
     /* Replaces the run with its results, and returns the flag of finish(). */
-    template <bool RESTARTS>
-    DEVICE bool finish_run(Partial total, unsigned restarts) const
+    template <bool PLAIN, bool RESTARTS>
+    DEVICE bool finish_run(Partial start, uint64_t restarts) const
     {
-        bool flag = false;
+        /* Bounds stay closer if the run is added up apart from its much larger start. */
+        constexpr bool APART = Operation::ESTIMATES && sizeof(Slot) == 4 && !RESTARTS;
+        Partial total = APART ? Partial{} : start;
+        unsigned flag = 0;
         Slot previous = 0;
-        tile_type::template for_each<true>([&](Slot &slot, unsigned i) {
-            if (RESTARTS && restarts >> i & 1) {
+        tile_type::template for_each<true, PLAIN && !RESTARTS ? 2 : 1>([&](Slot &slot, unsigned i) {
+            if (RESTARTS && restarts & 1U << i % tile_type::PACKED) {
                 total = {};
                 previous = 0;
             }
-            total = operation.add(total, a.job.exclusive ? previous : slot);
+            if (i % tile_type::PACKED == tile_type::PACKED - 1)
+                restarts >>= tile_type::PACKED;
+            total = operation.add(total, a.exclusive ? previous : slot);
             previous = slot;
-            slot = operation.finish(total, flag);
+            slot = operation.template finish<PLAIN>(APART ? Operation::merge(start, total) : total, flag);
         });
-        return flag;
+        return flag != 0;
     }
 
-    DEVICE void write(segment earlier)
+    DEVICE Partial run_start()
     {
-        if constexpr (Operation::ESTIMATES)
-            if (operation.rescale(before() + tile.side() * words()))
-                earlier = runs_before(run_total());
-        if (threadIdx.x < width())
-            starts()[threadIdx.x] = {operation.start(before() + threadIdx.x * words()), 0};
-        __syncthreads();
+        if constexpr (Operation::ESTIMATES) {
+            if (operation.rescale(before() + tile.side() * words())) {
+                add_up_run();
+                add_up_earlier_runs();
+            }
+            if (threadIdx.x < width())
+                starts()[threadIdx.x] = {operation.start(before() + threadIdx.x * words()), 0};
+            __syncthreads();
+            return merge(starts()[tile.side()], earlier).total;
+        } else {
+            return merge({operation.start(before() + tile.side()), 0}, earlier).total;
+        }
+    }
 
+    DEVICE void write()
+    {
+        const Partial start = run_start();
         /* Slots past the end restart too, so that they raise no flag. */
-        const unsigned count = run_count();
-        const unsigned restarts = heads | (count < RUN ? ~0U << count : 0);
-        const Partial start = merge(starts()[tile.side()], earlier).total;
-        const bool flag =
-            __any_sync(ALL_LANES, restarts) ? finish_run<true>(start, restarts) : finish_run<false>(start, 0);
+        const unsigned count = tile.run_count();
+        const uint64_t restarts = heads | (count < RUN ? UINT64_MAX << count : 0);
+        const bool is_plain = !__any_sync(ALL_LANES, restarts != 0 || !operation.is_plain(start, own.total));
+        const bool flag = is_plain ? finish_run<true, false>(start, 0) : finish_run<false, true>(start, restarts);
         if constexpr (Operation::ESTIMATES) {
             if (__syncthreads_or(flag)) {
                 scan_tile_exactly(a, begin, tile.first, tile.count, before());
@@ -248,105 +313,79 @@ struct block_scan {
         } else if (flag) {
             fault_raise(a.faults, FAULT_OVERFLOW);
         }
-        tile.template move<false>(a.job.out);
+        tile.template move<false>(a.out);
     }
 
     DEVICE void run()
     {
-        const size_t stretch_first = a.first + blockIdx.x / a.parts * a.stretch;
-        const size_t stretch_end = min_size(stretch_first + a.stretch, a.end);
-        begin = stretch_first + blockIdx.x % a.parts * a.chunk;
+        const unsigned stretch = blockIdx.x < a.parts ? 0 : blockIdx.x / a.parts;
+        const unsigned part = blockIdx.x - stretch * a.parts;
+        const size_t stretch_end = min_size(a.first + (stretch + 1) * a.stretch, a.end);
+        begin = a.first + stretch * a.stretch + part * a.chunk;
         const size_t end = min_size(begin + a.chunk, stretch_end);
-        const unsigned tile_length = (SCAN_THREADS * RUN) >> a.width_log2;
+        const bool resumes = a.carried && part == 0;
+        const bool continues = part != 0 && (a.joined || place_of(begin, a.x.view.cols).col != 0);
+        const bool saves = a.carry && end == stretch_end;
+        bool surveying = a.notices != nullptr;
+        notice_kind kind = continues ? NOTICE_OWN : NOTICE_INCLUSIVE;
 
-        const size_t ahead = begin + size_t{a.blocks_ahead} * tile_length + threadIdx.x * RUN;
-        if (a.blocks_ahead && ahead < a.end)
-            prefetch(static_cast<char *>(a.job.x.data) + ahead * type_size(a.job.x.type));
-
-        const bool resumes = a.carried && begin == stretch_first;
-        const bool continues =
-            begin != stretch_first && (a.job.joined || place_of(begin, a.job.x.cols).col != 0);
-        const bool saves = a.job.carry && end == stretch_end;
-        bool surveying = a.notices != nullptr, complete = !continues;
+        tile.prefetch_ahead(begin);
         reset(resumes);
         if constexpr (Operation::ESTIMATES)
             table().clear();
-
-        for (tile.first = begin; tile.first < end;) {
-            tile.count = count_before(tile.first, end, tile_length);
-            const bool is_last = tile.first + tile.count == end;
-            const bool carries_on = !is_last || saves;
+        for (size_t position = begin; position < end;) {
+            tile.go_to(position, end);
+            position += tile.count;
+            const bool carries_on = position < end || saves;
             load();
-            const segment earlier = add_up(surveying || carries_on);
+            add_up(surveying || carries_on);
             if (surveying) {
-                advance();
-                complete |= last_head >= 0;
-                if (!is_last) {
-                    tile.first += tile.count;
+                kind = last_head >= 0 ? NOTICE_INCLUSIVE : kind;
+                advance(position < end ? NOTICE_BLANK : kind);
+                if (position < end)
                     continue;
-                }
-                trade(complete, continues);
-                if (!continues)
+                if (continues) {
+                    trade_all(kind);
+                } else {
                     reset(resumes);
-                __syncthreads();
+                    __syncthreads();
+                }
                 surveying = false;
                 if (tile.first != begin || saves) {
-                    tile.first = begin;
+                    position = begin;
                     continue;
                 }
             }
-            write(earlier);
-            if (carries_on)
-                advance();
-            tile.first += tile.count;
+            write();
+            if (carries_on) {
+                __syncthreads();
+                advance(NOTICE_BLANK);
+            }
         }
         if (saves)
             save_carry();
     }
 };
 
-template <class Operation>
+template <class Integers, class Floats>
 DEVICE void scan(const scan_arguments &a)
 {
-    block_scan<Operation>{a, Operation(a.job), {a, 0, 0}, 0, 0, 0}.run();
+    if (a.op != GPUCORE_SUM)
+        block_scan<extreme<typename Integers::Slot>>(a).run();
+    else if (type_is_float(a.x.view.type))
+        block_scan<Floats>(a).run();
+    else
+        block_scan<Integers>(a).run();
 }
 
-#ifndef BLOCKS
-#define BLOCKS 5
-#endif
-
-extern "C" __global__ void __launch_bounds__(SCAN_THREADS, BLOCKS)
-    gpucore_scan_narrow_integers(const scan_arguments __grid_constant__ a)
+extern "C" __global__ void __launch_bounds__(SCAN_THREADS, 6)
+    gpucore_scan_narrow(const scan_arguments __grid_constant__ a)
 {
-    scan<integer_sum<uint32_t, int64_t>>(a);
+    scan<integer_sum<uint32_t, int64_t>, narrow_float_sum>(a);
 }
 
-extern "C" __global__ void __launch_bounds__(SCAN_THREADS, 4)
-    gpucore_scan_wide_integers(const scan_arguments __grid_constant__ a)
+extern "C" __global__ void __launch_bounds__(SCAN_THREADS, 5)
+    gpucore_scan_wide(const scan_arguments __grid_constant__ a)
 {
-    scan<integer_sum<uint64_t, int128>>(a);
-}
-
-extern "C" __global__ void __launch_bounds__(SCAN_THREADS, BLOCKS)
-    gpucore_scan_narrow_floats(const scan_arguments __grid_constant__ a)
-{
-    scan<narrow_float_sum>(a);
-}
-
-extern "C" __global__ void __launch_bounds__(SCAN_THREADS, 4)
-    gpucore_scan_wide_floats(const scan_arguments __grid_constant__ a)
-{
-    scan<wide_float_sum>(a);
-}
-
-extern "C" __global__ void __launch_bounds__(SCAN_THREADS, 4)
-    gpucore_scan_narrow_extremes(const scan_arguments __grid_constant__ a)
-{
-    scan<extreme<uint32_t>>(a);
-}
-
-extern "C" __global__ void __launch_bounds__(SCAN_THREADS, 4)
-    gpucore_scan_wide_extremes(const scan_arguments __grid_constant__ a)
-{
-    scan<extreme<uint64_t>>(a);
+    scan<integer_sum<uint64_t, int128>, wide_float_sum>(a);
 }

@@ -11,47 +11,41 @@
 #include "core/jobs/scan.h"
 
 enum {
-    SCAN_THREADS = 256,
-    SCAN_RUN_BYTES = 128, /* of a tile, for each thread */
-    SCAN_TILE_BYTES = SCAN_THREADS * SCAN_RUN_BYTES
+    SCAN_THREADS = 128,
+    SCAN_RUN_BYTES = 256, /* of a tile, for each thread */
+    SCAN_TILE_BYTES = SCAN_THREADS * SCAN_RUN_BYTES,
+    SCAN_BAND_BYTES = 128,  /* the slots of one position of the widest band */
+    SCAN_PARTIAL_BYTES = 32 /* the most that a thread's running total takes */
 };
 
+/* An input or output. */
+typedef struct scan_operand {
+    gpucore_view view;
+    unsigned size; /* of an element */
+    bool packed;   /* dense, with a band of one row, and aligned for loads of as many elements as fill 16 bytes of slots */
+} scan_operand;
+
 typedef struct scan_arguments {
-    gpucore_scan_job job; /* its carry receives totals, and `carried` stands in for `resumes` */
-    const void *carried;  /* what the sequences start from, or NULL */
-    void *notices;        /* for look-back, or NULL if every block starts a sequence */
-    gpucore_faults *faults;
+    scan_operand out, x;
+    gpucore_op op;
+    bool joined; /* there is just one sequence */
+    bool exclusive;
+    exact_format format; /* of a float sum; other totals have one word */
+    unsigned width_log2;
+
     size_t first, end; /* the positions of this launch */
     /* Each `stretch` positions are shared by `parts` blocks, which take `chunk` each. */
     size_t stretch, chunk;
     unsigned parts;
-    unsigned width_log2;
-    unsigned blocks_ahead; /* how far ahead to prefetch, or 0 */
+    size_t prefetch_distance; /* in positions, or 0 */
+
+    const void *carried; /* what the sequences start from, or NULL */
+    void *carry;         /* receives their totals, or NULL */
+    void *notices;       /* for look-back, or NULL if every block starts a sequence */
+    gpucore_faults *faults;
+    /* Shared memory holds the tile, a float sum's table, and from this offset on two exact totals for each row
+     * of the band, and a running total for each row and warp and one for the start of the tile. */
+    unsigned totals_offset;
 } scan_arguments;
-
-/* A tile holds each element in a slot, which fits both the input and the result. Integers on their way to a
- * float need the wider arithmetic that goes with wide slots. */
-NUMERIC size_t scan_slot_bytes(const gpucore_scan_job *job)
-{
-    const bool converts = type_is_float(job->out.type) != type_is_float(job->x.type);
-    return converts || type_size(job->x.type) == 8 || type_size(job->out.type) == 8 ? 8 : 4;
-}
-
-/* The table in which a float kernel adds up a tile: for each word of the exact sum, two rows of 32-bit
- * counters, with a column for each sequence of the widest band. */
-NUMERIC size_t scan_table_bytes(const gpucore_scan_job *job)
-{
-    return scan_sums_floats(job) ? scan_carry_bytes(job) * (SCAN_RUN_BYTES / scan_slot_bytes(job)) : 0;
-}
-
-enum { SCAN_PARTIAL_BYTES = 32 }; /* the most that a thread's running total takes */
-
-/* The tile, the table, two exact totals a sequence, and a running total a sequence for each warp and one
- * for the start of the tile. */
-NUMERIC size_t scan_shared_bytes(const gpucore_scan_job *job, size_t width)
-{
-    return SCAN_TILE_BYTES + scan_table_bytes(job) +
-           width * (2 * scan_carry_bytes(job) + (SCAN_THREADS / 32 + 1) * SCAN_PARTIAL_BYTES);
-}
 
 #endif

@@ -10,12 +10,23 @@
 #include "numeric/convert.h"
 #include "numeric/estimate.h"
 
-/* Totals pass between tiles as the words of an exact sum. */
+/* Totals pass between tiles as the words of an exact sum. Above its SPECIAL_* flags, word 0 has a flag for
+ * each pair of words that may be other than zero. */
+DEVICE int64_t flag_of_word(unsigned word)
+{
+    return int64_t{4} << word / 2;
+}
+
+DEVICE exact_span span_in_flags(int64_t flags, unsigned words)
+{
+    const int64_t pairs = flags >> 2;
+    return {max_int(2 * (__ffsll(pairs) - 1), 1), min_int(2 * bit_length(pairs), words)};
+}
 struct float_sum {
     using Word = int64_t;
     static constexpr bool ESTIMATES = true;
 
-    const gpucore_scan_job &job;
+    const scan_arguments &a;
 
     static DEVICE Word merge_words(unsigned index, Word earlier, Word later)
     {
@@ -27,15 +38,13 @@ struct float_sum {
     template <class Add>
     DEVICE void for_each_digit(const Word *total, int scale, Add add) const
     {
-        const exact_format format = exact_sum_format(job.x.type);
-        if (total[0])
+        if (total[0] & SPECIAL_NAN)
             return add(f64_from_bits(round_to_float(GPUCORE_F64, unrounded_special(total[0] & SPECIAL_NAN))));
-#pragma unroll 4
-        for (int i = format.words - 1; i > 0; i--) {
-            const int exponent = format.lowest + 32 * (i - 1) + scale;
-            if (total[i])
-                add(static_cast<double>(total[i]) * power_of_two(exponent / 2) *
-                    power_of_two(exponent - exponent / 2));
+        const exact_span used = span_in_flags(total[0], a.format.words);
+#pragma unroll 2
+        for (int i = used.end - 1; i >= used.first; i--) {
+            const int exponent = a.format.lowest + 32 * (i - 1) + scale;
+            add(static_cast<double>(total[i]) * power_of_two(exponent / 2) * power_of_two(exponent - exponent / 2));
         }
     }
 
@@ -45,17 +54,17 @@ struct float_sum {
     }
 
     /* Rounds both bounds to the type of the results. */
-    DEVICE uint32_t round_narrow(double below, double above, bool &doubt) const
+    DEVICE uint32_t round_narrow(double below, double above, unsigned &doubt) const
     {
-        if (job.out.type == GPUCORE_F32) {
+        if (a.out.view.type == GPUCORE_F32) {
             const float result = static_cast<float>(above);
             const bool is_number = result == result;
             doubt |= is_number && f32_bits(result) != f32_bits(static_cast<float>(below));
             return is_number ? f32_bits(result) : static_cast<uint32_t>(float_nan(GPUCORE_F32));
         }
-        const uint32_t result = float_from_f32(job.out.type, f64_to_odd_f32(above));
+        const uint32_t result = float_from_f32(a.out.view.type, f64_to_odd_f32(above));
         if (below != above)
-            doubt |= result != float_from_f32(job.out.type, f64_to_odd_f32(below));
+            doubt |= result != float_from_f32(a.out.view.type, f64_to_odd_f32(below));
         return result;
     }
 };
@@ -90,18 +99,18 @@ struct narrow_float_sum : float_sum {
     using Slot = uint32_t;
     using Partial = bounds;
 
-    DEVICE explicit narrow_float_sum(const gpucore_scan_job &job) : float_sum{job}
+    DEVICE explicit narrow_float_sum(const scan_arguments &a) : float_sum{a}
     {
     }
 
     DEVICE bool decodes() const
     {
-        return job.x.type != GPUCORE_F32;
+        return a.x.view.type != GPUCORE_F32;
     }
 
     DEVICE Slot decode(Slot bits) const
     {
-        return f32_bits(element_to_f32(job.x.type, bits));
+        return f32_bits(element_to_f32(a.x.view.type, bits));
     }
 
     static DEVICE double value_of(Slot slot)
@@ -139,9 +148,21 @@ struct narrow_float_sum : float_sum {
         return sum;
     }
 
-    DEVICE Slot finish(Partial total, bool &doubt) const
+    DEVICE bool is_plain(Partial start, Partial run) const
     {
-        return round_narrow(total.lower(), total.upper, doubt);
+        return a.out.view.type == GPUCORE_F32 && isfinite(start.upper + run.upper);
+    }
+
+    template <bool PLAIN>
+    DEVICE Slot finish(Partial total, unsigned &doubt) const
+    {
+        if (!PLAIN)
+            return round_narrow(total.lower(), total.upper, doubt);
+        /* No sum of floats underflows, so that the sign of a zero is never in doubt. */
+        const float result = static_cast<float>(total.upper);
+        if (result != -static_cast<float>(total.minus_lower))
+            doubt = 1;
+        return f32_bits(result);
     }
 };
 
@@ -165,18 +186,18 @@ struct wide_float_sum : float_sum {
     static constexpr int HUGE_EXPONENT = 960, SCALE = -80;
     bool scaled = false;
 
-    DEVICE explicit wide_float_sum(const gpucore_scan_job &job) : float_sum{job}
+    DEVICE explicit wide_float_sum(const scan_arguments &a) : float_sum{a}
     {
     }
 
     DEVICE bool decodes() const
     {
-        return job.x.type != GPUCORE_F64;
+        return a.x.view.type != GPUCORE_F64;
     }
 
     DEVICE Slot decode(Slot bits) const
     {
-        return f64_bits(element_to_f64(job.x.type, bits));
+        return f64_bits(element_to_f64(a.x.view.type, bits));
     }
 
     static DEVICE double value_of(Slot slot)
@@ -204,11 +225,8 @@ struct wide_float_sum : float_sum {
     /* Scales the tile if it, or the total before it, is huge. The whole block must call it. */
     DEVICE bool rescale(const Word *total)
     {
-        const exact_format format = exact_sum_format(job.x.type);
-        bool huge = false;
-        for (int i = 1 + (HUGE_EXPONENT - format.lowest) / 32; i < format.words; i++)
-            huge |= total[i] != 0;
-        scan_tile<Slot>::for_each<false>(
+        bool huge = a.format.lowest + 32 * span_in_flags(total[0], a.format.words).end > HUGE_EXPONENT;
+        scan_tile<Slot>::for_each<false, 4>(
             [&](Slot slot, unsigned) { huge |= fabs(value_of(slot)) >= power_of_two(HUGE_EXPONENT); });
         scaled = __syncthreads_or(huge);
         if (scaled)
@@ -224,13 +242,24 @@ struct wide_float_sum : float_sum {
         return sum;
     }
 
-    DEVICE Slot finish(Partial total, bool &doubt) const
+    DEVICE bool is_plain(Partial start, Partial run) const
     {
+        return a.out.view.type == GPUCORE_F64 && !scaled && isfinite(start.high + run.high);
+    }
+
+    template <bool PLAIN>
+    DEVICE Slot finish(Partial total, unsigned &doubt) const
+    {
+        if (PLAIN) {
+            const double result = total.high + total.low.upper;
+            doubt |= total.high - total.low.minus_lower < result;
+            return f64_bits(result);
+        }
         /* The margin covers what scaling lost to underflow, and keeps subnormal results in doubt. */
         const double margin = scaled ? 0x1p-1000 : 0;
         const double unscale = scaled ? power_of_two(-SCALE) : 1;
         const bounds low = isfinite(total.high) ? total.low + bounds{margin, margin} : bounds{};
-        if (job.out.type != GPUCORE_F64) {
+        if (a.out.view.type != GPUCORE_F64) {
             const bounds sum = low + total.high;
             return round_narrow(sum.lower() * unscale, sum.upper * unscale, doubt);
         }

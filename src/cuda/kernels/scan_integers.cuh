@@ -24,9 +24,9 @@ struct integer_sum {
     Slot sign, range;
     Partial smallest;
 
-    DEVICE explicit integer_sum(const gpucore_scan_job &job)
-        : out_type(job.out.type), sign(type_is_signed_integer(job.x.type) ? type_sign_bit(job.x.type) : 0),
-          range(type_all_bits(job.out.type)), smallest(integer_smallest(job.out.type))
+    DEVICE explicit integer_sum(const scan_arguments &a)
+        : out_type(a.out.view.type), sign(type_is_signed_integer(a.x.view.type) ? type_sign_bit(a.x.view.type) : 0),
+          range(type_all_bits(a.out.view.type)), smallest(integer_smallest(a.out.view.type))
     {
     }
 
@@ -64,9 +64,15 @@ struct integer_sum {
         return static_cast<Partial>(*total > LIMIT ? LIMIT : *total < -LIMIT ? -LIMIT : *total);
     }
 
-    DEVICE Slot finish(Partial total, bool &overflow) const
+    DEVICE bool is_plain(Partial, Partial) const
     {
-        if (sizeof(Slot) == 8 && type_is_float(out_type))
+        return !type_is_float(out_type);
+    }
+
+    template <bool PLAIN>
+    DEVICE Slot finish(Partial total, unsigned &overflow) const
+    {
+        if (!PLAIN && sizeof(Slot) == 8 && type_is_float(out_type))
             return total == static_cast<int64_t>(total)
                        ? integer_to_float(out_type, GPUCORE_I64, static_cast<uint64_t>(total))
                        : huge_integer_to_float(out_type, total);
@@ -87,12 +93,12 @@ struct extreme {
 
     Slot sign, flip_positive, flip_negative, largest_magnitude, nan;
 
-    DEVICE explicit extreme(const gpucore_scan_job &job)
+    DEVICE explicit extreme(const scan_arguments &a)
     {
-        const gpucore_type type = job.x.type;
+        const gpucore_type type = a.x.view.type;
         sign = type_sign_bit(type);
-        flip_positive = element_merit(type, 0, job.op == GPUCORE_MAX);
-        flip_negative = element_merit(type, sign, job.op == GPUCORE_MAX) ^ sign;
+        flip_positive = element_merit(type, 0, a.op == GPUCORE_MAX);
+        flip_negative = element_merit(type, sign, a.op == GPUCORE_MAX) ^ sign;
         largest_magnitude = type_is_float(type) ? float_infinity(type) : sign;
         nan = float_nan(type);
     }
@@ -132,7 +138,13 @@ struct extreme {
         return static_cast<Partial>(*total);
     }
 
-    DEVICE Slot finish(Partial merit, bool &) const
+    DEVICE bool is_plain(Partial, Partial) const
+    {
+        return true;
+    }
+
+    template <bool>
+    DEVICE Slot finish(Partial merit, unsigned &) const
     {
         const Slot bits = merit ^ ((merit ^ flip_positive) & sign ? flip_negative : flip_positive);
         return is_nan(bits) ? nan : bits;

@@ -3,25 +3,8 @@
 #define GPUCORE_CUDA_KERNELS_SCAN_TILE_CUH
 
 #include "cuda/kernels/cursor.cuh"
+#include "cuda/kernels/pack.cuh"
 #include "cuda/kernels/scan.h"
-
-/* Copies 16 bytes to shared memory, where the GPU can without passing through registers. */
-DEVICE void start_copy(void *to, const void *from)
-{
-#if __CUDA_ARCH__ >= 800
-    const auto address = static_cast<unsigned>(__cvta_generic_to_shared(to));
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" : : "r"(address), "l"(from) : "memory");
-#else
-    *static_cast<uint4 *>(to) = *static_cast<const uint4 *>(from);
-#endif
-}
-
-DEVICE void finish_copies()
-{
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_all;" : : : "memory");
-#endif
-}
 
 /* The rows that stand at place `side` of their bands. */
 DEVICE gpucore_view side_of_bands(gpucore_view view, unsigned side, unsigned width_log2)
@@ -43,31 +26,35 @@ struct scan_tile {
     static constexpr unsigned RUN = SCAN_RUN_BYTES / sizeof(Slot);
     static constexpr unsigned PACKED = 16 / sizeof(Slot);
     static constexpr unsigned PACKETS = RUN / PACKED;
-    using slots = packet<Slot, PACKED>;
+    using packet = ::packet<Slot, PACKED>;
 
     const scan_arguments &a;
-    size_t first;   /* the tile's first position */
-    unsigned count; /* its positions */
+    size_t first;        /* the tile's first position */
+    unsigned count;      /* its positions */
+    unsigned side_count; /* those at which this thread's side has elements; the last band may lack rows */
 
-    /* The order of a run's packets varies with its thread, which avoids bank conflicts both along a run and
-     * across runs. */
-    static DEVICE slots &packet_of(unsigned thread, unsigned index)
+    /* What lies `offset` bytes into the runs. The order of a run's packets varies with its thread, which
+     * avoids bank conflicts both along a run and across runs. */
+    template <class T>
+    static DEVICE T &held(unsigned offset)
     {
-        return dynamic_shared<slots>()[thread * PACKETS + (index ^ thread % PACKETS)];
+        return *reinterpret_cast<T *>(dynamic_shared<char>() + (offset ^ offset / SCAN_RUN_BYTES % 8 * 16));
     }
 
     /* Calls visit(slot, index) on this thread's run in order, and keeps its changes if WRITES. */
-    template <bool WRITES, class Visit>
+    template <bool WRITES, unsigned UNROLL = 1, class Visit>
     static DEVICE void for_each(Visit visit)
     {
-#pragma unroll 2
+        char *const run = dynamic_shared<char>() + threadIdx.x * SCAN_RUN_BYTES;
+#pragma unroll UNROLL
         for (unsigned i = 0; i < PACKETS; i++) {
-            slots values = packet_of(threadIdx.x, i);
+            packet &home = reinterpret_cast<packet *>(run)[i ^ threadIdx.x % 8];
+            packet values = home;
 #pragma unroll
             for (unsigned j = 0; j < PACKED; j++)
                 visit(values.at[j], i * PACKED + j);
             if (WRITES)
-                packet_of(threadIdx.x, i) = values;
+                home = values;
         }
     }
 
@@ -82,96 +69,160 @@ struct scan_tile {
         return (threadIdx.x >> a.width_log2) * RUN;
     }
 
-    /* The tile's positions at which this thread's side has elements; the last band may lack rows. */
-    DEVICE unsigned side_count() const
+    DEVICE unsigned run_count() const
     {
-        return count_before(first, side_of_bands(a.job.x, side(), a.width_log2).rows * a.job.x.cols, count);
+        return min_int(max_int(static_cast<int>(side_count - run_offset()), 0), RUN);
     }
 
-    /* Where the tile lies if it is full, dense and aligned, so that it can move in packets; else NULL. */
-    DEVICE char *packed_address(const gpucore_view &view) const
+    /* Starts at `position`, and ends at `end` at the latest. */
+    DEVICE void go_to(size_t position, size_t end)
     {
-        char *address = static_cast<char *>(view.data) + first * type_size(view.type);
-        const bool aligned =
-            (reinterpret_cast<uintptr_t>(address) & (PACKED * type_size(view.type) - 1)) == 0;
-        return a.width_log2 == 0 && count == SCAN_THREADS * RUN && aligned && view_is_dense(&view) ? address
-                                                                                                   : nullptr;
+        first = position;
+        side_count = count = count_before(first, end, (SCAN_THREADS * RUN) >> a.width_log2);
+        if (a.width_log2 != 0)
+            side_count = count_before(first, side_of_bands(a.x.view, side(), a.width_log2).rows * a.x.view.cols, count);
+    }
+
+    /* Starts the tile that a later block will take on its way to L2. */
+    DEVICE void prefetch_ahead(size_t position) const
+    {
+        position += a.prefetch_distance + threadIdx.x * RUN;
+        if (a.prefetch_distance == 0 || position + RUN > a.end)
+            return;
+        for (unsigned offset = 0; offset < SCAN_RUN_BYTES && offset < RUN * a.x.size; offset += 128)
+            prefetch(static_cast<char *>(a.x.view.data) + position * a.x.size + offset);
     }
 
     /* A warp moves its own threads' runs, with adjacent lanes at adjacent addresses. */
-    template <class Element, bool LOADS>
-    static DEVICE void move_packets(char *address)
+    template <unsigned SIZE, bool LOADS>
+    static DEVICE void move_packets(char *tile)
     {
+        constexpr unsigned BATCH = 8;
         const unsigned start = warp_index() * WARP * PACKETS + lane_index();
-        auto *memory = reinterpret_cast<packet<Element, PACKED> *>(address) + start;
-        const auto held = [=](unsigned i) -> slots & {
-            return packet_of(start / PACKETS + i * (WARP / PACKETS), start % PACKETS);
-        };
-        if constexpr (LOADS && sizeof(Element) == sizeof(Slot)) {
+#pragma unroll(SIZE == sizeof(Slot) ? PACKETS / BATCH : 1)
+        for (unsigned done = 0; done < PACKETS; done += BATCH) {
+            const auto address = [&](unsigned i) { return tile + size_t{start} * SIZE * PACKED + size_t{done + i} * WARP * SIZE * PACKED; };
+            pack<SIZE, PACKED> elements[BATCH] = {};
 #pragma unroll
-            for (unsigned i = 0; i < PACKETS; i++)
-                start_copy(&held(i), &memory[i * WARP]);
-            finish_copies();
-        } else if constexpr (LOADS) {
-            packet<Element, PACKED> loaded[PACKETS];
+            for (unsigned i = 0; LOADS && SIZE < sizeof(Slot) && i < BATCH; i++)
+                elements[i].load_aligned(address(i));
 #pragma unroll
-            for (unsigned i = 0; i < PACKETS; i++)
-                loaded[i] = memory[i * WARP];
-#pragma unroll
-            for (unsigned i = 0; i < PACKETS; i++)
-                held(i) = packet_cast<Slot>(loaded[i]);
-        } else {
-#pragma unroll
-            for (unsigned i = 0; i < PACKETS; i++)
-                memory[i * WARP] = packet_cast<Element>(slots(held(i)));
+            for (unsigned i = 0; i < BATCH; i++) {
+                /* The order repeats after eight runs, so that a few addresses serve for all packets. */
+                constexpr unsigned PERIOD = 8 * PACKETS / WARP;
+                packet &home = (&held<packet>((start + i % PERIOD * WARP) * sizeof(packet)))[(done + i - i % PERIOD) * WARP];
+                if (LOADS && SIZE == sizeof(Slot)) {
+                    start_copy(&home, address(i));
+                } else if (LOADS) {
+                    packet slots;
+                    for (unsigned j = 0; j < PACKED; j++)
+                        slots.at[j] = elements[i].get(j);
+                    home = slots;
+                } else {
+                    const packet slots = home;
+                    for (unsigned j = 0; j < PACKED; j++)
+                        elements[i].set(j, slots.at[j] & UINT64_MAX >> (64 - 8 * SIZE));
+                    elements[i].store_aligned(address(i));
+                }
+            }
         }
     }
 
-    /* In a band of several rows each thread moves its own run, and else a warp its threads' runs. */
+    /* Visits the slots of every `step`th position of one side, which pass from each run to the next. */
+    struct slot_cursor {
+        unsigned offset, step_bytes, to_next_run;
+
+        DEVICE Slot &advance()
+        {
+            Slot &here = held<Slot>(offset);
+            offset += step_bytes;
+            offset += offset % SCAN_RUN_BYTES < step_bytes ? to_next_run : 0;
+            return here;
+        }
+    };
+
     template <class Element, bool LOADS>
-    DEVICE void move_elements(const gpucore_view &view) const
+    static DEVICE void move_elements(cursor<int> at, slot_cursor slot, unsigned elements)
     {
-        constexpr unsigned BATCH = LOADS ? 8 : 2;
-        const bool alone = a.width_log2 != 0;
-        const unsigned step = alone ? 1 : WARP;
-        unsigned offset = alone ? run_offset() : warp_index() * WARP * RUN + lane_index();
-        const unsigned offset_to_slot = alone ? threadIdx.x * RUN - offset : 0;
-        const unsigned end = side_count();
-        cursor at(side_of_bands(view, side(), a.width_log2), place_of(first + offset, view.cols),
-                  place_of(step, view.cols));
+        constexpr bool WIDENS = LOADS && sizeof(Element) < sizeof(Slot);
+        if constexpr (WIDENS) {
+            constexpr unsigned BATCH = 8;
 #pragma unroll 1
-        for (unsigned done = 0; done < RUN && offset < end; done += BATCH, offset += BATCH * step) {
-            Element loaded[BATCH] = {};
+            for (unsigned done = 0; done < elements; done += BATCH) {
+                Element loaded[BATCH];
 #pragma unroll
-            for (unsigned i = 0; LOADS && i < BATCH; i++) {
-                const auto *element = reinterpret_cast<Element *>(at.advance());
-                if (offset + i * step < end)
-                    loaded[i] = *element;
+                for (unsigned i = 0; i < BATCH; i++) {
+                    const auto *element = reinterpret_cast<Element *>(at.advance());
+                    loaded[i] = done + i < elements ? *element : 0;
+                }
+#pragma unroll
+                for (unsigned i = 0; i < BATCH; i++)
+                    slot.advance() = loaded[i];
             }
-#pragma unroll
-            for (unsigned i = 0; i < BATCH; i++) {
-                const unsigned index = offset + i * step + offset_to_slot;
-                Slot &slot = packet_of(index / RUN, index % RUN / PACKED).at[index % PACKED];
+        } else {
+#pragma unroll 4
+            for (unsigned i = 0; i < elements; i++) {
                 if (LOADS)
-                    slot = loaded[i];
-                else if (offset + i * step < end)
-                    *reinterpret_cast<Element *>(at.advance()) = static_cast<Element>(slot);
+                    start_copy(&slot.advance(), at.advance());
+                else
+                    *reinterpret_cast<Element *>(at.advance()) = static_cast<Element>(slot.advance());
             }
         }
+    }
+
+    /* The same in a third of the instructions, for whole runs of a wide band that stay within their rows. */
+    template <bool LOADS>
+    static DEVICE void move_evenly(cursor<int> at, slot_cursor slot)
+    {
+        constexpr unsigned BATCH = 4;
+#pragma unroll 1
+        for (unsigned done = 0; done < RUN; done += BATCH) {
+            const unsigned order = slot.offset / SCAN_RUN_BYTES % 8 * 16;
+#pragma unroll
+            for (unsigned i = 0; i < BATCH; i++, at.address += at.step_bytes) {
+                auto *home = reinterpret_cast<Slot *>(dynamic_shared<char>() + ((slot.offset + i * slot.step_bytes) ^ order));
+                if (LOADS)
+                    start_copy(home, at.address);
+                else
+                    *reinterpret_cast<Slot *>(at.address) = *home;
+            }
+            slot.offset += (BATCH - 1) * slot.step_bytes;
+            slot.advance();
+        }
+    }
+
+    template <bool LOADS>
+    static __device__ __noinline__ void move_any(const scan_operand &operand, unsigned width_log2, size_t first, unsigned count)
+    {
+        if (operand.packed && count == SCAN_THREADS * RUN)
+            return with_element_of_size<4>(operand.size, [&](auto element) {
+                if constexpr (sizeof element < sizeof(Slot))
+                    move_packets<sizeof element, LOADS>(static_cast<char *>(operand.view.data) + first * sizeof element);
+            });
+        const unsigned width = 1U << width_log2, side = lane_index() & (width - 1), step = WARP >> width_log2;
+        const unsigned ahead = lane_index() >> width_log2, skipped = warp_index() * step * RUN + ahead;
+        const unsigned elements = (count_before(skipped, count, RUN * step) + step - 1) * width / WARP;
+        const size_t cols = operand.view.cols;
+        const cursor<int> at(side_of_bands(operand.view, side, width_log2), place_of(first + skipped, cols), place_of(step, cols));
+        constexpr unsigned SLOT_BYTES = sizeof(Slot);
+        const slot_cursor slot = {(warp_index() * WARP + side) * SCAN_RUN_BYTES + ahead * SLOT_BYTES, step * SLOT_BYTES,
+                                  (width - 1) * SCAN_RUN_BYTES};
+        if (width >= 4 && operand.size == SLOT_BYTES && elements == RUN && at.left > static_cast<int>((RUN - 1) * step))
+            return move_evenly<LOADS>(at, slot);
+        with_element_of_size<sizeof(Slot)>(operand.size, [&](auto element) { move_elements<decltype(element), LOADS>(at, slot, elements); });
     }
 
     /* Loads the bits of the elements, extended with zeros, or stores the low bits of the slots. */
     template <bool LOADS>
-    DEVICE void move(const gpucore_view &view) const
+    DEVICE void move(const scan_operand &operand) const
     {
-        char *const packed = packed_address(view);
         __syncwarp();
-        with_element_of_size<sizeof(Slot)>(type_size(view.type), [&](auto element) {
-            if (packed)
-                move_packets<decltype(element), LOADS>(packed);
-            else
-                move_elements<decltype(element), LOADS>(view);
-        });
+        if (operand.packed && operand.size == sizeof(Slot) && count == SCAN_THREADS * RUN)
+            move_packets<sizeof(Slot), LOADS>(static_cast<char *>(operand.view.data) + first * sizeof(Slot));
+        else
+            move_any<LOADS>(operand, a.width_log2, first, side_count);
+        if (LOADS)
+            finish_copies();
         __syncwarp();
     }
 
@@ -179,22 +230,22 @@ struct scan_tile {
      * the block's first position, does not count. */
     DEVICE int last_head(size_t begin) const
     {
-        if (a.job.joined)
+        if (a.joined)
             return -1;
-        const size_t head = first + count - 1 - place_of(first + count - 1, a.job.x.cols).col;
+        const size_t head = first + count - 1 - place_of(first + count - 1, a.x.view.cols).col;
         return head >= first && head != begin ? static_cast<int>(head - first) : -1;
     }
 
-    /* The same as a bit for each element of this thread's run. */
-    DEVICE unsigned heads(size_t begin) const
+    /* A bit for each element of this thread's run that starts a sequence, given that `last` is one. */
+    DEVICE uint64_t heads(size_t begin, int last) const
     {
-        const size_t cols = a.job.x.cols;
-        const size_t col = place_of(first + run_offset(), cols).col;
-        const unsigned end = count_before(run_offset(), count, RUN);
-        unsigned bits = 0;
-        for (size_t i = col == 0 && first + run_offset() != begin ? 0 : cols - col; i < end; i += cols)
-            bits |= 1U << i;
-        return bits;
+        const auto period = static_cast<unsigned>(min_size(a.x.view.cols, SCAN_TILE_BYTES));
+        const int distance = last - static_cast<int>(run_offset());
+        uint64_t bits = 0;
+        if (distance >= 0)
+            for (int i = distance % period; i <= min_int(distance, RUN - 1); i += period)
+                bits |= uint64_t{1} << i;
+        return first + run_offset() == begin ? bits & ~uint64_t{1} : bits;
     }
 };
 

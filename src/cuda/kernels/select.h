@@ -4,7 +4,7 @@
 
 #include "core/jobs/select.h"
 
-enum { SELECT_THREADS = 256, SELECT_TILE = SELECT_THREADS * 32 };
+enum { SELECT_THREADS = 224, /* a tile of the largest elements then fits 64 KiB of shared memory */ SELECT_TILE = SELECT_THREADS * 32 };
 
 typedef struct select_arguments {
     gpucore_select_job job;
@@ -13,6 +13,7 @@ typedef struct select_arguments {
     size_t *carry;         /* receives the same for the next launch; NULL in the last */
     void *notices;         /* for look-back, or NULL with one block */
     gpucore_faults *faults;
+    size_t prefetch_distance; /* how far ahead to fetch a dense mask, or 0 */
 } select_arguments;
 
 #endif
