@@ -43,8 +43,8 @@ gpucore_status gpucore_cuda_lookup(gpucore_lane *lane, const gpucore_lookup_job 
     const size_t cols = job->out.cols;
     const size_t length = lookup_packet_length(type_size(job->indices.type), type_size(job->out.type));
     const size_t head = elements_before_packets(&job->out, length);
-    const bool packs =
-        head < cols && head == elements_before_packets(&job->indices, length) && job->table.cols != 0 && view_has_dense_rows(&job->table);
+    const bool packs = head < cols && head == elements_before_packets(&job->indices, length) &&
+                       job->table.cols != 0 && view_has_dense_rows(&job->table);
     const size_t body = packs ? (cols - head) / length * length : 0;
     /* A small job is not worth further launches for its edges. */
     if (body == 0 || (body < cols && view_count(&job->out) < LOOKUP_THREADS * LOOKUP_THREADS))

@@ -1,7 +1,6 @@
 /* Shares the positions of a scan among blocks, and launches them. */
 #include "cuda/scan.h"
 
-
 #include "cuda/kernels/scan.h"
 #include "cuda/launch.h"
 
@@ -11,7 +10,7 @@ enum {
     /* These bound the scratch: a longer scan takes several launches. */
     MOST_NOTICE_BYTES = 8 << 20,
     MOST_BLOCKS = 1 << 16,
-    CARRY_BYTES = 1024, /* room for one sequence's, which keeps what follows aligned */
+    CARRY_BYTES = 1024,      /* room for one sequence's, which keeps what follows aligned */
     PREFETCH_BYTES = 2 << 20 /* H100, i32: 2,560 GB/s, against 2,400 with none; 8 MiB is worse than none */
 };
 
@@ -37,29 +36,32 @@ static scan_plan plan_scan(const gpucore_scan_job *job, gpucore_faults *faults)
     /* A slot of the tile fits both an element and its result. Integers on their way to a float need the
      * wider arithmetic that goes with wide slots. */
     const bool converts = type_is_float(job->out.type) != type_is_float(job->x.type);
-    const size_t slot_bytes = converts || type_size(job->x.type) == 8 || type_size(job->out.type) == 8 ? 8 : 4;
+    const size_t slot_bytes =
+        converts || type_size(job->x.type) == 8 || type_size(job->out.type) == 8 ? 8 : 4;
     const size_t widest = SCAN_BAND_BYTES / slot_bytes;
-    const unsigned width_log2 = scan_runs_across(job) ? (unsigned)bit_length(min_size(job->x.rows, widest) - 1) : 0;
+    const unsigned width_log2 =
+        scan_runs_across(job) ? (unsigned)bit_length(min_size(job->x.rows, widest) - 1) : 0;
     /* The table has two 32-bit counters for each word and each row of the widest band. */
-    const size_t totals_offset = SCAN_TILE_BYTES + (scan_sums_floats(job) ? scan_carry_bytes(job) * widest : 0);
+    const size_t totals_offset =
+        SCAN_TILE_BYTES + (scan_sums_floats(job) ? scan_carry_bytes(job) * widest : 0);
     const size_t totals_bytes = scan_carry_bytes(job) << width_log2;
-    return (scan_plan){
-        .a = {.out = operand_of(&job->out, slot_bytes, width_log2),
-              .x = operand_of(&job->x, slot_bytes, width_log2),
-              .op = job->op,
-              .joined = job->joined || job->x.rows == 1,
-              .exclusive = job->exclusive,
-              .format = exact_sum_format(job->x.type),
-              .width_log2 = width_log2,
-              .carried = job->carried,
-              .carry = job->carry,
-              .faults = faults, 
-              
-              .totals_offset = (unsigned)totals_offset},
-        .kernel = slot_bytes == 8 ? &wide : &narrow,
-        .tile_length = SCAN_TILE_BYTES / slot_bytes >> width_log2,
-        .totals_bytes = totals_bytes,
-        .shared_bytes = totals_offset + 2 * totals_bytes + ((size_t)(SCAN_THREADS / 32 + 1) * SCAN_PARTIAL_BYTES << width_log2)};
+    return (scan_plan){.a = {.out = operand_of(&job->out, slot_bytes, width_log2),
+                             .x = operand_of(&job->x, slot_bytes, width_log2),
+                             .op = job->op,
+                             .joined = job->joined || job->x.rows == 1,
+                             .exclusive = job->exclusive,
+                             .format = exact_sum_format(job->x.type),
+                             .width_log2 = width_log2,
+                             .carried = job->carried,
+                             .carry = job->carry,
+                             .faults = faults,
+
+                             .totals_offset = (unsigned)totals_offset},
+                       .kernel = slot_bytes == 8 ? &wide : &narrow,
+                       .tile_length = SCAN_TILE_BYTES / slot_bytes >> width_log2,
+                       .totals_bytes = totals_bytes,
+                       .shared_bytes = totals_offset + 2 * totals_bytes +
+                                       ((size_t)(SCAN_THREADS / 32 + 1) * SCAN_PARTIAL_BYTES << width_log2)};
 }
 
 static gpucore_status launch(gpucore_lane *lane, const scan_plan *plan)
@@ -85,7 +87,8 @@ static gpucore_status scan_along(gpucore_lane *lane, scan_plan *plan)
 
     void *scratch = NULL;
     gpucore_status status =
-        blocks > 1 ? gpucore_cuda_scratch(lane, 2 * CARRY_BYTES + blocks * plan->totals_bytes, &scratch) : GPUCORE_OK;
+        blocks > 1 ? gpucore_cuda_scratch(lane, 2 * CARRY_BYTES + blocks * plan->totals_bytes, &scratch)
+                   : GPUCORE_OK;
     if (scratch && (a->joined || a->chunk % x->cols != 0))
         a->notices = (char *)scratch + 2 * CARRY_BYTES;
     for (size_t turn = 0; a->first < count && !status; turn ^= 1) {
@@ -120,7 +123,8 @@ static gpucore_status scan_across(gpucore_lane *lane, scan_plan *plan)
         status = gpucore_cuda_scratch(lane, bands * a->parts * plan->totals_bytes, &a->notices);
     } else if (!a->carry) {
         /* Short bands share a tile, or a few if one would be left too empty. */
-        const size_t wanted = tile % x->cols <= tile / 8 ? tile : min_size(4 * tile, max_size(tile, a->end / resident));
+        const size_t wanted =
+            tile % x->cols <= tile / 8 ? tile : min_size(4 * tile, max_size(tile, a->end / resident));
         a->stretch *= max_size(wanted / x->cols, divide_up(bands, (size_t)INT32_MAX));
         a->chunk = a->stretch;
     }

@@ -3,7 +3,6 @@
 #include "cuda/launch.h"
 #include "cuda/scan.h"
 
-
 extern const unsigned char gpucore_fatbin_select[];
 
 enum {
@@ -19,7 +18,9 @@ typedef struct select_scratch {
 gpucore_status gpucore_cuda_select(gpucore_lane *lane, const gpucore_select_job *job)
 {
     static const gpucore_kernel kernel = {gpucore_fatbin_select, "gpucore_select_tiles", SELECT_THREADS};
-    select_arguments a = {.job = *job, .faults = lane->faults, .prefetch_distance = view_is_dense(&job->mask) ? PREFETCH_BYTES : 0};
+    select_arguments a = {.job = *job,
+                          .faults = lane->faults,
+                          .prefetch_distance = view_is_dense(&job->mask) ? PREFETCH_BYTES : 0};
     const size_t shared_bytes = job->out.cols ? SELECT_TILE * type_size(job->x.type) : 0;
     const size_t tiles = divide_up(view_count(&job->mask), SELECT_TILE);
     if (tiles <= 1)

@@ -67,7 +67,10 @@ DEVICE void start_copy(T *to, const void *from)
     if (sizeof(T) == 16)
         asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" : : "r"(address), "l"(from) : "memory");
     else
-        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" : : "r"(address), "l"(from), "n"(sizeof(T)) : "memory");
+        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;"
+                     :
+                     : "r"(address), "l"(from), "n"(sizeof(T))
+                     : "memory");
 #else
     *to = *static_cast<const T *>(from);
 #endif

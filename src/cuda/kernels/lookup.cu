@@ -63,7 +63,8 @@ DEVICE bool look_up_elements(const gpucore_lookup_job &job)
         [&](void *to, uint64_t index) {
             const bool found = index < job.table.cols;
             stray |= !found;
-            element_store(job.out.type, to, found ? element_load(job.out.type, view_at(&job.table, 0, index)) : 0);
+            element_store(job.out.type, to,
+                          found ? element_load(job.out.type, view_at(&job.table, 0, index)) : 0);
         });
     return stray;
 }
@@ -76,7 +77,8 @@ extern "C" __global__ void __launch_bounds__(LOOKUP_THREADS, 2)
     if (a.packed)
         with_element_of_size(type_size(job.indices.type), [&](auto index) {
             with_element_of_size(type_size(job.table.type), [&](auto value) {
-                stray = look_up_packets<decltype(index)>(job, static_cast<const decltype(value) *>(job.table.data));
+                stray = look_up_packets<decltype(index)>(
+                    job, static_cast<const decltype(value) *>(job.table.data));
             });
         });
     else

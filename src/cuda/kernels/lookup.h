@@ -5,13 +5,13 @@
 #include "core/fault.h"
 #include "core/jobs/lookup.h"
 
-enum { LOOKUP_THREADS = 512,  LOOKUP_PACKET_BYTES = 16 };
+enum { LOOKUP_THREADS = 512, LOOKUP_PACKET_BYTES = 16 };
 
 typedef struct lookup_arguments {
     gpucore_lookup_job job;
     gpucore_faults *faults;
     bool packed; /* each column of `out` and `indices` stands for an aligned packet of adjacent elements */
-    
+
 } lookup_arguments;
 
 /* The elements in a packet. */

@@ -8,8 +8,8 @@
  *   Partial, add(), merge()    a thread's running total; {} is the empty one
  *   Word, merge_words()        the exact total of a sequence, in words that merge one by one
  *   start()                    a running total from an exact one
- *   finish()                   a result; it sets a flag for overflow or, if the operation ESTIMATES, for doubt
- *   is_plain()                 whether a run with this start and total may use the cheaper finish<true>()
+ *   finish()                   a result; it sets a flag for overflow or, if the operation ESTIMATES, for
+ * doubt is_plain()                 whether a run with this start and total may use the cheaper finish<true>()
  */
 #include "cuda/kernels/scan_exact.cuh"
 #include "cuda/kernels/scan_integers.cuh"
@@ -158,7 +158,8 @@ struct block_scan {
         if (!exactly)
             return;
         if constexpr (Operation::ESTIMATES)
-            table().collect(width(), [&](unsigned side, unsigned word, Word digit) { set_after(side, word, digit); });
+            table().collect(width(),
+                            [&](unsigned side, unsigned word, Word digit) { set_after(side, word, digit); });
         else if (threadIdx.x >= SCAN_THREADS - width())
             set_after(tile.side(), 0, merge(earlier, own).total);
         __syncthreads();
@@ -185,17 +186,19 @@ struct block_scan {
         __syncthreads();
     }
 
-    /* Replaces words `first` to before `end` of before(), which this block posted as `kind`, with the total of
-     * the earlier blocks. Each word has a look-back of its own, by as large a team of lanes as there can be. */
+    /* Replaces words `first` to before `end` of before(), which this block posted as `kind`, with the total
+     * of the earlier blocks. Each word has a look-back of its own, by as large a team of lanes as there can
+     * be. */
     DEVICE void trade(unsigned first, unsigned end, notice_kind kind) const
     {
-        const unsigned team_log2 = max_int(min_int(bit_length(SCAN_THREADS - 1) - bit_length(end - first - 1), 5), 2);
+        const unsigned team_log2 =
+            max_int(min_int(bit_length(SCAN_THREADS - 1) - bit_length(end - first - 1), 5), 2);
 #pragma unroll 1
         for (; first + (warp_index() * WARP >> team_log2) < end; first += SCAN_THREADS >> team_log2) {
             const unsigned wanted = first + (threadIdx.x >> team_log2), i = min_int(wanted, end - 1);
             const unsigned word = width() == 1 ? i : i % words();
             const auto merge_word = [=](Word x, Word y) { return Operation::merge_words(word, x, y); };
-            const Word total = look_back(notices(i), blockIdx.x, merge_word,  1U << team_log2);
+            const Word total = look_back(notices(i), blockIdx.x, merge_word, 1U << team_log2);
             if (wanted < end && (threadIdx.x & ((1U << team_log2) - 1)) == 0) {
                 if (kind == NOTICE_OWN)
                     notices(i)[blockIdx.x].post(NOTICE_INCLUSIVE, merge_word(total, before()[i]));
@@ -209,7 +212,7 @@ struct block_scan {
     DEVICE void trade_all(notice_kind kind) const
     {
         unsigned first = 0, end = width() * words();
-        const bool narrows = Operation::ESTIMATES &&  width() == 1;
+        const bool narrows = Operation::ESTIMATES && width() == 1;
 #pragma unroll 1
         for (int round = narrows ? 0 : 1; round < 2; round++) {
             const Word own_flags = narrows ? after()[0] : 0;
@@ -304,7 +307,8 @@ struct block_scan {
         const unsigned count = tile.run_count();
         const uint64_t restarts = heads | (count < RUN ? UINT64_MAX << count : 0);
         const bool is_plain = !__any_sync(ALL_LANES, restarts != 0 || !operation.is_plain(start, own.total));
-        const bool flag = is_plain ? finish_run<true, false>(start, 0) : finish_run<false, true>(start, restarts);
+        const bool flag =
+            is_plain ? finish_run<true, false>(start, 0) : finish_run<false, true>(start, restarts);
         if constexpr (Operation::ESTIMATES) {
             if (__syncthreads_or(flag)) {
                 scan_tile_exactly(a, begin, tile.first, tile.count, before());

@@ -22,7 +22,8 @@ enum {
 typedef struct scan_operand {
     gpucore_view view;
     unsigned size; /* of an element */
-    bool packed;   /* dense, with a band of one row, and aligned for loads of as many elements as fill 16 bytes of slots */
+    bool packed; /* dense, with a band of one row, and aligned for loads of as many elements as fill 16 bytes
+                    of slots */
 } scan_operand;
 
 typedef struct scan_arguments {
@@ -43,8 +44,8 @@ typedef struct scan_arguments {
     void *carry;         /* receives their totals, or NULL */
     void *notices;       /* for look-back, or NULL if every block starts a sequence */
     gpucore_faults *faults;
-    /* Shared memory holds the tile, a float sum's table, and from this offset on two exact totals for each row
-     * of the band, and a running total for each row and warp and one for the start of the tile. */
+    /* Shared memory holds the tile, a float sum's table, and from this offset on two exact totals for each
+     * row of the band, and a running total for each row and warp and one for the start of the tile. */
     unsigned totals_offset;
 } scan_arguments;
 

@@ -21,7 +21,7 @@ struct digit_table {
 
     DEVICE void clear() const
     {
-        #pragma unroll 1
+#pragma unroll 1
         for (unsigned i = threadIdx.x; i < COLUMNS / 2 * format.words; i += SCAN_THREADS)
             reinterpret_cast<uint4 *>(counters())[i] = uint4{};
         __syncthreads();
@@ -34,7 +34,10 @@ struct digit_table {
         const uint64_t bits = f64_bits(value);
         const int field = static_cast<int>(bits >> 52) & 0x7ff;
         if (field == 0x7ff || value == 0)
-            return field == 0 ? 0 : bits << 12 ? SPECIAL_NAN : value < 0 ? SPECIAL_MINUS_INFINITY : SPECIAL_PLUS_INFINITY;
+            return field == 0   ? 0
+                   : bits << 12 ? SPECIAL_NAN
+                   : value < 0  ? SPECIAL_MINUS_INFINITY
+                                : SPECIAL_PLUS_INFINITY;
         const int position = max_int(field, 1) - 1075 - format.lowest;
         const uint64_t significand = (bits & ((uint64_t{1} << 52) - 1)) | uint64_t{field != 0} << 52;
         const uint64_t magnitude = significand >> min_int(max_int(-position, 0), 63);
@@ -64,7 +67,8 @@ struct digit_table {
     {
         constexpr unsigned LANES = COLUMNS / 2;
 #pragma unroll 1
-        for (unsigned first = 0; first + warp_index() * WARP / LANES < format.words; first += SCAN_THREADS / LANES) {
+        for (unsigned first = 0; first + warp_index() * WARP / LANES < format.words;
+             first += SCAN_THREADS / LANES) {
             const unsigned word = first + threadIdx.x / LANES, member = threadIdx.x % LANES;
             uint4 four = {};
             if (word < format.words) {
@@ -86,7 +90,8 @@ struct digit_table {
 #pragma unroll
             for (unsigned i = 0; i < 4 && i < width; i++) {
 #pragma unroll 1
-                for (unsigned distance = LANES / 2; used && distance > 0 && 4 * distance >= width; distance /= 2)
+                for (unsigned distance = LANES / 2; used && distance > 0 && 4 * distance >= width;
+                     distance /= 2)
                     digits[i] = merge(digits[i], shuffle_xor(digits[i], distance));
                 if (word < format.words && 4 * member < width)
                     take(4 * member + i, word, digits[i]);
@@ -104,8 +109,8 @@ DEVICE int64_t settled_word(const int64_t *sum, unsigned word, unsigned words)
     return sum[word] - leaving * (int64_t{1} << 32) + (word < 2 ? 0 : carry_of(word - 1));
 }
 
-/* An exact sum whose digits are kept in [-2^31, 2^31), so that the highest that is not zero outweighs all below
- * it. Reading it then takes a few digits alone, however long it is. */
+/* An exact sum whose digits are kept in [-2^31, 2^31), so that the highest that is not zero outweighs all
+ * below it. Reading it then takes a few digits alone, however long it is. */
 struct balanced_sum {
     int64_t *words;
     exact_format format;

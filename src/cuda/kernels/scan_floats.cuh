@@ -44,7 +44,8 @@ struct float_sum {
 #pragma unroll 2
         for (int i = used.end - 1; i >= used.first; i--) {
             const int exponent = a.format.lowest + 32 * (i - 1) + scale;
-            add(static_cast<double>(total[i]) * power_of_two(exponent / 2) * power_of_two(exponent - exponent / 2));
+            add(static_cast<double>(total[i]) * power_of_two(exponent / 2) *
+                power_of_two(exponent - exponent / 2));
         }
     }
 

@@ -25,7 +25,8 @@ struct integer_sum {
     Partial smallest;
 
     DEVICE explicit integer_sum(const scan_arguments &a)
-        : out_type(a.out.view.type), sign(type_is_signed_integer(a.x.view.type) ? type_sign_bit(a.x.view.type) : 0),
+        : out_type(a.out.view.type),
+          sign(type_is_signed_integer(a.x.view.type) ? type_sign_bit(a.x.view.type) : 0),
           range(type_all_bits(a.out.view.type)), smallest(integer_smallest(a.out.view.type))
     {
     }

@@ -80,7 +80,8 @@ struct scan_tile {
         first = position;
         side_count = count = count_before(first, end, (SCAN_THREADS * RUN) >> a.width_log2);
         if (a.width_log2 != 0)
-            side_count = count_before(first, side_of_bands(a.x.view, side(), a.width_log2).rows * a.x.view.cols, count);
+            side_count = count_before(
+                first, side_of_bands(a.x.view, side(), a.width_log2).rows * a.x.view.cols, count);
     }
 
     /* Starts the tile that a later block will take on its way to L2. */
@@ -101,7 +102,9 @@ struct scan_tile {
         const unsigned start = warp_index() * WARP * PACKETS + lane_index();
 #pragma unroll(SIZE == sizeof(Slot) ? PACKETS / BATCH : 1)
         for (unsigned done = 0; done < PACKETS; done += BATCH) {
-            const auto address = [&](unsigned i) { return tile + size_t{start} * SIZE * PACKED + size_t{done + i} * WARP * SIZE * PACKED; };
+            const auto address = [&](unsigned i) {
+                return tile + size_t{start} * SIZE * PACKED + size_t{done + i} * WARP * SIZE * PACKED;
+            };
             pack<SIZE, PACKED> elements[BATCH] = {};
 #pragma unroll
             for (unsigned i = 0; LOADS && SIZE < sizeof(Slot) && i < BATCH; i++)
@@ -110,7 +113,8 @@ struct scan_tile {
             for (unsigned i = 0; i < BATCH; i++) {
                 /* The order repeats after eight runs, so that a few addresses serve for all packets. */
                 constexpr unsigned PERIOD = 8 * PACKETS / WARP;
-                packet &home = (&held<packet>((start + i % PERIOD * WARP) * sizeof(packet)))[(done + i - i % PERIOD) * WARP];
+                packet &home = (&held<packet>((start + i % PERIOD * WARP) *
+                                              sizeof(packet)))[(done + i - i % PERIOD) * WARP];
                 if (LOADS && SIZE == sizeof(Slot)) {
                     start_copy(&home, address(i));
                 } else if (LOADS) {
@@ -180,7 +184,8 @@ struct scan_tile {
             const unsigned order = slot.offset / SCAN_RUN_BYTES % 8 * 16;
 #pragma unroll
             for (unsigned i = 0; i < BATCH; i++, at.address += at.step_bytes) {
-                auto *home = reinterpret_cast<Slot *>(dynamic_shared<char>() + ((slot.offset + i * slot.step_bytes) ^ order));
+                auto *home = reinterpret_cast<Slot *>(dynamic_shared<char>() +
+                                                      ((slot.offset + i * slot.step_bytes) ^ order));
                 if (LOADS)
                     start_copy(home, at.address);
                 else
@@ -192,24 +197,29 @@ struct scan_tile {
     }
 
     template <bool LOADS>
-    static __device__ __noinline__ void move_any(const scan_operand &operand, unsigned width_log2, size_t first, unsigned count)
+    static __device__ __noinline__ void move_any(const scan_operand &operand, unsigned width_log2,
+                                                 size_t first, unsigned count)
     {
         if (operand.packed && count == SCAN_THREADS * RUN)
             return with_element_of_size<4>(operand.size, [&](auto element) {
                 if constexpr (sizeof element < sizeof(Slot))
-                    move_packets<sizeof element, LOADS>(static_cast<char *>(operand.view.data) + first * sizeof element);
+                    move_packets<sizeof element, LOADS>(static_cast<char *>(operand.view.data) +
+                                                        first * sizeof element);
             });
         const unsigned width = 1U << width_log2, side = lane_index() & (width - 1), step = WARP >> width_log2;
         const unsigned ahead = lane_index() >> width_log2, skipped = warp_index() * step * RUN + ahead;
         const unsigned elements = (count_before(skipped, count, RUN * step) + step - 1) * width / WARP;
         const size_t cols = operand.view.cols;
-        const cursor<int> at(side_of_bands(operand.view, side, width_log2), place_of(first + skipped, cols), place_of(step, cols));
+        const cursor<int> at(side_of_bands(operand.view, side, width_log2), place_of(first + skipped, cols),
+                             place_of(step, cols));
         constexpr unsigned SLOT_BYTES = sizeof(Slot);
-        const slot_cursor slot = {(warp_index() * WARP + side) * SCAN_RUN_BYTES + ahead * SLOT_BYTES, step * SLOT_BYTES,
-                                  (width - 1) * SCAN_RUN_BYTES};
-        if (width >= 4 && operand.size == SLOT_BYTES && elements == RUN && at.left > static_cast<int>((RUN - 1) * step))
+        const slot_cursor slot = {(warp_index() * WARP + side) * SCAN_RUN_BYTES + ahead * SLOT_BYTES,
+                                  step * SLOT_BYTES, (width - 1) * SCAN_RUN_BYTES};
+        if (width >= 4 && operand.size == SLOT_BYTES && elements == RUN &&
+            at.left > static_cast<int>((RUN - 1) * step))
             return move_evenly<LOADS>(at, slot);
-        with_element_of_size<sizeof(Slot)>(operand.size, [&](auto element) { move_elements<decltype(element), LOADS>(at, slot, elements); });
+        with_element_of_size<sizeof(Slot)>(
+            operand.size, [&](auto element) { move_elements<decltype(element), LOADS>(at, slot, elements); });
     }
 
     /* Loads the bits of the elements, extended with zeros, or stores the low bits of the slots. */

@@ -1,5 +1,5 @@
-/* Stable selection in one pass. A thread turns 32 mask bytes into bits, and each warp copies its kept elements
- * to their order in shared memory while look-back finds where the block's go. */
+/* Stable selection in one pass. A thread turns 32 mask bytes into bits, and each warp copies its kept
+ * elements to their order in shared memory while look-back finds where the block's go. */
 #include "cuda/kernels/cursor.cuh"
 #include "cuda/kernels/pack.cuh"
 #include "cuda/kernels/prefix.cuh"
@@ -45,8 +45,8 @@ DEVICE unsigned mask_bits(const gpucore_view &mask, size_t warp_first)
     return bits;
 }
 
-/* Lane i has the `bits` of round i and the `offset` of its first kept element. `next` gives the address of this
- * lane's element in each round. */
+/* Lane i has the `bits` of round i and the `offset` of its first kept element. `next` gives the address of
+ * this lane's element in each round. */
 template <class Element, unsigned BATCH, class Next>
 DEVICE void gather_kept(unsigned bits, unsigned offset, Next next)
 {
@@ -97,7 +97,8 @@ DEVICE void write_kept(const gpucore_view &out, size_t first, int count)
         *reinterpret_cast<Element *>(to + i * out.col_stride_bytes) = dynamic_shared<Element>()[i];
 }
 
-/* Returns how many elements come before this block's, which keeps the last lane's `own`. One warp calls it. */
+/* Returns how many elements come before this block's, which keeps the last lane's `own`. One warp calls it.
+ */
 DEVICE size_t kept_before(const select_arguments &a, int64_t own)
 {
     auto *notices = static_cast<notice<int64_t> *>(a.notices);

@@ -4,7 +4,10 @@
 
 #include "core/jobs/select.h"
 
-enum { SELECT_THREADS = 224, /* a tile of the largest elements then fits 64 KiB of shared memory */ SELECT_TILE = SELECT_THREADS * 32 };
+enum {
+    SELECT_THREADS = 224,
+    /* a tile of the largest elements then fits 64 KiB of shared memory */ SELECT_TILE = SELECT_THREADS * 32
+};
 
 typedef struct select_arguments {
     gpucore_select_job job;
