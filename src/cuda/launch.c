@@ -12,6 +12,7 @@ static const gpucore_kernel store_kernel = {gpucore_fatbin_store, "gpucore_store
 typedef struct loaded_library {
     const unsigned char *fatbin;
     cudaLibrary_t handle;
+    bool in_use; /* a kernel has been loaded from it */
     struct loaded_library *next;
 } loaded_library;
 
@@ -77,10 +78,32 @@ static cudaError_t prepare_kernel(cuda_processor *gpu, const gpucore_kernel *ker
                                            gpu->base.device);
 }
 
+/* The driver never tries again to load a kernel that it had no memory for, and then refuses to launch it. So
+ * after a failure later kernels come from a fresh copy of the library. */
+static void settle_library(cuda_processor *gpu, const unsigned char *fatbin, bool succeeded)
+{
+    loaded_library **link = &gpu->libraries;
+    while (*link && (*link)->fatbin != fatbin)
+        link = &(*link)->next;
+    loaded_library *library = *link;
+    if (!library)
+        return;
+    if (succeeded) {
+        library->in_use = true;
+    } else if (library->in_use) {
+        library->fatbin = NULL;
+    } else {
+        *link = library->next;
+        (void)cudaLibraryUnload(library->handle);
+        gpucore_delete(gpu->base.allocator, library);
+    }
+}
+
 static cudaError_t add_kernel(cuda_processor *gpu, const gpucore_kernel *kernel, loaded_kernel **added)
 {
     cudaKernel_t handle = NULL;
     const cudaError_t error = prepare_kernel(gpu, kernel, &handle);
+    settle_library(gpu, kernel->fatbin, error == cudaSuccess);
     if (error != cudaSuccess)
         return error;
     loaded_kernel *loaded = gpucore_new(gpu->base.allocator, sizeof *loaded);
