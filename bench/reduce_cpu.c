@@ -36,26 +36,23 @@ static int describe(bench_call *call)
 static int openblas(bench_call *call)
 {
     const int count = (int)call->x.cols;
-    const void *x = call->x.data, *y = call->y.data;
+    const void *x = call->x.data, *y = call->y.data ? call->y.data : x;
     union {
         const void *symbol;
-        float (*sum_f32)(int, const float *, int);
-        double (*sum_f64)(int, const double *, int);
-        float (*dot_f32)(int, const float *, int, const float *, int);
-        double (*dot_f64)(int, const double *, int, const double *, int);
-    } blas = {call->context};
+        float (*f32)(int, const float *, int, const float *, int);
+        double (*f64)(int, const double *, int, const double *, int);
+    } dot = {call->context};
     if (call->x.type == GPUCORE_F32)
-        *(float *)call->out.data = y ? blas.dot_f32(count, x, 1, y, 1) : blas.sum_f32(count, x, 1);
+        *(float *)call->out.data = dot.f32(count, x, 1, y, 1);
     else
-        *(double *)call->out.data = y ? blas.dot_f64(count, x, 1, y, 1) : blas.sum_f64(count, x, 1);
+        *(double *)call->out.data = dot.f64(count, x, 1, y, 1);
     return 0;
 }
 
-/* OpenBLAS's own sum is not tuned, so the sum of magnitudes stands for it. */
+/* OpenBLAS's own sum is slow, so the dot of x with itself stands for it. */
 static void time_openblas(bench_call call)
 {
-    static const char *const names[2][2] = {{"cblas_sasum", "cblas_dasum"}, {"cblas_sdot", "cblas_ddot"}};
-    call.context = bench_symbol("openblas", names[call.y.data != NULL][call.x.type == GPUCORE_F64]);
+    call.context = bench_symbol("openblas", call.x.type == GPUCORE_F32 ? "cblas_sdot" : "cblas_ddot");
     bench_peer("OpenBLAS", call.context ? openblas : NULL, &call);
 }
 

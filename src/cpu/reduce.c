@@ -168,11 +168,24 @@ static size_t reduce_by_summaries(const reduce_work *work, const reduce_worker *
         any_open |= worker->kernels->finish(job, &job->outputs[i], batch, group, groups, open);
     size_t count = 0;
     for (size_t lane = 0; any_open && lane < groups; lane++) {
-        open[lane] = open[lane] && !gpucore_summaries_finish(job, worker->pass.needs, summaries_from(batch, 0, lane),
-                                                             group + lane, work->lane->faults);
-        count += open[lane];
+        if (open[lane])
+            open[lane] = (uint8_t)gpucore_summaries_finish(job, worker->pass.needs, false, summaries_from(batch, 0, lane),
+                                                           group + lane, work->lane->faults);
+        count += open[lane] != SUMMARY_DECIDES;
     }
     return count;
+}
+
+/* Tries one group of f64 whose sums overflowed again, with its elements scaled down. */
+static bool reduce_shrunk(const reduce_work *work, reduce_worker worker, unsigned team, size_t group)
+{
+    worker.shrinks = true;
+    if (team > 1)
+        share_range(work, &worker, team, range_of(work, group, 1), false);
+    else
+        gpucore_summarize_range(&worker, range_of(work, group, 1), true);
+    return gpucore_summaries_finish(worker.job, worker.pass.needs, true, room_batch(worker.room), group, work->lane->faults) ==
+           SUMMARY_DECIDES;
 }
 
 /* The extremes show that a group is constant, and so that its variance is zero. */
@@ -198,12 +211,12 @@ static void reduce_batch(const reduce_work *work, reduce_worker *worker, unsigne
         if (count == 0)
             return;
     } else {
-        memset(open, 1, groups);
+        memset(open, SUMMARY_TOO_WIDE, groups);
     }
 
     const size_t cluster = job_is_interleaved(worker->job) && work->length >= SHORT_GROUP ? CLUSTER : 1;
     for (size_t lane = 0; lane < groups; lane++) {
-        if (!open[lane])
+        if (!open[lane] || (open[lane] == SUMMARY_OVERFLOWS && cluster == 1 && reduce_shrunk(work, *worker, team, group + lane)))
             continue;
         size_t last = min_size(lane + cluster, groups) - 1;
         while (!open[last])
@@ -374,8 +387,8 @@ static bool reduce_one_span(const reduce_kernels *kernels, const gpucore_reduce_
     const summary_lanes lane = {words, 1};
     memset(&words[FIELD_MIN], 0, (SUMMARY_FIELDS - FIELD_MIN) * sizeof *words);
     words[FIELD_COUNT].real = (double)(int)span.length;
-    summarize_spans(kernels, &pass, &(reduce_spans){&span, 1, .step = job->position.step}, lane, lane);
-    return gpucore_summaries_finish(job, pass.needs, lane, 0, faults);
+    summarize_spans(kernels, &pass, &(reduce_spans){&span, 1, .step = job->position.step}, lane);
+    return gpucore_summaries_finish(job, pass.needs, false, lane, 0, faults) == SUMMARY_DECIDES;
 }
 
 __attribute__((noinline)) static gpucore_status reduce_by_plan(gpucore_lane *lane, const gpucore_reduce_job *job)

@@ -113,7 +113,7 @@ static void add_spans(const reduce_worker *worker, const reduce_spans *spans, in
     extreme_store(summaries_from(lane, FIELD_MIN, 0), tally->min);
     extreme_store(summaries_from(lane, FIELD_MAX, 0), tally->max);
     words[FIELD_COUNT].real = (double)spans->span->length;
-    summarize_spans(worker->kernels, &estimated, spans, lane, lane);
+    summarize_spans(worker->kernels, &estimated, spans, lane);
     const reduction_tally found = summaries_tally(pass.needs, lane);
     tally_merge(tally, &found);
 
@@ -123,9 +123,13 @@ static void add_spans(const reduce_worker *worker, const reduce_spans *spans, in
         int64_t *sum = state + format->start[kind];
         const exact_format sum_format = reduction_sum_format(format, kind);
         const estimate value = estimate_load(summaries_sum(lane, kind, 0));
-        if (estimated.needs >> kind & 1 && value.radius == 0 && __builtin_isfinite(value.high))
+        if (estimated.needs >> kind & 1 && value.radius == 0 && __builtin_isfinite(value.high)) {
             exact_add_estimate(sum, sum_format, value);
-        else if (type_is_float(pass.type))
+            continue;
+        }
+        if (spans->sizes)
+            spans->sizes[kind] = 0;
+        if (type_is_float(pass.type))
             worker->kernels->add_floats(&pass, reduce_term_of(pass.needs, kind), spans->span, sum, sum_format,
                                         worker->room->terms);
         else
@@ -163,10 +167,12 @@ static void add_windows(const reduce_worker *worker, reduce_range range, int64_t
 {
     while (range.first < range.end && range.groups > 1)
         range.first += add_cluster_window(worker, range, states);
+    double sizes[SUM_KINDS] = {0};
     while (range.first < range.end) {
         reduce_span span;
         reduce_spans spans;
         gpucore_reduce_window(worker, range, &span, &spans);
+        spans.sizes = sizes;
         add_spans(worker, &spans, states);
         range.first += span.length;
     }

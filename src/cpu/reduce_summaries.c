@@ -59,10 +59,33 @@ static estimate needed_sum(unsigned needs, summary_lanes lane, reduction_sum kin
     return needs >> kind & 1 ? estimate_load(summaries_sum(lane, kind, 0)) : estimate_make(0, 0, 0);
 }
 
-bool gpucore_summaries_finish(const gpucore_reduce_job *job, unsigned needs, summary_lanes lane, size_t group,
-                              gpucore_faults *faults)
+static bool has_overflowed(const reduce_pass *pass, summary_lanes lane)
+{
+    return pass->type == GPUCORE_F64 &&
+           !__builtin_isfinite(needed_sum(pass->needs, lane, SUM_PLAIN).radius + needed_sum(pass->needs, lane, SUM_MAGNITUDES).radius +
+                               needed_sum(pass->needs, lane, SUM_SQUARES).radius);
+}
+
+/* Scaling a rounded double up changes nothing but whether it overflows. */
+static bool shrunk_result(const gpucore_reduce_job *job, const reduction_summary *summary, const reduce_output *output,
+                          uint64_t *bits)
+{
+    bool overflow = false;
+    if (!summary_result(summary, GPUCORE_F64, output->op, job->ddof, GPUCORE_F64, bits, &overflow))
+        return false;
+    unrounded value = unrounded_from_element(GPUCORE_F64, *bits);
+    const bool is_normal = value.magnitude >> float_fraction_bits(GPUCORE_F64) != 0;
+    value.exponent += (output->op == GPUCORE_VARIANCE || job->format.needs & NEED_DOT ? 2 : 1) * SHRINK_EXPONENT;
+    *bits = round_to_float(output->type, value);
+    return value.special || (is_normal && (output->type == GPUCORE_F64 || value.exponent > type_highest_exponent(GPUCORE_F32)));
+}
+
+summary_verdict gpucore_summaries_finish(const gpucore_reduce_job *job, unsigned needs, bool shrunk, summary_lanes lane,
+                                         size_t group, gpucore_faults *faults)
 {
     const gpucore_type type = job->format.type;
+    if (has_overflowed(&(reduce_pass){.type = type, needs}, lane))
+        return SUMMARY_OVERFLOWS;
     reduction_summary summary = {.tally = summaries_tally(needs, lane),
                                  .sum = needed_sum(needs, lane, SUM_PLAIN),
                                  .magnitudes = needed_sum(needs, lane, SUM_MAGNITUDES),
@@ -74,36 +97,65 @@ bool gpucore_summaries_finish(const gpucore_reduce_job *job, unsigned needs, sum
     }
     summary.constant = needs & NEED_MIN && needs & NEED_MAX &&
                        summary.tally.min.merit == (summary.tally.max.merit ^ type_all_bits(type));
-    /* The variance of equal elements is zero if they are finite, which an f64 sum shows in its radius. */
-    if (type == GPUCORE_F64 && !__builtin_isfinite(summary.sum.radius))
-        return false;
 
     bool overflow = false;
     for (unsigned i = 0; i < job->output_count; i++) {
         const reduce_output *output = &job->outputs[i];
         uint64_t bits = 0;
-        if (!summary_result(&summary, type, output->op, job->ddof, output->type, &bits, &overflow))
-            return false;
+        if (shrunk && reduction_reads_sums(output->op)
+                ? !shrunk_result(job, &summary, output, &bits)
+                : !summary_result(&summary, type, output->op, job->ddof, output->type, &bits, &overflow))
+            return SUMMARY_TOO_WIDE;
         reduce_store(output, group, bits);
     }
     if (overflow)
         fault_raise(faults, FAULT_OVERFLOW);
-    return true;
+    return SUMMARY_DECIDES;
 }
 
 /* ---- Along groups ---- */
+
+static const char *shrink(const map_kernels *map, const char *values, size_t count, char *tile)
+{
+    const double factor = f64_from_bits((uint64_t)(float_bias(GPUCORE_F64) - SHRINK_EXPONENT) << 52);
+    map->run(&(map_span){ELEMENT_MULTIPLY, GPUCORE_F64, GPUCORE_F64, false, count, tile, {values, (const char *)&factor}, {false, true}});
+    return tile;
+}
+
+/* The radii grow by more than the elements that underflow can take from a sum. */
+static void sum_shrunk(const reduce_worker *worker, reduce_spans spans, summary_lanes sums)
+{
+    reduce_span span = *spans.span;
+    span.x = shrink(worker->map, span.x, span.length, worker->room->x_tile);
+    span.y = worker->pass.needs & NEED_DOT ? shrink(worker->map, span.y, span.length, worker->room->y_tile) : span.x;
+    spans.span = &span;
+    sum_spans(worker->kernels, &worker->pass, &spans, sums);
+    for (reduction_sum kind = 0; kind < SUM_KINDS; kind++)
+        if (worker->pass.needs >> kind & 1)
+            summaries_word(summaries_sum(sums, kind, 0), 2, 0)->real += 0x1p-570;
+}
 
 /* Adds a range of one group to the first lane. */
 static void summarize_along(const reduce_worker *worker, reduce_range range, summary_lanes lane)
 {
     summary_word words[SUMMARY_FIELDS];
     const summary_lanes sums = {words, 1};
+    double sizes[SUM_KINDS];
     summaries_word(lane, FIELD_COUNT, 0)->real += (double)(range.end - range.first);
-    while (range.first < range.end) {
+    for (size_t window = 0; range.first < range.end; window++) {
+        if (has_overflowed(&worker->pass, lane) && !pass_tallies(&worker->pass))
+            return;
+        if (window % SIZE_WINDOWS == 0)
+            memset(sizes, 0, sizeof sizes);
         reduce_span span;
         reduce_spans spans;
         gpucore_reduce_window(worker, range, &span, &spans);
-        summarize_spans(worker->kernels, &worker->pass, &spans, lane, sums);
+        spans.sizes = sizes;
+        tally_spans(worker->kernels, &worker->pass, &spans, lane);
+        if (worker->shrinks)
+            sum_shrunk(worker, spans, sums);
+        else
+            sum_spans(worker->kernels, &worker->pass, &spans, sums);
         merge_sums(&worker->pass, lane, sums);
         range.first += span.length;
     }
@@ -115,7 +167,7 @@ static void summarize_lanes(const reduce_worker *worker, size_t first, size_t en
     const reduce_spans spans = {worker->room->spans + first, end - first, .step = worker->job->position.step};
     const summary_lanes lanes = summaries_from(room_batch(worker->room), 0, first);
     if (first < end)
-        summarize_spans(worker->kernels, &worker->pass, &spans, lanes, lanes);
+        summarize_spans(worker->kernels, &worker->pass, &spans, lanes);
 }
 
 static void summarize_alone(const reduce_worker *worker, reduce_range range, size_t lane)
@@ -209,7 +261,7 @@ static void summarize_chunk(const reduce_worker *worker, reduce_chunk chunk, sum
     for (reduction_sum kind = 0; kind < SUM_KINDS; kind++)
         if (pass->needs >> kind & 1)
             worker->kernels->sum_across(pass, reduce_term_of(pass->needs, kind), &chunk, summaries_sum(lanes, kind, 0));
-    if (pass->needs & (NEED_MIN | NEED_MAX | NEED_NONZERO) || pass->skip_nan)
+    if (pass_tallies(pass))
         worker->kernels->tally_across(pass, &chunk, lanes);
 }
 

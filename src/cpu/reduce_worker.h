@@ -13,6 +13,8 @@ enum {
     FOLD_LANES = 192,  /* over which a few interleaved groups are spread */
     CLUSTER = 16,      /* interleaved groups that are added exactly together */
     TILE_BYTES = CHUNK_ROWS * BATCH * 8,
+    SHRINK_EXPONENT = 540, /* keeps any sum of products of f64 finite */
+    SIZE_WINDOWS = 32,     /* for which the size of one stands */
     /* Fields lie an odd number of cache lines apart. */
     BATCH_PITCH = WIDE_BATCH + 8,
     FOLD_PITCH = FOLD_LANES + 8
@@ -44,6 +46,7 @@ typedef struct reduce_worker {
     const map_kernels *map;
     reduce_room *room;
     reduce_pass pass;
+    bool shrinks; /* sums are those of the elements, which are f64, times 2^-SHRINK_EXPONENT */
 } reduce_worker;
 
 /* Elements `first` to before `end`, counted through the runs, of some consecutive groups of the data. */
@@ -93,17 +96,32 @@ void gpucore_summaries_place(const reduce_worker *worker, size_t groups);
 /* Fills a lane of the batch for each of these whole groups, or of the segments between room->bounds. */
 void gpucore_summarize_each(const reduce_worker *worker, size_t group, size_t groups);
 
-/* Fills a lane for each span. The counts and the rest of the tally must be set. */
-static inline void summarize_spans(const reduce_kernels *kernels, const reduce_pass *pass, const reduce_spans *spans,
-                                   summary_lanes tallies, summary_lanes sums)
+static inline void sum_spans(const reduce_kernels *kernels, const reduce_pass *pass, const reduce_spans *spans, summary_lanes lanes)
 {
     for (unsigned kinds = pass->needs & ((1U << SUM_KINDS) - 1); kinds; kinds &= kinds - 1) {
         const reduction_sum kind = (reduction_sum)__builtin_ctz(kinds);
         (type_is_float(pass->type) ? kernels->sum_floats : kernels->sum_integers)(
-            pass, reduce_term_of(pass->needs, kind), spans, summaries_sum(sums, kind, 0));
+            pass, reduce_term_of(pass->needs, kind), spans, summaries_sum(lanes, kind, 0));
     }
-    if (pass->needs & (NEED_MIN | NEED_MAX | NEED_NONZERO) || pass->skip_nan)
-        kernels->tally_along(pass, spans, tallies);
+}
+
+static inline bool pass_tallies(const reduce_pass *pass)
+{
+    return pass->needs & (NEED_MIN | NEED_MAX | NEED_NONZERO) || pass->skip_nan;
+}
+
+static inline void tally_spans(const reduce_kernels *kernels, const reduce_pass *pass, const reduce_spans *spans, summary_lanes lanes)
+{
+    if (pass_tallies(pass))
+        kernels->tally_along(pass, spans, lanes);
+}
+
+/* Fills a lane for each span. The counts and the rest of the tally must be set. */
+static inline void summarize_spans(const reduce_kernels *kernels, const reduce_pass *pass, const reduce_spans *spans,
+                                   summary_lanes lanes)
+{
+    sum_spans(kernels, pass, spans, lanes);
+    tally_spans(kernels, pass, spans, lanes);
 }
 
 /* The tally of the first lane. */
@@ -119,8 +137,10 @@ NUMERIC reduction_tally summaries_tally(unsigned needs, summary_lanes lane)
     return tally;
 }
 
-/* Writes a group's results from the first lane. Returns false if that leaves one undecided. */
-bool gpucore_summaries_finish(const gpucore_reduce_job *job, unsigned needs, summary_lanes lane, size_t group,
-                              gpucore_faults *faults);
+typedef enum summary_verdict { SUMMARY_DECIDES, SUMMARY_TOO_WIDE, SUMMARY_OVERFLOWS } summary_verdict;
+
+/* Writes a group's results from the first lane, if that decides them all. */
+summary_verdict gpucore_summaries_finish(const gpucore_reduce_job *job, unsigned needs, bool shrunk, summary_lanes lane,
+                                         size_t group, gpucore_faults *faults);
 
 #endif

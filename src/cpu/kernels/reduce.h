@@ -121,6 +121,9 @@ typedef struct reduce_spans {
     const reduce_span *span;
     size_t count;
     size_t step, period, leap;
+    /* If not NULL, the sum of the terms' magnitudes in an earlier span, for each reduction_sum, or 0. Kernels
+     * keep it up to date; with it they may save a pass, but cannot promise that small sums are close. */
+    double *sizes;
 } reduce_spans;
 
 /* Rows of `width` adjacent elements, of which column c belongs to lane c. */

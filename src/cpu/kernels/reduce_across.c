@@ -74,7 +74,7 @@ SIMD bool sum_roughly(gpucore_type type, reduce_term term, const reduce_pass *pa
     rough_sums sums = rough_empty();
     for (size_t row = 0; row < chunk->rows; row++) {
         const element_pair pair = load_pair(type, term, chunk, row, col, LANES_32);
-        rough_add(&sums, term, pass->skip_nan, rough_floats(type, pair.x), rough_floats(type, pair.y));
+        rough_add(&sums, term, pass->skip_nan, true, rough_floats(type, pair.x), rough_floats(type, pair.y));
     }
     const simd_f32 least = (simd_f32)(sums.least + 1);
     const simd_i32 exact = (sums.size < least * rough_exact_range(type)) | (sums.size == 0);

@@ -96,7 +96,7 @@ static void add_by_splitting(double *values, size_t count, int64_t *sum, exact_f
     estimate part;
     do {
         const double size = split_size(GPUCORE_F64, TERM_ELEMENT, false, &span);
-        part = split_sum(GPUCORE_F64, TERM_ELEMENT, false, &span, size, values);
+        part = split_sum(GPUCORE_F64, TERM_ELEMENT, false, &span, size, false, values);
         exact_add_estimate(sum, format, part);
     } while (part.radius != 0);
 }
@@ -114,8 +114,6 @@ SIMD unsigned expand_as(const reduce_pass *pass, reduce_term term, const reduce_
     simd_f64 least = infinity;
     const bool rounds = split_rounds(type, term);
     for (size_t i = 0; i < span->length; i += LANES_64) {
-        prefetch_ahead(span->x + i * type_size(type), 1, EXACT_TERMS * type_size(type));
-        prefetch_ahead(span->y + i * type_size(type), 1, EXACT_TERMS * type_size(type));
         const real_factors pair = factors_at(type, term, pass->skip_nan, span, i, span->length - i);
         const simd_f64 value = factors_term(term, pair);
         const simd_i64 finite = (reals_magnitude(pair.x) < infinity) & (reals_magnitude(pair.y) < infinity);

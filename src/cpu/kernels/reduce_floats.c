@@ -4,17 +4,24 @@
 /* Below this size, products of f64 may have underflowed by more than a split's radius allows for. */
 #define SMALLEST_PRODUCTS 0x1p-900
 
+/* A guessed size leaves this much room for one lane to take a span's whole size. */
+#define GUESS_HEADROOM 64
+
+/* Ties need exact estimates, but are rare in sums of this many elements. */
+enum { RARELY_TIED = 1024 };
+
 /* ---- In plain doubles: enough for most f32 results, and exact if the magnitudes are close ---- */
 
-SIMD void rough_add_at(gpucore_type type, reduce_term term, bool skip_nan, rough_sums *sums, const reduce_span *span,
+SIMD void rough_add_at(gpucore_type type, reduce_term term, bool skip_nan, bool proves, rough_sums *sums, const reduce_span *span,
                        size_t i, size_t count)
 {
     const simd_f32 x = rough_floats(type, load_elements(type, span->x + i * type_size(type), count, LANES_32));
     const simd_f32 y = term == TERM_PRODUCT ? rough_floats(type, load_elements(type, span->y + i * type_size(type), count, LANES_32)) : x;
-    rough_add(sums, term, skip_nan, x, y);
+    rough_add(sums, term, skip_nan, proves, x, y);
 }
 
-SIMD estimate rough_sum(gpucore_type type, reduce_term term, bool skip_nan, const reduce_span *span)
+/* Only if it `proves` can the estimate be exact. */
+SIMD estimate rough_sum(gpucore_type type, reduce_term term, bool skip_nan, bool proves, const reduce_span *span)
 {
     enum { STRIDE = 2 * LANES_32 };
     rough_sums sums = rough_empty();
@@ -22,18 +29,15 @@ SIMD estimate rough_sum(gpucore_type type, reduce_term term, bool skip_nan, cons
     if (span->length >= STRIDE) {
         rough_sums second = rough_empty();
         for (; i + STRIDE <= span->length; i += STRIDE) {
-            prefetch_ahead(span->x + i * type_size(type), STRIDE * type_size(type), PREFETCH_BYTES);
-            if (term == TERM_PRODUCT)
-                prefetch_ahead(span->y + i * type_size(type), STRIDE * type_size(type), PREFETCH_BYTES);
-            rough_add_at(type, term, skip_nan, &sums, span, i, LANES_32);
-            rough_add_at(type, term, skip_nan, &second, span, i + LANES_32, LANES_32);
+            rough_add_at(type, term, skip_nan, proves, &sums, span, i, LANES_32);
+            rough_add_at(type, term, skip_nan, proves, &second, span, i + LANES_32, LANES_32);
         }
         sums = (rough_sums){{sums.half[0] + second.half[0], sums.half[1] + second.half[1]},
                             sums.size + second.size,
                             simd_min_u32(sums.least, second.least)};
     }
     for (; i < span->length; i += LANES_32)
-        rough_add_at(type, term, skip_nan, &sums, span, i, span->length - i);
+        rough_add_at(type, term, skip_nan, true, &sums, span, i, span->length - i);
 
     const double sum = reals_total(sums.half[0] + sums.half[1]);
     const double relative_error = (double)(int)(span->length / STRIDE + 8) * 0x1.01p-53;
@@ -43,7 +47,7 @@ SIMD estimate rough_sum(gpucore_type type, reduce_term term, bool skip_nan, cons
     if (term == TERM_PRODUCT)
         return estimate_make(sum, 0, span->length ? ((double)size + ROUGH_UNDERFLOW) * relative_error : 0);
     const float least = f32_from_bits(((simd_u32)lanes_fold(LANES_MIN, GPUCORE_U32, (simd_u8)sums.least))[0] + 1);
-    const bool exact = (double)size <= (double)least * (double)rough_exact_range(type);
+    const bool exact = proves && (double)size <= (double)least * (double)rough_exact_range(type);
     return estimate_make(sum, 0, exact ? 0 : (double)size * relative_error);
 }
 
@@ -59,60 +63,67 @@ __attribute__((noinline)) static bool has_nonzero_product(bool skip_nan, reduce_
     return simd_any((simd_u8)nonzero);
 }
 
-SIMD estimate fine_sum(gpucore_type type, reduce_term term, bool skip_nan, const reduce_span *span)
+SIMD estimate fine_sum(gpucore_type type, reduce_term term, bool skip_nan, const reduce_span *span, double *last_size)
 {
-    const double size = split_size(type, term, skip_nan, span);
-    if (!(size < SPLIT_LARGEST_SIZE))
-        return estimate_make(0, 0, __builtin_inf());
-    if (split_rounds(type, term) && size < SMALLEST_PRODUCTS)
-        return estimate_make(0, 0, has_nonzero_product(skip_nan, *span) ? 2 * SMALLEST_PRODUCTS : 0);
-    return split_sum(type, term, skip_nan, span, size, NULL);
+    double size = last_size ? *last_size * GUESS_HEADROOM : 0;
+    for (bool guessed = size > SMALLEST_PRODUCTS && size < SPLIT_LARGEST_SIZE;; guessed = false) {
+        if (!guessed) {
+            size = split_size(type, term, skip_nan, span);
+            if (last_size)
+                *last_size = size;
+            if (!(size < SPLIT_LARGEST_SIZE))
+                return estimate_make(0, 0, __builtin_inf());
+            if (split_rounds(type, term) && size < SMALLEST_PRODUCTS)
+                return estimate_make(0, 0, has_nonzero_product(skip_nan, *span) ? 2 * SMALLEST_PRODUCTS : 0);
+        }
+        const estimate sum = split_sum(type, term, skip_nan, span, size, guessed, NULL);
+        if (!guessed || sum.radius < __builtin_inf())
+            return sum;
+    }
 }
 
 /* ---- Spans ---- */
 
-SIMD void sum_finely_as(const reduce_pass *pass, const reduce_span *spans, size_t count, summary_lanes out,
+SIMD void sum_finely_as(const reduce_pass *pass, const reduce_span *spans, size_t count, double *size, summary_lanes out,
                         gpucore_type type, reduce_term term)
 {
     const bool skip_nan = pass->skip_nan;
     for (size_t s = 0; s < count; s++) {
         const reduce_span span = spans[s];
-        estimate_store(summaries_from(out, 0, s), fine_sum(type, term, skip_nan, &span));
+        estimate_store(summaries_from(out, 0, s), fine_sum(type, term, skip_nan, &span, size));
     }
 }
 
-SIMD void sum_finely_of(const reduce_pass *pass, reduce_term term, const reduce_span *spans, size_t count,
-                        summary_lanes out, gpucore_type type)
+SIMD void sum_finely_of(const reduce_pass *pass, reduce_term term, const reduce_span *spans, size_t count, double *size, summary_lanes out, gpucore_type type)
 {
     switch (term) {
-        EVERY_TERM_CASE(sum_finely_as, pass, spans, count, out, type);
+        EVERY_TERM_CASE(sum_finely_as, pass, spans, count, size, out, type);
     }
 }
 
 __attribute__((noinline)) static void sum_finely(const reduce_pass *pass, reduce_term term, const reduce_span *spans,
-                                                 size_t count, summary_lanes out)
+                                                 size_t count, double *size, summary_lanes out)
 {
     switch (pass->type) {
-        TYPE_CASE(GPUCORE_F16, sum_finely_of, pass, term, spans, count, out);
-        TYPE_CASE(GPUCORE_BF16, sum_finely_of, pass, term, spans, count, out);
-        TYPE_CASE(GPUCORE_F32, sum_finely_of, pass, term, spans, count, out);
+        TYPE_CASE(GPUCORE_F16, sum_finely_of, pass, term, spans, count, size, out);
+        TYPE_CASE(GPUCORE_BF16, sum_finely_of, pass, term, spans, count, size, out);
+        TYPE_CASE(GPUCORE_F32, sum_finely_of, pass, term, spans, count, size, out);
     default:
-        sum_finely_of(pass, term, spans, count, out, GPUCORE_F64);
+        sum_finely_of(pass, term, spans, count, size, out, GPUCORE_F64);
     }
 }
 
 SIMD void sum_roughly_as(const reduce_pass *pass, const reduce_span *spans, size_t count, summary_lanes out,
                          gpucore_type type, reduce_term term)
 {
-    const bool skip_nan = pass->skip_nan;
+    const bool skip_nan = pass->skip_nan, fine = pass->fine;
     for (size_t s = 0; s < count; s++) {
         const reduce_span span = spans[s];
-        estimate_store(summaries_from(out, 0, s), rough_sum(type, term, skip_nan, &span));
+        estimate_store(summaries_from(out, 0, s), rough_sum(type, term, skip_nan, fine || span.length < RARELY_TIED, &span));
     }
 }
 
-SIMD void sum_roughly_of(const reduce_pass *pass, reduce_term term, const reduce_span *spans, size_t count,
-                         summary_lanes out, gpucore_type type)
+SIMD void sum_roughly_of(const reduce_pass *pass, reduce_term term, const reduce_span *spans, size_t count, summary_lanes out, gpucore_type type)
 {
     switch (term) {
         EVERY_TERM_CASE(sum_roughly_as, pass, spans, count, out, type);
@@ -133,17 +144,23 @@ __attribute__((noinline)) static void sum_roughly(const reduce_pass *pass, reduc
 void ISA_SYMBOL(gpucore_reduce_sum_floats)(const reduce_pass *pass, reduce_term term, const reduce_spans *spans,
                                            summary_lanes out)
 {
-    const bool finely = pass->type == GPUCORE_F64 || (pass->fine && term >= TERM_SQUARE);
-    (finely ? sum_finely : sum_roughly)(pass, term, spans->span, spans->count, out);
-    if (pass->type == GPUCORE_F64)
-        return;
-
-    /* A plain sum knows infinities and NaNs. A split is closer, and its size cannot overflow. */
-    const double tolerated = pass->fine && !finely ? 0 : SPLIT_LARGEST_SIZE;
-    for (size_t s = 0; s < spans->count; s++) {
-        const summary_lanes lane = summaries_from(out, 0, s);
-        const estimate sum = estimate_load(lane);
-        if (sum.radius > tolerated && __builtin_isfinite(sum.high))
-            (finely ? sum_roughly : sum_finely)(pass, term, &spans->span[s], 1, lane);
+    double *size = spans->sizes ? &spans->sizes[term % SUM_KINDS] : NULL;
+    if (pass->type == GPUCORE_F64) {
+        sum_finely(pass, term, spans->span, spans->count, size, out);
+    } else if (pass->fine && term >= TERM_SQUARE) {
+        sum_finely(pass, term, spans->span, spans->count, size, out);
+        /* A plain sum tells infinities from NaNs. */
+        for (size_t s = 0; s < spans->count; s++)
+            if (estimate_load(summaries_from(out, 0, s)).radius == __builtin_inf())
+                sum_roughly(pass, term, &spans->span[s], 1, summaries_from(out, 0, s));
+    } else {
+        sum_roughly(pass, term, spans->span, spans->count, out);
+        /* A split is closer, and its size cannot overflow. */
+        const double tolerated = pass->fine ? 0 : SPLIT_LARGEST_SIZE;
+        for (size_t s = 0; s < spans->count; s++) {
+            const estimate sum = estimate_load(summaries_from(out, 0, s));
+            if (sum.radius > tolerated && __builtin_isfinite(sum.high))
+                sum_finely(pass, term, &spans->span[s], 1, size, summaries_from(out, 0, s));
+        }
     }
 }

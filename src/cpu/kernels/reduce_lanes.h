@@ -21,18 +21,8 @@ add_long_products ISA_SYMBOL(gpucore_reduce_add_long_products);
 
 /* ---- Memory ---- */
 
-/* On Zen 4 one stream reads 30 GB/s with this distance into the second cache, and 26 with none. */
-enum { PREFETCH_BYTES = 2048 };
-
-SIMD void prefetch_ahead(const char *address, size_t bytes, size_t distance)
-{
-#pragma GCC unroll 8
-    for (size_t line = 0; line < bytes; line += CACHE_LINE_BYTES)
-        __builtin_prefetch(address + distance + line, 0, 2);
-}
-
 /* Asks for the next chunk in the order of its addresses, which memory delivers far faster than the order
- * in which a kernel reads it. */
+ * in which a kernel reads it. Spans are left to the hardware: on Zen 4 any prefetch slowed them. */
 typedef struct chunk_prefetcher {
     const char *row;
     size_t offset;
@@ -47,7 +37,7 @@ SIMD chunk_prefetcher prefetcher_after(const char *first, size_t pitch, size_t r
 SIMD void prefetcher_advance(chunk_prefetcher *ahead, size_t bytes, size_t row_bytes, size_t pitch)
 {
     for (size_t done = 0; done < bytes; done += CACHE_LINE_BYTES) {
-        prefetch_ahead(ahead->row, 1, ahead->offset);
+        __builtin_prefetch(ahead->row + ahead->offset, 0, 2);
         ahead->offset += CACHE_LINE_BYTES;
         if (ahead->offset >= row_bytes)
             *ahead = (chunk_prefetcher){ahead->row + pitch, 0};
@@ -80,6 +70,16 @@ SIMD simd_u8 integer_magnitudes(gpucore_type type, simd_u8 value)
     return lanes_subtract(type, value ^ negative, negative);
 }
 
+/* bits | (a ^ b) */
+SIMD simd_i64 lanes_or_difference(simd_i64 bits, simd_i64 a, simd_i64 b)
+{
+#if SIMD_BYTES == 64
+    return (simd_i64)_mm512_ternarylogic_epi64((simd_native)bits, (simd_native)a, (simd_native)b, 0xf6);
+#else
+    return bits | (a ^ b);
+#endif
+}
+
 /* ---- Doubles ---- */
 
 SIMD simd_f64 reals_splat(double value)
@@ -100,6 +100,23 @@ SIMD simd_f64 reals_select(simd_i64 mask, simd_f64 yes, simd_f64 no)
 SIMD simd_f64 reals_magnitude(simd_f64 value)
 {
     return (simd_f64)((simd_i64)value & INT64_MAX);
+}
+
+/* a + b and a - b in a multiplier, which on Zen 4 and 5 are separate from the adders and else idle. */
+SIMD simd_f64 reals_add_aside(simd_f64 a, simd_f64 b)
+{
+#ifdef NATIVE
+    simd_f64 one = reals_splat(1);
+    __asm__("" : "+v"(one));
+    return simd_fma_f64(b, one, a);
+#else
+    return a + b;
+#endif
+}
+
+SIMD simd_f64 reals_subtract_aside(simd_f64 a, simd_f64 b)
+{
+    return reals_add_aside(a, -b);
 }
 
 SIMD double reals_total(simd_f64 value)
@@ -175,7 +192,8 @@ SIMD simd_f64 rough_half(simd_f32 value, size_t half)
     return simd_load_f32_as_f64((const char *)&value + half * SIMD_BYTES / 2);
 }
 
-SIMD void rough_add(rough_sums *sums, reduce_term term, bool skip_nan, simd_f32 x, simd_f32 y)
+/* Without `proves`, `least` is left alone. */
+SIMD void rough_add(rough_sums *sums, reduce_term term, bool skip_nan, bool proves, simd_f32 x, simd_f32 y)
 {
     if (skip_nan) {
         const simd_i32 kept = term == TERM_PRODUCT ? (x == x) & (y == y) : x == x;
@@ -185,13 +203,13 @@ SIMD void rough_add(rough_sums *sums, reduce_term term, bool skip_nan, simd_f32 
     const simd_u32 magnitude = (simd_u32)(term == TERM_PRODUCT ? x * y : x) & INT32_MAX;
     if (term != TERM_SQUARE)
         sums->size += (simd_f32)magnitude;
-    if (term < TERM_SQUARE)
+    if (term < TERM_SQUARE && proves)
         sums->least = simd_min_u32(sums->least, magnitude - 1);
 #pragma GCC unroll 2
     for (size_t half = 0; half < 2; half++) {
         const simd_f64 wide = rough_half(term == TERM_MAGNITUDE ? (simd_f32)magnitude : x, half);
         sums->half[half] = term < TERM_SQUARE
-                               ? sums->half[half] + wide
+                               ? reals_add_aside(sums->half[half], wide)
                                : simd_fma_f64(wide, term == TERM_PRODUCT ? rough_half(y, half) : wide, sums->half[half]);
     }
 }

@@ -12,12 +12,17 @@
 
 enum { SPLIT_CHAINS = 4, SPLIT_STRIDE = SPLIT_CHAINS * LANES_64 };
 
-/* 1.5 times a power of two, which terms whose magnitudes add up to `size` move by at most a third.
+/* The sign, the exponent and this many more bits of a bias stay as they are while no lane of any chain
+ * has moved by so much that their sum might round. */
+enum { SPLIT_STEADY_BITS = 5 };
+
+/* About 1.5 times a power of two, which terms whose magnitudes add up to `size` move by at most a third.
  * Subnormals add exactly as they are. */
 SIMD double split_bias(double size)
 {
     const uint64_t exponent = f64_bits(size) >> 52;
-    return f64_from_bits(exponent ? (exponent + 2) << 52 | (uint64_t)1 << 51 : 0);
+    const uint64_t fraction = (uint64_t)1 << 51 | (uint64_t)1 << (51 - SPLIT_STEADY_BITS);
+    return f64_from_bits(exponent ? (exponent + 2) << 52 | fraction : 0);
 }
 
 /* More than the sum of what an accumulator with this bias drops of `count` terms. */
@@ -56,64 +61,69 @@ SIMD bool split_rounds(gpucore_type type, reduce_term term)
     return type == GPUCORE_F64 && term >= TERM_SQUARE;
 }
 
-/* Returns what is left of the terms, and ORs bits other than the sign into `inexact` if anything is. */
-SIMD simd_f64 split_add(gpucore_type type, reduce_term term, split_sums *sums, real_factors factors, simd_i64 *inexact)
+typedef struct split_flags {
+    simd_i64 inexact; /* has bits other than the sign if something was left of a term */
+    simd_i64 moved;   /* the bits in which a high accumulator has differed from its bias */
+} split_flags;
+
+/* Returns what is left of the terms. */
+SIMD simd_f64 split_add(gpucore_type type, reduce_term term, split_sums *sums, real_factors factors, simd_f64 bias,
+                        split_flags *flags)
 {
     const bool multiplies = term >= TERM_SQUARE;
     const simd_f64 high = multiplies ? simd_fma_f64(factors.x, factors.y, sums->high) : sums->high + factors.x;
     const simd_f64 taken = high - sums->high;
-    const simd_f64 rest = multiplies ? simd_fma_f64(factors.x, factors.y, -taken) : factors.x - taken;
+    const simd_f64 rest = multiplies ? simd_fma_f64(factors.x, factors.y, -taken) : reals_subtract_aside(factors.x, taken);
     const simd_f64 low = sums->low + rest;
-    const simd_f64 low_taken = low - sums->low;
+    const simd_f64 low_taken = reals_subtract_aside(low, sums->low);
     *sums = (split_sums){high, low};
+    flags->moved = lanes_or_difference(flags->moved, (simd_i64)high, (simd_i64)bias);
     if (!split_rounds(type, term))
-        *inexact |= (simd_i64)low_taken ^ (simd_i64)rest;
+        flags->inexact = lanes_or_difference(flags->inexact, (simd_i64)low_taken, (simd_i64)rest);
     return rest - low_taken;
 }
 
-/* The sum of terms of about this size, or less. With `rests`, what it leaves of each is stored there. */
+/* The sum of terms of about this size, or less. If the size is `guessed`, a guess too low gives an infinite
+ * radius. With `rests`, what the sum leaves of each term is stored there. */
 SIMD estimate split_sum(gpucore_type type, reduce_term term, bool skip_nan, const reduce_span *span, double size,
-                        double *rests)
+                        bool guessed, double *rests)
 {
     const double high_bias = split_bias(size);
     const double dropped = split_dropped(high_bias, span->length);
     const double low_bias = split_rounds(type, term) ? 0 : split_bias(dropped);
     const split_sums bias = {reals_splat(high_bias), reals_splat(low_bias)};
     split_sums sums[SPLIT_CHAINS] = {bias, bias, bias, bias};
-    simd_i64 inexact = {0};
+    split_flags flags = {{0}, {0}};
     size_t i = 0;
-    if (span->length >= SPLIT_STRIDE) {
-        for (; i + SPLIT_STRIDE <= span->length; i += SPLIT_STRIDE) {
-            if (!rests)
-                prefetch_ahead(span->x + i * type_size(type), SPLIT_STRIDE * type_size(type), SPAN_BYTES);
-            if (term == TERM_PRODUCT)
-                prefetch_ahead(span->y + i * type_size(type), SPLIT_STRIDE * type_size(type), SPAN_BYTES);
+    for (; i + SPLIT_STRIDE <= span->length; i += SPLIT_STRIDE)
 #pragma GCC unroll 4
-            for (size_t chain = 0, at = i; chain < SPLIT_CHAINS; chain++, at += LANES_64) {
-                const simd_f64 rest =
-                    split_add(type, term, &sums[chain], factors_at(type, term, skip_nan, span, at, LANES_64), &inexact);
-                if (rests)
-                    simd_store(rests + at, (simd_u8)rest);
-            }
+        for (size_t chain = 0, at = i; chain < SPLIT_CHAINS; chain++, at += LANES_64) {
+            const simd_f64 rest =
+                split_add(type, term, &sums[chain], factors_at(type, term, skip_nan, span, at, LANES_64), bias.high, &flags);
+            if (rests)
+                simd_store(rests + at, (simd_u8)rest);
         }
-#pragma GCC unroll 4
-        for (size_t chain = 1; chain < SPLIT_CHAINS; chain++) {
-            sums[0].high += sums[chain].high - bias.high;
-            sums[0].low += sums[chain].low - bias.low;
-        }
-    }
     for (; i < span->length; i += LANES_64) {
         const simd_f64 rest =
-            split_add(type, term, &sums[0], factors_at(type, term, skip_nan, span, i, span->length - i), &inexact);
+            split_add(type, term, &sums[0], factors_at(type, term, skip_nan, span, i, span->length - i), bias.high, &flags);
         if (rests)
             simd_store(rests + i, (simd_u8)rest);
     }
+    if (guessed && simd_any((simd_u8)((simd_u64)flags.moved >> (52 - SPLIT_STEADY_BITS))))
+        return estimate_make(0, 0, __builtin_inf());
 
+    split_sums total = {sums[0].high - bias.high, sums[0].low - bias.low};
+    if (span->length >= SPLIT_STRIDE)
+#pragma GCC unroll 4
+        for (size_t chain = 1; chain < SPLIT_CHAINS; chain++) {
+            total.high += sums[chain].high - bias.high;
+            total.low += sums[chain].low - bias.low;
+        }
     const size_t additions = span->length / SPLIT_STRIDE + 16;
-    const double radius = split_rounds(type, term)             ? split_dropped(dropped, additions)
-                          : simd_any((simd_u8)(inexact << 1)) ? split_dropped(low_bias, span->length)
-                                                              : 0;
-    return estimate_make(reals_total(sums[0].high - bias.high), reals_total(sums[0].low - bias.low), radius);
+    const double radius = split_rounds(type, term)                   ? split_dropped(dropped, additions)
+                          : simd_any((simd_u8)(flags.inexact << 1)) ? split_dropped(low_bias, span->length)
+                                                                    : 0;
+    return estimate_make(reals_total(total.high), reals_total(total.low), radius);
 }
 
 #endif

@@ -81,7 +81,6 @@ SIMD finalists find_finalists(gpucore_type type, const char *x, size_t bytes)
     const gpucore_type order = type_is_float(type) ? integer_type(type_size(type), true) : type;
     finalists found = {simd_load(x), simd_load(x), simd_load(x)};
     for (size_t at = 0; at < bytes; at += FINALIST_BYTES) {
-        prefetch_ahead(x + at, FINALIST_BYTES, PREFETCH_BYTES);
         simd_u8 bits[FINALIST_VECTORS];
 #pragma GCC unroll 4
         for (size_t i = 0; i < FINALIST_VECTORS; i++)
@@ -125,7 +124,6 @@ SIMD void find_extremes(const reduce_pass *pass, const reduce_spans *spans, size
                            merits_of(type, rules, found.greatest_unsigned));
         size_t i = bulk / size;
         for (; i + SIMD_BYTES / size <= span.length; i += SIMD_BYTES / size) {
-            prefetch_ahead(span.x + i * size, 1, PREFETCH_BYTES);
             best = best_of(type, best, merits_of(type, rules, simd_load(span.x + i * size)));
         }
         if (i < span.length) {
@@ -152,7 +150,6 @@ SIMD double count_along(gpucore_type type, bool nonzero, bool skip_nan, reduce_s
     const size_t size = type_size(type);
     size_t bits = 0;
     for (size_t i = 0; i < span.length; i += SIMD_BYTES / size) {
-        prefetch_ahead(span.x + i * size, 1, PREFETCH_BYTES);
         const simd_u8 x = load_elements(type, span.x + i * size, span.length - i, SIMD_BYTES / size);
         const simd_u8 y = span.y == span.x ? x : load_elements(type, span.y + i * size, span.length - i, SIMD_BYTES / size);
         bits += (size_t)__builtin_popcountll(lanes_mask_bits(are_counted(type, nonzero, skip_nan, x, y)));
