@@ -66,8 +66,10 @@ typedef struct operation {
 
 static const operation op_sum = {"sum", GPUCORE_SUM, false}, op_dot = {"dot", GPUCORE_SUM, true},
                        op_min = {"min", GPUCORE_MIN, false}, op_argmax = {"argmax", GPUCORE_ARGMAX, false},
-                       op_mean = {"mean", GPUCORE_MEAN, false}, op_variance = {"variance", GPUCORE_VARIANCE, false},
-                       op_norm1 = {"norm1", GPUCORE_NORM1, false}, op_nonzero = {"nonzero", GPUCORE_COUNT_NONZERO, false};
+                       op_mean = {"mean", GPUCORE_MEAN, false},
+                       op_variance = {"variance", GPUCORE_VARIANCE, false},
+                       op_norm1 = {"norm1", GPUCORE_NORM1, false},
+                       op_nonzero = {"nonzero", GPUCORE_COUNT_NONZERO, false};
 
 static size_t bytes_of(gpucore_view view)
 {
@@ -121,12 +123,15 @@ static void sums_and_dots(operation what, gpucore_type type)
     }
 }
 
-static void against_numpy(const char *target, operation what, gpucore_type type, const char *expression, double ratio)
+static void against_numpy(const char *target, operation what, gpucore_type type, const char *expression,
+                          double ratio)
 {
     for (int cached = 1; cached >= 0; cached--) {
-        if (!bench_row(target, BENCH_CORE, "%s %s, %s", what.name, bench_type_name(type), cached ? "in cache" : "from DRAM"))
+        if (!bench_row(target, BENCH_CORE, "%s %s, %s", what.name, bench_type_name(type),
+                       cached ? "in cache" : "from DRAM"))
             continue;
-        const bench_call call = call_of(what, type, 1, cached ? BENCH_CACHED_COUNT : dram_count(what, type), 1, BENCH_NORMAL);
+        const bench_call call =
+            call_of(what, type, 1, cached ? BENCH_CACHED_COUNT : dram_count(what, type), 1, BENCH_NORMAL);
         time_ours(&call);
         bench_python("NumPy", expression, &call);
         if (cached || what.op == GPUCORE_VARIANCE)
@@ -146,7 +151,8 @@ static void all_cores(gpucore_type type)
     for (int log_bytes = 18; log_bytes <= 30; log_bytes += log_bytes < 24 ? 2 : 6) {
         if (!bench_row("C6", BENCH_ALL_CORES, "sum %s, 2^%d bytes", bench_type_name(type), log_bytes))
             continue;
-        const bench_call call = call_of(op_sum, type, 1, ((size_t)1 << log_bytes) / bench_type_size(type), 1, BENCH_NORMAL);
+        const bench_call call =
+            call_of(op_sum, type, 1, ((size_t)1 << log_bytes) / bench_type_size(type), 1, BENCH_NORMAL);
         bench_ours(sum, &call, bytes_of(call.x));
         bench_peer("one thread", sum_on_one_thread, &call);
         if (log_bytes == 30)
@@ -177,8 +183,11 @@ static void time_floor(const bench_call *call)
 
 static void whole_floor(operation what, gpucore_type type, bool skip_nan, bench_distribution distribution)
 {
-    if (!bench_row("-", BENCH_CORE, "whole %s %s%s%s", what.name, bench_type_name(type), skip_nan ? ", skip_nan" : "",
-                   distribution == BENCH_WIDE ? ", wide" : distribution == BENCH_CONSTANT ? ", constant" : ""))
+    if (!bench_row("-", BENCH_CORE, "whole %s %s%s%s", what.name, bench_type_name(type),
+                   skip_nan ? ", skip_nan" : "",
+                   distribution == BENCH_WIDE       ? ", wide"
+                   : distribution == BENCH_CONSTANT ? ", constant"
+                                                    : ""))
         return;
     bench_call call = call_of(what, type, 1, FLOOR_BYTES / bench_type_size(type), 1, distribution);
     call.context = &(gpucore_reduce_options){.skip_nan = skip_nan};
@@ -188,7 +197,8 @@ static void whole_floor(operation what, gpucore_type type, bool skip_nan, bench_
 /* The second half is the first negated, so that no estimate decides the sum. */
 static void cancelling_floor(gpucore_type type, bench_distribution distribution)
 {
-    if (!bench_row("-", BENCH_CORE, "cancelling sum %s%s", bench_type_name(type), distribution == BENCH_WIDE ? ", wide" : ""))
+    if (!bench_row("-", BENCH_CORE, "cancelling sum %s%s", bench_type_name(type),
+                   distribution == BENCH_WIDE ? ", wide" : ""))
         return;
     const size_t half = FLOOR_BYTES / bench_type_size(type) / 2;
     const bench_call call = call_of(op_sum, type, 1, 2 * half, 1, distribution);
@@ -213,8 +223,8 @@ static void axis_floor(bench_mode mode, operation what, gpucore_type type, gpuco
 /* Lengths are uniform about their mean or, for a mean of 0, follow a power law. */
 static void segments_floor(bench_mode mode, operation what, gpucore_type type, size_t mean)
 {
-    if (!bench_row("-", mode, mean ? "%s %s by segments%s, about %zu long" : "%s %s by segments%s, power law", what.name,
-                   bench_type_name(type), mode == BENCH_CORE ? "" : ", all cores", mean))
+    if (!bench_row("-", mode, mean ? "%s %s by segments%s, about %zu long" : "%s %s by segments%s, power law",
+                   what.name, bench_type_name(type), mode == BENCH_CORE ? "" : ", all cores", mean))
         return;
     const size_t count = (size_t)FLOOR_BYTES * (mode == BENCH_CORE ? 1 : 4) / bench_type_size(type);
     const size_t most = count / (mean ? mean : 8) + 2;

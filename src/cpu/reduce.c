@@ -14,8 +14,8 @@
 #include "cpu/tiles.h"
 
 enum {
-    SHORT_GROUP = 24,  /* below this many elements, groups are quicker taken across than along */
-    GROUP_COST = 32,   /* of a group itself, in elements */
+    SHORT_GROUP = 24, /* below this many elements, groups are quicker taken across than along */
+    GROUP_COST = 32,  /* of a group itself, in elements */
     TASKS_A_WORKER = 8,
     SHARED_BYTES = 1 << 20, /* the least that all threads share */
     PIECE_ELEMENTS = 64     /* shares start at multiples of this */
@@ -81,7 +81,8 @@ static void take_piece(void *context, size_t piece, unsigned index)
 }
 
 /* Leaves the range's summaries, or its exact states, in the leader's room. */
-static void share_range(const reduce_work *work, const reduce_worker *leader, unsigned team, reduce_range range, bool exact)
+static void share_range(const reduce_work *work, const reduce_worker *leader, unsigned team,
+                        reduce_range range, bool exact)
 {
     const reduction_format *format = &leader->job->format;
     reduce_room *rooms = leader->room;
@@ -124,7 +125,8 @@ static void finish_state(const reduce_work *work, size_t group, int64_t *state)
 }
 
 /* Takes at most a cluster of groups through exact states, to their results or into the job's states. */
-static void reduce_exactly(const reduce_work *work, const reduce_worker *worker, unsigned team, size_t group, size_t groups)
+static void reduce_exactly(const reduce_work *work, const reduce_worker *worker, unsigned team, size_t group,
+                           size_t groups)
 {
     const gpucore_reduce_job *job = worker->job;
     const size_t words = (size_t)job->format.words;
@@ -141,21 +143,24 @@ static void reduce_exactly(const reduce_work *work, const reduce_worker *worker,
     }
     for (size_t g = 0; g < groups; g++) {
         if (job->stage == REDUCE_ADD)
-            reduction_merge(&job->format, job->states + (group + g) * words, worker->room->states + g * words);
+            reduction_merge(&job->format, job->states + (group + g) * words,
+                            worker->room->states + g * words);
         else
             finish_state(work, group + g, worker->room->states + g * words);
     }
 }
 
 /* Writes the results that summaries decide. Returns how many groups stay open, which it marks. */
-static size_t reduce_by_summaries(const reduce_work *work, const reduce_worker *worker, unsigned team, size_t group,
-                                  size_t groups)
+static size_t reduce_by_summaries(const reduce_work *work, const reduce_worker *worker, unsigned team,
+                                  size_t group, size_t groups)
 {
     const gpucore_reduce_job *job = worker->job;
     if (team > 1)
         share_range(work, worker, team, range_of(work, group, groups), false);
     else if (work->across)
         gpucore_summarize_range(worker, range_of(work, group, groups), true);
+    else if (job->offsets)
+        gpucore_summarize_segments(worker, groups);
     else
         gpucore_summarize_each(worker, group, groups);
     if (work->across)
@@ -169,7 +174,7 @@ static size_t reduce_by_summaries(const reduce_work *work, const reduce_worker *
     size_t count = 0;
     for (size_t lane = 0; any_open && lane < groups; lane++) {
         if (open[lane])
-            open[lane] = (uint8_t)gpucore_summaries_finish(job, worker->pass.needs, false, summaries_from(batch, 0, lane),
+            open[lane] = (uint8_t)gpucore_summaries_finish(job, &worker->pass, summaries_from(batch, 0, lane),
                                                            group + lane, work->lane->faults);
         count += open[lane] != SUMMARY_DECIDES;
     }
@@ -179,13 +184,13 @@ static size_t reduce_by_summaries(const reduce_work *work, const reduce_worker *
 /* Tries one group of f64 whose sums overflowed again, with its elements scaled down. */
 static bool reduce_shrunk(const reduce_work *work, reduce_worker worker, unsigned team, size_t group)
 {
-    worker.shrinks = true;
+    worker.pass.shrinks = true;
     if (team > 1)
         share_range(work, &worker, team, range_of(work, group, 1), false);
     else
         gpucore_summarize_range(&worker, range_of(work, group, 1), true);
-    return gpucore_summaries_finish(worker.job, worker.pass.needs, true, room_batch(worker.room), group, work->lane->faults) ==
-           SUMMARY_DECIDES;
+    return gpucore_summaries_finish(worker.job, &worker.pass, room_batch(worker.room), group,
+                                    work->lane->faults) == SUMMARY_DECIDES;
 }
 
 /* The extremes show that a group is constant, and so that its variance is zero. */
@@ -198,13 +203,15 @@ static reduce_pass finest_pass(reduce_pass pass)
 }
 
 /* A worker that had to refine its pass keeps it so. */
-static void reduce_batch(const reduce_work *work, reduce_worker *worker, unsigned team, size_t group, size_t groups)
+static void reduce_batch(const reduce_work *work, reduce_worker *worker, unsigned team, size_t group,
+                         size_t groups)
 {
     uint8_t *open = worker->room->open;
     if (worker->kernels && worker->job->stage == REDUCE_ALL) {
         size_t count = reduce_by_summaries(work, worker, team, group, groups);
         const reduce_pass finest = finest_pass(worker->pass);
-        if (groups > 1 && count > groups / 16 && (finest.fine != worker->pass.fine || finest.needs != worker->pass.needs)) {
+        if (groups > 1 && count > groups / 16 &&
+            (finest.fine != worker->pass.fine || finest.needs != worker->pass.needs)) {
             worker->pass = finest;
             count = reduce_by_summaries(work, worker, team, group, groups);
         }
@@ -216,7 +223,8 @@ static void reduce_batch(const reduce_work *work, reduce_worker *worker, unsigne
 
     const size_t cluster = job_is_interleaved(worker->job) && work->length >= SHORT_GROUP ? CLUSTER : 1;
     for (size_t lane = 0; lane < groups; lane++) {
-        if (!open[lane] || (open[lane] == SUMMARY_OVERFLOWS && cluster == 1 && reduce_shrunk(work, *worker, team, group + lane)))
+        if (!open[lane] || (open[lane] == SUMMARY_OVERFLOWS && cluster == 1 &&
+                            reduce_shrunk(work, *worker, team, group + lane)))
             continue;
         size_t last = min_size(lane + cluster, groups) - 1;
         while (!open[last])
@@ -235,7 +243,8 @@ static size_t first_segment(const reduce_work *work, size_t task)
     if (task == 0 || task == work->tasks)
         return task ? job->groups : 0;
     const size_t start = reduce_offset(job, 0);
-    const size_t cost = (reduce_offset(job, job->groups) - start + job->groups * GROUP_COST) / work->tasks * task;
+    const size_t cost =
+        (reduce_offset(job, job->groups) - start + job->groups * GROUP_COST) / work->tasks * task;
     size_t low = 0;
     for (size_t high = job->groups; low < high;) {
         const size_t middle = low + (high - low) / 2;
@@ -248,7 +257,8 @@ static size_t first_segment(const reduce_work *work, size_t task)
 }
 
 /* Reads offsets up to the first segment that is long or bad, and returns how many come before it. */
-NUMERIC size_t read_bounds_as(const reduce_work *work, size_t *bounds, size_t group, size_t most, gpucore_type type)
+NUMERIC size_t read_bounds_as(const reduce_work *work, size_t *bounds, size_t group, size_t most,
+                              gpucore_type type)
 {
     const gpucore_reduce_job *job = work->model.job;
     const size_t stride = job->offsets_stride, start = job->position.start;
@@ -257,7 +267,8 @@ NUMERIC size_t read_bounds_as(const reduce_work *work, size_t *bounds, size_t gr
     size_t last = bounds[0] = reduce_offset(job, group);
     for (size_t count = 0; count < most; count++) {
         offset += stride;
-        const size_t next = bounds[count + 1] = (size_t)element_integer(type, element_load(type, offset)) - start;
+        const size_t next = bounds[count + 1] =
+            (size_t)element_integer(type, element_load(type, offset)) - start;
         if (next < last || next > length || next - last >= long_length)
             return count;
         last = next;
@@ -305,7 +316,8 @@ static void take_segments(void *context, size_t task, unsigned index)
 static void reduce_segments(reduce_work *work)
 {
     if (work->workers > 1)
-        work->long_length = max_size(work->length / (work->workers * TASKS_A_WORKER), SHARED_BYTES / work->weight);
+        work->long_length =
+            max_size(work->length / (work->workers * TASKS_A_WORKER), SHARED_BYTES / work->weight);
     work->long_groups = (size_t *)(work->model.room + work->workers);
     gpucore_cpu_run(work->lane, work->workers, work->tasks, take_segments, work);
     for (size_t i = 0; i < min_size(work->long_count, most_long_segments(work)); i++) {
@@ -322,7 +334,8 @@ static void take_groups(void *context, size_t task, unsigned index)
     reduce_worker worker = worker_of(work, index);
     const size_t unit = work->across ? CHUNK_PADDING : 1;
     const size_t end = part_start(worker.job->groups, work->tasks, task + 1, unit);
-    for (size_t group = part_start(worker.job->groups, work->tasks, task, unit); group < end; group += work->batch)
+    for (size_t group = part_start(worker.job->groups, work->tasks, task, unit); group < end;
+         group += work->batch)
         reduce_batch(work, &worker, 1, group, min_size(work->batch, end - group));
 }
 
@@ -331,7 +344,9 @@ static void reduce_groups(reduce_work *work)
     const gpucore_reduce_job *job = work->model.job;
     const size_t size = type_size(job->format.type);
     work->across = job_is_interleaved(job) || (job->groups > 1 && work->length < SHORT_GROUP);
-    work->batch = work->across && job->x.group == size && (job->y.group == size || job->y.group == 0) ? WIDE_BATCH : BATCH;
+    work->batch = work->across && job->x.group == size && (job->y.group == size || job->y.group == 0)
+                      ? WIDE_BATCH
+                      : BATCH;
 
     /* What one thread would take at once: the columns that share rows of memory, or else one group. */
     const size_t together = job_is_interleaved(job) ? min_size(job->groups, work->batch) : 1;
@@ -355,7 +370,8 @@ static void take_states(void *context, size_t task, unsigned index)
     const reduce_work *work = context;
     const gpucore_reduce_job *job = work->model.job;
     const size_t words = (size_t)job->format.words;
-    for (size_t g = part_start(job->groups, work->tasks, task, 1); g < part_start(job->groups, work->tasks, task + 1, 1); g++) {
+    for (size_t g = part_start(job->groups, work->tasks, task, 1);
+         g < part_start(job->groups, work->tasks, task + 1, 1); g++) {
         if (job->stage == REDUCE_MERGE)
             reduction_merge(&job->format, job->states + g * words, job->other_states + g * words);
         else
@@ -367,18 +383,19 @@ static void take_states(void *context, size_t task, unsigned index)
 
 static reduce_pass first_pass(const gpucore_reduce_job *job)
 {
-    reduce_pass pass = {job->format.type, job->format.needs, job->skip_nan, false};
+    reduce_pass pass = {.type = job->format.type, job->format.needs, job->skip_nan};
     for (unsigned i = 0; i < job->output_count; i++)
         pass.fine |= job->outputs[i].type == GPUCORE_F64;
     return pass;
 }
 
 /* One span needs no scratch and no plan. Returns false if the job is more, or a result stays open. */
-static bool reduce_one_span(const reduce_kernels *kernels, const gpucore_reduce_job *job, gpucore_faults *faults)
+static bool reduce_one_span(const reduce_kernels *kernels, const gpucore_reduce_job *job,
+                            gpucore_faults *faults)
 {
     const size_t size = type_size(job->format.type);
-    if (job->stage != REDUCE_ALL || job->groups != 1 || job->runs != 1 || job->offsets || job->x.step != size ||
-        job->y.step != size || job->length * size > SPAN_BYTES)
+    if (job->stage != REDUCE_ALL || job->groups != 1 || job->runs != 1 || job->offsets ||
+        job->x.step != size || job->y.step != size || job->length * size > SPAN_BYTES)
         return false;
     const reduce_pass pass = first_pass(job);
     const reduce_span span = {reduce_address(&job->x, 0, 0, 0), reduce_address(&job->y, 0, 0, 0), job->length,
@@ -388,10 +405,11 @@ static bool reduce_one_span(const reduce_kernels *kernels, const gpucore_reduce_
     memset(&words[FIELD_MIN], 0, (SUMMARY_FIELDS - FIELD_MIN) * sizeof *words);
     words[FIELD_COUNT].real = (double)(int)span.length;
     summarize_spans(kernels, &pass, &(reduce_spans){&span, 1, .step = job->position.step}, lane);
-    return gpucore_summaries_finish(job, pass.needs, false, lane, 0, faults) == SUMMARY_DECIDES;
+    return gpucore_summaries_finish(job, &pass, lane, 0, faults) == SUMMARY_DECIDES;
 }
 
-__attribute__((noinline)) static gpucore_status reduce_by_plan(gpucore_lane *lane, const gpucore_reduce_job *job)
+__attribute__((noinline)) static gpucore_status reduce_by_plan(gpucore_lane *lane,
+                                                               const gpucore_reduce_job *job)
 {
     const gpucore_isa isa = gpucore_cpu_isa(lane);
     reduce_work work = {.lane = lane, .model.job = job, .long_length = SIZE_MAX};
@@ -410,8 +428,8 @@ __attribute__((noinline)) static gpucore_status reduce_by_plan(gpucore_lane *lan
     work.workers = gpucore_cpu_workers(lane, (elements + job->groups * GROUP_COST) * work.weight);
     work.tasks = work.workers > 1 ? work.workers * TASKS_A_WORKER : 1;
     void *scratch = NULL;
-    const gpucore_status status =
-        gpucore_cpu_scratch(lane, work.workers * sizeof(reduce_room) + most_long_segments(&work) * sizeof(size_t), &scratch);
+    const gpucore_status status = gpucore_cpu_scratch(
+        lane, work.workers * sizeof(reduce_room) + most_long_segments(&work) * sizeof(size_t), &scratch);
     if (status != GPUCORE_OK)
         return status;
     work.model.room = scratch;

@@ -14,32 +14,41 @@ enum {
 static gpucore_view group_view(const gpucore_reduce_job *job, const reduce_strides *strides, size_t group)
 {
     return (gpucore_view){(void *)reduce_address(strides, group, 0, 0),
-                          job->format.type, true, job->runs, job->length, strides->run, strides->step};
+                          job->format.type,
+                          true,
+                          job->runs,
+                          job->length,
+                          strides->run,
+                          strides->step};
 }
 
 /* Copies `count` elements of a matrix in row-major order. */
-static const char *gather_runs(const map_kernels *map, gpucore_view runs, size_t first, size_t count, char *tile)
+static const char *gather_runs(const map_kernels *map, gpucore_view runs, size_t first, size_t count,
+                               char *tile)
 {
     for (size_t done = 0; done < count;) {
         const gpucore_view from = tile_window(&runs, tile_at(runs.cols, first + done, count - done));
-        const gpucore_view to = view_dense(runs.type, tile + done * type_size(runs.type), from.rows, from.cols);
+        const gpucore_view to =
+            view_dense(runs.type, tile + done * type_size(runs.type), from.rows, from.cols);
         map->move(&to, &from);
         done += view_count(&from);
     }
     return tile;
 }
 
-static const char *gather_window(const reduce_worker *worker, const reduce_strides *strides, reduce_range range,
-                                 tile_place place, bool turned, char *tile)
+static const char *gather_window(const reduce_worker *worker, const reduce_strides *strides,
+                                 reduce_range range, tile_place place, bool turned, char *tile)
 {
     const gpucore_view runs = group_view(worker->job, strides, range.group);
     if (place.rows == 0)
         return gather_runs(worker->map, runs, range.first, place.cols, tile);
-    const gpucore_view window = turned ? view_transposed(tile_window(&runs, place)) : tile_window(&runs, place);
+    const gpucore_view window =
+        turned ? view_transposed(tile_window(&runs, place)) : tile_window(&runs, place);
     return tile_gather(worker->map, &window, tile);
 }
 
-void gpucore_reduce_window(const reduce_worker *worker, reduce_range range, reduce_span *span, reduce_spans *spans)
+void gpucore_reduce_window(const reduce_worker *worker, reduce_range range, reduce_span *span,
+                           reduce_spans *spans)
 {
     const gpucore_reduce_job *job = worker->job;
     const reduce_strides *position = &job->position;
@@ -66,9 +75,12 @@ void gpucore_reduce_window(const reduce_worker *worker, reduce_range range, redu
         }
     }
     span->length = max_size(place.rows, 1) * place.cols;
-    span->x = place.rows == 1 && job->x.step == size ? reduce_address(&job->x, range.group, run, i)
-                                                     : gather_window(worker, &job->x, range, place, turned, worker->room->x_tile);
-    span->y = job->format.needs & NEED_DOT ? gather_window(worker, &job->y, range, place, turned, worker->room->y_tile) : span->x;
+    span->x = place.rows == 1 && job->x.step == size
+                  ? reduce_address(&job->x, range.group, run, i)
+                  : gather_window(worker, &job->x, range, place, turned, worker->room->x_tile);
+    span->y = job->format.needs & NEED_DOT
+                  ? gather_window(worker, &job->y, range, place, turned, worker->room->y_tile)
+                  : span->x;
 }
 
 /* ---- The reference ---- */
@@ -78,7 +90,8 @@ static void add_element(const gpucore_reduce_job *job, int64_t *state, size_t gr
     const reduction_format *format = &job->format;
     const gpucore_type type = format->type;
     const uint64_t x = element_load(type, reduce_address(&job->x, group, run, i));
-    const uint64_t y = format->needs & NEED_DOT ? element_load(type, reduce_address(&job->y, group, run, i)) : x;
+    const uint64_t y =
+        format->needs & NEED_DOT ? element_load(type, reduce_address(&job->y, group, run, i)) : x;
     if (job->skip_nan && (element_is_nan(type, x) || element_is_nan(type, y)))
         return;
     tally_add(reduction_tally_of(state), type, format->needs, x, strides_at(&job->position, group, run, i));
@@ -90,7 +103,8 @@ static void add_element(const gpucore_reduce_job *job, int64_t *state, size_t gr
 
 static void add_elements(const gpucore_reduce_job *job, reduce_range range, int64_t *states)
 {
-    for (size_t run = range.first / job->length, at = run * job->length; at < range.end; run++, at += job->length)
+    for (size_t run = range.first / job->length, at = run * job->length; at < range.end;
+         run++, at += job->length)
         for (size_t i = max_size(range.first, at) - at; i < min_size(range.end - at, job->length); i++)
             for (size_t g = 0; g < range.groups; g++)
                 add_element(job, states + g * (size_t)job->format.words, range.group + g, run, i);
@@ -98,12 +112,15 @@ static void add_elements(const gpucore_reduce_job *job, reduce_range range, int6
 
 /* ---- With kernels ---- */
 
-/* Most fine estimates are exact, and much cheaper than the way that always is. */
-static void add_spans(const reduce_worker *worker, const reduce_spans *spans, int64_t *state)
+/* Most fine estimates are exact, and much cheaper than the way that always is. The sums that
+ * are `hopeless` skip them. Returns the sums that they failed. */
+static unsigned add_spans(const reduce_worker *worker, const reduce_spans *spans, unsigned hopeless,
+                          int64_t *state)
 {
     const reduction_format *format = &worker->job->format;
-    const reduce_pass pass = {format->type, format->needs, worker->job->skip_nan, true};
+    const reduce_pass pass = {format->type, format->needs, worker->job->skip_nan, .fine = true};
     reduce_pass estimated = pass;
+    estimated.needs &= ~hopeless;
     if (type_size(pass.type) == 8)
         estimated.needs &= pass.needs & NEED_DOT ? 0 : ~(unsigned)NEED_SQUARES;
 
@@ -117,6 +134,8 @@ static void add_spans(const reduce_worker *worker, const reduce_spans *spans, in
     const reduction_tally found = summaries_tally(pass.needs, lane);
     tally_merge(tally, &found);
 
+    unsigned failed = 0;
+
     for (reduction_sum kind = 0; kind < SUM_KINDS; kind++) {
         if (!reduction_has(format, kind))
             continue;
@@ -127,22 +146,27 @@ static void add_spans(const reduce_worker *worker, const reduce_spans *spans, in
             exact_add_estimate(sum, sum_format, value);
             continue;
         }
-        if (spans->sizes)
-            spans->sizes[kind] = 0;
+        failed |= 1U << kind;
         if (type_is_float(pass.type))
             worker->kernels->add_floats(&pass, reduce_term_of(pass.needs, kind), spans->span, sum, sum_format,
                                         worker->room->terms);
         else
             worker->kernels->add_long_products(&pass, spans->span, sum, sum_format);
     }
+    return failed;
 }
 
 /* Turns part of one run of several groups into the rows of a tile. */
-static const char *gather_groups(const reduce_worker *worker, const reduce_strides *strides, reduce_range range,
-                                 size_t run, size_t i, size_t count, char *tile)
+static const char *gather_groups(const reduce_worker *worker, const reduce_strides *strides,
+                                 reduce_range range, size_t run, size_t i, size_t count, char *tile)
 {
     const gpucore_view from = {(void *)reduce_address(strides, range.group, run, i),
-                               worker->job->format.type, true, range.groups, count, strides->group, strides->step};
+                               worker->job->format.type,
+                               true,
+                               range.groups,
+                               count,
+                               strides->group,
+                               strides->step};
     return tile_gather(worker->map, &from, tile);
 }
 
@@ -152,13 +176,17 @@ static size_t add_cluster_window(const reduce_worker *worker, reduce_range range
     const gpucore_reduce_job *job = worker->job;
     const size_t size = type_size(job->format.type);
     const size_t run = range.first / job->length, i = range.first % job->length;
-    const size_t count = min_size(min_size(range.end - range.first, job->length - i), TILE_BYTES / range.groups / 64 * 64 / size);
+    const size_t count = min_size(min_size(range.end - range.first, job->length - i),
+                                  TILE_BYTES / range.groups / 64 * 64 / size);
     const char *x = gather_groups(worker, &job->x, range, run, i, count, worker->room->x_tile);
-    const char *y = job->format.needs & NEED_DOT ? gather_groups(worker, &job->y, range, run, i, count, worker->room->y_tile) : x;
+    const char *y = job->format.needs & NEED_DOT
+                        ? gather_groups(worker, &job->y, range, run, i, count, worker->room->y_tile)
+                        : x;
     for (size_t g = 0; g < range.groups; g++) {
         const reduce_span span = {x + g * count * size, y + g * count * size, count,
                                   strides_at(&job->position, range.group + g, run, i)};
-        add_spans(worker, &(reduce_spans){&span, 1, .step = job->position.step}, states + g * (size_t)job->format.words);
+        add_spans(worker, &(reduce_spans){&span, 1, .step = job->position.step}, 0,
+                  states + g * (size_t)job->format.words);
     }
     return count;
 }
@@ -167,13 +195,18 @@ static void add_windows(const reduce_worker *worker, reduce_range range, int64_t
 {
     while (range.first < range.end && range.groups > 1)
         range.first += add_cluster_window(worker, range, states);
-    double sizes[SUM_KINDS] = {0};
-    while (range.first < range.end) {
+    double sizes[SUM_KINDS];
+    unsigned hopeless = 0;
+    for (size_t window = 0; range.first < range.end; window++) {
+        if (window % (SIZE_WINDOWS / 4) == 0) {
+            memset(sizes, 0, sizeof sizes);
+            hopeless = 0;
+        }
         reduce_span span;
         reduce_spans spans;
         gpucore_reduce_window(worker, range, &span, &spans);
         spans.sizes = sizes;
-        add_spans(worker, &spans, states);
+        hopeless = add_spans(worker, &spans, hopeless, states);
         range.first += span.length;
     }
 }

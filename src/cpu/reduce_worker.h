@@ -13,8 +13,7 @@ enum {
     FOLD_LANES = 192,  /* over which a few interleaved groups are spread */
     CLUSTER = 16,      /* interleaved groups that are added exactly together */
     TILE_BYTES = CHUNK_ROWS * BATCH * 8,
-    SHRINK_EXPONENT = 540, /* keeps any sum of products of f64 finite */
-    SIZE_WINDOWS = 32,     /* for which the size of one stands */
+    SIZE_WINDOWS = 32, /* for which the size of one stands */
     /* Fields lie an odd number of cache lines apart. */
     BATCH_PITCH = WIDE_BATCH + 8,
     FOLD_PITCH = FOLD_LANES + 8
@@ -33,11 +32,12 @@ typedef struct reduce_room {
             int64_t states[CLUSTER * REDUCTION_MAX_WORDS];
         };
     };
-    alignas(64) char x_tile[TILE_BYTES];
-    char y_tile[TILE_BYTES];
-    size_t bounds[BATCH + 1];  /* the offsets of a batch of segments */
-    uint8_t open[WIDE_BATCH];  /* marks the lanes of the batch that have no result yet */
-    bool engaged;              /* holds a share of the present range */
+    alignas(64) char x_tile[SPAN_BYTES + TILE_BYTES]; /* a window, and the segments stacked from it */
+    char y_tile[SPAN_BYTES + TILE_BYTES];
+    char lengths[BATCH * 8];
+    size_t bounds[BATCH + 1]; /* the offsets of a batch of segments */
+    uint8_t open[WIDE_BATCH]; /* marks the lanes of the batch that have no result yet */
+    bool engaged;             /* holds a share of the present range */
 } reduce_room;
 
 typedef struct reduce_worker {
@@ -46,7 +46,6 @@ typedef struct reduce_worker {
     const map_kernels *map;
     reduce_room *room;
     reduce_pass pass;
-    bool shrinks; /* sums are those of the elements, which are f64, times 2^-SHRINK_EXPONENT */
 } reduce_worker;
 
 /* Elements `first` to before `end`, counted through the runs, of some consecutive groups of the data. */
@@ -70,7 +69,8 @@ static inline bool job_is_interleaved(const gpucore_reduce_job *job)
 
 /* Makes a span of as many elements from the range's first on as suits, gathering them if they are not
  * adjacent. `spans` gets the span's positions. */
-void gpucore_reduce_window(const reduce_worker *worker, reduce_range range, reduce_span *span, reduce_spans *spans);
+void gpucore_reduce_window(const reduce_worker *worker, reduce_range range, reduce_span *span,
+                           reduce_spans *spans);
 
 /* ---- Exact states ---- */
 
@@ -82,10 +82,16 @@ void gpucore_reduce_carry(const reduction_format *format, int64_t *states, size_
 /* ---- Summaries ---- */
 
 /* Empties the fields that the pass needs, its sums aside unless `sums`, and sets the counts. */
-void gpucore_summaries_clear(const reduce_pass *pass, summary_lanes lanes, size_t count, bool sums, size_t elements);
+void gpucore_summaries_clear(const reduce_pass *pass, summary_lanes lanes, size_t count, bool sums,
+                             size_t elements);
 
 /* Merges the first lane of `from`, whose positions are `shift` too low, into that of `into`. */
 void gpucore_summaries_merge(const reduce_pass *pass, summary_lanes into, summary_lanes from, size_t shift);
+
+void gpucore_summaries_merge_sums(const reduce_pass *pass, summary_lanes into, summary_lanes from);
+
+/* Whether a sum of f64 in the first lane has overflowed, or met an infinity or a NaN. */
+bool gpucore_summaries_overflowed(const reduce_pass *pass, summary_lanes lane);
 
 /* Adds a range to the first lanes of the batch. With `fresh` it fills them instead. */
 void gpucore_summarize_range(const reduce_worker *worker, reduce_range range, bool fresh);
@@ -93,10 +99,16 @@ void gpucore_summarize_range(const reduce_worker *worker, reduce_range range, bo
 /* Ends that: until now, the positions in every lane are those of the first. */
 void gpucore_summaries_place(const reduce_worker *worker, size_t groups);
 
-/* Fills a lane of the batch for each of these whole groups, or of the segments between room->bounds. */
+/* These fill a lane of the batch for each of some whole groups, or of the segments between room->bounds. */
 void gpucore_summarize_each(const reduce_worker *worker, size_t group, size_t groups);
+void gpucore_summarize_segments(const reduce_worker *worker, size_t count);
 
-static inline void sum_spans(const reduce_kernels *kernels, const reduce_pass *pass, const reduce_spans *spans, summary_lanes lanes)
+/* Their steps: lanes `first` to before `end` from room->spans, and one lane from a range of any length. */
+void gpucore_summarize_lanes(const reduce_worker *worker, size_t first, size_t end);
+void gpucore_summarize_alone(const reduce_worker *worker, reduce_range range, size_t lane);
+
+static inline void sum_spans(const reduce_kernels *kernels, const reduce_pass *pass,
+                             const reduce_spans *spans, summary_lanes lanes)
 {
     for (unsigned kinds = pass->needs & ((1U << SUM_KINDS) - 1); kinds; kinds &= kinds - 1) {
         const reduction_sum kind = (reduction_sum)__builtin_ctz(kinds);
@@ -110,18 +122,31 @@ static inline bool pass_tallies(const reduce_pass *pass)
     return pass->needs & (NEED_MIN | NEED_MAX | NEED_NONZERO) || pass->skip_nan;
 }
 
-static inline void tally_spans(const reduce_kernels *kernels, const reduce_pass *pass, const reduce_spans *spans, summary_lanes lanes)
+static inline void tally_spans(const reduce_kernels *kernels, const reduce_pass *pass,
+                               const reduce_spans *spans, summary_lanes lanes)
 {
     if (pass_tallies(pass))
         kernels->tally_along(pass, spans, lanes);
 }
 
 /* Fills a lane for each span. The counts and the rest of the tally must be set. */
-static inline void summarize_spans(const reduce_kernels *kernels, const reduce_pass *pass, const reduce_spans *spans,
-                                   summary_lanes lanes)
+static inline void summarize_spans(const reduce_kernels *kernels, const reduce_pass *pass,
+                                   const reduce_spans *spans, summary_lanes lanes)
 {
     sum_spans(kernels, pass, spans, lanes);
     tally_spans(kernels, pass, spans, lanes);
+}
+
+static inline void summarize_chunk(const reduce_worker *worker, const reduce_chunk *chunk,
+                                   summary_lanes lanes)
+{
+    const reduce_pass *pass = &worker->pass;
+    for (reduction_sum kind = 0; kind < SUM_KINDS; kind++)
+        if (pass->needs >> kind & 1)
+            worker->kernels->sum_across(pass, reduce_term_of(pass->needs, kind), chunk,
+                                        summaries_sum(lanes, kind, 0));
+    if (pass_tallies(pass))
+        worker->kernels->tally_across(pass, chunk, lanes);
 }
 
 /* The tally of the first lane. */
@@ -140,7 +165,7 @@ NUMERIC reduction_tally summaries_tally(unsigned needs, summary_lanes lane)
 typedef enum summary_verdict { SUMMARY_DECIDES, SUMMARY_TOO_WIDE, SUMMARY_OVERFLOWS } summary_verdict;
 
 /* Writes a group's results from the first lane, if that decides them all. */
-summary_verdict gpucore_summaries_finish(const gpucore_reduce_job *job, unsigned needs, bool shrunk, summary_lanes lane,
-                                         size_t group, gpucore_faults *faults);
+summary_verdict gpucore_summaries_finish(const gpucore_reduce_job *job, const reduce_pass *pass,
+                                         summary_lanes lane, size_t group, gpucore_faults *faults);
 
 #endif

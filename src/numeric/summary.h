@@ -21,7 +21,7 @@ NUMERIC estimate summary_variance(const reduction_summary *summary, unsigned ddo
         return estimate_make(0, 0, 0);
     const estimate sum = estimate_normalized(summary->sum);
     const estimate spread =
-        estimate_add(estimate_multiply(summary->squares, estimate_make(count, 0, 0)),
+        estimate_add(estimate_multiply(estimate_normalized(summary->squares), estimate_make(count, 0, 0)),
                      estimate_multiply(sum, estimate_make(-sum.high, -sum.low, sum.radius)));
     if (count > 0x1p26)
         return estimate_divide(estimate_divide(spread, count), count - ddof);

@@ -367,6 +367,23 @@ SIMD simd_u8 lanes_interleave(size_t size, simd_u8 first, simd_u8 second, bool h
 #endif
 }
 
+/* Transposes the squares, 16 bytes a side, that lie side by side in 16 / size vectors. Each round rotates
+ * the bits of an element's (row, column) index by one. */
+SIMD void lanes_transpose_squares(size_t size, simd_u8 *rows)
+{
+    const size_t side = 16 / size;
+#pragma GCC unroll 4
+    for (size_t round = 1; round < side; round *= 2) {
+        simd_u8 mixed[16];
+#pragma GCC unroll 16
+        for (size_t i = 0; i < side; i++)
+            mixed[i] = lanes_interleave(size, rows[i / 2], rows[(i + side) / 2], i % 2);
+#pragma GCC unroll 16
+        for (size_t i = 0; i < side; i++)
+            rows[i] = mixed[i];
+    }
+}
+
 /* In each block of 2 * `bytes`, brings the high half down to the low one. */
 SIMD simd_u8 lanes_lower(size_t bytes, simd_u8 value)
 {

@@ -14,8 +14,7 @@ typedef __m128i square_row;
 typedef uint8x16_t square_row;
 #endif
 
-/* Transposes the squares that lie side by side in `bytes` of each row of `in`. Each round rotates the bits
- * of an element's (row, column) index by one. */
+/* Transposes the squares that lie side by side in `bytes` of each row of `in`. */
 SIMD void transpose_squares(size_t size, size_t bytes, char *out, size_t out_pitch, const char *in,
                             size_t in_pitch)
 {
@@ -26,16 +25,7 @@ SIMD void transpose_squares(size_t size, size_t bytes, char *out, size_t out_pit
         rows[i] = lanes_load_low(in + i * in_pitch, bytes);
         __builtin_prefetch(in + (i + PREFETCH_COLS) * in_pitch, 0, 2);
     }
-#pragma GCC unroll 4
-    for (size_t round = 1; round < side; round *= 2) {
-        simd_u8 mixed[SQUARE_BYTES];
-#pragma GCC unroll 16
-        for (size_t i = 0; i < side; i++)
-            mixed[i] = lanes_interleave(size, rows[i / 2], rows[(i + side) / 2], i % 2);
-#pragma GCC unroll 16
-        for (size_t i = 0; i < side; i++)
-            rows[i] = mixed[i];
-    }
+    lanes_transpose_squares(size, rows);
     for (size_t first = 0; first < bytes; first += SQUARE_BYTES)
 #pragma GCC unroll 16
         for (size_t i = 0; i < side; i++)

@@ -14,10 +14,15 @@
 
 enum {
     SPAN_BYTES = 16 << 10, /* the most in a span, on which the kernels' accumulators rely */
-    CHUNK_ROWS = 16,       /* the most rows in a chunk */
+    CHUNK_ROWS = 16,       /* the most rows in a chunk, times 2 for 16-bit types and 4 for bytes */
+    SHRINK_EXPONENT = 540, /* keeps any sum of products of f64 finite */
+    STACK_BYTES = 16,      /* stack() reads this much at a time */
     CHUNK_PADDING = 64,    /* kernels may touch the summaries up to a multiple of this many lanes */
     EXACT_TERMS = 1024     /* the terms that add_floats() takes at a time */
 };
+
+/* Shrinking drops elements that would become subnormal. They take less than this from a span's sum. */
+#define SHRINK_LOSS 0x1p-520
 
 /* What an element adds to a sum. The first three match reduction_sum. */
 typedef enum reduce_term { TERM_ELEMENT, TERM_MAGNITUDE, TERM_SQUARE, TERM_PRODUCT } reduce_term;
@@ -105,7 +110,8 @@ typedef struct reduce_pass {
     gpucore_type type;
     unsigned needs;
     bool skip_nan;
-    bool fine; /* estimates should suffice for an f64 result, and be exact where that is cheap */
+    bool fine;    /* estimates should suffice for an f64 result, and be exact where that is cheap */
+    bool shrinks; /* sums along spans of f64 are those of the elements times 2^-SHRINK_EXPONENT */
 } reduce_pass;
 
 /* Adjacent elements of one group. Without a dot, y equals x. */
@@ -134,17 +140,34 @@ typedef struct reduce_chunk {
     bool first;     /* sums are stored, not added */
     size_t rows, width;
     size_t position, step; /* of the first row, and from one to the next */
+    const char
+        *lengths; /* NULL, or for each column the rows that count, in the elements' size; zeros follow */
 } reduce_chunk;
+
+/* Short pieces of adjacent elements, to be turned into the columns of a chunk. */
+typedef struct reduce_stack {
+    size_t size;
+    const char *data;
+    size_t pitch;         /* from one piece to the next, without bounds */
+    const size_t *bounds; /* NULL, or piece c is the elements from bounds[c] - bounds[0] to the next */
+    size_t rows, width;
+    char *tile, *lengths; /* `lengths` with bounds alone */
+    size_t tile_pitch;
+} reduce_stack;
 
 /* ---- Kernels. `out` starts at the field that they write. ---- */
 
-typedef void sum_along(const reduce_pass *pass, reduce_term term, const reduce_spans *spans, summary_lanes out);
+typedef void sum_along(const reduce_pass *pass, reduce_term term, const reduce_spans *spans,
+                       summary_lanes out);
 typedef void tally_along(const reduce_pass *pass, const reduce_spans *spans, summary_lanes summaries);
-typedef void sum_across(const reduce_pass *pass, reduce_term term, const reduce_chunk *chunk, summary_lanes out);
+typedef void sum_across(const reduce_pass *pass, reduce_term term, const reduce_chunk *chunk,
+                        summary_lanes out);
 typedef void tally_across(const reduce_pass *pass, const reduce_chunk *chunk, summary_lanes summaries);
+typedef size_t stack_pieces(const reduce_stack *stack);
 typedef void add_floats(const reduce_pass *pass, reduce_term term, const reduce_span *span, int64_t *sum,
                         exact_format format, double *terms);
-typedef void add_long_products(const reduce_pass *pass, const reduce_span *span, int64_t *sum, exact_format format);
+typedef void add_long_products(const reduce_pass *pass, const reduce_span *span, int64_t *sum,
+                               exact_format format);
 
 typedef struct reduce_kernels {
     /* These overwrite their sum. */
@@ -154,6 +177,9 @@ typedef struct reduce_kernels {
     tally_along *tally_along;
     tally_across *tally_across;
     sum_across *sum_across;
+    /* Reads `rows` elements, rounded up to STACK_BYTES, of each piece. It takes whole vectors of columns,
+     * and returns how many columns that makes. */
+    stack_pieces *stack;
     /* These add to an exact sum. `terms` has room for 2 * EXACT_TERMS. Of integers, the products of 64-bit
      * ones alone need this: all their other estimates are exact. */
     add_floats *add_floats;

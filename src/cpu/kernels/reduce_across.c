@@ -6,19 +6,22 @@ typedef struct element_pair {
 } element_pair;
 
 /* Up to `lanes` elements of a row, from `col` on. */
-SIMD element_pair load_pair(gpucore_type type, reduce_term term, const reduce_chunk *chunk, size_t row, size_t col,
-                            size_t lanes)
+SIMD element_pair load_pair(gpucore_type type, reduce_term term, const reduce_chunk *chunk, size_t row,
+                            size_t col, size_t lanes)
 {
     const size_t size = type_size(type);
-    const simd_u8 x = load_elements(type, chunk->x + row * chunk->x_pitch + col * size, chunk->width - col, lanes);
+    const simd_u8 x =
+        load_elements(type, chunk->x + row * chunk->x_pitch + col * size, chunk->width - col, lanes);
     if (term != TERM_PRODUCT)
         return (element_pair){x, x};
     const char *y = chunk->y + row * chunk->y_pitch;
-    return (element_pair){x, chunk->y_repeats ? lanes_splat(size, element_load(type, y))
-                                              : load_elements(type, y + col * size, chunk->width - col, lanes)};
+    return (element_pair){x, chunk->y_repeats
+                                 ? lanes_splat(size, element_load(type, y))
+                                 : load_elements(type, y + col * size, chunk->width - col, lanes)};
 }
 
-SIMD void add_to_lanes(const reduce_chunk *chunk, summary_lanes out, size_t col, simd_f64 sum, simd_f64 radius)
+SIMD void add_to_lanes(const reduce_chunk *chunk, summary_lanes out, size_t col, simd_f64 sum,
+                       simd_f64 radius)
 {
     const summary_lanes at = summaries_from(out, 0, col);
     estimates total = {sum, {0}, radius};
@@ -31,13 +34,14 @@ SIMD void add_to_lanes(const reduce_chunk *chunk, summary_lanes out, size_t col,
 
 /* ---- With error-free additions, LANES_64 columns at a time ---- */
 
-SIMD estimates add_finely(gpucore_type type, reduce_term term, bool skip_nan, estimates total, element_pair pair)
+SIMD estimates add_finely(gpucore_type type, reduce_term term, bool skip_nan, estimates total,
+                          element_pair pair)
 {
     if (type == GPUCORE_I64 || type == GPUCORE_U64)
-        return estimates_add(total,
-                             estimates_multiply(estimates_of_elements(type, pair.x), estimates_of_elements(type, pair.y)));
-    const real_factors factors =
-        factors_of(term, skip_nan && type_is_float(type), reals_of(type, pair.x), reals_of(type, pair.y));
+        return estimates_add(total, estimates_multiply(estimates_of_elements(type, pair.x),
+                                                       estimates_of_elements(type, pair.y)));
+    const real_factors factors = factors_of(term, skip_nan && type_is_float(type) ? FILTER_NAN : 0,
+                                            reals_of(type, pair.x), reals_of(type, pair.y));
     if (term < TERM_SQUARE || (type != GPUCORE_F64 && type_is_float(type)))
         return estimates_add_real(total, factors_term(term, factors));
     const estimates product = estimates_of_product(factors.x, factors.y);
@@ -48,17 +52,19 @@ SIMD estimates add_finely(gpucore_type type, reduce_term term, bool skip_nan, es
     if (type != GPUCORE_F64)
         return (estimates){high.high, low, total.radius};
     const simd_f64 rounded = reals_magnitude(errors) + reals_magnitude(low);
-    return (estimates){high.high, low, simd_fma_f64(rounded, reals_splat(0x1p-52), total.radius + product.radius)};
+    return (estimates){high.high, low,
+                       simd_fma_f64(rounded, reals_splat(0x1p-52), total.radius + product.radius)};
 }
 
-SIMD void sum_finely(gpucore_type type, reduce_term term, bool skip_nan, const reduce_chunk *chunk, size_t col,
-                     summary_lanes out)
+SIMD void sum_finely(gpucore_type type, reduce_term term, bool skip_nan, const reduce_chunk *chunk,
+                     size_t col, summary_lanes out)
 {
 #pragma GCC unroll 1
     for (size_t first = col; first < min_size(col + LANES_32, chunk->width); first += LANES_64) {
         estimates total = estimates_exactly((simd_f64){0});
         for (size_t row = 0; row < chunk->rows; row++)
-            total = add_finely(type, term, skip_nan, total, load_pair(type, term, chunk, row, first, LANES_64));
+            total =
+                add_finely(type, term, skip_nan, total, load_pair(type, term, chunk, row, first, LANES_64));
         total.radius = radius_widened(total.radius);
         const summary_lanes at = summaries_from(out, 0, first);
         estimates_store(at, chunk->first ? total : estimates_add(estimates_load(at), total));
@@ -78,7 +84,8 @@ SIMD bool sum_roughly(gpucore_type type, reduce_term term, const reduce_pass *pa
     }
     const simd_f32 least = (simd_f32)(sums.least + 1);
     const simd_i32 exact = (sums.size < least * rough_exact_range(type)) | (sums.size == 0);
-    const simd_f32 size = term == TERM_PRODUCT ? sums.size + (float)ROUGH_UNDERFLOW : (simd_f32)((simd_i32)sums.size & ~exact);
+    const simd_f32 size =
+        term == TERM_PRODUCT ? sums.size + (float)ROUGH_UNDERFLOW : (simd_f32)((simd_i32)sums.size & ~exact);
     if (term != TERM_SQUARE && simd_any((simd_u8)(pass->fine ? size > 0 : size == __builtin_inff())))
         return false;
     const double relative_error = (double)(int)chunk->rows * 0x1p-53;
@@ -90,7 +97,8 @@ SIMD bool sum_roughly(gpucore_type type, reduce_term term, const reduce_pass *pa
 }
 
 /* Terms of up to 16 bits add in 32-bit lanes. Those of 32 bits add their halves apart. */
-SIMD void sum_short_integers(gpucore_type type, reduce_term term, const reduce_chunk *chunk, size_t col, summary_lanes out)
+SIMD void sum_short_integers(gpucore_type type, reduce_term term, const reduce_chunk *chunk, size_t col,
+                             summary_lanes out)
 {
     const bool is_long = type_size(type) << (term >= TERM_SQUARE) == 4;
     const bool is_signed = type_is_signed_integer(type) && term != TERM_MAGNITUDE;
@@ -118,15 +126,17 @@ SIMD void sum_short_integers(gpucore_type type, reduce_term term, const reduce_c
     }
 }
 
-SIMD void sum_long_integers(gpucore_type type, reduce_term term, const reduce_chunk *chunk, size_t col, summary_lanes out)
+SIMD void sum_long_integers(gpucore_type type, reduce_term term, const reduce_chunk *chunk, size_t col,
+                            summary_lanes out)
 {
 #pragma GCC unroll 1
     for (size_t first = col; first < min_size(col + LANES_32, chunk->width); first += LANES_64) {
         estimates total = estimates_exactly((simd_f64){0});
         for (size_t row = 0; row < chunk->rows; row++) {
             const simd_u8 x = load_pair(type, term, chunk, row, first, LANES_64).x;
-            const estimates halves = term == TERM_MAGNITUDE ? estimates_of_halves(false, integer_magnitudes(type, x))
-                                                            : estimates_of_halves(type == GPUCORE_I64, x);
+            const estimates halves = term == TERM_MAGNITUDE
+                                         ? estimates_of_halves(false, integer_magnitudes(type, x))
+                                         : estimates_of_halves(type == GPUCORE_I64, x);
             total.high += halves.high;
             total.low += halves.low;
         }
@@ -162,8 +172,8 @@ SIMD void sum_across_as(const reduce_pass *given_pass, const reduce_chunk *given
 }
 
 /* Squares of integers go as products, and magnitudes of unsigned ones as elements. */
-SIMD void sum_across_of(const reduce_pass *pass, reduce_term term, const reduce_chunk *chunk, summary_lanes out,
-                        gpucore_type type)
+SIMD void sum_across_of(const reduce_pass *pass, reduce_term term, const reduce_chunk *chunk,
+                        summary_lanes out, gpucore_type type)
 {
     if (term == TERM_SQUARE && type_is_float(type))
         sum_across_as(pass, chunk, out, type, TERM_SQUARE);
@@ -175,8 +185,8 @@ SIMD void sum_across_of(const reduce_pass *pass, reduce_term term, const reduce_
         sum_across_as(pass, chunk, out, type, TERM_ELEMENT);
 }
 
-void ISA_SYMBOL(gpucore_reduce_sum_across)(const reduce_pass *pass, reduce_term term, const reduce_chunk *chunk,
-                                           summary_lanes out)
+void ISA_SYMBOL(gpucore_reduce_sum_across)(const reduce_pass *pass, reduce_term term,
+                                           const reduce_chunk *chunk, summary_lanes out)
 {
     switch (pass->type) {
         EVERY_TYPE_CASE(sum_across_of, pass, term, chunk, out);

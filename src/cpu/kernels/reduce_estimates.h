@@ -28,8 +28,8 @@ SIMD void estimates_store(summary_lanes at, estimates value)
 SIMD estimates estimates_of_sum(simd_f64 a, simd_f64 b)
 {
     const simd_f64 sum = a + b;
-    const simd_f64 b_part = sum - a;
-    return (estimates){sum, (a - (sum - b_part)) + (b - b_part), {0}};
+    const simd_f64 b_part = reals_subtract_aside(sum, a);
+    return (estimates){sum, reals_subtract_aside(a, sum - b_part) + reals_subtract_aside(b, b_part), {0}};
 }
 
 SIMD estimates estimates_of_product(simd_f64 a, simd_f64 b)
@@ -75,7 +75,7 @@ SIMD estimates estimates_add(estimates a, estimates b)
     return (estimates){highs.high, low.high, radius_widened(a.radius + b.radius + lost)};
 }
 
-/* Adds a double. The radius has still to be widened, which once in 16 additions will do. */
+/* Adds a double. The radius has still to be widened, for which once a chunk will do. */
 SIMD estimates estimates_add_real(estimates a, simd_f64 b)
 {
     const estimates high = estimates_of_sum(a.high, b);

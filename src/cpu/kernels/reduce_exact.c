@@ -4,7 +4,7 @@
 
 enum {
     /* Up to this distance of exponents, splitting beats scattering. */
-    SPLIT_EXPONENTS = 280,
+    SPLIT_EXPONENTS = 180,
     /* A mantissa's last bits, then zero, may lie this far below the sum's first digit. */
     DIGITS_BELOW = 2,
     F64_BIAS = 1075 /* a mantissa counts units of 2^(field - F64_BIAS) */
@@ -60,8 +60,10 @@ SIMD void scatter_products(digit_pair *pairs, simd_f64 x, simd_f64 y, simd_i64 s
 {
     const simd_u64 sign = (simd_u64){0} + ((uint64_t)1 << 63);
     const simd_f64 unit = reals_splat(0x1p52);
-    const simd_f64 x_whole = (simd_f64)(mantissas_of(x) | (simd_u64)unit) - reals_keep(exponent_fields(x) == 0, unit);
-    const simd_f64 y_whole = (simd_f64)(mantissas_of(y) | (simd_u64)unit) - reals_keep(exponent_fields(y) == 0, unit);
+    const simd_f64 x_whole =
+        (simd_f64)(mantissas_of(x) | (simd_u64)unit) - reals_keep(exponent_fields(x) == 0, unit);
+    const simd_f64 y_whole =
+        (simd_f64)(mantissas_of(y) | (simd_u64)unit) - reals_keep(exponent_fields(y) == 0, unit);
     const simd_f64 x_signed = (simd_f64)((simd_u64)x_whole | (((simd_u64)x ^ (simd_u64)y) & sign));
     const simd_f64 product = x_signed * y_whole;
     scale += exponents_of(x) + exponents_of(y);
@@ -95,8 +97,8 @@ static void add_by_splitting(double *values, size_t count, int64_t *sum, exact_f
     const reduce_span span = {(const char *)values, (const char *)values, count, 0};
     estimate part;
     do {
-        const double size = split_size(GPUCORE_F64, TERM_ELEMENT, false, &span);
-        part = split_sum(GPUCORE_F64, TERM_ELEMENT, false, &span, size, false, values);
+        const double size = split_size(GPUCORE_F64, TERM_ELEMENT, 0, &span);
+        part = split_sum(GPUCORE_F64, TERM_ELEMENT, 0, &span, size, false, values);
         exact_add_estimate(sum, format, part);
     } while (part.radius != 0);
 }
@@ -114,7 +116,8 @@ SIMD unsigned expand_as(const reduce_pass *pass, reduce_term term, const reduce_
     simd_f64 least = infinity;
     const bool rounds = split_rounds(type, term);
     for (size_t i = 0; i < span->length; i += LANES_64) {
-        const real_factors pair = factors_at(type, term, pass->skip_nan, span, i, span->length - i);
+        const real_factors pair =
+            factors_at(type, term, pass->skip_nan ? FILTER_NAN : 0, span, i, span->length - i);
         const simd_f64 value = factors_term(term, pair);
         const simd_i64 finite = (reals_magnitude(pair.x) < infinity) & (reals_magnitude(pair.y) < infinity);
         specials += reals_keep(~finite, value);
@@ -127,13 +130,14 @@ SIMD unsigned expand_as(const reduce_pass *pass, reduce_term term, const reduce_
     }
     const double top = ((simd_f64)lanes_fold(LANES_MAX, GPUCORE_I64, (simd_u8)most))[0];
     const double bottom = ((simd_f64)lanes_fold(LANES_MIN, GPUCORE_I64, (simd_u8)least))[0];
-    *close = top < SPLIT_LARGEST_SIZE / (2 * EXACT_TERMS) && (!rounds || bottom > ESTIMATE_SMALLEST_PRODUCT) &&
+    *close = top < SPLIT_LARGEST_SIZE / (2 * EXACT_TERMS) &&
+             (!rounds || bottom > ESTIMATE_SMALLEST_PRODUCT) &&
              (int)(f64_bits(top) >> 52) - (int)(f64_bits(bottom) >> 52) <= SPLIT_EXPONENTS;
     return unrounded_from_element(GPUCORE_F64, f64_bits(reals_total(specials))).special;
 }
 
-static unsigned expand(const reduce_pass *pass, reduce_term term, reduce_span span, double *values, double *factors,
-                       bool *close)
+static unsigned expand(const reduce_pass *pass, reduce_term term, reduce_span span, double *values,
+                       double *factors, bool *close)
 {
     if (pass->type == GPUCORE_F64)
         return expand_as(pass, term, &span, values, factors, close, GPUCORE_F64);

@@ -10,12 +10,18 @@ typedef struct results {
 
 /* ---- Rounding ---- */
 
+/* From the nearest double, and something with the sign of what it lacks. */
+SIMD simd_f64 rounded_to_odd(simd_f64 nearest, simd_f64 rest)
+{
+    const simd_u64 inexact = (simd_u64)(rest != 0) & 1;
+    const simd_u64 overshot = ((simd_u64)nearest ^ (simd_u64)rest) >> 63;
+    return (simd_f64)(((simd_u64)nearest - (overshot & inexact)) | inexact);
+}
+
 SIMD simd_f64 sums_rounded_to_odd(simd_f64 a, simd_f64 b)
 {
     const estimates sum = estimates_of_sum(a, b);
-    const simd_u64 inexact = (simd_u64)(sum.low != 0) >> 63;
-    const simd_u64 overshot = ((simd_u64)sum.high ^ (simd_u64)sum.low) >> 63;
-    return (simd_f64)(((simd_u64)sum.high - (overshot & inexact)) | inexact);
+    return rounded_to_odd(sum.high, sum.low);
 }
 
 /* Rounds finite doubles to f16, bf16 or f32. */
@@ -94,12 +100,44 @@ static estimates largest_magnitudes(gpucore_type type, summary_lanes at, simd_f6
 SIMD estimates variances(summary_lanes at, simd_f64 count, unsigned ddof)
 {
     const estimates sum = estimates_normalized(estimates_load(summaries_sum(at, SUM_PLAIN, 0)));
-    const estimates squares = estimates_load(summaries_sum(at, SUM_SQUARES, 0));
+    const estimates squares = estimates_normalized(estimates_load(summaries_sum(at, SUM_SQUARES, 0)));
     const estimates spread = estimates_add(estimates_multiply(squares, estimates_exactly(count)),
                                            estimates_multiply(sum, (estimates){-sum.high, -sum.low, sum.radius}));
     estimates variance = estimates_divide(estimates_normalized(spread), count * (count - (double)ddof));
     variance.radius = reals_select(count < 0x1p25, variance.radius, reals_splat(__builtin_inf()));
-    return variance;
+    /* The variance of one finite element is zero. */
+    const simd_i64 varies = (count != 1) | ~(reals_magnitude(sum.high) + sum.radius < __builtin_inf());
+    return (estimates){reals_keep(varies, variance.high), reals_keep(varies, variance.low), reals_keep(varies, variance.radius)};
+}
+
+/* ---- Shortcuts in plain doubles, for results narrower than f64 ---- */
+
+/* The quotient of an exact sum, rounded to odd, rounds as the exact one does. */
+SIMD results quick_means(gpucore_type out, summary_lanes at, simd_f64 count)
+{
+    const estimates sum = estimates_load(summaries_sum(at, SUM_PLAIN, 0));
+    const simd_f64 mean = sum.high / count + 0.0;
+    const simd_f64 size = reals_magnitude(mean);
+    return (results){narrow_floats(out, rounded_to_odd(mean, simd_fma_f64(-mean, count, sum.high))),
+                     (reals_magnitude(sum.low) + sum.radius == 0) & (size < 0x1p1000) & ((size > 0x1p-900) | (sum.high == 0))};
+}
+
+SIMD results quick_variances(gpucore_type out, summary_lanes at, simd_f64 count, unsigned ddof, bool root)
+{
+    const estimates sum = estimates_load(summaries_sum(at, SUM_PLAIN, 0));
+    const estimates squares = estimates_load(summaries_sum(at, SUM_SQUARES, 0));
+    const simd_f64 total = sum.high + sum.low, scaled = count * (squares.high + squares.low);
+    const simd_f64 spread = simd_fma_f64(-total, total, scaled);
+    const simd_f64 error = scaled * 0x1p-48 + 2 * (count * squares.radius + sum.radius * (2 * reals_magnitude(total) + sum.radius));
+    const simd_f64 inverse = 1 / (count * (count - (double)ddof));
+    const simd_f64 below = (spread - error) * inverse, above = (spread + error) * inverse;
+    const simd_u64 bits = narrow_floats(out, root ? (simd_f64)simd_sqrt_f64(below) : below);
+    return (results){bits, (bits == narrow_floats(out, root ? (simd_f64)simd_sqrt_f64(above) : above)) & (below > 0x1p-900) & (above < 0x1p1000)};
+}
+
+SIMD results with_nans(gpucore_type out, simd_i64 mask, results found)
+{
+    return (results){(simd_u64)simd_select((simd_u8)mask, lanes_splat(8, float_nan(out)), (simd_u8)found.bits), found.decided | mask};
 }
 
 SIMD results results_of(const gpucore_reduce_job *job, gpucore_op op, gpucore_type out, summary_lanes at)
@@ -107,7 +145,15 @@ SIMD results results_of(const gpucore_reduce_job *job, gpucore_op op, gpucore_ty
     const gpucore_type type = job->format.type;
     const simd_f64 count = reals_load(summaries_word(at, FIELD_COUNT, 0));
     const simd_i64 all = ~(simd_i64){0};
-    simd_i64 undefined = {0};
+    const bool spreads = op == GPUCORE_VARIANCE || op == GPUCORE_STDDEV;
+    const simd_i64 undefined = spreads ? count <= (double)job->ddof : op == GPUCORE_MEAN ? count == 0 : ~all;
+    if (type_is_float(out) && out != GPUCORE_F64 && (spreads || op == GPUCORE_MEAN)) {
+        const results quick = with_nans(out, undefined, spreads ? quick_variances(out, at, count, job->ddof, op == GPUCORE_STDDEV)
+                                                                : quick_means(out, at, count));
+        if (simd_all((simd_u8)quick.decided))
+            return quick;
+    }
+
     estimates value;
     switch (op) {
     case GPUCORE_MIN:
@@ -125,12 +171,10 @@ SIMD results results_of(const gpucore_reduce_job *job, gpucore_op op, gpucore_ty
         value = largest_magnitudes(type, at, count);
         break;
     case GPUCORE_MEAN:
-        undefined = count == 0;
         value = estimates_divide(estimates_load(summaries_sum(at, SUM_PLAIN, 0)), count);
         break;
     case GPUCORE_VARIANCE:
     case GPUCORE_STDDEV:
-        undefined = count <= (double)job->ddof;
         value = variances(at, count, job->ddof);
         break;
     default:
@@ -139,10 +183,7 @@ SIMD results results_of(const gpucore_reduce_job *job, gpucore_op op, gpucore_ty
     if (op == GPUCORE_NORM2 || op == GPUCORE_STDDEV)
         value = estimates_root(value);
     const results rounded = estimates_round(out, value);
-    if (!type_is_float(out))
-        return rounded;
-    return (results){(simd_u64)simd_select((simd_u8)undefined, lanes_splat(8, float_nan(out)), (simd_u8)rounded.bits),
-                     rounded.decided | undefined};
+    return type_is_float(out) ? with_nans(out, undefined, rounded) : rounded;
 }
 
 /* ---- Outputs ---- */
@@ -201,4 +242,5 @@ const reduce_kernels ISA_SYMBOL(gpucore_reduce_kernels) = {
     .sum_across = ISA_SYMBOL(gpucore_reduce_sum_across),
     .add_floats = ISA_SYMBOL(gpucore_reduce_add_floats),
     .add_long_products = ISA_SYMBOL(gpucore_reduce_add_long_products),
+    .stack = ISA_SYMBOL(gpucore_reduce_stack),
     .finish = finish};

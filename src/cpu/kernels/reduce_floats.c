@@ -12,16 +12,21 @@ enum { RARELY_TIED = 1024 };
 
 /* ---- In plain doubles: enough for most f32 results, and exact if the magnitudes are close ---- */
 
-SIMD void rough_add_at(gpucore_type type, reduce_term term, bool skip_nan, bool proves, rough_sums *sums, const reduce_span *span,
-                       size_t i, size_t count)
+SIMD void rough_add_at(gpucore_type type, reduce_term term, bool skip_nan, bool proves, rough_sums *sums,
+                       const reduce_span *span, size_t i, size_t count)
 {
-    const simd_f32 x = rough_floats(type, load_elements(type, span->x + i * type_size(type), count, LANES_32));
-    const simd_f32 y = term == TERM_PRODUCT ? rough_floats(type, load_elements(type, span->y + i * type_size(type), count, LANES_32)) : x;
+    const simd_f32 x =
+        rough_floats(type, load_elements(type, span->x + i * type_size(type), count, LANES_32));
+    const simd_f32 y =
+        term == TERM_PRODUCT
+            ? rough_floats(type, load_elements(type, span->y + i * type_size(type), count, LANES_32))
+            : x;
     rough_add(sums, term, skip_nan, proves, x, y);
 }
 
 /* Only if it `proves` can the estimate be exact. */
-SIMD estimate rough_sum(gpucore_type type, reduce_term term, bool skip_nan, bool proves, const reduce_span *span)
+SIMD estimate rough_sum(gpucore_type type, reduce_term term, bool skip_nan, bool proves,
+                        const reduce_span *span)
 {
     enum { STRIDE = 2 * LANES_32 };
     rough_sums sums = rough_empty();
@@ -46,37 +51,40 @@ SIMD estimate rough_sum(gpucore_type type, reduce_term term, bool skip_nan, bool
     const float size = ((simd_f32)lanes_fold(LANES_ADD, GPUCORE_F32, (simd_u8)sums.size))[0];
     if (term == TERM_PRODUCT)
         return estimate_make(sum, 0, span->length ? ((double)size + ROUGH_UNDERFLOW) * relative_error : 0);
-    const float least = f32_from_bits(((simd_u32)lanes_fold(LANES_MIN, GPUCORE_U32, (simd_u8)sums.least))[0] + 1);
+    const float least =
+        f32_from_bits(((simd_u32)lanes_fold(LANES_MIN, GPUCORE_U32, (simd_u8)sums.least))[0] + 1);
     const bool exact = proves && (double)size <= (double)least * (double)rough_exact_range(type);
     return estimate_make(sum, 0, exact ? 0 : (double)size * relative_error);
 }
 
 /* ---- By splitting ---- */
 
-__attribute__((noinline)) static bool has_nonzero_product(bool skip_nan, reduce_span span)
+__attribute__((noinline)) static bool has_nonzero_product(unsigned filters, reduce_span span)
 {
     simd_i64 nonzero = {0};
     for (size_t i = 0; i < span.length; i += LANES_64) {
-        const real_factors factors = factors_at(GPUCORE_F64, TERM_PRODUCT, skip_nan, &span, i, span.length - i);
+        const real_factors factors =
+            factors_at(GPUCORE_F64, TERM_PRODUCT, filters, &span, i, span.length - i);
         nonzero |= (factors.x != 0) & (factors.y != 0);
     }
     return simd_any((simd_u8)nonzero);
 }
 
-SIMD estimate fine_sum(gpucore_type type, reduce_term term, bool skip_nan, const reduce_span *span, double *last_size)
+SIMD estimate fine_sum(gpucore_type type, reduce_term term, unsigned filters, const reduce_span *span,
+                       double *last_size)
 {
     double size = last_size ? *last_size * GUESS_HEADROOM : 0;
     for (bool guessed = size > SMALLEST_PRODUCTS && size < SPLIT_LARGEST_SIZE;; guessed = false) {
         if (!guessed) {
-            size = split_size(type, term, skip_nan, span);
+            size = split_size(type, term, filters, span);
             if (last_size)
                 *last_size = size;
             if (!(size < SPLIT_LARGEST_SIZE))
                 return estimate_make(0, 0, __builtin_inf());
             if (split_rounds(type, term) && size < SMALLEST_PRODUCTS)
-                return estimate_make(0, 0, has_nonzero_product(skip_nan, *span) ? 2 * SMALLEST_PRODUCTS : 0);
+                return estimate_make(0, 0, has_nonzero_product(filters, *span) ? 2 * SMALLEST_PRODUCTS : 0);
         }
-        const estimate sum = split_sum(type, term, skip_nan, span, size, guessed, NULL);
+        const estimate sum = split_sum(type, term, filters, span, size, guessed, NULL);
         if (!guessed || sum.radius < __builtin_inf())
             return sum;
     }
@@ -84,25 +92,27 @@ SIMD estimate fine_sum(gpucore_type type, reduce_term term, bool skip_nan, const
 
 /* ---- Spans ---- */
 
-SIMD void sum_finely_as(const reduce_pass *pass, const reduce_span *spans, size_t count, double *size, summary_lanes out,
-                        gpucore_type type, reduce_term term)
+SIMD void sum_finely_as(const reduce_pass *pass, const reduce_span *spans, size_t count, double *size,
+                        summary_lanes out, gpucore_type type, reduce_term term)
 {
-    const bool skip_nan = pass->skip_nan;
+    const unsigned filters = filters_of(type, pass);
     for (size_t s = 0; s < count; s++) {
         const reduce_span span = spans[s];
-        estimate_store(summaries_from(out, 0, s), fine_sum(type, term, skip_nan, &span, size));
+        estimate_store(summaries_from(out, 0, s), fine_sum(type, term, filters, &span, size));
     }
 }
 
-SIMD void sum_finely_of(const reduce_pass *pass, reduce_term term, const reduce_span *spans, size_t count, double *size, summary_lanes out, gpucore_type type)
+SIMD void sum_finely_of(const reduce_pass *pass, reduce_term term, const reduce_span *spans, size_t count,
+                        double *size, summary_lanes out, gpucore_type type)
 {
     switch (term) {
         EVERY_TERM_CASE(sum_finely_as, pass, spans, count, size, out, type);
     }
 }
 
-__attribute__((noinline)) static void sum_finely(const reduce_pass *pass, reduce_term term, const reduce_span *spans,
-                                                 size_t count, double *size, summary_lanes out)
+__attribute__((noinline)) static void sum_finely(const reduce_pass *pass, reduce_term term,
+                                                 const reduce_span *spans, size_t count, double *size,
+                                                 summary_lanes out)
 {
     switch (pass->type) {
         TYPE_CASE(GPUCORE_F16, sum_finely_of, pass, term, spans, count, size, out);
@@ -119,19 +129,21 @@ SIMD void sum_roughly_as(const reduce_pass *pass, const reduce_span *spans, size
     const bool skip_nan = pass->skip_nan, fine = pass->fine;
     for (size_t s = 0; s < count; s++) {
         const reduce_span span = spans[s];
-        estimate_store(summaries_from(out, 0, s), rough_sum(type, term, skip_nan, fine || span.length < RARELY_TIED, &span));
+        estimate_store(summaries_from(out, 0, s),
+                       rough_sum(type, term, skip_nan, fine || span.length < RARELY_TIED, &span));
     }
 }
 
-SIMD void sum_roughly_of(const reduce_pass *pass, reduce_term term, const reduce_span *spans, size_t count, summary_lanes out, gpucore_type type)
+SIMD void sum_roughly_of(const reduce_pass *pass, reduce_term term, const reduce_span *spans, size_t count,
+                         summary_lanes out, gpucore_type type)
 {
     switch (term) {
         EVERY_TERM_CASE(sum_roughly_as, pass, spans, count, out, type);
     }
 }
 
-__attribute__((noinline)) static void sum_roughly(const reduce_pass *pass, reduce_term term, const reduce_span *spans,
-                                                  size_t count, summary_lanes out)
+__attribute__((noinline)) static void sum_roughly(const reduce_pass *pass, reduce_term term,
+                                                  const reduce_span *spans, size_t count, summary_lanes out)
 {
     switch (pass->type) {
         TYPE_CASE(GPUCORE_F16, sum_roughly_of, pass, term, spans, count, out);
@@ -141,13 +153,13 @@ __attribute__((noinline)) static void sum_roughly(const reduce_pass *pass, reduc
     }
 }
 
-void ISA_SYMBOL(gpucore_reduce_sum_floats)(const reduce_pass *pass, reduce_term term, const reduce_spans *spans,
-                                           summary_lanes out)
+void ISA_SYMBOL(gpucore_reduce_sum_floats)(const reduce_pass *pass, reduce_term term,
+                                           const reduce_spans *spans, summary_lanes out)
 {
     double *size = spans->sizes ? &spans->sizes[term % SUM_KINDS] : NULL;
     if (pass->type == GPUCORE_F64) {
         sum_finely(pass, term, spans->span, spans->count, size, out);
-    } else if (pass->fine && term >= TERM_SQUARE) {
+    } else if (pass->fine ? term >= TERM_SQUARE : size && *size != 0) {
         sum_finely(pass, term, spans->span, spans->count, size, out);
         /* A plain sum tells infinities from NaNs. */
         for (size_t s = 0; s < spans->count; s++)

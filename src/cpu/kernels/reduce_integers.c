@@ -21,7 +21,8 @@ SIMD simd_u8 lower_halves(size_t size, bool is_signed, simd_u8 value)
 {
     if (!is_signed)
         return value & lanes_splat(size, UINT64_MAX >> (64 - 4 * size));
-    return upper_halves(size, true, size == 2 ? (simd_u8)((simd_u16)value << 8) : (simd_u8)((simd_u32)value << 16));
+    return upper_halves(size, true,
+                        size == 2 ? (simd_u8)((simd_u16)value << 8) : (simd_u8)((simd_u32)value << 16));
 }
 
 SIMD void add_long(long_sums *sums, size_t size, bool is_signed, simd_u8 terms)
@@ -37,7 +38,8 @@ SIMD simd_i32 multiply_pairs(simd_u8 a, simd_u8 b)
 #ifdef NATIVE
     return (simd_i32)NATIVE(madd_epi16)((simd_native)a, (simd_native)b);
 #else
-    return vmlal_high_s16(vmull_s16(vget_low_s16((simd_i16)a), vget_low_s16((simd_i16)b)), (simd_i16)a, (simd_i16)b);
+    return vmlal_high_s16(vmull_s16(vget_low_s16((simd_i16)a), vget_low_s16((simd_i16)b)), (simd_i16)a,
+                          (simd_i16)b);
 #endif
 }
 
@@ -67,8 +69,10 @@ SIMD void add_vector(long_sums *sums, gpucore_type type, reduce_term term, simd_
         add_long(sums, 8, is_signed,
                  multiply_lower_halves(is_signed, upper_halves(8, false, x), upper_halves(8, false, y)));
     } else {
-        const simd_u8 x_even = lower_halves(2 * size, is_signed, x), x_odd = upper_halves(2 * size, is_signed, x);
-        const simd_u8 y_even = lower_halves(2 * size, is_signed, y), y_odd = upper_halves(2 * size, is_signed, y);
+        const simd_u8 x_even = lower_halves(2 * size, is_signed, x),
+                      x_odd = upper_halves(2 * size, is_signed, x);
+        const simd_u8 y_even = lower_halves(2 * size, is_signed, y),
+                      y_odd = upper_halves(2 * size, is_signed, y);
         if (size == 2 && term >= TERM_SQUARE) {
             add_long(sums, 4, is_signed, lanes_multiply(GPUCORE_U32, x_even, y_even));
             add_long(sums, 4, is_signed, lanes_multiply(GPUCORE_U32, x_odd, y_odd));
@@ -82,11 +86,12 @@ SIMD void add_vector(long_sums *sums, gpucore_type type, reduce_term term, simd_
     }
 }
 
-SIMD void add_vector_at(long_sums *sums, gpucore_type type, reduce_term term, const reduce_span *span, size_t at,
-                        size_t bytes)
+SIMD void add_vector_at(long_sums *sums, gpucore_type type, reduce_term term, const reduce_span *span,
+                        size_t at, size_t bytes)
 {
     const simd_u8 x = load_elements(GPUCORE_U8, span->x + at, bytes, SIMD_BYTES);
-    add_vector(sums, type, term, x, term == TERM_PRODUCT ? load_elements(GPUCORE_U8, span->y + at, bytes, SIMD_BYTES) : x);
+    add_vector(sums, type, term, x,
+               term == TERM_PRODUCT ? load_elements(GPUCORE_U8, span->y + at, bytes, SIMD_BYTES) : x);
 }
 
 SIMD estimate sum_in_vectors(gpucore_type type, reduce_term term, const reduce_span *span)
@@ -107,7 +112,7 @@ SIMD estimate sum_in_vectors(gpucore_type type, reduce_term term, const reduce_s
     if (term_size == 8) {
         const int64_t highs = ((simd_i64)lanes_fold(LANES_ADD, GPUCORE_I64, sums.highs))[0];
         const uint64_t wrapped = ((simd_u64)lanes_fold(LANES_ADD, GPUCORE_I64, sums.wrapped))[0];
-        return estimate_make((double)highs * 0x1p32, (double)(int64_t)(wrapped - ((uint64_t)highs << 32)), 0);
+        return estimate_of_sum((double)highs * 0x1p32, (double)(int64_t)(wrapped - ((uint64_t)highs << 32)));
     }
     const uint32_t wrapped = ((simd_u32)lanes_fold(LANES_ADD, GPUCORE_I32, sums.wrapped))[0];
     const int32_t highs = term_size == 4 ? ((simd_i32)lanes_fold(LANES_ADD, GPUCORE_I32, sums.highs))[0] : 0;
@@ -145,8 +150,9 @@ static estimate estimate_products(gpucore_type type, const reduce_span *span)
     const product_sum sum = sum_products(type, span);
     const int128 top = sum.high + (sum.low >> 64);
     const uint64_t bottom = (uint64_t)sum.low;
-    const estimate high = estimate_of_sum((double)(int64_t)(top >> 32) * 0x1p96,
-                                          (double)(int64_t)((uint64_t)(uint32_t)top << 16 | bottom >> 48) * 0x1p48);
+    const estimate high =
+        estimate_of_sum((double)(int64_t)(top >> 32) * 0x1p96,
+                        (double)(int64_t)((uint64_t)(uint32_t)top << 16 | bottom >> 48) * 0x1p48);
     return estimate_add(high, estimate_make((double)(int64_t)(bottom << 16 >> 16), 0, 0));
 }
 
@@ -174,8 +180,8 @@ SIMD void sum_spans_of(reduce_term term, const reduce_spans *spans, summary_lane
         sum_spans_as(spans, out, type, TERM_ELEMENT);
 }
 
-void ISA_SYMBOL(gpucore_reduce_sum_integers)(const reduce_pass *pass, reduce_term term, const reduce_spans *spans,
-                                             summary_lanes out)
+void ISA_SYMBOL(gpucore_reduce_sum_integers)(const reduce_pass *pass, reduce_term term,
+                                             const reduce_spans *spans, summary_lanes out)
 {
     switch (pass->type) {
         EVERY_TYPE_CASE(sum_spans_of, term, spans, out);
@@ -184,8 +190,8 @@ void ISA_SYMBOL(gpucore_reduce_sum_integers)(const reduce_pass *pass, reduce_ter
     }
 }
 
-void ISA_SYMBOL(gpucore_reduce_add_long_products)(const reduce_pass *pass, const reduce_span *span, int64_t *sum,
-                                             exact_format format)
+void ISA_SYMBOL(gpucore_reduce_add_long_products)(const reduce_pass *pass, const reduce_span *span,
+                                                  int64_t *sum, exact_format format)
 {
     const product_sum products = sum_products(pass->type, span);
     exact_add(sum, format, unrounded_from_integer(products.high, 64));

@@ -9,6 +9,7 @@ sum_along ISA_SYMBOL(gpucore_reduce_sum_floats), ISA_SYMBOL(gpucore_reduce_sum_i
 tally_along ISA_SYMBOL(gpucore_reduce_tally_along);
 tally_across ISA_SYMBOL(gpucore_reduce_tally_across);
 sum_across ISA_SYMBOL(gpucore_reduce_sum_across);
+stack_pieces ISA_SYMBOL(gpucore_reduce_stack);
 add_floats ISA_SYMBOL(gpucore_reduce_add_floats);
 add_long_products ISA_SYMBOL(gpucore_reduce_add_long_products);
 
@@ -47,8 +48,10 @@ SIMD void prefetcher_advance(chunk_prefetcher *ahead, size_t bytes, size_t row_b
 /* `count` elements, at most `lanes`, in the low lanes. Any others up to `lanes` are zero. */
 SIMD simd_u8 load_elements(gpucore_type type, const char *address, size_t count, size_t lanes)
 {
-    return count >= lanes ? lanes_load_low(address, lanes * type_size(type))
-                          : lanes_load_part(address, count * type_size(type));
+    if (count < lanes)
+        return lanes_load_part(address, count * type_size(type));
+    return lanes * type_size(type) == SIMD_BYTES ? simd_load_once(address)
+                                                 : lanes_load_low(address, lanes * type_size(type));
 }
 
 /* ---- Integers and masks ---- */
@@ -66,7 +69,8 @@ SIMD simd_u8 lanes_negative(size_t size, simd_u8 value)
 /* An integer's magnitude, as the unsigned type. */
 SIMD simd_u8 integer_magnitudes(gpucore_type type, simd_u8 value)
 {
-    const simd_u8 negative = type_is_signed_integer(type) ? lanes_negative(type_size(type), value) : (simd_u8){0};
+    const simd_u8 negative =
+        type_is_signed_integer(type) ? lanes_negative(type_size(type), value) : (simd_u8){0};
     return lanes_subtract(type, value ^ negative, negative);
 }
 
@@ -143,24 +147,46 @@ typedef struct real_factors {
     simd_f64 x, y;
 } real_factors;
 
-SIMD real_factors factors_of(reduce_term term, bool skip_nan, simd_f64 x, simd_f64 y)
+/* What a pass does to the elements that it reads. One test passes over both. */
+enum { FILTER_NAN = 1, FILTER_SHRINK = 2 };
+
+SIMD unsigned filters_of(gpucore_type type, const reduce_pass *pass)
 {
-    if (skip_nan) {
-        const simd_i64 kept = term == TERM_PRODUCT ? (x == x) & (y == y) : x == x;
-        x = reals_keep(kept, x);
-        y = reals_keep(kept, y);
+    return (type_is_float(type) && pass->skip_nan ? FILTER_NAN : 0U) |
+           (type == GPUCORE_F64 && pass->shrinks ? FILTER_SHRINK : 0U);
+}
+
+SIMD simd_f64 reals_shrunk(simd_f64 value)
+{
+    const double factor = f64_from_bits((uint64_t)(float_bias(GPUCORE_F64) - SHRINK_EXPONENT) << 52);
+    return reals_keep(~(reals_magnitude(value) < 0x1p-1020 / factor), value) * factor;
+}
+
+SIMD real_factors factors_of(reduce_term term, unsigned filters, simd_f64 x, simd_f64 y)
+{
+    if (__builtin_expect(filters != 0, 0)) {
+        if (filters & FILTER_NAN) {
+            const simd_i64 kept = term == TERM_PRODUCT ? (x == x) & (y == y) : x == x;
+            x = reals_keep(kept, x);
+            y = reals_keep(kept, y);
+        }
+        if (filters & FILTER_SHRINK) {
+            x = reals_shrunk(x);
+            y = reals_shrunk(y);
+        }
     }
     return (real_factors){term == TERM_MAGNITUDE ? reals_magnitude(x) : x, term == TERM_PRODUCT ? y : x};
 }
 
 /* Up to LANES_64 elements from element i of a span. */
-SIMD real_factors factors_at(gpucore_type type, reduce_term term, bool skip_nan, const reduce_span *span, size_t i,
-                             size_t count)
+SIMD real_factors factors_at(gpucore_type type, reduce_term term, unsigned filters, const reduce_span *span,
+                             size_t i, size_t count)
 {
     const size_t at = i * type_size(type);
     const simd_f64 x = reals_of(type, load_elements(type, span->x + at, count, LANES_64));
-    const simd_f64 y = term == TERM_PRODUCT ? reals_of(type, load_elements(type, span->y + at, count, LANES_64)) : x;
-    return factors_of(term, skip_nan, x, y);
+    const simd_f64 y =
+        term == TERM_PRODUCT ? reals_of(type, load_elements(type, span->y + at, count, LANES_64)) : x;
+    return factors_of(term, filters, x, y);
 }
 
 /* Exact, but for products of f64. */
@@ -208,9 +234,10 @@ SIMD void rough_add(rough_sums *sums, reduce_term term, bool skip_nan, bool prov
 #pragma GCC unroll 2
     for (size_t half = 0; half < 2; half++) {
         const simd_f64 wide = rough_half(term == TERM_MAGNITUDE ? (simd_f32)magnitude : x, half);
-        sums->half[half] = term < TERM_SQUARE
-                               ? reals_add_aside(sums->half[half], wide)
-                               : simd_fma_f64(wide, term == TERM_PRODUCT ? rough_half(y, half) : wide, sums->half[half]);
+        sums->half[half] =
+            term < TERM_SQUARE
+                ? reals_add_aside(sums->half[half], wide)
+                : simd_fma_f64(wide, term == TERM_PRODUCT ? rough_half(y, half) : wide, sums->half[half]);
     }
 }
 

@@ -32,7 +32,7 @@ SIMD double split_dropped(double bias, size_t count)
 }
 
 /* The sum of the terms' magnitudes, with a small relative error. */
-SIMD double split_size(gpucore_type type, reduce_term term, bool skip_nan, const reduce_span *span)
+SIMD double split_size(gpucore_type type, reduce_term term, unsigned filters, const reduce_span *span)
 {
     simd_f64 size[SPLIT_CHAINS] = {{0}};
     size_t i = 0;
@@ -40,14 +40,17 @@ SIMD double split_size(gpucore_type type, reduce_term term, bool skip_nan, const
         for (; i + SPLIT_STRIDE <= span->length; i += SPLIT_STRIDE)
 #pragma GCC unroll 4
             for (size_t chain = 0; chain < SPLIT_CHAINS; chain++) {
-                const real_factors factors = factors_at(type, term, skip_nan, span, i + chain * LANES_64, LANES_64);
-                size[chain] = term == TERM_SQUARE ? simd_fma_f64(factors.x, factors.x, size[chain])
-                                                  : size[chain] + reals_magnitude(factors_term(term, factors));
+                const real_factors factors =
+                    factors_at(type, term, filters, span, i + chain * LANES_64, LANES_64);
+                size[chain] = term == TERM_SQUARE
+                                  ? simd_fma_f64(factors.x, factors.x, size[chain])
+                                  : size[chain] + reals_magnitude(factors_term(term, factors));
             }
         size[0] = (size[0] + size[1]) + (size[2] + size[3]);
     }
     for (; i < span->length; i += LANES_64)
-        size[0] += reals_magnitude(factors_term(term, factors_at(type, term, skip_nan, span, i, span->length - i)));
+        size[0] +=
+            reals_magnitude(factors_term(term, factors_at(type, term, filters, span, i, span->length - i)));
     return reals_total(size[0]);
 }
 
@@ -67,13 +70,15 @@ typedef struct split_flags {
 } split_flags;
 
 /* Returns what is left of the terms. */
-SIMD simd_f64 split_add(gpucore_type type, reduce_term term, split_sums *sums, real_factors factors, simd_f64 bias,
-                        split_flags *flags)
+SIMD simd_f64 split_add(gpucore_type type, reduce_term term, split_sums *sums, real_factors factors,
+                        simd_f64 bias, split_flags *flags)
 {
     const bool multiplies = term >= TERM_SQUARE;
-    const simd_f64 high = multiplies ? simd_fma_f64(factors.x, factors.y, sums->high) : sums->high + factors.x;
+    const simd_f64 high =
+        multiplies ? simd_fma_f64(factors.x, factors.y, sums->high) : sums->high + factors.x;
     const simd_f64 taken = high - sums->high;
-    const simd_f64 rest = multiplies ? simd_fma_f64(factors.x, factors.y, -taken) : reals_subtract_aside(factors.x, taken);
+    const simd_f64 rest =
+        multiplies ? simd_fma_f64(factors.x, factors.y, -taken) : reals_subtract_aside(factors.x, taken);
     const simd_f64 low = sums->low + rest;
     const simd_f64 low_taken = reals_subtract_aside(low, sums->low);
     *sums = (split_sums){high, low};
@@ -85,8 +90,8 @@ SIMD simd_f64 split_add(gpucore_type type, reduce_term term, split_sums *sums, r
 
 /* The sum of terms of about this size, or less. If the size is `guessed`, a guess too low gives an infinite
  * radius. With `rests`, what the sum leaves of each term is stored there. */
-SIMD estimate split_sum(gpucore_type type, reduce_term term, bool skip_nan, const reduce_span *span, double size,
-                        bool guessed, double *rests)
+SIMD estimate split_sum(gpucore_type type, reduce_term term, unsigned filters, const reduce_span *span,
+                        double size, bool guessed, double *rests)
 {
     const double high_bias = split_bias(size);
     const double dropped = split_dropped(high_bias, span->length);
@@ -99,13 +104,15 @@ SIMD estimate split_sum(gpucore_type type, reduce_term term, bool skip_nan, cons
 #pragma GCC unroll 4
         for (size_t chain = 0, at = i; chain < SPLIT_CHAINS; chain++, at += LANES_64) {
             const simd_f64 rest =
-                split_add(type, term, &sums[chain], factors_at(type, term, skip_nan, span, at, LANES_64), bias.high, &flags);
+                split_add(type, term, &sums[chain], factors_at(type, term, filters, span, at, LANES_64),
+                          bias.high, &flags);
             if (rests)
                 simd_store(rests + at, (simd_u8)rest);
         }
     for (; i < span->length; i += LANES_64) {
         const simd_f64 rest =
-            split_add(type, term, &sums[0], factors_at(type, term, skip_nan, span, i, span->length - i), bias.high, &flags);
+            split_add(type, term, &sums[0], factors_at(type, term, filters, span, i, span->length - i),
+                      bias.high, &flags);
         if (rests)
             simd_store(rests + i, (simd_u8)rest);
     }
@@ -120,7 +127,7 @@ SIMD estimate split_sum(gpucore_type type, reduce_term term, bool skip_nan, cons
             total.low += sums[chain].low - bias.low;
         }
     const size_t additions = span->length / SPLIT_STRIDE + 16;
-    const double radius = split_rounds(type, term)                   ? split_dropped(dropped, additions)
+    const double radius = split_rounds(type, term)                  ? split_dropped(dropped, additions)
                           : simd_any((simd_u8)(flags.inexact << 1)) ? split_dropped(low_bias, span->length)
                                                                     : 0;
     return estimate_make(reals_total(total.high), reals_total(total.low), radius);

@@ -36,7 +36,8 @@ typedef struct contest {
 SIMD contest contest_of(gpucore_type type, bool largest, bool skip_nan)
 {
     const uint64_t sign = type_is_float(type) || type_is_signed_integer(type) ? type_sign_bit(type) : 0;
-    return (contest){lanes_splat(type_size(type), largest ? sign : ~sign), lanes_splat(8, skip_nan ? 0 : UINT64_MAX)};
+    return (contest){lanes_splat(type_size(type), largest ? sign : ~sign),
+                     lanes_splat(8, skip_nan ? 0 : UINT64_MAX)};
 }
 
 SIMD simd_u8 merits_of(gpucore_type type, contest rules, simd_u8 bits)
@@ -88,7 +89,8 @@ SIMD finalists find_finalists(gpucore_type type, const char *x, size_t bytes)
         found.least = extreme_of_five(order, found.least, bits, false);
         found.greatest = extreme_of_five(order, found.greatest, bits, true);
         if (type_is_float(type))
-            found.greatest_unsigned = extreme_of_five(unsigned_type(type), found.greatest_unsigned, bits, true);
+            found.greatest_unsigned =
+                extreme_of_five(unsigned_type(type), found.greatest_unsigned, bits, true);
     }
     return found;
 }
@@ -100,16 +102,16 @@ SIMD size_t find_winner(gpucore_type type, const reduce_span *span, uint64_t mer
     const uint64_t winner = element_from_merit(type, merit, largest);
     for (size_t i = 0;; i += SIMD_BYTES / size) {
         const simd_u8 bits = load_elements(type, span->x + i * size, span->length - i, SIMD_BYTES / size);
-        const uint64_t found =
-            lanes_mask_bits(element_is_nan(type, winner) ? are_nan(type, bits)
-                                                         : lanes_equal(unsigned_type(type), bits, lanes_splat(size, winner)));
+        const uint64_t found = lanes_mask_bits(
+            element_is_nan(type, winner) ? are_nan(type, bits)
+                                         : lanes_equal(unsigned_type(type), bits, lanes_splat(size, winner)));
         if (found)
             return i + (size_t)__builtin_ctzll(found) / (LANES_MASK_BITS * size);
     }
 }
 
-SIMD void find_extremes(const reduce_pass *pass, const reduce_spans *spans, size_t lane, summary_lanes summaries,
-                        gpucore_type type)
+SIMD void find_extremes(const reduce_pass *pass, const reduce_spans *spans, size_t lane,
+                        summary_lanes summaries, gpucore_type type)
 {
     const reduce_span span = spans->span[lane];
     const size_t size = type_size(type);
@@ -120,22 +122,28 @@ SIMD void find_extremes(const reduce_pass *pass, const reduce_spans *spans, size
         const contest rules = contest_of(type, largest, pass->skip_nan);
         simd_u8 best = {0};
         if (bulk)
-            best = best_of(type, best_of(type, merits_of(type, rules, found.least), merits_of(type, rules, found.greatest)),
-                           merits_of(type, rules, found.greatest_unsigned));
+            best = best_of(
+                type,
+                best_of(type, merits_of(type, rules, found.least), merits_of(type, rules, found.greatest)),
+                merits_of(type, rules, found.greatest_unsigned));
         size_t i = bulk / size;
         for (; i + SIMD_BYTES / size <= span.length; i += SIMD_BYTES / size) {
             best = best_of(type, best, merits_of(type, rules, simd_load(span.x + i * size)));
         }
         if (i < span.length) {
             const size_t rest = (span.length - i) * size;
-            best = best_of(type, best, merits_of(type, rules, lanes_load_part(span.x + i * size, rest)) & first_bytes(rest));
+            best =
+                best_of(type, best,
+                        merits_of(type, rules, lanes_load_part(span.x + i * size, rest)) & first_bytes(rest));
         }
 
         const summary_lanes field = summaries_from(summaries, largest ? FIELD_MAX : FIELD_MIN, lane);
         const reduction_extreme holder = extreme_load(field);
-        reduction_extreme rival = {((simd_u64)lanes_fold(LANES_MAX, unsigned_type(type), best))[0] & type_all_bits(type), 0};
+        reduction_extreme rival = {
+            ((simd_u64)lanes_fold(LANES_MAX, unsigned_type(type), best))[0] & type_all_bits(type), 0};
         if (pass->needs & NEED_POSITION && (type_is_float(type) ? rival.merit : span.length) != 0 &&
-            (rival.merit > holder.merit || (rival.merit == holder.merit && ~span.position > holder.earliness))) {
+            (rival.merit > holder.merit ||
+             (rival.merit == holder.merit && ~span.position > holder.earliness))) {
             const size_t index = find_winner(type, &span, rival.merit, largest);
             rival.earliness = ~(span.position + (spans->period ? index % spans->period * spans->step +
                                                                      index / spans->period * spans->leap
@@ -151,25 +159,30 @@ SIMD double count_along(gpucore_type type, bool nonzero, bool skip_nan, reduce_s
     size_t bits = 0;
     for (size_t i = 0; i < span.length; i += SIMD_BYTES / size) {
         const simd_u8 x = load_elements(type, span.x + i * size, span.length - i, SIMD_BYTES / size);
-        const simd_u8 y = span.y == span.x ? x : load_elements(type, span.y + i * size, span.length - i, SIMD_BYTES / size);
+        const simd_u8 y =
+            span.y == span.x ? x : load_elements(type, span.y + i * size, span.length - i, SIMD_BYTES / size);
         bits += (size_t)__builtin_popcountll(lanes_mask_bits(are_counted(type, nonzero, skip_nan, x, y)));
     }
     const size_t count = bits / (LANES_MASK_BITS * size);
     return (double)(int)count;
 }
 
-SIMD void tally_along_as(const reduce_pass *given, const reduce_spans *spans, summary_lanes summaries, gpucore_type type)
+SIMD void tally_along_as(const reduce_pass *given, const reduce_spans *spans, summary_lanes summaries,
+                         gpucore_type type)
 {
-    const reduce_pass pass = {type, given->needs, given->skip_nan && type_is_float(type), false};
+    const reduce_pass pass = {.type = type, given->needs, given->skip_nan && type_is_float(type)};
     for (size_t lane = 0; pass.needs & (NEED_MIN | NEED_MAX) && lane < spans->count; lane++)
         find_extremes(&pass, spans, lane, summaries, type);
     for (size_t lane = 0; pass.needs & NEED_NONZERO && lane < spans->count; lane++)
-        summaries_word(summaries, FIELD_NONZERO, lane)->real += count_along(type, true, pass.skip_nan, spans->span[lane]);
+        summaries_word(summaries, FIELD_NONZERO, lane)->real +=
+            count_along(type, true, pass.skip_nan, spans->span[lane]);
     for (size_t lane = 0; pass.skip_nan && lane < spans->count; lane++)
-        summaries_word(summaries, FIELD_COUNT, lane)->real -= count_along(type, false, true, spans->span[lane]);
+        summaries_word(summaries, FIELD_COUNT, lane)->real -=
+            count_along(type, false, true, spans->span[lane]);
 }
 
-void ISA_SYMBOL(gpucore_reduce_tally_along)(const reduce_pass *pass, const reduce_spans *spans, summary_lanes summaries)
+void ISA_SYMBOL(gpucore_reduce_tally_along)(const reduce_pass *pass, const reduce_spans *spans,
+                                            summary_lanes summaries)
 {
     switch (pass->type) {
         EVERY_TYPE_CASE(tally_along_as, pass, spans, summaries);
@@ -190,18 +203,21 @@ SIMD simd_u8 chunk_load(gpucore_type type, const reduce_chunk *chunk, size_t row
 SIMD simd_u64 widened_part(gpucore_type type, const simd_u8 *value, size_t part)
 {
     const size_t bytes = LANES_64 * type_size(type);
-    return (simd_u64)lanes_extend(8, unsigned_type(type), lanes_load_low((const char *)value + part * bytes, bytes));
+    return (simd_u64)lanes_extend(8, unsigned_type(type),
+                                  lanes_load_low((const char *)value + part * bytes, bytes));
 }
 
-SIMD void find_extreme_across(gpucore_type type, const reduce_chunk *chunk, size_t col, contest rules, bool positions,
-                              summary_lanes field)
+SIMD void find_extreme_across(gpucore_type type, const reduce_chunk *chunk, size_t col, contest rules,
+                              bool positions, summary_lanes field)
 {
     const gpucore_type lane_type = unsigned_type(type);
     simd_u8 best = {0};
     simd_u8 best_row = {0};
     simd_u8 this_row = {0};
     for (size_t row = 0; row < chunk->rows; row++) {
-        const simd_u8 merits = merits_of(type, rules, chunk_load(type, chunk, row, col));
+        simd_u8 merits = merits_of(type, rules, chunk_load(type, chunk, row, col));
+        if (chunk->lengths)
+            merits &= lanes_less(lane_type, this_row, simd_load(chunk->lengths + col * type_size(type)));
         if (positions)
             best_row = simd_select(lanes_less(lane_type, best, merits), this_row, best_row);
         this_row = lanes_add(lane_type, this_row, lanes_splat(type_size(type), 1));
@@ -221,7 +237,8 @@ SIMD void find_extreme_across(gpucore_type type, const reduce_chunk *chunk, size
             earliness &= (simd_u64)(merit != 0);
         const simd_u64 held_earliness = (simd_u64)simd_load(merit_at + field.pitch);
         const simd_i64 wins = (merit > held) | ((merit == held) & (earliness > held_earliness));
-        simd_store(merit_at + field.pitch, simd_select((simd_u8)wins, (simd_u8)earliness, (simd_u8)held_earliness));
+        simd_store(merit_at + field.pitch,
+                   simd_select((simd_u8)wins, (simd_u8)earliness, (simd_u8)held_earliness));
     }
 }
 
@@ -232,8 +249,9 @@ SIMD void count_across(gpucore_type type, const reduce_chunk *chunk, size_t col,
     simd_u8 found = {0};
     for (size_t row = 0; row < chunk->rows; row++) {
         const char *y_row = chunk->y + row * chunk->y_pitch;
-        const simd_u8 y = chunk->y_repeats ? lanes_splat(size, element_load(type, y_row))
-                                           : load_elements(type, y_row + col * size, chunk->width - col, SIMD_BYTES / size);
+        const simd_u8 y =
+            chunk->y_repeats ? lanes_splat(size, element_load(type, y_row))
+                             : load_elements(type, y_row + col * size, chunk->width - col, SIMD_BYTES / size);
         found = lanes_subtract(unsigned_type(type), found,
                                are_counted(type, nonzero, skip_nan, chunk_load(type, chunk, row, col), y));
     }
@@ -245,7 +263,8 @@ SIMD void count_across(gpucore_type type, const reduce_chunk *chunk, size_t col,
     }
 }
 
-SIMD void tally_across_as(const reduce_pass *pass, const reduce_chunk *given, summary_lanes summaries, gpucore_type type)
+SIMD void tally_across_as(const reduce_pass *pass, const reduce_chunk *given, summary_lanes summaries,
+                          gpucore_type type)
 {
     const reduce_chunk chunk = *given;
     const size_t size = type_size(type);
@@ -255,7 +274,8 @@ SIMD void tally_across_as(const reduce_pass *pass, const reduce_chunk *given, su
         prefetcher_advance(&ahead, chunk.rows * SIMD_BYTES, chunk.width * size, chunk.x_pitch);
 #pragma GCC unroll 1
         for (int largest = !(pass->needs & NEED_MIN); largest <= !!(pass->needs & NEED_MAX); largest++)
-            find_extreme_across(type, &chunk, col, contest_of(type, largest, skip_nan), pass->needs & NEED_POSITION,
+            find_extreme_across(type, &chunk, col, contest_of(type, largest, skip_nan),
+                                pass->needs & NEED_POSITION,
                                 summaries_from(summaries, largest ? FIELD_MAX : FIELD_MIN, 0));
         if (pass->needs & NEED_NONZERO)
             count_across(type, &chunk, col, true, skip_nan, summaries_word(summaries, FIELD_NONZERO, 0));
@@ -264,7 +284,8 @@ SIMD void tally_across_as(const reduce_pass *pass, const reduce_chunk *given, su
     }
 }
 
-void ISA_SYMBOL(gpucore_reduce_tally_across)(const reduce_pass *pass, const reduce_chunk *chunk, summary_lanes summaries)
+void ISA_SYMBOL(gpucore_reduce_tally_across)(const reduce_pass *pass, const reduce_chunk *chunk,
+                                             summary_lanes summaries)
 {
     switch (pass->type) {
         EVERY_TYPE_CASE(tally_across_as, pass, chunk, summaries);
