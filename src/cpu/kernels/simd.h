@@ -24,7 +24,13 @@ typedef __m256i simd_native;
 #define SIMD_BYTES 16
 #endif
 
+/* Without optimisation nothing folds, and inlining every case of every switch would take megabytes of stack.
+ */
+#ifdef __OPTIMIZE__
 #define SIMD static inline __attribute__((always_inline))
+#else
+#define SIMD static inline
+#endif
 
 enum {
     LANES_8 = SIMD_BYTES,
