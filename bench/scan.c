@@ -21,7 +21,7 @@ static size_t large_count(bench_mode mode, gpucore_type a, gpucore_type b)
 
 static int scan(bench_call *call)
 {
-    return gpucore_scan(call->queue, call->op, call->out, call->x, call->context);
+    return (int)gpucore_scan(call->queue, call->op, call->out, call->x, call->context);
 }
 
 /* What NumPy's cumsum does: one rounded addition after another. */
@@ -165,7 +165,7 @@ static gpucore_view random_indices(bench_mode mode, gpucore_type type, size_t co
 
 static int select_by_mask(bench_call *call)
 {
-    return gpucore_select(call->queue, call->out, call->second_out, call->x, call->y);
+    return (int)gpucore_select(call->queue, call->out, call->second_out, call->x, call->y);
 }
 
 static int plain_select(bench_call *call)
@@ -201,7 +201,7 @@ static void selection(bench_mode mode, gpucore_type type, size_t percent)
 
 static int lookup(bench_call *call)
 {
-    return gpucore_lookup(call->queue, call->out, call->y, call->x);
+    return (int)gpucore_lookup(call->queue, call->out, call->y, call->x);
 }
 
 static void look_up(bench_mode mode, gpucore_type type, gpucore_type index_type, size_t length)

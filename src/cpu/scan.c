@@ -93,7 +93,7 @@ static scan_plan plan_scan(const gpucore_scan_job *job, unsigned workers)
         plan.lanes = min_size(plan.sequences, min_size(SCAN_TILE / plan.length, SCAN_LANES));
     plan.strips = divide_up(plan.sequences, plan.lanes);
     plan.groups = min_size(plan.strips, workers == 1 ? 1 : (size_t)workers * TASKS_PER_WORKER);
-    if (2 * plan.strips <= workers)
+    if (plan.strips != 0 && 2 * plan.strips <= workers)
         plan.parts = min_size(2 * (workers / plan.strips), divide_up(plan.length, SCAN_TILE));
     plan.workspace_bytes =
         round_up(sizeof(scan_strip) + plan.lanes * scan_carry_bytes(job), _Alignof(scan_strip));

@@ -311,7 +311,7 @@ SIMD simd_i64 key_of(bool floats, simd_i64 flip, simd_i64 bits)
     if (!floats)
         return bits ^ flip;
     const simd_i64 key = bits ^ ((bits < 0) & INT64_MAX) ^ flip;
-    return pick((simd_f64)bits != (simd_f64)bits, splat(INT64_MAX), key);
+    return pick((simd_i64)lanes_equal(GPUCORE_F64, (simd_u8)bits, (simd_u8)bits), key, splat(INT64_MAX));
 }
 
 SIMD simd_i64 element_of(bool floats, simd_i64 flip, simd_i64 key)

@@ -56,7 +56,7 @@ SIMD simd_i64 last_lane(simd_i64 value)
 
 /* A scan along the lanes is a long chain of dependent steps, so each step is taken on a batch of vectors. */
 enum { BATCH = SIMD_BYTES == 32 ? 2 : 4, BATCH_LANES = BATCH * LANES_64 };
-#define EACH(j) _Pragma("GCC unroll 4") for (size_t j = 0; j < BATCH; j++)
+#define EACH(j) _Pragma("GCC unroll 4") for (size_t(j) = 0; (j) < BATCH; (j)++)
 
 /* Replaces the batch with its prefixes, which start from *total and end in it. */
 SIMD void scan_batch(combination how, simd_i64 *total, simd_i64 *values)

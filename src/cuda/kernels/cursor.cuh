@@ -32,8 +32,9 @@ struct cursor {
     /* `step` is the place_of() the number of positions by which it advances. */
     DEVICE cursor(const gpucore_view &view, place start, place step)
         : address(view_at(&view, start.row, start.col)),
-          step_bytes(step.row * view.row_stride_bytes + step.col * view.col_stride_bytes),
-          wrap_bytes(view.row_stride_bytes - view.cols * view.col_stride_bytes),
+          step_bytes(
+              static_cast<ptrdiff_t>(step.row * view.row_stride_bytes + step.col * view.col_stride_bytes)),
+          wrap_bytes(static_cast<ptrdiff_t>(view.row_stride_bytes - view.cols * view.col_stride_bytes)),
           left(bounded(view.cols - start.col)), cols(bounded(view.cols)), step_cols(bounded(step.col))
     {
     }

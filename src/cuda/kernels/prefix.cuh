@@ -8,8 +8,8 @@
 template <class T, class Shuffle>
 DEVICE T shuffle_words(T value, Shuffle shuffle)
 {
-    static_assert(sizeof(T) % sizeof(unsigned) == 0);
-    unsigned words[sizeof(T) / sizeof(unsigned)];
+    static_assert(sizeof(T) % 4 == 0);
+    uint32_t words[sizeof(T) / 4];
     memcpy(words, &value, sizeof value);
 #pragma unroll
     for (unsigned &word : words)
@@ -27,7 +27,8 @@ DEVICE T shuffle_up(T value, unsigned distance)
 template <class T>
 DEVICE T shuffle_xor(T value, unsigned distance)
 {
-    return shuffle_words(value, [=](unsigned word) { return __shfl_xor_sync(ALL_LANES, word, distance); });
+    return shuffle_words(
+        value, [=](unsigned word) { return __shfl_xor_sync(ALL_LANES, word, static_cast<int>(distance)); });
 }
 
 /*
@@ -124,7 +125,7 @@ DEVICE Value look_back(const notice<Value> *notices, unsigned block, Merge merge
         if (needed)
             total = merge(total, seen.value());
         complete |= (inclusive & mates) != 0;
-        earlier -= team;
+        earlier -= static_cast<int>(team);
     }
     for (unsigned distance = team / 2; distance > 0; distance /= 2)
         total = merge(total, shuffle_xor(total, distance));

@@ -50,7 +50,7 @@ struct block_scan {
     /* Of one exact total. */
     DEVICE unsigned words() const
     {
-        return Operation::ESTIMATES ? a.format.words : 1;
+        return Operation::ESTIMATES ? words_of(a.format) : 1;
     }
 
     DEVICE digit_table<SCAN_BAND_BYTES / sizeof(Slot)> table() const
@@ -110,7 +110,7 @@ struct block_scan {
     template <class Visit>
     DEVICE void for_each_open(Visit visit) const
     {
-        const unsigned first = bit_length(heads >> 1);
+        const unsigned first = static_cast<unsigned>(bit_length(heads >> 1));
         tile_type::template for_each<false>([&](Slot slot, unsigned i) { visit(i < first ? 0 : slot); });
     }
 
@@ -191,11 +191,11 @@ struct block_scan {
      * be. */
     DEVICE void trade(unsigned first, unsigned end, notice_kind kind) const
     {
-        const unsigned team_log2 =
-            max_int(min_int(bit_length(SCAN_THREADS - 1) - bit_length(end - first - 1), 5), 2);
+        const unsigned team_log2 = static_cast<unsigned>(
+            max_int(min_int(bit_length(SCAN_THREADS - 1) - bit_length(end - first - 1), 5), 2));
 #pragma unroll 1
         for (; first + (warp_index() * WARP >> team_log2) < end; first += SCAN_THREADS >> team_log2) {
-            const unsigned wanted = first + (threadIdx.x >> team_log2), i = min_int(wanted, end - 1);
+            const unsigned wanted = first + (threadIdx.x >> team_log2), i = wanted < end ? wanted : end - 1;
             const unsigned word = width() == 1 ? i : i % words();
             const auto merge_word = [=](Word x, Word y) { return Operation::merge_words(word, x, y); };
             const Word total = look_back(notices(i), blockIdx.x, merge_word, 1U << team_log2);
@@ -220,9 +220,10 @@ struct block_scan {
                 trade(first, round == 0 ? 1 : end, kind);
             __syncthreads();
             if (round == 0) {
-                const exact_span used = span_in_flags(static_cast<int64_t>(own_flags | before()[0]), words());
-                first = used.first;
-                end = used.end;
+                const exact_span used =
+                    span_in_flags(static_cast<int64_t>(own_flags | before()[0]), a.format);
+                first = static_cast<unsigned>(used.first);
+                end = static_cast<unsigned>(used.end);
                 for_each_word([&](unsigned i, unsigned) {
                     if (kind == NOTICE_OWN && i != 0 && (i < first || i >= end))
                         notices(i)[blockIdx.x].post(NOTICE_INCLUSIVE, 0);

@@ -22,7 +22,7 @@ struct digit_table {
     DEVICE void clear() const
     {
 #pragma unroll 1
-        for (unsigned i = threadIdx.x; i < COLUMNS / 2 * format.words; i += SCAN_THREADS)
+        for (unsigned i = threadIdx.x; i < COLUMNS / 2 * words_of(format); i += SCAN_THREADS)
             reinterpret_cast<uint4 *>(counters())[i] = uint4{};
         __syncthreads();
     }
@@ -41,16 +41,17 @@ struct digit_table {
         const int position = max_int(field, 1) - 1075 - format.lowest;
         const uint64_t significand = (bits & ((uint64_t{1} << 52) - 1)) | uint64_t{field != 0} << 52;
         const uint64_t magnitude = significand >> min_int(max_int(-position, 0), 63);
-        const unsigned shift = max_int(position, 0) % 16;
+        const auto place = static_cast<unsigned>(max_int(position, 0));
+        const unsigned shift = place % 16;
         const uint64_t low = magnitude << shift;
         const int sign = value < 0 ? -1 : 1;
-        int *row = column + (2 + max_int(position, 0) / 16) * COLUMNS;
+        int *row = column + (2 + place / 16) * COLUMNS;
         atomicAdd(row, sign * static_cast<int>(low & 0xffff));
         atomicAdd(row + COLUMNS, sign * static_cast<int>(low >> 16 & 0xffff));
         atomicAdd(row + 2 * COLUMNS, sign * static_cast<int>(low >> 32 & 0xffff));
         atomicAdd(row + 3 * COLUMNS, sign * static_cast<int>(magnitude >> (48 - shift)));
         /* The term touches three words, and a carry a fourth. */
-        return flag_of_word(1 + max_int(position, 0) / 32) * 7;
+        return flag_of_word(1 + place / 32) * 7;
     }
 
     DEVICE void add_flags(int64_t flags) const
@@ -67,11 +68,11 @@ struct digit_table {
     {
         constexpr unsigned LANES = COLUMNS / 2;
 #pragma unroll 1
-        for (unsigned first = 0; first + warp_index() * WARP / LANES < format.words;
+        for (unsigned first = 0; first + warp_index() * WARP / LANES < words_of(format);
              first += SCAN_THREADS / LANES) {
             const unsigned word = first + threadIdx.x / LANES, member = threadIdx.x % LANES;
             uint4 four = {};
-            if (word < format.words) {
+            if (word < words_of(format)) {
                 uint4 &home = reinterpret_cast<uint4 *>(counters())[word * LANES + member];
                 four = home;
                 home = uint4{};
@@ -86,14 +87,14 @@ struct digit_table {
             }
             if (width == 1)
                 digits[0] = merge(digits[0], digits[1]);
-            const bool used = __any_sync(ALL_LANES, four.x | four.y | four.z | four.w);
+            const bool used = __any_sync(ALL_LANES, (four.x | four.y | four.z | four.w) != 0);
 #pragma unroll
             for (unsigned i = 0; i < 4 && i < width; i++) {
 #pragma unroll 1
                 for (unsigned distance = LANES / 2; used && distance > 0 && 4 * distance >= width;
                      distance /= 2)
                     digits[i] = merge(digits[i], shuffle_xor(digits[i], distance));
-                if (word < format.words && 4 * member < width)
+                if (word < words_of(format) && 4 * member < width)
                     take(4 * member + i, word, digits[i]);
             }
         }
@@ -122,16 +123,16 @@ struct balanced_sum {
         words[0] |= value.special;
         int64_t carry = 0;
         const auto add_digit = [&](int i, int64_t digit) {
-            carry += words[i] + digit;
-            words[i] = static_cast<int32_t>(carry);
-            carry = (carry - words[i]) >> 32;
+            digit += words[i];
+            words[i] = static_cast<int32_t>(digit);
             top = max_int(top, i);
+            return (digit - words[i]) >> 32;
         };
 #pragma unroll
         for (int i = 0; i < 3; i++)
-            add_digit(term.first + i, exact_term_digit(&term, i));
+            carry = add_digit(term.first + i, carry + exact_term_digit(&term, i));
         for (int i = term.first + 3; carry != 0; i++)
-            add_digit(i, 0);
+            carry = add_digit(i, carry);
     }
 
     /* Three leading digits, and below them a last bit with the sign of the rest. */
@@ -160,7 +161,7 @@ struct balanced_sum {
 static __device__ __noinline__ void scan_tile_exactly(const scan_arguments &a, size_t begin, size_t first,
                                                       unsigned count, const int64_t *before)
 {
-    const unsigned words = a.format.words, width = 1U << a.width_log2;
+    const unsigned words = words_of(a.format), width = 1U << a.width_log2;
     /* A further word says whether a sequence started. An odd pitch spreads the sums over the banks. */
     const unsigned pitch = (words + 1) | 1;
     unsigned walkers = SCAN_THREADS;

@@ -10,6 +10,11 @@
 #include "numeric/convert.h"
 #include "numeric/estimate.h"
 
+DEVICE unsigned words_of(exact_format format)
+{
+    return static_cast<unsigned>(format.words);
+}
+
 /* Totals pass between tiles as the words of an exact sum. Above its SPECIAL_* flags, word 0 has a flag for
  * each pair of words that may be other than zero. */
 DEVICE int64_t flag_of_word(unsigned word)
@@ -17,16 +22,21 @@ DEVICE int64_t flag_of_word(unsigned word)
     return int64_t{4} << word / 2;
 }
 
-DEVICE exact_span span_in_flags(int64_t flags, unsigned words)
+DEVICE exact_span span_in_flags(int64_t flags, exact_format format)
 {
     const int64_t pairs = flags >> 2;
-    return {max_int(2 * (__ffsll(pairs) - 1), 1), min_int(2 * bit_length(pairs), words)};
+    return {max_int(2 * (__ffsll(pairs) - 1), 1),
+            min_int(2 * bit_length(static_cast<uint64_t>(pairs)), format.words)};
 }
 struct float_sum {
     using Word = int64_t;
     static constexpr bool ESTIMATES = true;
 
     const scan_arguments &a;
+
+    DEVICE explicit float_sum(const scan_arguments &a) : a(a)
+    {
+    }
 
     static DEVICE Word merge_words(unsigned index, Word earlier, Word later)
     {
@@ -40,7 +50,7 @@ struct float_sum {
     {
         if (total[0] & SPECIAL_NAN)
             return add(f64_from_bits(round_to_float(GPUCORE_F64, unrounded_special(total[0] & SPECIAL_NAN))));
-        const exact_span used = span_in_flags(total[0], a.format.words);
+        const exact_span used = span_in_flags(total[0], a.format);
 #pragma unroll 2
         for (int i = used.end - 1; i >= used.first; i--) {
             const int exponent = a.format.lowest + 32 * (i - 1) + scale;
@@ -100,9 +110,7 @@ struct narrow_float_sum : float_sum {
     using Slot = uint32_t;
     using Partial = bounds;
 
-    DEVICE explicit narrow_float_sum(const scan_arguments &a) : float_sum{a}
-    {
-    }
+    using float_sum::float_sum;
 
     DEVICE bool decodes() const
     {
@@ -187,9 +195,7 @@ struct wide_float_sum : float_sum {
     static constexpr int HUGE_EXPONENT = 960, SCALE = -80;
     bool scaled = false;
 
-    DEVICE explicit wide_float_sum(const scan_arguments &a) : float_sum{a}
-    {
-    }
+    using float_sum::float_sum;
 
     DEVICE bool decodes() const
     {
@@ -226,7 +232,7 @@ struct wide_float_sum : float_sum {
     /* Scales the tile if it, or the total before it, is huge. The whole block must call it. */
     DEVICE bool rescale(const Word *total)
     {
-        bool huge = a.format.lowest + 32 * span_in_flags(total[0], a.format.words).end > HUGE_EXPONENT;
+        bool huge = a.format.lowest + 32 * span_in_flags(total[0], a.format).end > HUGE_EXPONENT;
         scan_tile<Slot>::for_each<false, 4>(
             [&](Slot slot, unsigned) { huge |= fabs(value_of(slot)) >= power_of_two(HUGE_EXPONENT); });
         scaled = __syncthreads_or(huge);

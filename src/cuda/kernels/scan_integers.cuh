@@ -26,8 +26,9 @@ struct integer_sum {
 
     DEVICE explicit integer_sum(const scan_arguments &a)
         : out_type(a.out.view.type),
-          sign(type_is_signed_integer(a.x.view.type) ? type_sign_bit(a.x.view.type) : 0),
-          range(type_all_bits(a.out.view.type)), smallest(integer_smallest(a.out.view.type))
+          sign(static_cast<Slot>(type_is_signed_integer(a.x.view.type) ? type_sign_bit(a.x.view.type) : 0)),
+          range(static_cast<Slot>(type_all_bits(a.out.view.type))),
+          smallest(integer_smallest(a.out.view.type))
     {
     }
 
@@ -97,11 +98,11 @@ struct extreme {
     DEVICE explicit extreme(const scan_arguments &a)
     {
         const gpucore_type type = a.x.view.type;
-        sign = type_sign_bit(type);
-        flip_positive = element_merit(type, 0, a.op == GPUCORE_MAX);
-        flip_negative = element_merit(type, sign, a.op == GPUCORE_MAX) ^ sign;
-        largest_magnitude = type_is_float(type) ? float_infinity(type) : sign;
-        nan = float_nan(type);
+        sign = static_cast<Slot>(type_sign_bit(type));
+        flip_positive = static_cast<Slot>(element_merit(type, 0, a.op == GPUCORE_MAX));
+        flip_negative = static_cast<Slot>(element_merit(type, sign, a.op == GPUCORE_MAX)) ^ sign;
+        largest_magnitude = type_is_float(type) ? static_cast<Slot>(float_infinity(type)) : sign;
+        nan = static_cast<Slot>(float_nan(type));
     }
 
     DEVICE bool is_nan(Slot bits) const

@@ -71,7 +71,7 @@ struct scan_tile {
 
     DEVICE unsigned run_count() const
     {
-        return min_int(max_int(static_cast<int>(side_count - run_offset()), 0), RUN);
+        return static_cast<unsigned>(min_int(max_int(static_cast<int>(side_count - run_offset()), 0), RUN));
     }
 
     /* Starts at `position`, and ends at `end` at the latest. */
@@ -120,7 +120,7 @@ struct scan_tile {
                 } else if (LOADS) {
                     packet slots;
                     for (unsigned j = 0; j < PACKED; j++)
-                        slots.at[j] = elements[i].get(j);
+                        slots.at[j] = static_cast<Slot>(elements[i].get(j));
                     home = slots;
                 } else {
                     const packet slots = home;
@@ -249,7 +249,7 @@ struct scan_tile {
     /* A bit for each element of this thread's run that starts a sequence, given that `last` is one. */
     DEVICE uint64_t heads(size_t begin, int last) const
     {
-        const auto period = static_cast<unsigned>(min_size(a.x.view.cols, SCAN_TILE_BYTES));
+        const auto period = static_cast<int>(min_size(a.x.view.cols, SCAN_TILE_BYTES));
         const int distance = last - static_cast<int>(run_offset());
         uint64_t bits = 0;
         if (distance >= 0)

@@ -5,6 +5,11 @@
 #include "cuda/kernels/prefix.cuh"
 #include "cuda/kernels/select.h"
 
+DEVICE unsigned bits_set(unsigned bits)
+{
+    return static_cast<unsigned>(__popc(bits));
+}
+
 /* A bit for each byte that is not zero. The multiplication gathers the four in the top of the word. */
 DEVICE unsigned nonzero_bytes(uint32_t word)
 {
@@ -31,13 +36,13 @@ DEVICE unsigned mask_bits(const gpucore_view &mask, size_t warp_first)
         cursor<int> at(mask, place_of(first, mask.cols), place_of(WARP, mask.cols));
 #pragma unroll 1
         for (unsigned round = 0; round < WARP; round += 8) {
-            uint8_t loaded[8];
+            char loaded[8];
 #pragma unroll
             for (unsigned i = 0; i < 8; i++)
-                loaded[i] = first + (round + i) * WARP < count ? *at.advance() : 0;
+                loaded[i] = first + (round + i) * WARP < count ? *at.advance() : char{};
 #pragma unroll
             for (unsigned i = 0; i < 8; i++) {
-                const unsigned votes = __ballot_sync(ALL_LANES, loaded[i]);
+                const unsigned votes = __ballot_sync(ALL_LANES, loaded[i] != 0);
                 bits = lane_index() == round + i ? votes : bits;
             }
         }
@@ -56,8 +61,9 @@ DEVICE void gather_kept(unsigned bits, unsigned offset, Next next)
         int places[BATCH];
 #pragma unroll
         for (unsigned i = 0; i < BATCH; i++) {
-            const unsigned kept = __shfl_sync(ALL_LANES, bits, round + i) << (WARP - 1 - lane_index());
-            const unsigned place = __shfl_sync(ALL_LANES, offset - 1, round + i) + __popc(kept);
+            const auto source = static_cast<int>(round + i);
+            const unsigned kept = __shfl_sync(ALL_LANES, bits, source) << (WARP - 1 - lane_index());
+            const unsigned place = __shfl_sync(ALL_LANES, offset - 1, source) + bits_set(kept);
             const auto *element = reinterpret_cast<const Element *>(next());
             places[i] = kept >> (WARP - 1) ? static_cast<int>(place) : -1;
             if constexpr (sizeof(Element) >= 4) {
@@ -94,7 +100,8 @@ DEVICE void write_kept(const gpucore_view &out, size_t first, int count)
     int i = static_cast<int>(threadIdx.x - reinterpret_cast<uintptr_t>(to) / sizeof(Element) % WARP);
 #pragma unroll 4
     for (i += i < 0 ? SELECT_THREADS : 0; i < count; i += SELECT_THREADS)
-        *reinterpret_cast<Element *>(to + i * out.col_stride_bytes) = dynamic_shared<Element>()[i];
+        *reinterpret_cast<Element *>(to + static_cast<unsigned>(i) * out.col_stride_bytes) =
+            dynamic_shared<Element>()[i];
 }
 
 /* Returns how many elements come before this block's, which keeps the last lane's `own`. One warp calls it.
@@ -111,11 +118,11 @@ DEVICE size_t kept_before(const select_arguments &a, int64_t own)
         if (blockIdx.x != gridDim.x - 1)
             notices[blockIdx.x].post(NOTICE_INCLUSIVE, before + own);
         else if (a.carry)
-            *a.carry = before + own;
+            *a.carry = static_cast<size_t>(before + own);
         else
-            select_report(&a.job, before + own, a.faults);
+            select_report(&a.job, static_cast<size_t>(before + own), a.faults);
     }
-    return before;
+    return static_cast<size_t>(before);
 }
 
 extern "C" __global__ void __launch_bounds__(SELECT_THREADS, 7)
@@ -131,12 +138,12 @@ extern "C" __global__ void __launch_bounds__(SELECT_THREADS, 7)
         prefetch(static_cast<const char *>(a.job.mask.data) + ahead);
     const unsigned bits = mask_bits(a.job.mask, warp_first);
     const unsigned offset = block_exclusive_scan<unsigned>(
-        __popc(bits), 0, [](unsigned earlier, unsigned later) { return earlier + later; }, warp_totals);
-    const unsigned through = offset + __popc(bits);
+        bits_set(bits), 0, [](unsigned earlier, unsigned later) { return earlier + later; }, warp_totals);
+    const unsigned through = offset + bits_set(bits);
     if (threadIdx.x == SELECT_THREADS - 1 && blockIdx.x != 0)
         static_cast<notice<int64_t> *>(a.notices)[blockIdx.x].post(NOTICE_OWN, through);
 
-    if (out.cols != 0 && __any_sync(ALL_LANES, bits))
+    if (out.cols != 0 && __any_sync(ALL_LANES, bits != 0))
         with_element_of_size(type_size(x.type), [&](auto element) {
             gather_kept<decltype(element)>(x, warp_first + lane_index(), bits, offset);
         });
