@@ -9,6 +9,7 @@ enum {
     /* An H100 reads what lies in the cores' caches at 14 GB/s, and what went past them at 40. */
     STREAMED_GATHER_BYTES = 32 << 10,
     STREAMED_SCATTER_BYTES = 2 << 20,
+    RELEASING_THREADS = 5, /* fewer are slower than the link either way, and lose by the extra work */
     OPERAND_ALIGNMENT = 256,
     PADDING_BYTES = CALL_MAX_OPERANDS * OPERAND_ALIGNMENT,
     IN_PLACE_BYTES = 64 << 10 /* up to which kernels use the pinned buffer sooner than a copy could start */
@@ -32,12 +33,12 @@ static gpucore_status copy_on_host(const gpucore_call *call, const gpucore_view 
                                    bool scatters)
 {
     const size_t bytes = view_distinct_bytes(to);
-    const gpucore_map_job job = {.op = ELEMENT_COPY,
-                                 .out = view_distinct(*to),
-                                 .in = {view_distinct(*from)},
-                                 .past_caches =
-                                     bytes >= (scatters ? STREAMED_SCATTER_BYTES : STREAMED_GATHER_BYTES),
-                                 .releases_input = scatters};
+    const gpucore_map_job job = {
+        .op = ELEMENT_COPY,
+        .out = view_distinct(*to),
+        .in = {view_distinct(*from)},
+        .past_caches = bytes >= (scatters ? STREAMED_SCATTER_BYTES : STREAMED_GATHER_BYTES),
+        .releases_input = scatters && call->queue->machine->threads >= RELEASING_THREADS};
     seat_count(call->seat, BYTES_COPIED, bytes);
     return call->seat->cpu->backend->map(call->seat->cpu, &job);
 }

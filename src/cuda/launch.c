@@ -10,9 +10,10 @@ extern const unsigned char gpucore_fatbin_store[];
 static const gpucore_kernel store_kernel = {gpucore_fatbin_store, "gpucore_store", 1};
 
 typedef struct loaded_library {
-    const unsigned char *fatbin;
+    const unsigned char *fatbin; /* NULL if no further kernel may come from it */
     cudaLibrary_t handle;
-    bool in_use; /* a kernel has been loaded from it */
+    bool in_use;
+
     struct loaded_library *next;
 } loaded_library;
 
@@ -39,7 +40,7 @@ static loaded_kernel *find_loaded(cuda_processor *gpu, const gpucore_kernel *ker
     return loaded;
 }
 
-static cudaError_t load_library(cuda_processor *gpu, const unsigned char *fatbin, cudaLibrary_t *handle)
+static cudaError_t load_library(cuda_processor *gpu, const unsigned char *fatbin, loaded_library **found)
 {
     loaded_library *library = gpu->libraries;
     while (library && library->fatbin != fatbin)
@@ -57,60 +58,66 @@ static cudaError_t load_library(cuda_processor *gpu, const unsigned char *fatbin
         library->next = gpu->libraries;
         gpu->libraries = library;
     }
-    *handle = library->handle;
+    *found = library;
     return cudaSuccess;
 }
 
-/* Opts in to all the shared memory there is; a launch takes just what it asks for. */
-static cudaError_t prepare_kernel(cuda_processor *gpu, const gpucore_kernel *kernel, cudaKernel_t *handle)
+static void remove_library(cuda_processor *gpu, loaded_library *library, bool unload)
 {
-    cudaLibrary_t library = NULL;
+    loaded_library **link = &gpu->libraries;
+    while (*link != library)
+        link = &(*link)->next;
+    *link = library->next;
+    if (unload && cudaLibraryUnload(library->handle) != cudaSuccess)
+        (void)cudaGetLastError();
+    gpucore_delete(gpu->base.allocator, library);
+}
+
+/* Opts in to all the shared memory there is; a launch takes just what it asks for. */
+static cudaError_t prepare_kernel(const cuda_processor *gpu, cudaLibrary_t library, loaded_kernel *loaded)
+{
     struct cudaFuncAttributes attributes = {0};
-    cudaError_t error = load_library(gpu, kernel->fatbin, &library);
+    cudaError_t error = cudaLibraryGetKernel(&loaded->handle, library, loaded->description->name);
     if (error == cudaSuccess)
-        error = cudaLibraryGetKernel(handle, library, kernel->name);
-    if (error == cudaSuccess)
-        error = cudaFuncGetAttributes(&attributes, *handle);
+        error = cudaFuncGetAttributes(&attributes, loaded->handle);
     if (error != cudaSuccess)
         return error;
-    return cudaKernelSetAttributeForDevice(*handle, cudaFuncAttributeMaxDynamicSharedMemorySize,
+    return cudaKernelSetAttributeForDevice(loaded->handle, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                            (int)(gpu->limits.shared_bytes - attributes.sharedSizeBytes),
                                            gpu->base.device);
 }
 
-/* The driver never tries again to load a kernel that it had no memory for, and then refuses to launch it. So
- * after a failure later kernels come from a fresh copy of the library. */
-static void settle_library(cuda_processor *gpu, const unsigned char *fatbin, bool succeeded)
+/* A kernel that the driver once had no memory to load never launches, although asking for it again succeeds.
+ * So after a failure the next attempt starts from a new copy of the library. */
+static cudaError_t load_code(cuda_processor *gpu, loaded_kernel *loaded)
 {
-    loaded_library **link = &gpu->libraries;
-    while (*link && (*link)->fatbin != fatbin)
-        link = &(*link)->next;
-    loaded_library *library = *link;
-    if (!library)
-        return;
-    if (succeeded) {
+    loaded_library *library = NULL;
+    cudaError_t error = load_library(gpu, loaded->description->fatbin, &library);
+    if (error != cudaSuccess)
+        return error;
+    error = prepare_kernel(gpu, library->handle, loaded);
+    if (error == cudaSuccess)
         library->in_use = true;
-    } else if (library->in_use) {
+    else if (library->in_use)
         library->fatbin = NULL;
-    } else {
-        *link = library->next;
-        (void)cudaLibraryUnload(library->handle);
-        gpucore_delete(gpu->base.allocator, library);
-    }
+    else
+        remove_library(gpu, library, true);
+    return error;
 }
 
 static cudaError_t add_kernel(cuda_processor *gpu, const gpucore_kernel *kernel, loaded_kernel **added)
 {
-    cudaKernel_t handle = NULL;
-    const cudaError_t error = prepare_kernel(gpu, kernel, &handle);
-    settle_library(gpu, kernel->fatbin, error == cudaSuccess);
-    if (error != cudaSuccess)
-        return error;
     loaded_kernel *loaded = gpucore_new(gpu->base.allocator, sizeof *loaded);
     if (!loaded)
         return cudaErrorMemoryAllocation;
     loaded->description = kernel;
-    loaded->handle = handle;
+    cudaError_t error = load_code(gpu, loaded);
+    if (gpucore_cuda_make_room(gpu, error))
+        error = load_code(gpu, loaded);
+    if (error != cudaSuccess) {
+        gpucore_delete(gpu->base.allocator, loaded);
+        return error;
+    }
     loaded->next = *bucket_of(gpu, kernel);
     *bucket_of(gpu, kernel) = loaded;
     *added = loaded;
@@ -148,13 +155,8 @@ void gpucore_cuda_forget_kernels(cuda_processor *gpu, bool unload)
             gpucore_delete(gpu->base.allocator, loaded);
         }
     }
-    while (gpu->libraries) {
-        loaded_library *library = gpu->libraries;
-        gpu->libraries = library->next;
-        if (unload && cudaLibraryUnload(library->handle) != cudaSuccess)
-            (void)cudaGetLastError();
-        gpucore_delete(gpu->base.allocator, library);
-    }
+    while (gpu->libraries)
+        remove_library(gpu, gpu->libraries, unload);
 }
 
 /* ---- Launching ---- */

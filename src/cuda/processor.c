@@ -47,6 +47,15 @@ gpucore_status gpucore_cuda_fail(cuda_processor *gpu, cudaError_t error, const c
                         cudaGetErrorString(error));
 }
 
+bool gpucore_cuda_make_room(cuda_processor *gpu, cudaError_t error)
+{
+    if (error != cudaErrorMemoryAllocation)
+        return false;
+    (void)cudaGetLastError();
+    gpucore_pool_trim(gpu->base.pool);
+    return true;
+}
+
 static gpucore_status fail_to_find(cudaError_t error)
 {
     int version = 0;

@@ -86,6 +86,10 @@ bool gpucore_cuda_enter_to_release(gpucore_processor *processor, cuda_visit *vis
 gpucore_status gpucore_cuda_check_usable(cuda_processor *gpu);
 gpucore_status gpucore_cuda_fail(cuda_processor *gpu, cudaError_t error, const char *doing);
 
+/* If `error` is for lack of memory, releases the pool's cache and returns true: the call is worth repeating.
+ */
+bool gpucore_cuda_make_room(cuda_processor *gpu, cudaError_t error);
+
 /* Loads a first kernel, which shows whether the library has code for this GPU. */
 gpucore_status gpucore_cuda_probe(cuda_processor *gpu);
 /* During a visit, or in a forked child with `unload` false. */

@@ -62,7 +62,10 @@ static gpucore_status create_stream(gpucore_lane *lane, unsigned flags)
     if (status != GPUCORE_OK)
         return status;
     cudaStream_t stream = NULL;
-    const cudaError_t error = cudaStreamCreateWithFlags(&stream, flags);
+    cudaError_t error = cudaStreamCreateWithFlags(&stream, flags);
+    if (gpucore_cuda_make_room(visit.gpu, error))
+        error = cudaStreamCreateWithFlags(&stream, flags);
+
     lane->native = error == cudaSuccess ? stream : NULL;
     return gpucore_cuda_leave(&visit, error, "creating a stream");
 }
