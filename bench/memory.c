@@ -74,7 +74,9 @@ static void opening_rows(void)
 int upload_and_sum(bench_call *call);
 int upload_and_count(bench_call *call);
 
-static const size_t host_bytes = (size_t)256 << 20;
+/* Ordinary data is far larger than any cache. */
+static const size_t host_bytes = (size_t)1 << 30;
+static const size_t pinned_bytes = (size_t)256 << 20;
 
 static gpucore_view output_in(bench_memory memory, gpucore_type type, size_t count)
 {
@@ -115,8 +117,8 @@ static void copy_rows(void)
 {
     copy_row("from ordinary memory", BENCH_DEVICE, BENCH_HOST, host_bytes, 5);
     copy_row("to ordinary memory", BENCH_HOST, BENCH_DEVICE, host_bytes, 3);
-    copy_row("from pinned memory", BENCH_DEVICE, BENCH_PINNED, host_bytes, 1);
-    copy_row("to pinned memory", BENCH_PINNED, BENCH_DEVICE, host_bytes, 1);
+    copy_row("from pinned memory", BENCH_DEVICE, BENCH_PINNED, pinned_bytes, 1);
+    copy_row("to pinned memory", BENCH_PINNED, BENCH_DEVICE, pinned_bytes, 1);
     for (size_t bytes = 4 << 10; bytes <= 16 << 20; bytes *= 16) {
         copy_row("from ordinary memory", BENCH_DEVICE, BENCH_HOST, bytes, 0);
         copy_row("to ordinary memory", BENCH_HOST, BENCH_DEVICE, bytes, 0);
@@ -174,9 +176,10 @@ static void host_data_row(bench_mode mode, bench_memory memory, bool sum, size_t
 static void host_data_rows(bool sum)
 {
     host_data_row(BENCH_GPU_BLOCKING, BENCH_HOST, sum, host_bytes);
-    for (size_t bytes = 4 << 10; bytes <= host_bytes; bytes *= 16)
+    for (size_t bytes = 4 << 10; bytes <= 16 << 20; bytes *= 16)
         host_data_row(BENCH_AUTO, BENCH_HOST, sum, bytes);
-    host_data_row(BENCH_AUTO, BENCH_PINNED, sum, host_bytes);
+    host_data_row(BENCH_AUTO, BENCH_HOST, sum, host_bytes);
+    host_data_row(BENCH_AUTO, BENCH_PINNED, sum, pinned_bytes);
 }
 
 /* ---- Allocation ---- */
@@ -261,9 +264,9 @@ static void overlap_row(void)
 {
     if (!bench_row("-", BENCH_GPU_BLOCKING, "overlap: upload, kernels and download on 3 streams"))
         return;
-    const bench_call call = {.x = input_in(BENCH_PINNED, GPUCORE_U32, host_bytes),
-                             .y = output_in(BENCH_DEVICE, GPUCORE_U32, host_bytes / 4),
-                             .out = output_in(BENCH_PINNED, GPUCORE_U32, host_bytes / 4)};
+    const bench_call call = {.x = input_in(BENCH_PINNED, GPUCORE_U32, pinned_bytes),
+                             .y = output_in(BENCH_DEVICE, GPUCORE_U32, pinned_bytes / 4),
+                             .out = output_in(BENCH_PINNED, GPUCORE_U32, pinned_bytes / 4)};
     pipeline plan = {0};
     for (size_t i = 0; i < STREAMS; i++)
         gpucore_open_stream(bench_queue(BENCH_GPU_BLOCKING), &plan.streams[i], GPUCORE_NEW_STREAM);

@@ -33,12 +33,13 @@ static gpucore_status copy_on_host(const gpucore_call *call, const gpucore_view 
                                    bool scatters)
 {
     const size_t bytes = view_distinct_bytes(to);
-    const gpucore_map_job job = {
-        .op = ELEMENT_COPY,
-        .out = view_distinct(*to),
-        .in = {view_distinct(*from)},
-        .past_caches = bytes >= (scatters ? STREAMED_SCATTER_BYTES : STREAMED_GATHER_BYTES),
-        .releases_input = scatters && call->queue->machine->threads >= RELEASING_THREADS};
+    const bool large = bytes >= (scatters ? STREAMED_SCATTER_BYTES : STREAMED_GATHER_BYTES);
+    const gpucore_map_job job = {.op = ELEMENT_COPY,
+                                 .out = view_distinct(*to),
+                                 .in = {view_distinct(*from)},
+                                 .past_caches = large,
+                                 .releases_input =
+                                     large && scatters && call->queue->machine->threads >= RELEASING_THREADS};
     seat_count(call->seat, BYTES_COPIED, bytes);
     return call->seat->cpu->backend->map(call->seat->cpu, &job);
 }
