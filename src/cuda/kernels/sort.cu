@@ -103,32 +103,32 @@ extern "C" __global__ void __launch_bounds__(SORT_SURVEY_THREADS)
 
 /* ---- Passes ---- */
 
-extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 2)
+extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 1024 / SORT_MANY_THREADS)
     gpucore_sort_keys32(const sort_arguments __grid_constant__ a)
 {
     run_pass<uint32_t, uint32_t, false>(a);
 }
 
-extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 2)
+extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 1024 / SORT_MANY_THREADS)
     gpucore_sort_keys64(const sort_arguments __grid_constant__ a)
 {
     run_pass<uint64_t, uint32_t, false>(a);
 }
 
-extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 2)
+extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 1024 / SORT_MANY_THREADS)
     gpucore_sort_ordered32(const sort_arguments __grid_constant__ a)
 {
     run_pass<uint32_t, uint32_t, true>(a);
 }
 
-extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 2)
+extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 1024 / SORT_MANY_THREADS)
     gpucore_sort_ordered64(const sort_arguments __grid_constant__ a)
 {
     run_pass<uint64_t, uint32_t, true>(a);
 }
 
 /* For keys of any size with positions past 2^32. */
-extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 2)
+extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 1024 / SORT_MANY_THREADS)
     gpucore_sort_ordered_huge(const sort_arguments __grid_constant__ a)
 {
     run_pass<uint64_t, uint64_t, true>(a);
@@ -169,43 +169,46 @@ extern "C" __global__ void __launch_bounds__(SORT_FILL_THREADS)
 
 /* ---- Inputs that one block sorts in shared memory ---- */
 
-extern "C" __global__ void __launch_bounds__(SORT_SMALL_THREADS)
-    gpucore_sort_small(const sort_arguments __grid_constant__ a)
+/* Returns whether it succeeded, which is certain with care; see sort_pass.cuh. If not, it has written nothing. */
+template <class Key>
+DEVICE bool sort_in_block(const sort_arguments &a, bool careful)
 {
-    const key_code<uint64_t> code{a.code};
-    const tile_memory<uint64_t, uint16_t> tile(SORT_SMALL_COUNT);
+    const key_code<Key> code{a.code};
+    const tile_memory<Key, uint16_t> tile(SORT_SMALL_COUNT);
     const auto count = static_cast<unsigned>(a.job.count), size = static_cast<unsigned>(type_size(a.job.type));
-    const unsigned rounds = (count - 1) / SORT_SMALL_THREADS + 1;
-    const unsigned own = warp_index() * WARP * rounds + lane_index();
+    const unsigned span = WARP * ((count - 1) / SORT_SMALL_THREADS + 1), first = warp_index() * span;
+    const unsigned length = min(span, count - min(first, count)); /* of this warp's part */
     const auto each_round = [&](auto step) {
 #pragma unroll
         for (unsigned i = 0; i < SORT_SMALL_ITEMS; i++)
-            if (i < rounds)
-                step(i, own + i * WARP);
+            if (i * WARP < length)
+                step(i, first + i * WARP + lane_index());
     };
 
-    uint64_t keys[SORT_SMALL_ITEMS];
-    uint16_t positions[SORT_SMALL_ITEMS];
-    with_element_of_size(size, [&](auto element) {
+    Key keys[SORT_SMALL_ITEMS];
+    unsigned positions[SORT_SMALL_ITEMS], slots[SORT_SMALL_ITEMS];
+    with_element_of_size<sizeof(Key)>(size, [&](auto element) {
         each_round([&](unsigned i, unsigned place) {
             keys[i] = static_cast<const decltype(element) *>(a.job.x)[min(place, count - 1)];
         });
     });
     each_round([&](unsigned i, unsigned place) {
-        keys[i] = place < count ? code.encode(keys[i]) : UINT64_MAX;
-        positions[i] = static_cast<uint16_t>(place);
+        keys[i] = place < count ? code.encode(keys[i]) : ~Key{0};
+        positions[i] = place;
     });
     for (unsigned pass = 0; pass < size; pass++) {
+        const auto digit = [&](unsigned i) { return digit_of(code.compared(keys[i]), pass); };
         tile.counters.clear();
-        each_round([&](unsigned i, unsigned) {
-            atomicAdd(tile.counters.own() + digit_of(code.compared(keys[i]), pass), 1);
-        });
+        if (careful)
+            each_round([&](unsigned i, unsigned) { slots[i] = tile.counters.template take_slot<true>(digit(i)); });
+        else
+            each_round([&](unsigned i, unsigned) { slots[i] = tile.counters.template take_slot<false>(digit(i)); });
         __syncthreads();
         tile.counters.deal_slots(tile.counters.total());
+        each_round([&](unsigned i, unsigned) { slots[i] += tile.counters.own()[digit(i)]; });
         each_round([&](unsigned i, unsigned) {
-            const unsigned slot = tile.counters.take_slot_in_order(digit_of(code.compared(keys[i]), pass));
-            tile.keys[slot] = keys[i];
-            tile.positions[slot] = positions[i];
+            tile.keys[slots[i]] = keys[i];
+            tile.positions[slots[i]] = static_cast<uint16_t>(positions[i]);
         });
         __syncthreads();
         each_round([&](unsigned i, unsigned place) {
@@ -213,10 +216,36 @@ extern "C" __global__ void __launch_bounds__(SORT_SMALL_THREADS)
             positions[i] = tile.positions[place];
         });
     }
-    for (unsigned place = threadIdx.x; place < count; place += SORT_SMALL_THREADS) {
-        element_store(a.job.type, static_cast<char *>(a.job.out) + place * size, code.decode(tile.keys[place]));
-        if (a.job.order)
-            a.job.order[place] = tile.positions[place];
+
+    bool in_order = true;
+    each_round([&](unsigned i, unsigned place) {
+        const unsigned previous = max(place, 1U) - 1;
+        in_order &= may_precede(code.compared(tile.keys[previous]), unsigned{tile.positions[previous]},
+                                code.compared(keys[i]), positions[i]);
+    });
+    if (!__syncthreads_and(in_order))
+        return false;
+    with_element_of_size<sizeof(Key)>(size, [&](auto element) {
+        using Element = decltype(element);
+        each_round([&](unsigned i, unsigned place) {
+            if (place < count)
+                static_cast<Element *>(a.job.out)[place] = static_cast<Element>(code.decode(keys[i]));
+        });
+    });
+    each_round([&](unsigned i, unsigned place) {
+        if (a.job.order && place < count)
+            a.job.order[place] = positions[i];
+    });
+    return true;
+}
+
+extern "C" __global__ void __launch_bounds__(SORT_SMALL_THREADS)
+    gpucore_sort_small(const sort_arguments __grid_constant__ a)
+{
+    const bool is_wide = type_size(a.job.type) == 8;
+    if (is_wide || !sort_in_block<uint32_t>(a, false)) {
+        for (bool careful = !is_wide; !sort_in_block<uint64_t>(a, careful);)
+            careful = true;
     }
     signal_done(a.signal);
 }

@@ -13,14 +13,18 @@
 #include "cuda/kernels/cursor.cuh"
 #include "cuda/kernels/sort_tile.cuh"
 
-#ifndef WINDOW
-#define WINDOW 4
+#ifndef LOAD
+#define LOAD __ldcs
+#endif
+#ifndef STORE
+#define STORE(p, v) *(p) = (v)
 #endif
 
 /* Look-back for the digit that is this thread's index. A notice is a count above a tag, and each pass has
  * greater tags than the last, so that notices need clearing just once. */
 struct digit_notices {
     static constexpr unsigned TAG_BITS = 5;
+    static constexpr int WINDOW = 4; /* notices read at once */
     volatile uint64_t *own;
     unsigned own_tag; /* the next marks an inclusive count */
 
@@ -114,7 +118,7 @@ struct radix_pass {
             const int left = static_cast<int>(count - own);
 #pragma unroll
             for (int i = 0; i < static_cast<int>(ITEMS); i++)
-                keys[i] = i * static_cast<int>(WARP) < left ? __ldcs(from + i * WARP) : 0;
+                keys[i] = i * static_cast<int>(WARP) < left ? LOAD(from + i * WARP) : 0;
             prefetch_tile(elements);
         });
         if (is_first) {
@@ -169,18 +173,24 @@ struct radix_pass {
             for (unsigned i = 0; i < ITEMS; i++) {
                 const size_t place = first + own + i * WARP;
                 positions[i] = is_first || (CAREFUL && own + i * WARP >= count) ? static_cast<Position>(place)
-                                                                                : __ldcs(array + place);
+                                                                                : LOAD(array + place);
             }
             if (!is_first)
                 prefetch_tile(array);
         }
+        constexpr unsigned IN_FLIGHT = 4;
 #pragma unroll
-        for (unsigned i = 0; i < ITEMS; i++) {
-            const unsigned slot = CAREFUL ? tile.counters.take_slot_in_order(digit<true>(keys[i]))
-                                          : tile.counters.take_slot(digit<false>(keys[i]));
-            tile.keys[slot] = keys[i];
-            if constexpr (ORDERED)
-                tile.positions[slot] = positions[i];
+        for (unsigned round = 0; round < ITEMS; round += IN_FLIGHT) {
+            unsigned slots[IN_FLIGHT];
+#pragma unroll
+            for (unsigned i = 0; i < IN_FLIGHT; i++)
+                slots[i] = tile.counters.template take_slot<CAREFUL>(digit<CAREFUL>(keys[round + i]));
+#pragma unroll
+            for (unsigned i = 0; i < IN_FLIGHT; i++) {
+                tile.keys[slots[i]] = keys[round + i];
+                if constexpr (ORDERED)
+                    tile.positions[slots[i]] = positions[round + i];
+            }
         }
     }
 
@@ -208,7 +218,7 @@ struct radix_pass {
             const Key key = tile.keys[slot];
             const size_t place = tile.offsets[digit<CAREFUL>(key)] + slot;
             const bool last = CAREFUL ? is_last : LAST;
-            to[place] = static_cast<Element>(last ? code.decode(key) : key);
+            STORE(to + place, static_cast<Element>(last ? code.decode(key) : key));
             Position position = 0;
             if constexpr (ORDERED) {
                 position = tile.positions[slot];
@@ -217,16 +227,14 @@ struct radix_pass {
                 else
                     position_array(writes_spare)[place] = position;
             }
-#ifndef NO_CHECK
             if constexpr (!CAREFUL) {
                 const unsigned previous = i == 0 ? max(slot, 1U) - 1 : slot - 1;
                 const Key earlier = tile.keys[previous] & so_far, later = key & so_far;
                 if constexpr (ORDERED)
-                    in_order &= (earlier < later) | ((earlier == later) & (tile.positions[previous] <= position));
+                    in_order &= may_precede(earlier, tile.positions[previous], later, position);
                 else
                     in_order &= earlier <= later;
             }
-#endif
         }
         return in_order;
     }
@@ -240,15 +248,9 @@ struct radix_pass {
         if (looks_back && blockIdx.x != 0)
             digit_notices(a).post(total, false);
         const unsigned first_slot = tile.counters.deal_slots(total);
-#ifdef EARLY
-        if (looks_back)
-            find_offset(total, first_slot);
-#endif
         fill_slots<CAREFUL>();
-#ifndef EARLY
         if (looks_back)
             find_offset(total, first_slot);
-#endif
         __syncthreads();
         bool in_order = true;
         with_element([&](auto element) {
@@ -263,7 +265,6 @@ struct radix_pass {
     {
         load_keys();
         bool tried = false;
-#ifndef ALWAYS_CAREFUL
         if (is_full()) {
             count_digits<false>();
             tried = !__syncthreads_or(holds_nan());
@@ -271,7 +272,6 @@ struct radix_pass {
                 return;
             load_keys();
         }
-#endif
         count_digits<true>();
         __syncthreads();
         sort_tile<true>(tried);

@@ -2,7 +2,7 @@
 #ifndef GPUCORE_CUDA_KERNELS_SORT_TILE_CUH
 #define GPUCORE_CUDA_KERNELS_SORT_TILE_CUH
 
-#include "cuda/kernels/prefix.cuh"
+#include "cuda/kernels/device.cuh"
 #include "cuda/kernels/sort.h"
 
 /* A sort_code in the width of the registers that hold the keys. */
@@ -45,16 +45,34 @@ DEVICE unsigned digit_of(uint64_t key, unsigned pass)
     return __byte_perm(static_cast<uint32_t>(key), static_cast<uint32_t>(key >> 32), pass) & 0xff;
 }
 
-template <class T>
-DEVICE T block_exclusive_sum(T value)
+template <class Key, class Position>
+DEVICE bool may_precede(Key key, Position position, Key next_key, Position next_position)
 {
-    __shared__ T totals[WARP];
-    return block_exclusive_scan<T>(
-        value, 0, [](T earlier, T later) { return earlier + later; }, totals);
+    return (key < next_key) | ((key == next_key) & (position <= next_position));
+}
+
+/* The sum over the threads before this one, for the first SORT_DIGITS. The whole block must call it. */
+DEVICE unsigned sum_of_smaller_digits(unsigned value)
+{
+    __shared__ unsigned totals[SORT_DIGITS / WARP];
+    unsigned sum = 0;
+    if (threadIdx.x < SORT_DIGITS) {
+        sum = warp_inclusive_sum(value);
+        if (lane_index() == WARP - 1)
+            totals[warp_index()] = sum;
+    }
+    __syncthreads();
+    if (threadIdx.x < SORT_DIGITS) {
+#pragma unroll
+        for (unsigned warp = 0; warp + 1 < SORT_DIGITS / WARP; warp++)
+            sum += warp < warp_index() ? totals[warp] : 0;
+    }
+    return sum - value;
 }
 
 /* Each warp counts its digits. The counters then turn into the next free slot for each warp and digit. */
 struct digit_counters {
+    static constexpr unsigned GROUP = SORT_FEW_THREADS / WARP; /* a block has a multiple of these warps */
     unsigned *all;
 
     DEVICE unsigned *own() const
@@ -74,9 +92,12 @@ struct digit_counters {
     {
         unsigned total = 0;
         if (threadIdx.x < SORT_DIGITS) {
-#pragma unroll 8
-            for (unsigned warp = 0; warp < blockDim.x / WARP; warp++)
-                total += all[warp * SORT_DIGITS + threadIdx.x];
+#pragma unroll 1
+            for (unsigned warp = 0; warp < blockDim.x / WARP; warp += GROUP) {
+#pragma unroll
+                for (unsigned i = 0; i < GROUP; i++)
+                    total += all[(warp + i) * SORT_DIGITS + threadIdx.x];
+            }
         }
         return total;
     }
@@ -84,31 +105,36 @@ struct digit_counters {
     /* Returns the first slot of this thread's digit. The whole block must call it. */
     DEVICE unsigned deal_slots(unsigned total) const
     {
-        const unsigned first = block_exclusive_sum(total);
+        const unsigned first = sum_of_smaller_digits(total);
         if (threadIdx.x < SORT_DIGITS) {
             unsigned slot = first;
-#pragma unroll 8
-            for (unsigned warp = 0; warp < blockDim.x / WARP; warp++) {
-                const unsigned count = all[warp * SORT_DIGITS + threadIdx.x];
-                all[warp * SORT_DIGITS + threadIdx.x] = slot;
-                slot += count;
+#pragma unroll 1
+            for (unsigned warp = 0; warp < blockDim.x / WARP; warp += GROUP) {
+                unsigned *column = all + warp * SORT_DIGITS + threadIdx.x, counts[GROUP];
+#pragma unroll
+                for (unsigned i = 0; i < GROUP; i++)
+                    counts[i] = column[i * SORT_DIGITS];
+#pragma unroll
+                for (unsigned i = 0; i < GROUP; i++) {
+                    column[i * SORT_DIGITS] = slot;
+                    slot += counts[i];
+                }
             }
         }
         __syncthreads();
         return first;
     }
 
-    /* Lanes with one digit get adjacent slots, in an order that CUDA does not promise. */
+    /* Lanes with one digit get adjacent slots. Being careful puts those in the order of the lanes for certain,
+     * and takes several times as long. */
+    template <bool CAREFUL>
     DEVICE unsigned take_slot(unsigned digit) const
     {
-        const unsigned slot = atomicAdd(own() + digit, 1);
-        __syncwarp();
-        return slot;
-    }
-
-    /* The same in the order of the lanes, for certain, and several times as slowly. */
-    DEVICE unsigned take_slot_in_order(unsigned digit) const
-    {
+        if constexpr (!CAREFUL) {
+            const unsigned slot = atomicAdd(own() + digit, 1);
+            __syncwarp();
+            return slot;
+        }
         unsigned peers = ALL_LANES;
 #pragma unroll
         for (unsigned bit = 1; bit < SORT_DIGITS; bit *= 2) {
