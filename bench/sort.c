@@ -27,7 +27,8 @@ static const sort_case CASES[] = {
 
 static int sort(bench_call *call)
 {
-    return gpucore_sort(call->queue, call->out, call->x, &(gpucore_sort_options){.order = call->second_out});
+    const gpucore_sort_options options = {.order = call->second_out};
+    return (int)gpucore_sort(call->queue, call->out, call->x, &options);
 }
 
 static void time_peers(bench_mode mode, const sort_case *with, const bench_call *call)

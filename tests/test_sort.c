@@ -1,5 +1,4 @@
 /* gpucore_sort against qsort of values with their positions. */
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -78,8 +77,8 @@ typedef enum pattern {
     ASCENDING,
     DESCENDING,
     ORGAN_PIPE,
-    POWERS_OF_TWO, /* every split by value is lopsided */
-    CLUSTERS,      /* far apart, each of keys that differ in their last bits */
+    POWERS_OF_TWO,  /* every split by value is lopsided */
+    CLUSTERS,       /* far apart, each of keys that differ in their last bits */
     MOSTLY_EXTREME, /* all ones: the greatest integer, or a NaN */
     PATTERNS
 } pattern;
@@ -169,10 +168,11 @@ static void zeros_and_nans_have_their_places(gpucore_queue *queue)
     const int64_t orders[2][8] = {{2, 4, 1, 7, 5, 0, 3, 6}, {5, 1, 7, 4, 2, 0, 3, 6}};
     for (int descending = 0; descending < 2; descending++) {
         uint32_t out[8], alone[8];
-        int64_t order[8];
+        int64_t order[8] = {0};
         const gpucore_view keys = gpucore_vector(GPUCORE_F32, x, 8);
         gpucore_sort_options options = {.descending = descending};
-        assert_ok(gpucore_sort(queue, gpucore_vector(GPUCORE_F32, alone, 8), keys, descending ? &options : NULL));
+        assert_ok(
+            gpucore_sort(queue, gpucore_vector(GPUCORE_F32, alone, 8), keys, descending ? &options : NULL));
         options.order = gpucore_vector(GPUCORE_I64, order, 8);
         assert_ok(gpucore_sort(queue, gpucore_vector(GPUCORE_F32, out, 8), keys, &options));
         assert_memory_equal(order, orders[descending], sizeof order);
@@ -216,7 +216,8 @@ static void lengths_beside_tiles(gpucore_queue *queue)
 /* Enough for threads, for counting 16-bit keys and, on the simulator, for large tiles. */
 static void long_inputs(gpucore_queue *queue)
 {
-    const gpucore_type types[] = {GPUCORE_I32, GPUCORE_F16, GPUCORE_F64, GPUCORE_I8, GPUCORE_F32, GPUCORE_U64, GPUCORE_I16};
+    const gpucore_type types[] = {GPUCORE_I32, GPUCORE_F16, GPUCORE_F64, GPUCORE_I8,
+                                  GPUCORE_F32, GPUCORE_U64, GPUCORE_I16};
     for (size_t i = 0; i < test_size(2 * PATTERNS, 2); i++)
         check_drawn(queue, types[i % COUNT_OF(types)], test_size(140000, 66000) + i, (pattern)(i % PATTERNS));
     if (test_on_simulator())
@@ -238,7 +239,8 @@ static void any_layout_and_memory(gpucore_queue *queue)
         const size_t mark = test_mark();
         test_step("turn %zu", turn);
         const size_t rows = 1 + test_random_below(9), cols = 1 + test_random_below(turn % 7 ? 100 : 1500);
-        check_sort(queue, test_random(test_types[turn % TEST_TYPE_COUNT], rows, cols, TEST_SPECIAL), test_any_placement);
+        check_sort(queue, test_random(test_types[turn % TEST_TYPE_COUNT], rows, cols, TEST_SPECIAL),
+                   test_any_placement);
         test_release_since(mark);
     }
 }
@@ -268,9 +270,11 @@ static void a_full_gpu_refuses_or_yields_to_the_cpu(gpucore_queue *unused)
     assert_ok(gpucore_open(&automatic, &options));
     for (int turn = 0; turn < 2 * TEST_MEMORY_COUNT; turn++) {
         test_step("turn %d", turn);
-        const test_placement where = TEST_AT((test_memory)(turn / 2), .layout = turn % 2 ? TEST_PITCHED : TEST_DENSE);
+        const test_placement where =
+            TEST_AT((test_memory)(turn / 2), .layout = turn % 2 ? TEST_PITCHED : TEST_DENSE);
         const gpucore_view x = test_place(values, where);
-        const gpucore_sort_options with = {.order = test_output(GPUCORE_I64, x.rows, x.cols, test_any_placement())};
+        const gpucore_sort_options with = {
+            .order = test_output(GPUCORE_I64, x.rows, x.cols, test_any_placement())};
         const gpucore_view untouched = test_fetch(with.order);
         assert_status(gpucore_sort(strict, x, x, &with), GPUCORE_ERROR_NO_MEMORY);
         assert_same(x, values);
@@ -309,7 +313,8 @@ static void check_huge(gpucore_queue *queue, gpucore_type type, bool ordered)
     void *keys = gpucore_alloc(queue, GPUCORE_DEVICE, count, test_type_size(type));
     void *order = gpucore_alloc(queue, GPUCORE_DEVICE, ordered ? count : 1, sizeof(int64_t));
     assert_true(keys && order);
-    const gpucore_view x = gpucore_matrix(type, keys, repeats, PERIOD), out = gpucore_matrix(type, keys, PERIOD, repeats);
+    const gpucore_view x = gpucore_matrix(type, keys, repeats, PERIOD),
+                       out = gpucore_matrix(type, keys, PERIOD, repeats);
     gpucore_sort_options options = {0};
     if (ordered)
         options.order = gpucore_matrix(GPUCORE_I64, order, PERIOD, repeats);
@@ -319,10 +324,12 @@ static void check_huge(gpucore_queue *queue, gpucore_type type, bool ordered)
     const gpucore_view found = test_matrix(GPUCORE_I64, PERIOD, WINDOW);
     for (size_t start = 0; start < repeats; start += repeats - WINDOW) {
         for (int positions = 0; positions <= ordered; positions++) {
-            assert_ok(gpucore_copy(queue, found, gpucore_window(positions ? options.order : out, 0, start, PERIOD, WINDOW)));
+            assert_ok(gpucore_copy(
+                queue, found, gpucore_window(positions ? options.order : out, 0, start, PERIOD, WINDOW)));
             for (size_t key = 0; key < PERIOD; key++)
                 for (size_t i = 0; i < WINDOW; i++)
-                    assert_int_equal(test_get_bits(found, key, i), positions ? (start + i) * PERIOD + PERIOD - 1 - key : key * step);
+                    assert_int_equal(test_get_bits(found, key, i),
+                                     positions ? (start + i) * PERIOD + PERIOD - 1 - key : key * step);
         }
     }
     assert_ok(gpucore_free(queue, keys));
@@ -340,16 +347,17 @@ static void past_four_billion(gpucore_queue *queue)
 
 int main(void)
 {
-    static const test_case cases[] = {TEST(zeros_and_nans_have_their_places),
-                                      TEST(every_type_and_pattern),
-                                      TEST(every_short_length),
-                                      TEST(lengths_beside_tiles),
-                                      TEST(long_inputs),
-                                      TEST_WITH(large_tiles, TEST_CUDA_ONLY | TEST_REAL_GPU),
-                                      TEST(any_layout_and_memory),
-                                      TEST(results_may_have_another_shape),
-                                      TEST_WITH(a_full_gpu_refuses_or_yields_to_the_cpu, TEST_CUDA_ONLY | TEST_NO_WORK),
-                                      TEST_WITH(bad_arguments_are_refused, TEST_NO_WORK),
-                                      TEST_WITH(past_four_billion, TEST_HUGE)};
+    static const test_case cases[] = {
+        TEST(zeros_and_nans_have_their_places),
+        TEST(every_type_and_pattern),
+        TEST(every_short_length),
+        TEST(lengths_beside_tiles),
+        TEST(long_inputs),
+        TEST_WITH(large_tiles, TEST_CUDA_ONLY | TEST_REAL_GPU),
+        TEST(any_layout_and_memory),
+        TEST(results_may_have_another_shape),
+        TEST_WITH(a_full_gpu_refuses_or_yields_to_the_cpu, TEST_CUDA_ONLY | TEST_NO_WORK),
+        TEST_WITH(bad_arguments_are_refused, TEST_NO_WORK),
+        TEST_WITH(past_four_billion, TEST_HUGE)};
     return test_main(cases, COUNT_OF(cases));
 }

@@ -45,9 +45,9 @@ static gpucore_status find_arrays(sort_call *sort)
             continue;
         }
         gpucore_block *block = NULL;
-        const gpucore_status status =
-            gpucore_call_loan(&sort->call, lane->processor, GPUCORE_DEVICE,
-                              view_count(view) * type_size(view->type), lane == sort->call.lane ? lane : NULL, &block);
+        const gpucore_status status = gpucore_call_loan(&sort->call, lane->processor, GPUCORE_DEVICE,
+                                                        view_count(view) * type_size(view->type),
+                                                        lane == sort->call.lane ? lane : NULL, &block);
         if (status != GPUCORE_OK)
             return status;
         sort->arrays[i] = block->memory;

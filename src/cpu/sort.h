@@ -13,8 +13,8 @@ gpucore_status gpucore_cpu_sort_by_counting(gpucore_lane *lane, const gpucore_so
 /* For any job, on a lane with vector instructions. */
 gpucore_status gpucore_cpu_sort_by_comparing(gpucore_lane *lane, const gpucore_sort_job *job);
 
-/* Moves the NaNs among a job's `x`, which has this many, to the end of `out` in their order. `x` must be
- * intact, and is not afterwards. */
+/* Moves the NaNs among a job's `x`, which has this many, to the end of `out` in their order. It writes
+ * nothing else, and reads `x` from the end, so the two may be one. */
 void gpucore_cpu_sort_nans(const gpucore_sort_job *job, size_t nans);
 
 #endif

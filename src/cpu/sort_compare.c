@@ -7,10 +7,10 @@
 #include "cpu/sort_words.h"
 
 enum {
-    CACHED_BYTES = 512 << 10, /* of words in a chunk, and about those in a bucket */
+    CACHED_BYTES = 512 << 10,    /* of words in a chunk, and about those in a bucket */
     LEAST_SPLIT_BYTES = 8 << 20, /* on one thread */
     MOST_BUCKETS = 512,
-    TASKS_PER_WORKER = 4,
+    BUCKETS_PER_WORKER = 4,
     SAMPLES_PER_BUCKET = 16,
     WORK_PER_BYTE = 16 /* beside that of a sum */
 };
@@ -27,7 +27,8 @@ typedef struct sample_sort {
 
 static int64_t word_at(const sort_words *sort, const void *words, size_t index)
 {
-    return sort->word_bytes == 4 ? (int32_t)((const any32 *)words)[index] : (int64_t)((const any64 *)words)[index];
+    return sort->word_bytes == 4 ? (int32_t)((const any32 *)words)[index]
+                                 : (int64_t)((const any64 *)words)[index];
 }
 
 /* Without `order`, NaNs have the words above this one. */
@@ -66,7 +67,8 @@ static void find_chunk_range(void *context, size_t chunk, unsigned worker)
 {
     (void)worker;
     const sample_sort *sort = context;
-    sort->ranges[chunk] = gpucore_sort_find_range(&sort->words, chunk * sort->chunk_count, chunk_length(sort, chunk));
+    sort->ranges[chunk] =
+        gpucore_sort_find_range(&sort->words, chunk * sort->chunk_count, chunk_length(sort, chunk));
 }
 
 static void find_range(gpucore_lane *lane, unsigned workers, sample_sort *sort)
@@ -74,7 +76,8 @@ static void find_range(gpucore_lane *lane, unsigned workers, sample_sort *sort)
     gpucore_cpu_run(lane, workers, sort->chunks, find_chunk_range, sort);
     key_range range = sort->ranges[0];
     for (size_t chunk = 1; chunk < sort->chunks; chunk++)
-        range = (key_range){min_size(range.low, sort->ranges[chunk].low), max_size(range.high, sort->ranges[chunk].high)};
+        range = (key_range){min_size(range.low, sort->ranges[chunk].low),
+                            max_size(range.high, sort->ranges[chunk].high)};
     sort->words.range = range;
 }
 
@@ -83,7 +86,8 @@ static void find_range(gpucore_lane *lane, unsigned workers, sample_sort *sort)
 static void choose_pivots(const sample_sort *sort)
 {
     const sort_words *words = &sort->words;
-    const size_t samples = (sort->buckets - !words->job.order) * SAMPLES_PER_BUCKET, stride = words->job.count / samples;
+    const size_t samples = (sort->buckets - !words->job.order) * SAMPLES_PER_BUCKET,
+                 stride = words->job.count / samples;
     for (size_t i = 0; i < samples; i++) {
         const size_t jitter = (i * 0x9e3779b97f4a7c15 >> 32) % stride;
         gpucore_sort_encode(words, sort->split + i * words->word_bytes, i * stride + jitter, 1);
@@ -123,6 +127,16 @@ static void split_chunk(void *context, size_t chunk, unsigned worker)
     cuts[0] = 0;
     cuts[sort->buckets] = (uint32_t)count;
     split_words(sort, words, cuts, 0, sort->buckets);
+
+    /* The last piece takes the NaNs themselves, in their order. */
+    const gpucore_sort_job *job = &sort->words.job;
+    if (!job->order) {
+        const gpucore_sort_job part = {.type = job->type,
+                                       .count = count,
+                                       .x = (const char *)job->x + first * type_size(job->type),
+                                       .out = words};
+        gpucore_cpu_sort_nans(&part, count - cuts[sort->buckets - 1]);
+    }
 }
 
 /* ---- Collecting ---- */
@@ -133,27 +147,30 @@ static void sort_bucket(void *context, size_t bucket, unsigned worker)
     (void)worker;
     const sample_sort *sort = context;
     const gpucore_sort_job *job = &sort->words.job;
-    const size_t bytes = sort->words.word_bytes, first = sort->starts[bucket], count = sort->starts[bucket + 1] - first;
+    const size_t bytes = sort->words.word_bytes, first = sort->starts[bucket],
+                 count = sort->starts[bucket + 1] - first;
     char *const words = (char *)(job->order ? (void *)job->order : job->out) + first * bytes;
     char *to = words;
     for (size_t chunk = 0; chunk < sort->chunks; chunk++) {
         const uint32_t *cuts = sort->cuts + chunk * (sort->buckets + 1) + bucket;
         const size_t piece_bytes = (cuts[1] - cuts[0]) * bytes;
         if (chunk + CHUNKS_AHEAD < sort->chunks) {
-            const size_t ahead = (chunk + CHUNKS_AHEAD) * sort->chunk_count + cuts[CHUNKS_AHEAD * (sort->buckets + 1)];
+            const size_t ahead =
+                (chunk + CHUNKS_AHEAD) * sort->chunk_count + cuts[CHUNKS_AHEAD * (sort->buckets + 1)];
             for (size_t i = 0; i < min_size(piece_bytes, MOST_PREFETCHED_BYTES); i += LINE_BYTES)
                 __builtin_prefetch(sort->split + ahead * bytes + i);
         }
         memcpy(to, sort->split + (chunk * sort->chunk_count + cuts[0]) * bytes, piece_bytes);
         to += piece_bytes;
     }
+    if (!job->order && bucket == sort->buckets - 1)
+        return;
     sort->words.kernels->sort(words, count);
     gpucore_sort_finish(&sort->words, words, first, count);
 }
 
 static void sort_in_buckets(gpucore_lane *lane, unsigned workers, sample_sort *sort)
 {
-    const gpucore_sort_job *job = &sort->words.job;
     if (needs_range(&sort->words))
         find_range(lane, workers, sort);
     choose_pivots(sort);
@@ -162,9 +179,7 @@ static void sort_in_buckets(gpucore_lane *lane, unsigned workers, sample_sort *s
     for (size_t chunk = 0; chunk < sort->chunks; chunk++)
         for (size_t bucket = 0; bucket <= sort->buckets; bucket++)
             sort->starts[bucket] += sort->cuts[chunk * (sort->buckets + 1) + bucket];
-    const size_t buckets = sort->buckets - !job->order;
-    gpucore_cpu_sort_nans(job, job->count - sort->starts[buckets]);
-    gpucore_cpu_run(lane, workers, buckets, sort_bucket, sort);
+    gpucore_cpu_run(lane, workers, sort->buckets, sort_bucket, sort);
 }
 
 /* ---- Planning ---- */
@@ -180,14 +195,15 @@ static size_t set_aside(size_t *total, size_t bytes)
 gpucore_status gpucore_cpu_sort_by_comparing(gpucore_lane *lane, const gpucore_sort_job *job)
 {
     sample_sort sort = {.words = gpucore_sort_words(gpucore_cpu_isa(lane), job)};
-    const size_t size = type_size(job->type), word_bytes = sort.words.word_bytes, bytes = job->count * word_bytes;
+    const size_t size = type_size(job->type), word_bytes = sort.words.word_bytes,
+                 bytes = job->count * word_bytes;
     const unsigned workers = gpucore_cpu_workers(lane, bytes * WORK_PER_BYTE);
     const bool splits = (workers > 1 || bytes >= LEAST_SPLIT_BYTES) && (job->order || size == word_bytes);
     if (splits) {
-        const size_t tasks = max_size(workers * TASKS_PER_WORKER, bytes / CACHED_BYTES);
-        sort.chunk_count = round_up(divide_up(job->count, tasks), 16);
+        const size_t cached_parts = divide_up(bytes, CACHED_BYTES);
+        sort.chunk_count = round_up(divide_up(job->count, round_up(cached_parts, workers)), 16);
         sort.chunks = divide_up(job->count, sort.chunk_count);
-        sort.buckets = min_size(tasks, MOST_BUCKETS);
+        sort.buckets = min_size(max_size(workers * BUCKETS_PER_WORKER, cached_parts), MOST_BUCKETS);
     }
 
     size_t total = 0;

@@ -38,7 +38,8 @@ static void count_part(void *context, size_t part, unsigned worker)
     (void)worker;
     const counting *sort = context;
     const gpucore_sort_job *job = sort->job;
-    const size_t first = part_start(job->count, sort->parts, part), end = part_start(job->count, sort->parts, part + 1);
+    const size_t first = part_start(job->count, sort->parts, part),
+                 end = part_start(job->count, sort->parts, part + 1);
     size_t *counts = memset(sort->counters + part * sort->values, 0, sort->values * sizeof(size_t));
     if (type_size(job->type) == 1) {
         count_bytes(job->x, first, end, counts);
@@ -50,21 +51,21 @@ static void count_part(void *context, size_t part, unsigned worker)
 }
 
 /* A part's NaNs all take their places from the counter of the greatest key. */
-static void deal_places(const counting *sort)
+NUMERIC void deal_places(const counting sort, size_t parts)
 {
-    const sort_code *code = &sort->code;
+    const sort_code *code = &sort.code;
     size_t place = 0;
     for (uint64_t key = 0; key <= code->last_number; key++) {
-        size_t *counter = sort->counters + sort_element(code, key);
-        for (size_t part = 0; part < sort->parts; part++, counter += sort->values) {
+        size_t *counter = sort.counters + sort_element(code, key);
+        for (size_t part = 0; part < parts; part++, counter += sort.values) {
             const size_t count = *counter;
             *counter = place;
             place += count;
         }
-        sort->ends[key] = place;
+        sort.ends[key] = place;
     }
-    for (size_t part = 0; part < sort->parts && code->last_number < code->all_bits; part++) {
-        size_t *counters = sort->counters + part * sort->values;
+    for (size_t part = 0; part < parts && code->last_number < code->all_bits; part++) {
+        size_t *counters = sort.counters + part * sort.values;
         const size_t first = place;
         for (uint64_t key = code->last_number + 1; key <= code->all_bits; key++)
             place += counters[sort_element(code, key)];
@@ -81,7 +82,8 @@ NUMERIC void order_elements(gpucore_type type, const counting *sort, size_t part
     size_t *next = sort->counters + part * sort->values;
     for (size_t i = part_start(job.count, sort->parts, part); i < end; i++) {
         const uint64_t bits = element_load(type, (const char *)job.x + i * type_size(type));
-        int64_t *place = job.order + next[type_size(type) > 1 && (bits & magnitude) > infinity ? nan : bits]++;
+        int64_t *place =
+            job.order + next[type_size(type) > 1 && (bits & magnitude) > infinity ? nan : bits]++;
         __builtin_prefetch((const void *)((uintptr_t)place + 64), 1);
         *place = (int64_t)i;
     }
@@ -116,18 +118,20 @@ static void fill_part(void *context, size_t part, unsigned worker)
 {
     (void)worker;
     const counting *sort = context;
-    const gpucore_sort_job *job = sort->job;
     const sort_code code = sort->code;
-    const size_t numbers = sort->ends[code.last_number], end = part_start(numbers, sort->parts, part + 1);
+    const size_t *ends = sort->ends;
+    void *out = sort->job->out;
+    const size_t numbers = ends[code.last_number], end = part_start(numbers, sort->parts, part + 1);
     size_t place = part_start(numbers, sort->parts, part);
-    for (uint64_t key = 0; place < end; key++) {
-        if (sort->ends[key] < place)
-            continue;
-        const size_t run_end = min_size(sort->ends[key], end);
-        if (type_size(job->type) == 1)
-            memset((char *)job->out + place, (int)sort_element(&code, key), run_end - place);
+    uint64_t key = 0;
+    while (ends[key] < place)
+        key++;
+    for (; place < end; key++) {
+        const size_t run_end = min_size(ends[key], end);
+        if (code.all_bits == UINT8_MAX)
+            memset((char *)out + place, (int)sort_element(&code, key), run_end - place);
         else
-            fill_run(job->out, place, run_end, end, (uint16_t)sort_element(&code, key));
+            fill_run(out, place, run_end, end, (uint16_t)sort_element(&code, key));
         place = run_end;
     }
 }
@@ -136,7 +140,7 @@ gpucore_status gpucore_cpu_sort_by_counting(gpucore_lane *lane, const gpucore_so
 {
     enum { WORK_BYTES = 16, ELEMENTS_PER_COUNTER = 8 };
     counting sort = {.job = job, .code = sort_code_of(job->type, job->descending)};
-    sort.values = sort.code.all_bits + 1;
+    sort.values = type_size(job->type) == 1 ? UINT8_MAX + 1 : UINT16_MAX + 1;
     sort.parts = min_size(gpucore_cpu_workers(lane, job->count * WORK_BYTES),
                           job->count / (sort.values * ELEMENTS_PER_COUNTER) + 1);
     void *scratch = NULL;
@@ -149,7 +153,10 @@ gpucore_status gpucore_cpu_sort_by_counting(gpucore_lane *lane, const gpucore_so
 
     const unsigned workers = (unsigned)sort.parts;
     gpucore_cpu_run(lane, workers, sort.parts, count_part, &sort);
-    deal_places(&sort);
+    if (sort.parts == 1)
+        deal_places(sort, 1);
+    else
+        deal_places(sort, sort.parts);
     if (job->order)
         gpucore_cpu_run(lane, workers, sort.parts, order_part, &sort);
     gpucore_cpu_sort_nans(job, job->count - sort.ends[sort.code.last_number]);

@@ -97,7 +97,8 @@ static void unpack(sort_words sort, const any64 *words, size_t first, size_t cou
         const size_t position = position_in(&sort, words[i]);
         const uint64_t key = ((words[i] ^ HALF_RANGE) >> sort.position_bits) + sort.range.low;
         if (!is_whole && i + AHEAD < count)
-            __builtin_prefetch((const char *)sort.job.x + position_in(&sort, words[i + AHEAD]) * type_size(type));
+            __builtin_prefetch((const char *)sort.job.x +
+                               position_in(&sort, words[i + AHEAD]) * type_size(type));
         element_store(type, (char *)sort.job.out + (first + i) * type_size(type),
                       is_whole && key <= sort.code.last_number ? sort_element(&sort.code, key)
                                                                : element_at(&sort, position));

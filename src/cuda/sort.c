@@ -1,8 +1,6 @@
 /* Lays out the scratch of a sort, and launches its kernels. */
 #include "cuda/sort.h"
 
-#include <stdlib.h>
-
 #include "cuda/kernels/sort.h"
 #include "cuda/launch.h"
 
@@ -27,7 +25,8 @@ typedef struct pass_kind {
 
 static const pass_kind *choose_kind(const gpucore_sort_job *job)
 {
-    static const pass_kind keys[] = {PASS_KIND(4, 0, "gpucore_sort_keys32"), PASS_KIND(8, 0, "gpucore_sort_keys64")};
+    static const pass_kind keys[] = {PASS_KIND(4, 0, "gpucore_sort_keys32"),
+                                     PASS_KIND(8, 0, "gpucore_sort_keys64")};
     static const pass_kind ordered[] = {PASS_KIND(4, 4, "gpucore_sort_ordered32"),
                                         PASS_KIND(8, 4, "gpucore_sort_ordered64")};
     static const pass_kind huge = PASS_KIND(8, 8, "gpucore_sort_ordered_huge");
@@ -43,9 +42,9 @@ static gpucore_status survey(gpucore_lane *lane, sort_arguments *arguments)
     const size_t blocks = max_size(min_size(divide_up(count * size, BLOCK_BYTES), limits->multiprocessors),
                                    divide_up(count, MOST_BLOCK_KEYS));
     const size_t copy_bytes = size * SORT_DIGITS * sizeof(unsigned);
-    const size_t affordable =
-        min_size((limits->shared_bytes - STATIC_SHARED_BYTES) / copy_bytes, count / blocks / KEYS_PER_COPY + 1);
-    arguments->counter_copies = 1U << (bit_length(min_size(affordable, MOST_COPIES)) - 1);
+    const size_t affordable = min_size((limits->shared_bytes - STATIC_SHARED_BYTES) / copy_bytes,
+                                       count / blocks / KEYS_PER_COPY + 1);
+    arguments->counter_copies = 1U << bit_length(min_size(affordable, MOST_COPIES) / 2);
 
     void *tally = NULL;
     const gpucore_status status = gpucore_cuda_zero_scratch(lane, sizeof(sort_tally), &tally);
@@ -97,20 +96,18 @@ static gpucore_status sort_in_passes(gpucore_lane *lane, sort_arguments *argumen
 
     /* Large tiles pay if there are enough of them, and two fit a multiprocessor. */
     const size_t large = SORT_MANY_THREADS * items;
-    bool many = job->count / large >= 2 * limits->multiprocessors &&
+    const bool many = job->count / large >= 2 * limits->multiprocessors &&
                       2 * sort_shared_bytes(SORT_MANY_THREADS, large, bytes) < limits->shared_bytes;
-    if (getenv("FEW")) many = false;
     const gpucore_kernel *kernel = many ? &kind->many : &kind->few;
     const size_t tile = kernel->threads * items, tiles = divide_up(job->count, tile);
     arguments->notice_count = tiles * SORT_DIGITS;
     arguments->tiles_ahead = limits->multiprocessors;
-    if (getenv("AHEAD")) arguments->tiles_ahead = (unsigned)atoi(getenv("AHEAD"));
 
     gpucore_status status = take_scratch(lane, kind, arguments);
     status = status ? status : survey(lane, arguments);
     for (; arguments->pass < type_size(job->type) && !status; arguments->pass++)
-        status = gpucore_cuda_launch(lane, kernel, (unsigned)tiles, sort_shared_bytes(kernel->threads, tile, bytes),
-                                     arguments);
+        status = gpucore_cuda_launch(lane, kernel, (unsigned)tiles,
+                                     sort_shared_bytes(kernel->threads, tile, bytes), arguments);
     return status;
 }
 

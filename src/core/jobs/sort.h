@@ -34,7 +34,8 @@ NUMERIC sort_code sort_code_of(gpucore_type type, bool descending)
     const uint64_t nans_of_a_sign = is_float ? sign - 1 - float_infinity(type) : 0;
     const sort_code code = {sign,
                             all_bits,
-                            (is_float || type_is_signed_integer(type) ? sign : 0) ^ (descending ? all_bits : 0),
+                            (is_float || type_is_signed_integer(type) ? sign : 0) ^
+                                (descending ? all_bits : 0),
                             is_float ? sign - 1 : 0,
                             nans_of_a_sign,
                             all_bits - 2 * nans_of_a_sign};

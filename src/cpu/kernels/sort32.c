@@ -2,4 +2,5 @@
 #define WORD_BITS 32
 #include "cpu/kernels/sort_tmpl.h"
 
-const sort_kernels ISA_SYMBOL(gpucore_sort32) = {sort_words, partition_words, encode_words, decode_words, copy_if_sorted};
+const sort_kernels ISA_SYMBOL(gpucore_sort32) = {sort_words, partition_words, encode_words, decode_words,
+                                                 copy_if_sorted};

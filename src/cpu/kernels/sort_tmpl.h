@@ -44,16 +44,19 @@ SIMD void put_rest(gap *room, const word *rest, size_t count, word pivot)
     const vector value = load_some(rest, (ptrdiff_t)count);
     const lane_mask present = first_lanes((ptrdiff_t)count);
 #if LANES == 16
-    const lane_mask above = _mm512_mask_cmpgt_epi32_mask(present, (simd_native)value, (simd_native)splat(pivot));
+    const lane_mask above =
+        _mm512_mask_cmpgt_epi32_mask(present, (simd_native)value, (simd_native)splat(pivot));
 #else
-    const lane_mask above = _mm512_mask_cmpgt_epi64_mask(present, (simd_native)value, (simd_native)splat(pivot));
+    const lane_mask above =
+        _mm512_mask_cmpgt_epi64_mask(present, (simd_native)value, (simd_native)splat(pivot));
 #endif
     const lane_mask below = present ^ above;
     const int above_count = __builtin_popcount(above);
     store(room->low, (vector)FOR_WORDS(mask_compress)((simd_native)value, below, (simd_native)value));
     room->low += count - (size_t)above_count;
     room->high -= above_count;
-    store_some(room->high, (vector)FOR_WORDS(mask_compress)((simd_native)value, above, (simd_native)value), above_count);
+    store_some(room->high, (vector)FOR_WORDS(mask_compress)((simd_native)value, above, (simd_native)value),
+               above_count);
 #else
     for (size_t i = 0; i < count; i++)
         put_word(room, rest[i], pivot);
@@ -83,7 +86,7 @@ SIMD size_t partition(word *words, size_t count, word pivot)
         vector batch[BATCH_ROWS];
         for (int i = 0; i < BATCH_ROWS; i++)
             batch[i] = load(from + i * LANES);
-#pragma GCC unroll 8
+        UNROLLED
         for (int i = 0; i < BATCH_ROWS; i++)
             put_vector(&room, batch[i], pivots);
     }
@@ -94,7 +97,7 @@ SIMD size_t partition(word *words, size_t count, word pivot)
         right -= from_left ? 0 : LANES;
         put_vector(&room, value, pivots);
     }
-#pragma GCC unroll 16
+    UNROLLED
     for (int i = 0; i < 2 * BATCH_ROWS; i++)
         put_vector(&room, waiting[i], pivots);
     return (size_t)(room.low - words);
@@ -102,7 +105,8 @@ SIMD size_t partition(word *words, size_t count, word pivot)
 
 __attribute__((noinline)) static size_t partition_words(void *words, size_t count, int64_t pivot)
 {
-    return count < 2 * BATCH ? partition_few(words, count, (word)pivot) : partition(words, count, (word)pivot);
+    return count < 2 * BATCH ? partition_few(words, count, (word)pivot)
+                             : partition(words, count, (word)pivot);
 }
 
 /* ---- Pivots ---- */
@@ -170,9 +174,12 @@ static const unsigned_word HALF_RANGE = (unsigned_word)WORD_MAX + 1;
 SIMD word encoded(gpucore_type type, const char *elements, size_t index, sort_code code)
 {
     const unsigned_word bits = (unsigned_word)element_load(type, elements + index * type_size(type));
-    const unsigned_word negative = (unsigned_word)((word)(bits << (WORD_BITS - type_bits(type))) >> (WORD_BITS - 1));
-    const unsigned_word flipped = bits ^ (unsigned_word)code.flip ^ (negative & (unsigned_word)code.negative_flip);
-    return (word)(((flipped - (unsigned_word)code.rotation) & (unsigned_word)type_all_bits(type)) ^ HALF_RANGE);
+    const unsigned_word negative =
+        (unsigned_word)((word)(bits << (WORD_BITS - type_bits(type))) >> (WORD_BITS - 1));
+    const unsigned_word flipped =
+        bits ^ (unsigned_word)code.flip ^ (negative & (unsigned_word)code.negative_flip);
+    return (word)(((flipped - (unsigned_word)code.rotation) & (unsigned_word)type_all_bits(type)) ^
+                  HALF_RANGE);
 }
 
 SIMD void encode_as(gpucore_type type, word *words, const char *elements, size_t count, sort_code code)
@@ -188,7 +195,8 @@ SIMD void decode_as(gpucore_type type, char *elements, const word *words, size_t
         const unsigned_word key = (unsigned_word)words[i] ^ HALF_RANGE;
         const unsigned_word bits = (key + (unsigned_word)code.rotation) ^ (unsigned_word)code.flip;
         const unsigned_word negative = (unsigned_word)((word)(bits << spare_bits) >> (WORD_BITS - 1));
-        element_store(type, elements + i * type_size(type), bits ^ (negative & (unsigned_word)code.negative_flip));
+        element_store(type, elements + i * type_size(type),
+                      bits ^ (negative & (unsigned_word)code.negative_flip));
     }
 }
 

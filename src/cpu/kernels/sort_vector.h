@@ -20,6 +20,15 @@ typedef simd_i64 vector;
 typedef uint8_t lane_mask;
 #endif
 
+/* For loops over registers. With the address sanitizer, clang would take minutes to unroll them. */
+#if !defined(__clang__)
+#define UNROLLED _Pragma("GCC unroll 64")
+#elif __has_feature(address_sanitizer)
+#define UNROLLED
+#else
+#define UNROLLED _Pragma("unroll")
+#endif
+
 #define LANES (SIMD_BYTES * 8 / WORD_BITS)
 
 SIMD vector lane_numbers(void)
@@ -85,7 +94,8 @@ SIMD vector permute(vector a, vector b, vector from)
 #elif SIMD_BYTES == 64
     return (vector)FOR_WORDS(permutex2var)((simd_native)a, (simd_native)from, (simd_native)b);
 #elif SIMD_BYTES == 32
-    const simd_native halves = (simd_native)(from * (word)(WORD_BITS == 32 ? 1 : 0x200000002) + (word)(1LL << 32));
+    const simd_native halves =
+        (simd_native)(from * (word)(WORD_BITS == 32 ? 1 : 0x200000002) + (word)(1LL << 32));
     return choose(from < LANES, (vector)_mm256_permutevar8x32_epi32((simd_native)a, halves),
                   (vector)_mm256_permutevar8x32_epi32((simd_native)b, halves));
 #else
@@ -97,7 +107,11 @@ SIMD vector permute(vector a, vector b, vector from)
 /* Trades the lanes whose numbers differ by the bits of `flip`. */
 SIMD vector swap_lanes(vector value, int flip)
 {
+#if defined(__clang__) && SIMD_BYTES == 64
+    return (vector)FOR_WORDS(permutexvar)((simd_native)(lane_numbers() ^ flip), (simd_native)value);
+#else
     return permute(value, value, lane_numbers() ^ flip);
+#endif
 }
 
 /* Alternates the lanes of the lower or the upper halves of two vectors. */
@@ -112,8 +126,8 @@ SIMD vector pick_by_lane(vector a, vector b, int bit, bool reversed)
 {
 #if SIMD_BYTES == 64
     const int lanes = (0xffff / ((1 << bit) + 1) << bit) ^ (reversed ? 0xffff : 0);
-    return (vector)FOR_WORDS(mask_max)((simd_native)lesser(a, b), (lane_mask)lanes,
-                                       (simd_native)a, (simd_native)b);
+    return (vector)FOR_WORDS(mask_max)((simd_native)lesser(a, b), (lane_mask)lanes, (simd_native)a,
+                                       (simd_native)b);
 #else
     const vector wants_greater = (lane_numbers() & bit) == (reversed ? 0 : bit);
 #if WORD_BITS == 64
@@ -210,14 +224,16 @@ SIMD size_t store_apart(vector value, vector pivot, word *low, word *high)
 #if LANES == 16
     const __mmask16 above = _mm512_cmpgt_epi32_mask((simd_native)value, (simd_native)pivot);
     const unsigned count = (unsigned)__builtin_popcount(above);
-    store(low, (vector)_mm512_mask_compress_epi32((simd_native)value, _knot_mask16(above), (simd_native)value));
+    store(low,
+          (vector)_mm512_mask_compress_epi32((simd_native)value, _knot_mask16(above), (simd_native)value));
     _mm512_mask_storeu_epi32(high - count, (__mmask16)_bzhi_u32(0xffff, count),
                              _mm512_mask_compress_epi32((simd_native)value, above, (simd_native)value));
     return count;
 #else
 #if SIMD_BYTES == 64
     const unsigned above = _mm512_cmpgt_epi64_mask((simd_native)value, (simd_native)pivot);
-    const simd_u64 from = (simd_u64)_mm512_set1_epi32((int)CLEAR_LANES_FIRST[above]) >> (simd_u64)(lane_numbers() * 4);
+    const simd_u64 from =
+        (simd_u64)_mm512_set1_epi32((int)CLEAR_LANES_FIRST[above]) >> (simd_u64)(lane_numbers() * 4);
     const vector apart = (vector)_mm512_permutexvar_epi64((simd_native)from, (simd_native)value);
     const size_t count = (size_t)__builtin_popcount(above);
 #elif SIMD_BYTES == 32

@@ -22,7 +22,8 @@ DEVICE void count_all_digits(const sort_arguments &a, unsigned *counters)
     const auto *x = static_cast<const Element *>(a.job.x);
     const size_t head = min_size(-reinterpret_cast<uintptr_t>(x) % 16 / sizeof(Element), a.job.count);
     const size_t batches = (a.job.count - head) / (PACKED * BATCH * WARP);
-    const size_t thread = size_t{blockIdx.x} * blockDim.x + threadIdx.x, threads = size_t{gridDim.x} * blockDim.x;
+    const size_t thread = size_t{blockIdx.x} * blockDim.x + threadIdx.x,
+                 threads = size_t{gridDim.x} * blockDim.x;
     for (size_t batch = thread / WARP; batch < batches; batch += threads / WARP) {
         const Packet *from = reinterpret_cast<const Packet *>(x + head) + batch * BATCH * WARP + lane_index();
         Packet loaded[BATCH];
@@ -84,7 +85,8 @@ extern "C" __global__ void __launch_bounds__(SORT_SURVEY_THREADS)
     unsigned *counters = dynamic_shared<unsigned>();
     for (unsigned i = threadIdx.x; i < passes * SORT_DIGITS * a.counter_copies; i += blockDim.x)
         counters[i] = 0;
-    for (size_t i = size_t{blockIdx.x} * blockDim.x + threadIdx.x; i < a.notice_count; i += gridDim.x * blockDim.x)
+    for (size_t i = size_t{blockIdx.x} * blockDim.x + threadIdx.x; i < a.notice_count;
+         i += gridDim.x * blockDim.x)
         a.notices[i] = 0;
     __syncthreads();
     with_element_of_size(passes, [&](auto element) { count_all_digits<decltype(element)>(a, counters); });
@@ -103,32 +105,32 @@ extern "C" __global__ void __launch_bounds__(SORT_SURVEY_THREADS)
 
 /* ---- Passes ---- */
 
-extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 1024 / SORT_MANY_THREADS)
+extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 2)
     gpucore_sort_keys32(const sort_arguments __grid_constant__ a)
 {
     run_pass<uint32_t, uint32_t, false>(a);
 }
 
-extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 1024 / SORT_MANY_THREADS)
+extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 2)
     gpucore_sort_keys64(const sort_arguments __grid_constant__ a)
 {
     run_pass<uint64_t, uint32_t, false>(a);
 }
 
-extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 1024 / SORT_MANY_THREADS)
+extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 2)
     gpucore_sort_ordered32(const sort_arguments __grid_constant__ a)
 {
     run_pass<uint32_t, uint32_t, true>(a);
 }
 
-extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 1024 / SORT_MANY_THREADS)
+extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 2)
     gpucore_sort_ordered64(const sort_arguments __grid_constant__ a)
 {
     run_pass<uint64_t, uint32_t, true>(a);
 }
 
 /* For keys of any size with positions past 2^32. */
-extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 1024 / SORT_MANY_THREADS)
+extern "C" __global__ void __launch_bounds__(SORT_MANY_THREADS, 2)
     gpucore_sort_ordered_huge(const sort_arguments __grid_constant__ a)
 {
     run_pass<uint64_t, uint64_t, true>(a);
@@ -169,13 +171,15 @@ extern "C" __global__ void __launch_bounds__(SORT_FILL_THREADS)
 
 /* ---- Inputs that one block sorts in shared memory ---- */
 
-/* Returns whether it succeeded, which is certain with care; see sort_pass.cuh. If not, it has written nothing. */
+/* Returns whether it succeeded, which is certain with care; see sort_pass.cuh. If not, it has written
+ * nothing. */
 template <class Key>
 DEVICE bool sort_in_block(const sort_arguments &a, bool careful)
 {
     const key_code<Key> code{a.code};
     const tile_memory<Key, uint16_t> tile(SORT_SMALL_COUNT);
-    const auto count = static_cast<unsigned>(a.job.count), size = static_cast<unsigned>(type_size(a.job.type));
+    const auto count = static_cast<unsigned>(a.job.count),
+               size = static_cast<unsigned>(type_size(a.job.type));
     const unsigned span = WARP * ((count - 1) / SORT_SMALL_THREADS + 1), first = warp_index() * span;
     const unsigned length = min(span, count - min(first, count)); /* of this warp's part */
     const auto each_round = [&](auto step) {
@@ -200,9 +204,11 @@ DEVICE bool sort_in_block(const sort_arguments &a, bool careful)
         const auto digit = [&](unsigned i) { return digit_of(code.compared(keys[i]), pass); };
         tile.counters.clear();
         if (careful)
-            each_round([&](unsigned i, unsigned) { slots[i] = tile.counters.template take_slot<true>(digit(i)); });
+            each_round(
+                [&](unsigned i, unsigned) { slots[i] = tile.counters.template take_slot<true>(digit(i)); });
         else
-            each_round([&](unsigned i, unsigned) { slots[i] = tile.counters.template take_slot<false>(digit(i)); });
+            each_round(
+                [&](unsigned i, unsigned) { slots[i] = tile.counters.template take_slot<false>(digit(i)); });
         __syncthreads();
         tile.counters.deal_slots(tile.counters.total());
         each_round([&](unsigned i, unsigned) { slots[i] += tile.counters.own()[digit(i)]; });

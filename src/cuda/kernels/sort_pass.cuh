@@ -13,13 +13,6 @@
 #include "cuda/kernels/cursor.cuh"
 #include "cuda/kernels/sort_tile.cuh"
 
-#ifndef LOAD
-#define LOAD __ldcs
-#endif
-#ifndef STORE
-#define STORE(p, v) *(p) = (v)
-#endif
-
 /* Look-back for the digit that is this thread's index. A notice is a count above a tag, and each pass has
  * greater tags than the last, so that notices need clearing just once. */
 struct digit_notices {
@@ -45,7 +38,7 @@ struct digit_notices {
             uint64_t seen[WINDOW];
 #pragma unroll
             for (int i = 0; i < WINDOW; i++)
-                seen[i] = own[-min_int(back + i, blockIdx.x) * SORT_DIGITS];
+                seen[i] = own[-min_int(back + i, static_cast<int>(blockIdx.x)) * SORT_DIGITS];
 #pragma unroll
             for (int i = 0; i < WINDOW; i++) {
                 while (seen[i] % (1U << TAG_BITS) < own_tag) {
@@ -74,11 +67,12 @@ struct radix_pass {
     Key keys[ITEMS];
 
     DEVICE radix_pass(const sort_arguments &arguments, unsigned needed)
-        : a(arguments), code{a.code}, tile(blockDim.x * ITEMS), first(size_t{blockIdx.x} * blockDim.x * ITEMS),
+        : a(arguments), code{a.code}, tile(blockDim.x * ITEMS),
+          first(size_t{blockIdx.x} * blockDim.x * ITEMS),
           count(static_cast<unsigned>(min_size(a.job.count - first, blockDim.x * ITEMS))),
           own(warp_index() * WARP * ITEMS + lane_index())
     {
-        const unsigned later = __popc(needed >> a.pass) - 1;
+        const int later = __popc(needed >> a.pass) - 1;
         is_first = needed % (1U << a.pass) == 0;
         is_last = later == 0;
         writes_spare = later % 2;
@@ -104,7 +98,7 @@ struct radix_pass {
     {
         constexpr unsigned LINE = 128 / sizeof(T);
         const size_t ahead = first + a.tiles_ahead * blockDim.x * ITEMS + threadIdx.x * LINE;
-        if (a.tiles_ahead && threadIdx.x * LINE < blockDim.x * ITEMS && ahead < a.job.count)
+        if (threadIdx.x * LINE < blockDim.x * ITEMS && ahead < a.job.count)
             prefetch(array + ahead);
     }
 
@@ -117,8 +111,8 @@ struct radix_pass {
             const auto *from = elements + first + own;
             const int left = static_cast<int>(count - own);
 #pragma unroll
-            for (int i = 0; i < static_cast<int>(ITEMS); i++)
-                keys[i] = i * static_cast<int>(WARP) < left ? LOAD(from + i * WARP) : 0;
+            for (unsigned i = 0; i < ITEMS; i++)
+                keys[i] = static_cast<int>(i * WARP) < left ? __ldg(from + i * WARP) : 0;
             prefetch_tile(elements);
         });
         if (is_first) {
@@ -173,7 +167,7 @@ struct radix_pass {
             for (unsigned i = 0; i < ITEMS; i++) {
                 const size_t place = first + own + i * WARP;
                 positions[i] = is_first || (CAREFUL && own + i * WARP >= count) ? static_cast<Position>(place)
-                                                                                : LOAD(array + place);
+                                                                                : __ldcs(array + place);
             }
             if (!is_first)
                 prefetch_tile(array);
@@ -218,12 +212,12 @@ struct radix_pass {
             const Key key = tile.keys[slot];
             const size_t place = tile.offsets[digit<CAREFUL>(key)] + slot;
             const bool last = CAREFUL ? is_last : LAST;
-            STORE(to + place, static_cast<Element>(last ? code.decode(key) : key));
+            to[place] = static_cast<Element>(last ? code.decode(key) : key);
             Position position = 0;
             if constexpr (ORDERED) {
                 position = tile.positions[slot];
                 if (last)
-                    a.job.order[place] = position;
+                    a.job.order[place] = static_cast<int64_t>(position);
                 else
                     position_array(writes_spare)[place] = position;
             }

@@ -125,8 +125,8 @@ struct digit_counters {
         return first;
     }
 
-    /* Lanes with one digit get adjacent slots. Being careful puts those in the order of the lanes for certain,
-     * and takes several times as long. */
+    /* Lanes with one digit get adjacent slots. Being careful puts those in the order of the lanes for
+     * certain, and takes several times as long. */
     template <bool CAREFUL>
     DEVICE unsigned take_slot(unsigned digit) const
     {
@@ -138,13 +138,15 @@ struct digit_counters {
         unsigned peers = ALL_LANES;
 #pragma unroll
         for (unsigned bit = 1; bit < SORT_DIGITS; bit *= 2) {
-            const unsigned votes = __ballot_sync(ALL_LANES, digit & bit);
-            peers &= digit & bit ? votes : ~votes;
+            const bool is_set = digit & bit;
+            const unsigned votes = __ballot_sync(ALL_LANES, is_set);
+            peers &= is_set ? votes : ~votes;
         }
-        const unsigned leader = __ffs(static_cast<int>(peers)) - 1;
-        const unsigned first = lane_index() == leader ? atomicAdd(own() + digit, __popc(peers)) : 0;
+        const auto before = static_cast<unsigned>(__popc(peers & ((1U << lane_index()) - 1)));
+        const unsigned first =
+            before == 0 ? atomicAdd(own() + digit, static_cast<unsigned>(__popc(peers))) : 0;
         __syncwarp();
-        return __shfl_sync(ALL_LANES, first, leader) + __popc(peers & ((1U << lane_index()) - 1));
+        return __shfl_sync(ALL_LANES, first, __ffs(static_cast<int>(peers)) - 1) + before;
     }
 };
 
