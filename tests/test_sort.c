@@ -167,7 +167,7 @@ static void zeros_and_nans_have_their_places(gpucore_queue *queue)
     uint32_t x[] = {0x7fc00002, 0x00000000, 0xff800000, 0xffc00001, 0x80000000, 0x7f800000, 0x7f800001, 0};
     const int64_t orders[2][8] = {{2, 4, 1, 7, 5, 0, 3, 6}, {5, 1, 7, 4, 2, 0, 3, 6}};
     for (int descending = 0; descending < 2; descending++) {
-        uint32_t out[8], alone[8];
+        uint32_t out[8] = {0}, alone[8];
         int64_t order[8] = {0};
         const gpucore_view keys = gpucore_vector(GPUCORE_F32, x, 8);
         gpucore_sort_options options = {.descending = descending};
@@ -207,7 +207,9 @@ static void lengths_beside_tiles(gpucore_queue *queue)
     const size_t tiles[] = {4096, 6144, 8192, 16384};
     for (size_t i = 0; i < test_size(COUNT_OF(tiles), 3); i++) {
         for (size_t count = tiles[i] - 1; count <= tiles[i] + 1; count++) {
-            check_drawn(queue, tiles[i] == 6144 ? GPUCORE_U64 : GPUCORE_U32, count, RANDOM_BITS);
+            check_drawn(queue, GPUCORE_U32, count, RANDOM_BITS);
+            if (tiles[i] < 8192)
+                check_drawn(queue, GPUCORE_U64, count, RANDOM_BITS);
             check_drawn(queue, count % 2 ? GPUCORE_F16 : GPUCORE_U8, count, MOSTLY_EXTREME);
         }
     }
@@ -223,8 +225,28 @@ static void long_inputs(gpucore_queue *queue)
     if (test_on_simulator())
         return;
     check_drawn(queue, GPUCORE_F64, 140000, CLUSTERS);
+    check_drawn(queue, GPUCORE_F64, 140000, MOSTLY_EXTREME);
     check_drawn(queue, GPUCORE_BF16, 600000, RANDOM_BITS);
     check_drawn(queue, GPUCORE_F32, 1100000, RANDOM_BITS);
+}
+
+/* Sorted input is passed through, which must notice one pair out of order anywhere. */
+static void one_element_out_of_place(gpucore_queue *queue)
+{
+    enum { COUNT = 600 };
+    for (gpucore_type type = GPUCORE_F32; type <= GPUCORE_F64; type++) {
+        const gpucore_view expected = test_matrix(type, 1, COUNT), x = test_matrix(type, 1, COUNT);
+        const gpucore_view out = test_matrix(type, 1, COUNT);
+        for (size_t i = 0; i < COUNT; i++)
+            test_set_double(expected, 0, i, (double)i - 300);
+        for (size_t at = 0; at + 1 < COUNT; at++) {
+            memcpy(x.data, expected.data, COUNT * test_type_size(type));
+            test_set_bits(x, 0, at, test_get_bits(expected, 0, at + 1));
+            test_set_bits(x, 0, at + 1, test_get_bits(expected, 0, at));
+            assert_ok(gpucore_sort(queue, out, x, NULL));
+            assert_same(out, expected);
+        }
+    }
 }
 
 static void large_tiles(gpucore_queue *queue)
@@ -264,14 +286,15 @@ static void a_full_gpu_refuses_or_yields_to_the_cpu(gpucore_queue *unused)
     const sorted expected = reference(values, false);
     gpucore_options options = test_options();
     options.device_memory_limit = 1 << 20;
-    gpucore_queue *strict, *automatic;
+    gpucore_queue *strict, *automatic, *stream;
     assert_ok(gpucore_open(&strict, &options));
     options.backend = GPUCORE_AUTO;
     assert_ok(gpucore_open(&automatic, &options));
-    for (int turn = 0; turn < 2 * TEST_MEMORY_COUNT; turn++) {
+    assert_ok(gpucore_open_stream(automatic, &stream, GPUCORE_NEW_STREAM));
+    for (int turn = 0; turn < 4 * TEST_MEMORY_COUNT; turn++) {
         test_step("turn %d", turn);
         const test_placement where =
-            TEST_AT((test_memory)(turn / 2), .layout = turn % 2 ? TEST_PITCHED : TEST_DENSE);
+            TEST_AT((test_memory)(turn / 4), .layout = turn % 2 ? TEST_PITCHED : TEST_DENSE);
         const gpucore_view x = test_place(values, where);
         const gpucore_sort_options with = {
             .order = test_output(GPUCORE_I64, x.rows, x.cols, test_any_placement())};
@@ -279,10 +302,11 @@ static void a_full_gpu_refuses_or_yields_to_the_cpu(gpucore_queue *unused)
         assert_status(gpucore_sort(strict, x, x, &with), GPUCORE_ERROR_NO_MEMORY);
         assert_same(x, values);
         assert_same(with.order, untouched);
-        assert_ok(gpucore_sort(automatic, x, x, &with));
+        assert_ok(gpucore_sort(turn & 2 ? stream : automatic, x, x, &with));
         assert_same(x, expected.keys);
         assert_same(with.order, expected.order);
     }
+    assert_ok(gpucore_close(stream));
     assert_ok(gpucore_close(strict));
     assert_ok(gpucore_close(automatic));
 }
@@ -353,6 +377,7 @@ int main(void)
         TEST(every_short_length),
         TEST(lengths_beside_tiles),
         TEST(long_inputs),
+        TEST_WITH(one_element_out_of_place, TEST_CPU_ONLY),
         TEST_WITH(large_tiles, TEST_CUDA_ONLY | TEST_REAL_GPU),
         TEST(any_layout_and_memory),
         TEST(results_may_have_another_shape),

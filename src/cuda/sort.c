@@ -101,7 +101,7 @@ static gpucore_status sort_in_passes(gpucore_lane *lane, sort_arguments *argumen
     const gpucore_kernel *kernel = many ? &kind->many : &kind->few;
     const size_t tile = kernel->threads * items, tiles = divide_up(job->count, tile);
     arguments->notice_count = tiles * SORT_DIGITS;
-    arguments->tiles_ahead = limits->multiprocessors;
+    arguments->tiles_ahead = limits->multiprocessors * 2 / 3; /* H100: 2% faster than 1, 9% than 3 / 2 */
 
     gpucore_status status = take_scratch(lane, kind, arguments);
     status = status ? status : survey(lane, arguments);
@@ -114,9 +114,9 @@ static gpucore_status sort_in_passes(gpucore_lane *lane, sort_arguments *argumen
 gpucore_status gpucore_cuda_sort(gpucore_lane *lane, const gpucore_sort_job *job)
 {
     sort_arguments arguments = {.job = *job, .code = sort_code_of(job->type, job->descending)};
-    if (job->count <= SORT_SMALL_COUNT) {
-        const size_t shared =
-            sort_shared_bytes(SORT_SMALL_THREADS, SORT_SMALL_COUNT, sizeof(uint64_t) + sizeof(uint16_t));
+    const size_t key_bytes = max_size(type_size(job->type), 4), most = SORT_SMALL_COUNT(key_bytes);
+    if (job->count <= most) {
+        const size_t shared = sort_shared_bytes(SORT_SMALL_THREADS, most, key_bytes + sizeof(uint16_t));
         return gpucore_cuda_launch_signalling(lane, &small_kernel, 1, shared, &arguments, &arguments.signal);
     }
     if (type_size(job->type) == 1 && !job->order)

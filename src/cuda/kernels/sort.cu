@@ -177,20 +177,21 @@ template <class Key>
 DEVICE bool sort_in_block(const sort_arguments &a, bool careful)
 {
     const key_code<Key> code{a.code};
-    const tile_memory<Key, uint16_t> tile(SORT_SMALL_COUNT);
+    constexpr unsigned ITEMS = SORT_SMALL_COUNT(sizeof(Key)) / SORT_SMALL_THREADS;
+    const tile_memory<Key, uint16_t> tile(ITEMS * SORT_SMALL_THREADS);
     const auto count = static_cast<unsigned>(a.job.count),
                size = static_cast<unsigned>(type_size(a.job.type));
     const unsigned span = WARP * ((count - 1) / SORT_SMALL_THREADS + 1), first = warp_index() * span;
     const unsigned length = min(span, count - min(first, count)); /* of this warp's part */
     const auto each_round = [&](auto step) {
 #pragma unroll
-        for (unsigned i = 0; i < SORT_SMALL_ITEMS; i++)
+        for (unsigned i = 0; i < ITEMS; i++)
             if (i * WARP < length)
                 step(i, first + i * WARP + lane_index());
     };
 
-    Key keys[SORT_SMALL_ITEMS];
-    unsigned positions[SORT_SMALL_ITEMS], slots[SORT_SMALL_ITEMS];
+    Key keys[ITEMS];
+    unsigned positions[ITEMS], slots[ITEMS];
     with_element_of_size<sizeof(Key)>(size, [&](auto element) {
         each_round([&](unsigned i, unsigned place) {
             keys[i] = static_cast<const decltype(element) *>(a.job.x)[min(place, count - 1)];
@@ -248,10 +249,10 @@ DEVICE bool sort_in_block(const sort_arguments &a, bool careful)
 extern "C" __global__ void __launch_bounds__(SORT_SMALL_THREADS)
     gpucore_sort_small(const sort_arguments __grid_constant__ a)
 {
-    const bool is_wide = type_size(a.job.type) == 8;
-    if (is_wide || !sort_in_block<uint32_t>(a, false)) {
-        for (bool careful = !is_wide; !sort_in_block<uint64_t>(a, careful);)
-            careful = true;
+    for (bool careful = false;; careful = true) {
+        if (type_size(a.job.type) == 8 ? sort_in_block<uint64_t>(a, careful)
+                                       : sort_in_block<uint32_t>(a, careful))
+            break;
     }
     signal_done(a.signal);
 }

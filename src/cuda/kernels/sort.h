@@ -9,11 +9,10 @@
 enum { SORT_DIGITS = 256, SORT_MAX_PASSES = 8 };
 
 enum { SORT_SURVEY_THREADS = 1024, SORT_FILL_THREADS = SORT_DIGITS, SORT_FILL_BYTES = 64 << 10 };
-enum {
-    SORT_SMALL_THREADS = 512,
-    SORT_SMALL_ITEMS = 8,
-    SORT_SMALL_COUNT = SORT_SMALL_THREADS * SORT_SMALL_ITEMS
-};
+
+/* One block sorts this many keys, by the bytes that it holds for each, in 64 KiB of shared memory. */
+enum { SORT_SMALL_THREADS = 512 };
+#define SORT_SMALL_COUNT(bytes) (SORT_SMALL_THREADS * ((bytes) == 4 ? 12U : 8U))
 
 /* A block of a pass has either number of threads. */
 enum { SORT_FEW_THREADS = SORT_DIGITS, SORT_MANY_THREADS = 512 };

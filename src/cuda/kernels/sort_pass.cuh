@@ -172,19 +172,12 @@ struct radix_pass {
             if (!is_first)
                 prefetch_tile(array);
         }
-        constexpr unsigned IN_FLIGHT = 4;
 #pragma unroll
-        for (unsigned round = 0; round < ITEMS; round += IN_FLIGHT) {
-            unsigned slots[IN_FLIGHT];
-#pragma unroll
-            for (unsigned i = 0; i < IN_FLIGHT; i++)
-                slots[i] = tile.counters.template take_slot<CAREFUL>(digit<CAREFUL>(keys[round + i]));
-#pragma unroll
-            for (unsigned i = 0; i < IN_FLIGHT; i++) {
-                tile.keys[slots[i]] = keys[round + i];
-                if constexpr (ORDERED)
-                    tile.positions[slots[i]] = positions[round + i];
-            }
+        for (unsigned i = 0; i < ITEMS; i++) {
+            const unsigned slot = tile.counters.template take_slot<CAREFUL>(digit<CAREFUL>(keys[i]));
+            tile.keys[slot] = keys[i];
+            if constexpr (ORDERED)
+                tile.positions[slot] = positions[i];
         }
     }
 
