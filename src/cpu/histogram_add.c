@@ -2,7 +2,7 @@
 #include "cpu/histogram_add.h"
 
 enum {
-    TALLY_COPIES = 4,
+    TALLY_COPIES = 8,
     MAX_COPIED_CELLS = 1 << 13,
     MAX_TALLY_CELLS = 1 << 22,
     LONG_TILES = 8 /* joined into one where nothing is kept for each element */
