@@ -147,6 +147,33 @@ static void large_shapes_match_the_oracle(gpucore_queue *queue)
     }
 }
 
+/* A GPU counts these through buckets. Multiples of 128 all go to one, and overfill it. The last turn repeats
+ * its keys until the buckets need two launches. */
+static void long_inputs_fill_many_bins(gpucore_queue *queue)
+{
+    for (size_t turn = 0; turn < test_size(3, 2); turn++) {
+        test_step("turn %zu", turn);
+        const size_t mark = test_mark();
+        const size_t bins = 300001;
+        const size_t repeats = turn == 2 && test_on_cuda() ? 100 : 1;
+        const gpucore_view keys = skewed_keys(1, 1250000, bins);
+        const gpucore_view expected = test_matrix(GPUCORE_U32, 1, bins);
+        for (size_t i = 0; i < keys.cols; i++) {
+            uint32_t *const key = (uint32_t *)keys.data + i;
+            *key &= turn == 1 ? ~127U : ~0U;
+            if (*key < bins)
+                ((uint32_t *)expected.data)[*key] += (uint32_t)repeats;
+        }
+        gpucore_view x = test_place(keys, TEST_AT(TEST_DEVICE, .offset = turn));
+        x.rows = repeats;
+        x.row_stride_bytes = 0;
+        const gpucore_view out = test_output(GPUCORE_U32, 1, bins, TEST_AT(TEST_DEVICE));
+        assert_ok(gpucore_histogram(queue, out, x, gpucore_integer_bins(), NULL));
+        assert_same(out, expected);
+        test_release_since(mark);
+    }
+}
+
 static void each_type_is_counted_in_long_rows(gpucore_queue *queue)
 {
     (void)queue;
@@ -361,6 +388,7 @@ int main(void)
         TEST(pitched_frames_get_a_histogram_a_channel),
         TEST(random_calls_match_the_oracle),
         TEST(large_shapes_match_the_oracle),
+        TEST(long_inputs_fill_many_bins),
         TEST(each_type_is_counted_in_long_rows),
         TEST(weights_are_summed_exactly),
         TEST(digits_carry_when_they_wrap),

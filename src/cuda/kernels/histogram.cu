@@ -1,6 +1,7 @@
 /* The histogram kernels. Those that add share one body, which each specialises by what it knows. */
-#include "cuda/kernels/histogram_entries.cuh"
+#include "cuda/kernels/histogram_counts.cuh"
 #include "cuda/kernels/histogram_locate.cuh"
+#include "cuda/kernels/histogram_weights.cuh"
 
 /* ---- Results ---- */
 
@@ -193,7 +194,7 @@ DEVICE void add_items(const histogram_add_arguments &arguments, const Entries &e
     if (Known::PLAIN)
         run_walk<4>(arguments, item_at(arguments, blockIdx.x)).prefetch_start();
     make_finders<Known::KNOWN>(arguments, finders);
-    for (uint32_t index = blockIdx.x; index < item_count(arguments.division); index += gridDim.x) {
+    for (uint32_t index = blockIdx.x; index < arguments.items; index += gridDim.x) {
         const histogram_item item = item_at(arguments, index);
         __syncthreads();
         if constexpr (Known::PLAIN)
@@ -243,6 +244,11 @@ ADD_KERNEL(gpucore_histogram_count_64)
 ADD_KERNEL(gpucore_histogram_count_pairs)
 {
     add<knowledge<uint64_t, 4, X_AND_Y>>(arguments);
+}
+
+ADD_KERNEL(gpucore_histogram_count_buckets)
+{
+    count_buckets(arguments);
 }
 
 ADD_KERNEL(gpucore_histogram_weigh_32)
@@ -327,7 +333,7 @@ ADD_KERNEL(gpucore_histogram_count_bytes)
     if (threadIdx.x < HISTOGRAM_BYTE_VALUES)
         slots[threadIdx.x] = byte_slot(&finder, threadIdx.x);
 
-    for (uint32_t index = blockIdx.x; index < item_count(arguments.division); index += gridDim.x) {
+    for (uint32_t index = blockIdx.x; index < arguments.items; index += gridDim.x) {
         const histogram_item item = item_at(arguments, index);
         if (item.groups == 1 && item.rows == 1)
             count_byte_run(arguments, item, counters, copies);

@@ -30,6 +30,19 @@ typedef struct histogram_division {
     uint32_t table_words[2]; /* those before them, for each dimension's tables; 0 for none */
 } histogram_division;
 
+/*
+ * Counts that miss the hashed entries may wait in buckets instead, since global atomics are slow. A block
+ * fills its item's buckets in shared memory and copies them out. A second kernel then counts one bucket of
+ * all items at a time. Cells are dealt to the buckets by fours, which share a sector of the state.
+ */
+typedef struct histogram_buckets {
+    uint32_t shift;    /* there are 2^shift; 0 for none */
+    uint32_t capacity; /* of each, a multiple of 8 */
+    uint32_t cells;    /* of each, at most 2^16 */
+    uint32_t *fills;   /* [bucket][item of the launch] */
+    uint16_t *members; /* [bucket][item of the launch][capacity]: cells, counted within the bucket */
+} histogram_buckets;
+
 typedef struct histogram_result {
     histogram_state state;
     histogram_output output;
@@ -42,6 +55,8 @@ typedef struct histogram_add_arguments {
     const bin_line *guide_lines[2]; /* for given bins these replace the finders' lines */
     histogram_input input;
     histogram_division division;
+    histogram_buckets buckets;
+    uint32_t first_item, items; /* of this launch */
     uint32_t bins;
     histogram_result result;
     unsigned *arrivals; /* if set, the last block writes the result, which is counts */
@@ -66,16 +81,17 @@ typedef struct histogram_edge_arguments {
     gpucore_faults *faults;
 } histogram_edge_arguments;
 
-/* The words of a finder's thresholds, and of those with any guide, which follows them. Both are even. */
+/* The words of a finder's thresholds, and of those with any guide, which follows them. Both keep what
+ * follows them aligned to 16 bytes. */
 NUMERIC size_t threshold_words(const bin_rule *rule)
 {
-    return round_up(((size_t)rule->bins + 1) * (type_size(rule->type) == 8 ? 2 : 1), 2);
+    return round_up(((size_t)rule->bins + 1) * (type_size(rule->type) == 8 ? 2 : 1), 4);
 }
 
 NUMERIC size_t table_words(const bin_rule *rule)
 {
     if (rule->kind == BINS_GIVEN)
-        return threshold_words(rule) + guide_cells(rule->bins) + 2;
+        return threshold_words(rule) + round_up(guide_cells(rule->bins) + 1, 4);
     return rule->kind == BINS_EVEN ? threshold_words(rule) : 0;
 }
 

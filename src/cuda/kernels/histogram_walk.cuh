@@ -9,16 +9,11 @@
 struct histogram_item {
     size_t row, col; /* where its window of the input begins */
     uint32_t rows, cols;
-    uint32_t col_chunk;
+    uint32_t index, col_chunk; /* the first is within the launch */
     uint32_t groups;
     uint32_t band_cell;         /* the band's first cell in the state */
     uint32_t first_cell, cells; /* its part, within the band */
 };
-
-DEVICE uint32_t item_count(const histogram_division &division)
-{
-    return division.parts * division.bands * division.row_chunks * division.col_chunks;
-}
 
 DEVICE uint32_t take_remainder(uint32_t &index, uint32_t divisor)
 {
@@ -36,9 +31,11 @@ DEVICE histogram_item item_at(const histogram_add_arguments &arguments, uint32_t
     const histogram_division &division = arguments.division;
     const histogram_state &state = arguments.result.state;
     const gpucore_view &x = arguments.input.values[0];
+    histogram_item item;
+    item.index = index;
+    index += arguments.first_item;
     const uint32_t early_part = take_remainder(index, division.hash_shift ? 1 : division.parts);
     const uint32_t group = take_remainder(index, division.bands) * division.band_groups;
-    histogram_item item;
     item.col_chunk = take_remainder(index, division.col_chunks);
     item.col = (size_t)item.col_chunk * division.chunk_cols;
     item.row = (size_t)take_remainder(index, division.row_chunks) * division.chunk_rows;

@@ -1,0 +1,211 @@
+#include "cuda/histogram_division.h"
+
+/* The figures were chosen on an H100. */
+enum {
+    STATIC_SHARED_BYTES = 2048, /* kept for the kernels' own variables */
+    MAX_PARTS = 12,             /* past this, atomics on the state beat reading the input again */
+    MIN_CHUNK = 8192,           /* elements */
+    MAX_CHUNK = 1 << 28,        /* so that no 32-bit counter can wrap */
+    HASHED_ENTRIES = 8192,
+    HASHED_CHUNK = 1 << 18,        /* entries are claimed afresh this often, which follows sorted data */
+    MAX_SHARED_EVEN_BINS = 4096,   /* more leave the table in global memory, as few elements need it */
+    MIN_COPIED_ELEMENTS = 1 << 22, /* fewer do not repay clearing and adding up copies of the entries */
+    MAX_HASHED_PARTS = 16,
+    MAX_BYTE_CHANNELS = 32,
+    MIN_BYTE_ROW = 512,      /* shorter rows are not read in aligned packs */
+    MIN_BYTE_BAND = 1 << 16, /* a row with a histogram of its own must repay a block's work on 256 values */
+    MAX_PARTS_OVER_BUCKETS = 4, /* buckets cost about as much as reading the input this often */
+    ENTRIES_BEFORE_BUCKETS = 1024,
+    MIN_BUCKET_SHIFT = 5, /* so that few lanes of a warp meet at a bucket */
+    MIN_BUCKET_CAPACITY = 128
+};
+
+static size_t shared_words(const gpucore_lane *lane)
+{
+    return (gpucore_cuda_limits_of(lane)->shared_bytes - STATIC_SHARED_BYTES) / sizeof(uint32_t);
+}
+
+size_t gpucore_histogram_shared_bytes(const histogram_add_arguments *arguments)
+{
+    const histogram_division *const division = &arguments->division;
+    const size_t bucket_words = arguments->buckets.shift ? (size_t)(1 + arguments->buckets.capacity / 2)
+                                                               << arguments->buckets.shift
+                                                         : 0;
+    const size_t tags = division->hash_shift ? division->entries : 0;
+    return (division->table_words[0] + division->table_words[1] + division->entry_words + tags +
+            HISTOGRAM_SPARE_WORDS + bucket_words) *
+           sizeof(uint32_t);
+}
+
+static uint32_t floor_power_of_two(size_t value)
+{
+    return (uint32_t)1 << (bit_length(value | 1) - 1);
+}
+
+static bool suits_byte_kernel(const histogram_add_arguments *arguments, const histogram_input *flat)
+{
+    const histogram_state *const state = &arguments->result.state;
+    const gpucore_view *const x = &flat->values[0];
+    return type_size(x->type) == 1 && x->col_stride_bytes == 1 && input_dimensions(flat) == 1 &&
+           !state_is_weighted(state) && state->slots == arguments->bins + OUTSIDE_SLOTS &&
+           (flat->by_row ? x->cols >= MIN_BYTE_BAND
+                         : x->cols >= MIN_BYTE_ROW && state->groups <= MAX_BYTE_CHANNELS);
+}
+
+static histogram_division divide_bytes(const gpucore_lane *lane, const histogram_add_arguments *arguments)
+{
+    const histogram_state *const state = &arguments->result.state;
+    const uint32_t channels = arguments->input.by_row ? 1 : state->groups;
+    const uint32_t entries = channels * HISTOGRAM_BYTE_VALUES;
+    const size_t copies = view_count(&arguments->input.values[0]) < MIN_COPIED_ELEMENTS
+                              ? 1
+                              : min_size(shared_words(lane) / entries, 32);
+    return (histogram_division){.band_groups = channels,
+                                .bands = state->groups / channels,
+                                .part_cells = channels * state->slots,
+                                .parts = 1,
+                                .entries = entries,
+                                .entry_words = entries * floor_power_of_two(copies)};
+}
+
+/* As many groups as have room for their entries, while there are bands enough to fill the device. Columns
+ * come in bands no narrower than a 32-byte sector. */
+static size_t groups_in_band(const gpucore_lane *lane, const histogram_add_arguments *arguments, size_t room)
+{
+    const histogram_state *const state = &arguments->result.state;
+    const gpucore_view *const x = &arguments->input.values[0];
+    const size_t fitting = max_size(room / state->slots, 1);
+    if (arguments->input.by_row) {
+        const size_t ample = divide_up(8 * (size_t)MIN_CHUNK, x->cols);
+        return min_size(min_size(fitting, ample),
+                        divide_up(state->groups, gpucore_cuda_limits_of(lane)->multiprocessors));
+    }
+    if (x->cols != state->groups || fitting >= state->groups)
+        return state->groups;
+    const size_t sector = 32 / type_size(x->type);
+    return min_size(max_size(fitting / sector, 1) * sector, state->groups);
+}
+
+/* Atomics that miss the cache are four times slower, and each sum has a line of it to itself. */
+static uint32_t hashed_parts(const gpucore_lane *lane, const histogram_state *state, size_t cells)
+{
+    const size_t bytes = cells * min_size((size_t)state->format.words * sizeof(int64_t), 128);
+    const size_t parts = divide_up(bytes, gpucore_cuda_limits_of(lane)->cache_bytes / 3);
+    return parts <= MAX_HASHED_PARTS ? (uint32_t)parts : 1;
+}
+
+/* As few buckets as have room for their cells, in these words of shared memory; or none. */
+static histogram_buckets choose_buckets(const gpucore_lane *lane, size_t cells, size_t words)
+{
+    const size_t most_cells = min_size(shared_words(lane), 1 << 16) - 4;
+    const int shift = max_int(bit_length((cells - 1) / most_cells), MIN_BUCKET_SHIFT);
+    const size_t capacity = (2 * words >> shift) / 8 * 8;
+    if (capacity < MIN_BUCKET_CAPACITY)
+        return (histogram_buckets){0};
+    return (histogram_buckets){.shift = (uint32_t)shift,
+                               .capacity = (uint32_t)capacity - 8, /* leaves room for the fills */
+                               .cells = (uint32_t)divide_up(cells, (size_t)4 << shift) * 4};
+}
+
+static histogram_division divide_cells(const gpucore_lane *lane, histogram_add_arguments *arguments)
+{
+    const histogram_state *const state = &arguments->result.state;
+    const size_t elements = view_count(&arguments->input.values[0]);
+    const bool is_weighted = state_is_weighted(state);
+    const size_t least_words = !is_weighted ? 1 : type_size(arguments->input.weights.type) == 8 ? 5 : 4;
+    size_t words = shared_words(lane);
+    histogram_division division = {0};
+
+    for (unsigned i = 0; i < 2; i++) {
+        const bin_rule *const rule = &arguments->finders[i].rule;
+        const size_t table = table_words(rule);
+        const bool repays = rule->kind == BINS_EVEN
+                                ? rule->bins <= MAX_SHARED_EVEN_BINS
+                                : rule->bins <= MAX_BLOCK_GIVEN_BINS || elements >= 16 * table;
+        if (repays && table + min_size(state->slots * least_words, words / 2) <= words) {
+            division.table_words[i] = (uint32_t)table;
+            words -= table;
+        }
+    }
+
+    division.band_groups = (uint32_t)groups_in_band(lane, arguments, words / least_words);
+    division.bands = (uint32_t)divide_up(state->groups, division.band_groups);
+    const size_t cells = (size_t)division.band_groups * state->slots;
+    const size_t parts = divide_up(cells, words / least_words);
+    const bool is_long = elements / division.bands >= 4 * cells;
+    if (parts > MAX_PARTS_OVER_BUCKETS && is_long && !is_weighted && division.bands == 1)
+        arguments->buckets = choose_buckets(lane, cells, words - 2 * (size_t)ENTRIES_BEFORE_BUCKETS);
+    const bool has_buckets = arguments->buckets.shift != 0;
+    if (parts == 1 || (parts <= MAX_PARTS && is_long && !has_buckets)) {
+        division.parts = (uint32_t)parts;
+        division.entries = division.part_cells = (uint32_t)divide_up(cells, parts);
+    } else {
+        division.parts = is_long && !has_buckets ? hashed_parts(lane, state, cells) : 1;
+        division.part_cells = (uint32_t)divide_up(cells, division.parts);
+        division.entries = has_buckets
+                               ? ENTRIES_BEFORE_BUCKETS
+                               : floor_power_of_two(min_size(HASHED_ENTRIES, words / (least_words + 1)));
+        division.hash_shift = (uint32_t)(33 - bit_length(division.entries));
+        words -= division.entries;
+    }
+    /* Weights use spare room for more digits and for copies, if there are enough of them to repay it. */
+    const size_t useful =
+        elements < MIN_COPIED_ELEMENTS || division.hash_shift ? 2 * least_words : 32 * least_words;
+    division.entry_words =
+        division.entries * (uint32_t)(is_weighted ? min_size(words / division.entries, useful) : 1);
+    return division;
+}
+
+bool gpucore_histogram_divide(const gpucore_lane *lane, histogram_add_arguments *arguments)
+{
+    const histogram_input flat = input_flattened(arguments->input);
+    const bool is_bytes = suits_byte_kernel(arguments, &flat);
+    arguments->division = is_bytes ? divide_bytes(lane, arguments) : divide_cells(lane, arguments);
+    if (arguments->division.bands == 1)
+        arguments->input = flat;
+    return is_bytes;
+}
+
+/* The number of chunks that fills whole waves of blocks, unless they would be too short. */
+static size_t count_chunks(const histogram_add_arguments *arguments, size_t resident)
+{
+    const histogram_division *const division = &arguments->division;
+    const size_t elements = view_count(&arguments->input.values[0]);
+    if (arguments->buckets.shift) /* a fifth of the room is for uneven luck */
+        return round_up(
+            divide_up(elements, ((size_t)arguments->buckets.capacity << arguments->buckets.shift) / 5 * 4),
+            resident);
+    const size_t band_elements = divide_up(elements, division->bands);
+    const size_t others = (size_t)division->bands * division->parts;
+    if (division->hash_shift && elements / HASHED_CHUNK > resident)
+        return round_up(divide_up(band_elements, HASHED_CHUNK), division->bands == 1 ? resident : 1);
+    const size_t waves = others <= resident / 8 ? 1 : 8;
+    const size_t worthwhile = band_elements / max_size(MIN_CHUNK, division->entries);
+    return max_size(min_size(waves * resident / others, worthwhile), 1);
+}
+
+/* Cuts a band into windows of whole rows if it has plenty, and else between turns of the channels. */
+void gpucore_histogram_cut_chunks(histogram_add_arguments *arguments, size_t resident)
+{
+    histogram_division *const division = &arguments->division;
+    const histogram_input *const input = &arguments->input;
+    const size_t chunks = count_chunks(arguments, resident);
+    const gpucore_view *const x = &input->values[0];
+    const bool has_column_bands = !input->by_row && division->bands > 1;
+    const size_t rows = input->by_row ? division->band_groups : x->rows;
+    const size_t cols = has_column_bands ? division->band_groups : x->cols;
+    const size_t turn = input->by_row ? 1 : division->band_groups;
+    const size_t col_multiple = turn < 1024 ? 128 * turn : turn;
+    size_t chunk_rows = rows;
+    if (!input->by_row) {
+        chunk_rows = rows >= min_size(16 * chunks, cols / col_multiple) ? divide_up(rows, chunks) : rows;
+        chunk_rows = min_size(chunk_rows, MAX_CHUNK / min_size(cols, col_multiple));
+    }
+    chunk_rows = max_size(chunk_rows, 1);
+    division->chunk_rows = (uint32_t)chunk_rows;
+    division->row_chunks = (uint32_t)divide_up(rows, chunk_rows);
+    const size_t col_chunks =
+        max_size(chunks / division->row_chunks, divide_up(chunk_rows * cols, MAX_CHUNK));
+    division->chunk_cols = (uint32_t)min_size(round_up(divide_up(cols, col_chunks), col_multiple), cols);
+    division->col_chunks = (uint32_t)divide_up(cols, division->chunk_cols);
+}

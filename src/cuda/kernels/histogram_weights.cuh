@@ -1,0 +1,235 @@
+/* A block's entries in shared memory as the digits of exact sums. */
+#ifndef GPUCORE_CUDA_KERNELS_HISTOGRAM_WEIGHTS_CUH
+#define GPUCORE_CUDA_KERNELS_HISTOGRAM_WEIGHTS_CUH
+
+#include "cuda/kernels/histogram_entries.cuh"
+
+/* digit_add() for a digit in global memory that other threads add to as well, in two steps so that several
+ * can be in flight. The first returns what the digit held. */
+DEVICE int64_t begin_digit_add(int64_t *digit, int64_t amount)
+{
+    return amount ? (int64_t)atomicAdd(atomic_word(digit), (unsigned long long)amount) : 0;
+}
+
+DEVICE void end_digit_add(int64_t *digit, int64_t amount, int64_t before)
+{
+#pragma unroll 1
+    for (amount = digit_wrap(before, amount); amount != 0; amount = digit_wrap(before, amount))
+        before = begin_digit_add(++digit, amount);
+}
+
+/*
+ * Shared memory has fast atomics for 32 bits alone, so an entry holds signed 32-bit digits, and the value
+ * that an addition returns gives its carry. It has the digits that a sample of the weights suggests; whatever
+ * falls outside them goes to the state. Spare room holds copies of the entries, for lanes that meet in a bin.
+ */
+struct weight_entries {
+    /* Digits are stored plus this, so that a sum near zero does not carry each time that it changes sign. */
+    static constexpr uint32_t EMPTY_DIGIT = 1U << 31;
+
+    const histogram_add_arguments &arguments;
+    entry_directory<true> directory;
+    int first_word;
+    uint32_t digits, copy_shift;
+    uint32_t spare = directory.spare_word() + lane_index();
+
+    /* The whole block must call it. */
+    DEVICE weight_entries(const histogram_add_arguments &of, gpucore_type type)
+        : arguments(of), directory(of.division, EMPTY_DIGIT)
+    {
+        __shared__ int lowest_word;
+        __shared__ int highest_word;
+        const exact_format format = arguments.result.state.format;
+        if (threadIdx.x == 0) {
+            lowest_word = format.words;
+            highest_word = 1;
+        }
+        const gpucore_view &weights = arguments.input.weights;
+        const uint64_t scatter =
+            (threadIdx.x + (uint64_t)blockIdx.x * HISTOGRAM_THREADS) * 0x9e3779b97f4a7c15U;
+        const uint64_t bits = element_load(type, view_at(&weights, __umul64hi(scatter, weights.rows),
+                                                         __umul64hi(scatter * weights.rows, weights.cols)));
+        const bool counts = element_is_finite(type, bits) && !element_is_zero(type, bits);
+        const int word = weight_cut(type, type_lowest_exponent(type), bits).word;
+        const int lowest = -warp_max(counts ? -word : -format.words);
+        const int highest = warp_max(counts ? word : 1);
+        __syncthreads();
+        if (lane_index() == 0) {
+            atomicMin(&lowest_word, lowest);
+            atomicMax(&highest_word, highest);
+        }
+        __syncthreads();
+
+        /* A term spans two digits or three, and one more takes the carries. */
+        const int end = min(highest_word + (type_size(type) == 8 ? 4 : 3), format.words - 1);
+        const uint32_t room = arguments.division.entry_words / arguments.division.entries;
+        first_word = max(min(lowest_word, highest_word), end - (int)room);
+        digits = (uint32_t)(end - first_word);
+        copy_shift = (uint32_t)min(bit_length(room / digits) - 1, 5);
+    }
+
+    DEVICE uint32_t digit_pitch() const
+    {
+        return arguments.division.entries << copy_shift;
+    }
+
+    /* Adds the low 32 bits of `amount` to a digit, and returns what the next is owed. */
+    DEVICE int64_t add_digit(uint32_t digit, int64_t amount, bool is_wanted) const
+    {
+        return (amount + atomicAdd(directory.words + (is_wanted ? digit : spare), (uint32_t)amount)) >> 32;
+    }
+
+    DEVICE uint32_t digit_at(uint32_t entry, uint32_t digit) const
+    {
+        return digit * digit_pitch() + (entry << copy_shift) + (threadIdx.x & ((1U << copy_shift) - 1));
+    }
+
+    /* Adds each term that has an entry and two digits in it, and leaves what is then owed. */
+    template <int WIDTH>
+    DEVICE bool add_to_entries(const uint32_t *entries, weight_term (&terms)[WIDTH]) const
+    {
+        bool fits[WIDTH];
+        int64_t carries[WIDTH];
+        uint32_t words[WIDTH];
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) {
+            fits[i] = entries[i] != NO_ENTRY && (uint32_t)(terms[i].word - first_word) < digits - 1;
+            words[i] = digit_at(entries[i], (uint32_t)(terms[i].word - first_word));
+            carries[i] = add_digit(words[i], terms[i].low, fits[i]) + terms[i].high;
+        }
+        bool is_owed = false;
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) {
+            carries[i] = add_digit(words[i] + digit_pitch(), carries[i], fits[i]);
+            is_owed |= carries[i] != 0 || !fits[i];
+        }
+        if (!is_owed)
+            return false;
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++)
+            terms[i] = fits[i] ? weight_term{carries[i], 0, terms[i].word + 2} : terms[i];
+        return true;
+    }
+
+    template <int WIDTH>
+    DEVICE bool carry_in_entries(const uint32_t *entries, weight_term (&terms)[WIDTH]) const
+    {
+        bool is_owed = false;
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) {
+            const uint32_t digit = (uint32_t)(terms[i].word - first_word);
+            const bool fits = entries[i] != NO_ENTRY && digit < digits && terms[i].low != 0;
+            const int64_t carry = add_digit(digit_at(entries[i], digit), terms[i].low, fits);
+            if (fits)
+                terms[i] = {carry + terms[i].high, 0, terms[i].word + 1};
+            is_owed |= (terms[i].low | terms[i].high) != 0;
+        }
+        return is_owed;
+    }
+
+    template <int WIDTH>
+    DEVICE void add_to_state(const histogram_item &item, const uint32_t *cells, const uint32_t *slots,
+                             const weight_term (&terms)[WIDTH]) const
+    {
+        int64_t *words[WIDTH];
+        int64_t lows[WIDTH];
+        int64_t highs[WIDTH];
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) {
+            words[i] = item_words(arguments.result.state, item, cells[i] < item.cells ? cells[i] : 0) +
+                       (slot_is_bin(slots[i], arguments.bins) ? terms[i].word : 1);
+            lows[i] = begin_digit_add(words[i], terms[i].low);
+            highs[i] = begin_digit_add(words[i] + 1, terms[i].high);
+        }
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) {
+            end_digit_add(words[i], terms[i].low, lows[i]);
+            end_digit_add(words[i] + 1, terms[i].high, highs[i]);
+        }
+    }
+
+    /* Returns a mask of the weights that are not finite, and cuts those as zeros. */
+    template <class Word, int WIDTH>
+    DEVICE unsigned cut(gpucore_type type, const Word (&bits)[WIDTH], weight_term *terms) const
+    {
+        unsigned specials = 0;
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) {
+            const bool is_finite = element_is_finite(type, bits[i]);
+            terms[i] = weight_cut(type, type_lowest_exponent(type), is_finite ? bits[i] : 0);
+            specials |= (unsigned)!is_finite << i;
+        }
+        return specials;
+    }
+
+    DEVICE void flag(const histogram_item &item, uint32_t cell, gpucore_type type, uint64_t bits) const
+    {
+        const unsigned long long special = element_is_nan(type, bits)   ? SPECIAL_NAN
+                                           : bits & type_sign_bit(type) ? SPECIAL_MINUS_INFINITY
+                                                                        : SPECIAL_PLUS_INFINITY;
+        unsigned long long *const flags = atomic_word(item_words(arguments.result.state, item, cell));
+        if (special & ~__ldcg(flags))
+            atomicOr(flags, special);
+    }
+
+    template <class Word, int WIDTH>
+    DEVICE void add(gpucore_type type, const histogram_item &item, const uint32_t *cells,
+                    const uint32_t *slots, const Word (&bits)[WIDTH]) const
+    {
+        constexpr bool MAY_BE_LONG = sizeof(Word) == 8;
+        weight_term terms[WIDTH];
+        const unsigned specials = MAY_BE_LONG && type == GPUCORE_F64 ? cut(GPUCORE_F64, bits, terms)
+                                  : type == GPUCORE_F32              ? cut(GPUCORE_F32, bits, terms)
+                                  : type == GPUCORE_I32              ? cut(GPUCORE_I32, bits, terms)
+                                                                     : cut(type, bits, terms);
+        if (specials) {
+#pragma unroll
+            for (int i = 0; i < WIDTH; i++)
+                if (specials >> i & 1 && cells[i] < item.cells && slot_is_bin(slots[i], arguments.bins))
+                    flag(item, cells[i], type, bits[i]);
+        }
+        uint32_t entries[WIDTH];
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) {
+            const bool is_own = cells[i] < item.cells;
+            if (!is_own || !slot_is_bin(slots[i], arguments.bins))
+                terms[i] = {is_own, 0, first_word};
+            if (!MAY_BE_LONG)
+                terms[i].high = 0;
+            entries[i] = is_own ? cells[i] : NO_ENTRY;
+        }
+        if (directory.is_hashed()) {
+#pragma unroll
+            for (int i = 0; i < WIDTH; i++)
+                entries[i] = entries[i] == NO_ENTRY ? NO_ENTRY : directory.claim(cells[i]);
+        }
+        if (add_to_entries(entries, terms) && carry_in_entries(entries, terms))
+            add_to_state(item, cells, slots, terms);
+    }
+
+    DEVICE void flush(const histogram_item &item) const
+    {
+        const histogram_state &state = arguments.result.state;
+        const uint32_t copies = 1U << copy_shift;
+        for (uint32_t entry = threadIdx.x; entry < arguments.division.entries; entry += HISTOGRAM_THREADS) {
+            const uint32_t cell = directory.release(entry);
+            if (cell >= item.cells)
+                continue;
+            const bool in_bin =
+                slot_is_bin(state.first_slot + (item.first_cell + cell) % state.slots, arguments.bins);
+            int64_t *const sum = item_words(state, item, cell) + (in_bin ? first_word : 1);
+            for (uint32_t digit = 0; digit < digits; digit++) {
+                uint32_t *const words = directory.words + digit * digit_pitch() + (entry << copy_shift);
+                int64_t total = 0;
+                for (uint32_t copy = 0; copy < copies; copy++) {
+                    uint32_t *const word = words + ((copy + threadIdx.x) & (copies - 1));
+                    total += (int64_t)*word - EMPTY_DIGIT;
+                    *word = EMPTY_DIGIT;
+                }
+                end_digit_add(sum + digit, total, begin_digit_add(sum + digit, total));
+            }
+        }
+    }
+};
+
+#endif
