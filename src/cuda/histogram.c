@@ -24,8 +24,7 @@ static const gpucore_kernel merge_cells = {CELL_KERNEL("gpucore_histogram_merge_
 static const gpucore_kernel write_edges = {CELL_KERNEL("gpucore_histogram_write_edges")};
 
 enum {
-    MAX_FUSED_CELLS =
-        3072, /* on an H100, more are finished sooner by a launch of their own than by one block */
+    MAX_FUSED_CELLS = 5120,       /* on an H100, a launch of their own finishes more cells sooner */
     MAX_BUCKET_BYTES = 256 << 20, /* of the items of one launch */
     ARRIVALS_BYTES = 256
 };

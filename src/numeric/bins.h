@@ -64,12 +64,20 @@ NUMERIC uint32_t narrow_high_place(float place, uint32_t limit)
 
 NUMERIC uint32_t wide_low_place(double place, uint32_t limit)
 {
+#ifdef __CUDA_ARCH__ /* PTX turns a NaN double into 2^31, and saturates */
+    return (uint32_t)min(max(__double2int_rz(place), 0), (int)limit);
+#else
     return place > 0 ? (place < (double)limit ? (uint32_t)place : limit) : 0;
+#endif
 }
 
 NUMERIC uint32_t wide_high_place(double place, uint32_t limit)
 {
+#ifdef __CUDA_ARCH__
+    return min(__double2uint_rz(place), limit);
+#else
     return place < (double)limit ? (place > 0 ? (uint32_t)place : 0) : limit;
+#endif
 }
 
 NUMERIC float narrow_logarithm(float value)

@@ -5,14 +5,23 @@
 
 /* ---- Results ---- */
 
-NUMERIC_CALLED void finish_counts(const histogram_result *result, uint32_t first, uint32_t step)
+/* Each count is loaded a turn early, as a lone block has nothing else to hide the wait. */
+DEVICE void finish_counts(const histogram_result &result, uint32_t first, uint32_t step)
 {
-    const histogram_state &state = result->state;
-    for (uint32_t cell = first; cell < state_cells(&state); cell += step) {
-        const int64_t count = (int64_t)__ldcg(atomic_word(state.words + cell));
-        if (output_count(&result->output, cell / state.slots, state.first_slot + cell % state.slots, count))
-            fault_raise(result->faults, FAULT_OVERFLOW);
-        if (result->drain && count)
+    const histogram_state &state = result.state;
+    const uint32_t cells = state.groups * state.slots;
+    const auto load = [&](uint32_t cell) {
+        return cell < cells ? (int64_t)__ldcg(atomic_word(state.words + cell)) : 0;
+    };
+    int64_t next = load(first);
+#pragma unroll 1
+    for (uint32_t cell = first; cell < cells; cell += step) {
+        const int64_t count = next;
+        next = load(cell + step);
+        const uint32_t group = state.groups == 1 ? 0 : cell / state.slots;
+        if (output_count(&result.output, group, state.first_slot + cell - group * state.slots, count))
+            fault_raise(result.faults, FAULT_OVERFLOW);
+        if (result.drain && count)
             state.words[cell] = 0;
     }
 }
@@ -20,7 +29,7 @@ NUMERIC_CALLED void finish_counts(const histogram_result *result, uint32_t first
 DEVICE void finish_if_last(const histogram_add_arguments &arguments)
 {
     if (arguments.arrivals && last_block_to_arrive(arguments.arrivals, gridDim.x)) {
-        finish_counts(&arguments.result, threadIdx.x, HISTOGRAM_THREADS);
+        finish_counts(arguments.result, threadIdx.x, HISTOGRAM_THREADS);
         signal_done(arguments.signal);
     }
 }
@@ -36,7 +45,7 @@ extern "C" __global__ void __launch_bounds__(HISTOGRAM_CELL_THREADS)
     const histogram_state &state = result.state;
     const uint32_t step = gridDim.x * blockDim.x;
     if (!state_is_weighted(&state))
-        return finish_counts(&result, grid_thread(), step);
+        return finish_counts(result, grid_thread(), step);
     for (uint32_t cell = grid_thread(); cell < state_cells(&state); cell += step)
         if (output_sum(&result.output, cell / state.slots, state.first_slot + cell % state.slots,
                        state_cell(&state, cell), state.format, result.drain))

@@ -27,25 +27,26 @@ struct count_entries {
         return reinterpret_cast<uint16_t *>(fills() + (1U << arguments.buckets.shift));
     }
 
-    /* Clears the misses whose buckets have room, and returns whether any is left. */
+    /* Turns the cells whose buckets have room into `none`. */
     template <int WIDTH>
-    DEVICE bool put_in_buckets(const uint32_t (&cells)[WIDTH], bool (&misses)[WIDTH]) const
+    DEVICE void put_in_buckets(uint32_t (&cells)[WIDTH], uint32_t none) const
     {
         const histogram_buckets &buckets = arguments.buckets;
+        const uint32_t mask = (1U << buckets.shift) - 1;
         const int spare = (int)lane_index() - HISTOGRAM_SPARE_WORDS;
-        bool is_left = false;
+        uint32_t places[WIDTH];
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++)
+            places[i] = atomicAdd(fills() + (cells[i] < none ? (int)(cells[i] / 4 & mask) : spare), 1U);
+        uint16_t *const to = members();
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) {
-            const uint32_t bucket = cells[i] / 4 & ((1U << buckets.shift) - 1);
-            const uint32_t place = atomicAdd(fills() + (misses[i] ? (int)bucket : spare), 1U);
-            if (misses[i] && place < buckets.capacity) {
-                members()[bucket * buckets.capacity + place] =
+            if (cells[i] < none && places[i] < buckets.capacity) {
+                to[(cells[i] / 4 & mask) * buckets.capacity + places[i]] =
                     (uint16_t)((cells[i] >> buckets.shift & ~3U) | (cells[i] & 3));
-                misses[i] = false;
+                cells[i] = none;
             }
-            is_left |= misses[i];
         }
-        return is_left;
     }
 
     template <int WIDTH>
@@ -57,20 +58,25 @@ struct count_entries {
                 atomicAdd(directory.words + min(cells[i], item.cells), 1U); /* the word after them is spare */
             return;
         }
-        bool misses[WIDTH];
+        uint32_t left[WIDTH]; /* item.cells stands for no cell, and may claim an entry like any other */
+        uint32_t entries[WIDTH];
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++)
+            left[i] = min(cells[i], item.cells);
+        directory.claim(left, entries);
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) {
-            const bool is_own = cells[i] < item.cells;
-            const uint32_t entry = directory.claim(is_own ? cells[i] : 0);
-            misses[i] = is_own && entry == NO_ENTRY;
-            atomicAdd(directory.words + (is_own && entry != NO_ENTRY ? entry : directory.spare_word()), 1U);
+            atomicAdd(directory.words + min(entries[i], directory.spare_word()), 1U);
+            left[i] = entries[i] == NO_ENTRY ? left[i] : item.cells;
         }
-        if (arguments.buckets.shift && !put_in_buckets(cells, misses))
+        if (arguments.buckets.shift && least_of(left) < item.cells)
+            put_in_buckets(left, item.cells);
+        if (least_of(left) == item.cells)
             return;
 #pragma unroll
         for (int i = 0; i < WIDTH; i++)
-            if (misses[i])
-                atomicAdd(atomic_word(item_words(arguments.result.state, item, cells[i])), 1ULL);
+            if (left[i] < item.cells)
+                atomicAdd(atomic_word(item_words(arguments.result.state, item, left[i])), 1ULL);
     }
 
     DEVICE void flush_buckets(const histogram_item &item) const
@@ -97,10 +103,9 @@ struct count_entries {
         for (uint32_t entry = threadIdx.x; entry < used; entry += HISTOGRAM_THREADS) {
             const unsigned long long count = directory.words[entry];
             const uint32_t cell = directory.release(entry);
-            if (count) {
-                directory.words[entry] = 0;
+            directory.words[entry] = 0;
+            if (count && cell < item.cells)
                 atomicAdd(atomic_word(item_words(arguments.result.state, item, cell)), count);
-            }
         }
         if (MAY_HASH && arguments.buckets.shift)
             flush_buckets(item);

@@ -7,6 +7,16 @@
 constexpr uint32_t NO_CELL = UINT32_MAX;
 constexpr uint32_t NO_ENTRY = UINT32_MAX;
 
+template <int WIDTH>
+DEVICE uint32_t least_of(const uint32_t (&values)[WIDTH])
+{
+    uint32_t least = values[0];
+#pragma unroll
+    for (int i = 1; i < WIDTH; i++)
+        least = min(least, values[i]);
+    return least;
+}
+
 /* Which entry stands for which of an item's cells. A tag is a cell plus one, or 0 while unclaimed. */
 template <bool MAY_HASH>
 struct entry_directory {
@@ -31,16 +41,31 @@ struct entry_directory {
         return MAY_HASH && division.hash_shift != 0;
     }
 
-    DEVICE uint32_t claim(uint32_t cell) const
+    /* Finds the hashed entries of some cells, claiming those that are free; NO_ENTRY where another has it. */
+    template <int WIDTH>
+    DEVICE void claim(const uint32_t (&cells)[WIDTH], uint32_t *entries) const
     {
-        if (!is_hashed())
-            return cell;
-        const uint32_t entry = cell * 0x9e3779b1U >> division.hash_shift;
-        uint32_t *const tag = words + division.entry_words + entry;
-        /* Lanes that meet at a tag can read it together, but would swap one by one. */
-        const uint32_t seen = *static_cast<volatile uint32_t *>(tag);
-        const uint32_t owner = seen ? seen : atomicCAS(tag, 0U, cell + 1);
-        return owner == 0 || owner == cell + 1 ? entry : NO_ENTRY;
+        uint32_t *const tags = words + division.entry_words;
+        uint32_t owners[WIDTH];
+
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) {
+            entries[i] = cells[i] * 0x9e3779b1U >> division.hash_shift;
+            /* Lanes that meet at a tag can read it together, but would swap one by one. */
+            owners[i] = *static_cast<volatile uint32_t *>(tags + entries[i]);
+        }
+        if (least_of(owners) == 0) {
+#pragma unroll
+            for (int i = 0; i < WIDTH; i++) {
+                if (owners[i] == 0)
+                    owners[i] = atomicCAS(tags + entries[i], 0U, cells[i] + 1);
+                if (owners[i] == 0)
+                    owners[i] = cells[i] + 1;
+            }
+        }
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++)
+            entries[i] = owners[i] == cells[i] + 1 ? entries[i] : NO_ENTRY;
     }
 
     /* Returns the entry's cell, or NO_CELL, and frees the entry. */

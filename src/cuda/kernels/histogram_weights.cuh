@@ -199,9 +199,14 @@ struct weight_entries {
             entries[i] = is_own ? cells[i] : NO_ENTRY;
         }
         if (directory.is_hashed()) {
+            uint32_t claimants[WIDTH];
 #pragma unroll
             for (int i = 0; i < WIDTH; i++)
-                entries[i] = entries[i] == NO_ENTRY ? NO_ENTRY : directory.claim(cells[i]);
+                claimants[i] = min(cells[i], item.cells);
+            directory.claim(claimants, entries);
+#pragma unroll
+            for (int i = 0; i < WIDTH; i++)
+                entries[i] = cells[i] < item.cells ? entries[i] : NO_ENTRY;
         }
         if (add_to_entries(entries, terms) && carry_in_entries(entries, terms))
             add_to_state(item, cells, slots, terms);
