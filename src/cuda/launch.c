@@ -21,6 +21,7 @@ typedef struct loaded_library {
 typedef struct loaded_kernel {
     const gpucore_kernel *description;
     cudaKernel_t handle;
+    bool can_start_early;       /* the device runs code in which await_earlier_kernels() waits */
     _Atomic uint64_t residency; /* the last answer: shared bytes above, blocks in the low 32 bits */
     struct loaded_kernel *next;
 } loaded_kernel;
@@ -82,6 +83,7 @@ static cudaError_t prepare_kernel(const cuda_processor *gpu, cudaLibrary_t libra
         error = cudaFuncGetAttributes(&attributes, loaded->handle);
     if (error != cudaSuccess)
         return error;
+    loaded->can_start_early = attributes.ptxVersion >= 90;
     return cudaKernelSetAttributeForDevice(loaded->handle, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                            (int)(gpu->limits.shared_bytes - attributes.sharedSizeBytes),
                                            gpu->base.device);
@@ -194,7 +196,7 @@ gpucore_status gpucore_cuda_resident_blocks(gpucore_lane *lane, const gpucore_ke
 }
 
 static gpucore_status launch(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
-                             size_t shared_bytes, const void *arguments)
+                             size_t shared_bytes, const void *arguments, bool early)
 {
     loaded_kernel *loaded = NULL;
     cuda_visit visit;
@@ -204,38 +206,56 @@ static gpucore_status launch(gpucore_lane *lane, const gpucore_kernel *kernel, u
     if (status != GPUCORE_OK)
         return status;
     void *argument_list[] = {(void *)arguments};
-    const cudaError_t error =
-        cudaLaunchKernel(loaded->handle, (dim3){blocks, 1, 1}, (dim3){kernel->threads, 1, 1}, argument_list,
-                         shared_bytes, lane->native);
+    cudaLaunchAttribute overlap = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                                   .val.programmaticStreamSerializationAllowed = 1};
+    const bool overlaps = early && loaded->can_start_early && !lane->capturing;
+    const cudaLaunchConfig_t launch = {
+        {blocks, 1, 1}, {kernel->threads, 1, 1}, shared_bytes, lane->native, &overlap, overlaps};
+    const cudaError_t error = cudaLaunchKernelExC(&launch, loaded->handle, argument_list);
     return gpucore_cuda_leave(&visit, error, kernel->name);
+}
+
+static gpucore_status launch_job(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
+                                 size_t shared_bytes, const void *arguments, gpucore_signal *signal,
+                                 bool early)
+{
+    cuda_lane *own = (cuda_lane *)lane;
+    const bool blocking = own->kind == LANE_BLOCKING;
+    if (signal) {
+        cuda_mailbox *mailbox = own->mailbox->memory;
+        *signal = (gpucore_signal){blocking ? &mailbox->signal : NULL, ++own->signals};
+    }
+    const gpucore_status status = launch(lane, kernel, blocks, shared_bytes, arguments, early && !blocking);
+    if (status != GPUCORE_OK) /* this may have been the kernel that clears up */
+        own->zero_scratch_is_clean = false;
+    own->ends_in_signal = status == GPUCORE_OK && signal && signal->word;
+    return status;
 }
 
 gpucore_status gpucore_cuda_launch(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
                                    size_t shared_bytes, const void *arguments)
 {
-    const gpucore_status status = launch(lane, kernel, blocks, shared_bytes, arguments);
-    if (status != GPUCORE_OK) /* this may have been the kernel that clears up */
-        ((cuda_lane *)lane)->zero_scratch_is_clean = false;
-    return status;
+    return launch_job(lane, kernel, blocks, shared_bytes, arguments, NULL, false);
 }
 
 gpucore_status gpucore_cuda_launch_signalling(gpucore_lane *lane, const gpucore_kernel *kernel,
                                               unsigned blocks, size_t shared_bytes, const void *arguments,
                                               gpucore_signal *signal)
 {
-    cuda_lane *own = (cuda_lane *)lane;
-    cuda_mailbox *mailbox = own->mailbox->memory;
-    *signal = (gpucore_signal){own->kind == LANE_BLOCKING ? &mailbox->signal : NULL, ++own->signals};
-    const gpucore_status status = gpucore_cuda_launch(lane, kernel, blocks, shared_bytes, arguments);
-    own->ends_in_signal = status == GPUCORE_OK && signal->word;
-    return status;
+    return launch_job(lane, kernel, blocks, shared_bytes, arguments, signal, false);
+}
+
+gpucore_status gpucore_cuda_launch_early(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
+                                         size_t shared_bytes, const void *arguments, gpucore_signal *signal)
+{
+    return launch_job(lane, kernel, blocks, shared_bytes, arguments, signal, true);
 }
 
 gpucore_status gpucore_cuda_store(gpucore_lane *lane, uint64_t *to, uint64_t bits)
 {
     store_arguments arguments = {.bits = bits};
     arguments.to = to;
-    return launch(lane, &store_kernel, 1, 0, &arguments);
+    return launch(lane, &store_kernel, 1, 0, &arguments, false);
 }
 
 /* ---- Scratch ---- */

@@ -35,6 +35,11 @@ gpucore_status gpucore_cuda_launch_signalling(gpucore_lane *lane, const gpucore_
                                               unsigned blocks, size_t shared_bytes, const void *arguments,
                                               gpucore_signal *signal);
 
+/* For a kernel that calls await_earlier_kernels(): on a stream it may start while the one before it ends.
+ * `signal` is as above, or NULL. */
+gpucore_status gpucore_cuda_launch_early(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
+                                         size_t shared_bytes, const void *arguments, gpucore_signal *signal);
+
 /* Device memory, aligned to 256 bytes, for the kernels that are queued before the next request. It stays
  * valid for a graph that captured them. */
 gpucore_status gpucore_cuda_scratch(gpucore_lane *lane, size_t bytes, void **memory);

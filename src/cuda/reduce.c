@@ -3,17 +3,25 @@
 
 #include "cuda/kernels/reduce.h"
 #include "cuda/launch.h"
+#include "numeric/convert.h"
 
 extern const unsigned char gpucore_fatbin_reduce_long[];
 extern const unsigned char gpucore_fatbin_reduce_short[];
+extern const unsigned char gpucore_fatbin_reduce_sums[];
+
+#include <stdlib.h>
+static unsigned knob(const char *n, unsigned d)
+{
+    const char *v = getenv(n);
+    return v ? (unsigned)atoi(v) : d;
+}
 
 enum {
     WARP_LANES = 32,
-    ROUND_ELEMENTS = 4096,        /* enough work for a warp to hide the finishing of its results */
-    ALWAYS_SHORT_ROW = 1024,      /* a warp is through with this before a block has set up its table */
-    ALWAYS_SHORT_COLUMN = 256,    /* likewise a lane */
-    WARPS_TO_FILL = 64,           /* for each multiprocessor, so that the last round is a small part */
-    SMALLEST_SHARED_BYTES = 65536 /* on any card */
+    ALWAYS_SHORT_ROW = 1024,     /* a warp is through with this before a block has set up its table */
+    ALWAYS_SHORT_COLUMN = 256,   /* likewise a lane */
+    WARPS_TO_FILL = 64,          /* for each multiprocessor, so that the last round is a small part */
+    MOST_SHARED_BYTES = 72 << 10 /* so that three blocks fit an H100's multiprocessor */
 };
 
 typedef enum kernel_kind { KIND_ANY, KIND_DOT, KIND_SUM, KINDS } kernel_kind;
@@ -28,21 +36,17 @@ static const gpucore_kernel long_kernels[][KINDS] = {
     {LONG("gpucore_reduce_long_any_i64"), LONG("gpucore_reduce_long_dot_i64")}};
 
 static const gpucore_kernel short_kernels[][KINDS] = {
-    {SHORT("gpucore_reduce_short_any_f32"), SHORT("gpucore_reduce_short_dot_f32"), SHORT("gpucore_reduce_short_sum_f32")},
-    {SHORT("gpucore_reduce_short_any_f64"), SHORT("gpucore_reduce_short_dot_f64"), SHORT("gpucore_reduce_short_sum_f64")},
+    {SHORT("gpucore_reduce_short_any_f32"), SHORT("gpucore_reduce_short_dot_f32")},
+    {SHORT("gpucore_reduce_short_any_f64"), SHORT("gpucore_reduce_short_dot_f64")},
     {SHORT("gpucore_reduce_short_any_i32"), SHORT("gpucore_reduce_short_dot_i32")},
     {SHORT("gpucore_reduce_short_any_i64"), SHORT("gpucore_reduce_short_dot_i64")}};
 
+#define SUMS(name) {gpucore_fatbin_reduce_sums, name, REDUCE_THREADS}
+static const gpucore_kernel sum_kernels[] = {
+    SUMS("gpucore_sum_short_f32"), SUMS("gpucore_sum_short_f64"), SUMS("gpucore_sum_short_narrow")};
+
 static const gpucore_kernel states_kernel = LONG("gpucore_reduce_states");
 /* clang-format on */
-
-static bool only_sums_and_means(const gpucore_reduce_job *job)
-{
-    for (unsigned i = 0; i < job->output_count; i++)
-        if (reduction_needs(job->outputs[i].op) != NEED_SUM)
-            return false;
-    return job->format.needs == NEED_SUM;
-}
 
 static const gpucore_kernel *kernel_for(const gpucore_kernel (*kernels)[KINDS], const gpucore_reduce_job *job)
 {
@@ -50,7 +54,17 @@ static const gpucore_kernel *kernel_for(const gpucore_kernel (*kernels)[KINDS], 
     const gpucore_kernel *row = kernels[(type_is_float(wide) ? 0 : 2) + (type_size(wide) == 8)];
     if (job->format.needs & NEED_DOT)
         return &row[KIND_DOT];
-    return &row[row[KIND_SUM].name && only_sums_and_means(job) ? KIND_SUM : KIND_ANY];
+    return &row[row[KIND_SUM].name && job->format.needs == NEED_SUM ? KIND_SUM : KIND_ANY];
+}
+
+/* The kernel for nothing but one sum or mean of each short group, or NULL. */
+static const gpucore_kernel *sum_kernel_for(const gpucore_reduce_job *job)
+{
+    const gpucore_type type = job->format.type;
+    if (job->format.needs != NEED_SUM || job->output_count != 1 || job->skip_nan || job->runs != 1 ||
+        type == GPUCORE_I64 || type == GPUCORE_U64)
+        return NULL;
+    return &sum_kernels[type == GPUCORE_F32 ? 0 : type == GPUCORE_F64 ? 1 : 2];
 }
 
 static size_t state_bytes(const gpucore_reduce_job *job)
@@ -71,7 +85,7 @@ static bool groups_are_short(const gpucore_lane *lane, const gpucore_reduce_job 
     if (job->stage != REDUCE_ALL || (job->groups == 1 && length != 0))
         return false;
     if (is_interleaved(job))
-        return length <= ALWAYS_SHORT_COLUMN || job->groups >= warps * WARP_LANES;
+        return length <= (job->groups >= warps * WARP_LANES ? LONGEST_SHORT_GROUP : ALWAYS_SHORT_COLUMN);
     return length <= (job->groups >= warps ? LONGEST_SHORT_GROUP : ALWAYS_SHORT_ROW);
 }
 
@@ -84,27 +98,29 @@ typedef struct short_launch {
 
 static gpucore_status plan_short(gpucore_lane *lane, const gpucore_reduce_job *job, short_launch *launch)
 {
-    launch->kernel = kernel_for(short_kernels, job);
-    launch->shared_bytes = REDUCE_THREADS * sizeof(padded_summary) + REDUCE_WARPS * state_bytes(job);
+    launch->kernel = sum_kernel_for(job);
+    launch->shared_bytes = REDUCE_WARPS * state_bytes(job) + REDUCE_THREADS * (launch->kernel ? sizeof(sum_note) : sizeof(padded_summary));
+    if (!launch->kernel)
+        launch->kernel = kernel_for(short_kernels, job);
     unsigned resident;
     const gpucore_status status =
         gpucore_cuda_resident_blocks(lane, launch->kernel, launch->shared_bytes, &resident);
     if (status != GPUCORE_OK)
         return status;
 
-    const size_t length = max_size(job->runs * job->length, 1);
-    size_t per_round = WARP_LANES;
-    size_t warps = divide_up(job->groups, per_round);
-    if (job->offsets) {
-        warps = max_size(warps, min_size(job->groups, length / ALWAYS_SHORT_ROW));
-    } else if (!is_interleaved(job)) {
-        const size_t each = divide_up(job->groups, (size_t)resident * REDUCE_WARPS);
-        per_round = min_size(min_size(divide_up(ROUND_ELEMENTS, length), each), WARP_LANES);
-        warps = divide_up(job->groups, per_round);
-    }
-    launch->blocks = (unsigned)min_size(divide_up(warps, REDUCE_WARPS), resident);
-    launch->arguments =
-        (reduce_short_arguments){lane->faults, NULL, (unsigned)per_round, is_interleaved(job), *job};
+    const size_t elements = job->runs * job->length * (job->offsets ? 1 : job->groups);
+    const size_t busy_warps = is_interleaved(job) ? 0 : min_size(job->groups, elements / ALWAYS_SHORT_ROW);
+    const size_t warps = max_size(divide_up(job->groups, WARP_LANES), busy_warps);
+    launch->blocks = (unsigned)min_size(divide_up(warps, REDUCE_WARPS), (size_t)resident * knob("SW", 1));
+    launch->arguments = (reduce_short_arguments){
+        .faults = lane->faults,
+        .per_warp = divide_up(job->groups, (size_t)launch->blocks * REDUCE_WARPS),
+        .interleaved = is_interleaved(job),
+        .largest_offset =
+            job->offsets ? min_size(job->position.start + elements, integer_largest(job->offsets_type)) : 0,
+        .length = (unsigned)(job->runs * job->length),
+        .knob = knob("SA", 0),
+        .job = *job};
     return GPUCORE_OK;
 }
 
@@ -115,21 +131,26 @@ typedef struct long_launch {
     reduce_long_arguments arguments;
 } long_launch;
 
-/* Lays out the shared memory, and returns its size. */
-static size_t plan_table(const gpucore_reduce_job *job, reduce_long_arguments *arguments)
+/* Lays out the shared memory, with as many columns as fit, and returns its size. */
+static size_t plan_shared(const gpucore_lane *lane, const gpucore_reduce_job *job,
+                          reduce_long_arguments *arguments)
 {
-    arguments->rows = 1;
-    for (int kind = 0; kind < SUM_KINDS; kind++) {
-        const table_shape shape = table_shape_of(reduce_wide_type(job->format.type), (reduction_sum)kind,
-                                                 job->format.needs & NEED_DOT);
-        arguments->first_row[kind] = arguments->rows;
-        arguments->rows += reduction_has(&job->format, (reduction_sum)kind) ? shape.digits * shape.signs : 0;
-    }
-    const size_t fixed = (size_t)arguments->rows * TABLE_COLUMNS * sizeof(uint32_t) +
-                         (reduce_tallies(job) ? REDUCE_THREADS * sizeof(reduction_tally) : 0);
-    arguments->finishers = (unsigned)min_size(min_size(arguments->columns, REDUCE_WARPS),
-                                              (SMALLEST_SHARED_BYTES - fixed) / state_bytes(job));
-    return fixed + arguments->finishers * state_bytes(job);
+    const size_t states_at =
+        table_layout_of(&job->format, 1).bytes + band_bytes(&job->format, REDUCE_THREADS);
+    const size_t tallies = reduce_tallies(job) ? REDUCE_THREADS * sizeof(reduction_tally) : 0;
+    const size_t room = min_size(gpucore_cuda_limits_of(lane)->shared_bytes, MOST_SHARED_BYTES);
+    size_t columns = TABLE_COLUMNS;
+    while (states_at + columns * state_bytes(job) + tallies > room)
+        columns /= 2;
+    /* Tiles of one width go at one pace, and so find in L2 the sectors that they share. */
+    
+        columns = divide_up(job->groups, divide_up(job->groups, columns));
+    if (!is_interleaved(job))
+        columns = 1;
+    arguments->table = table_layout_of(&job->format, (unsigned)columns);
+    arguments->states_at = (unsigned)states_at;
+    arguments->tallies_at = (unsigned)(states_at + columns * state_bytes(job));
+    return arguments->tallies_at + tallies;
 }
 
 /* Also takes the scratch, with room for the sightings of that many blocks. */
@@ -138,10 +159,12 @@ static gpucore_status plan_long(gpucore_lane *lane, const gpucore_reduce_job *jo
 {
     reduce_long_arguments *arguments = &launch->arguments;
     *arguments = (reduce_long_arguments){.faults = lane->faults, .sighting_count = sightings, .job = *job};
-    arguments->columns = is_interleaved(job) ? (unsigned)min_size(job->groups, TABLE_COLUMNS) : 1;
-    arguments->tiles = job->offsets ? SIZE_MAX : divide_up(job->groups, arguments->columns);
     launch->kernel = kernel_for(long_kernels, job);
-    launch->shared_bytes = plan_table(job, arguments);
+    launch->shared_bytes = plan_shared(lane, job, arguments);
+    arguments->tiles = job->offsets ? SIZE_MAX : divide_up(job->groups, arguments->table.columns);
+    /* Narrow elements and long arithmetic leave too few bytes under way. */
+    arguments->prefetches =
+        type_size(job->format.type) < 4 || (job->format.needs & NEED_SQUARES);
     unsigned resident;
     gpucore_status status =
         gpucore_cuda_resident_blocks(lane, launch->kernel, launch->shared_bytes, &resident);
@@ -149,17 +172,24 @@ static gpucore_status plan_long(gpucore_lane *lane, const gpucore_reduce_job *jo
         return status;
 
     const size_t elements = max_size(job->runs * job->length * (job->offsets ? 1 : arguments->tiles), 1);
-    const size_t chunk = (size_t)(WARP_LANES / arguments->columns) * LONG_BATCH_BYTES /
-                         type_size(reduce_wide_type(job->format.type));
-    arguments->share = round_up(divide_up(elements, resident), chunk * REDUCE_WARPS);
-    launch->blocks = (unsigned)divide_up(elements, arguments->share);
+    const size_t chunk =
+        arguments->table.team * STREAM_BATCH_BYTES / type_size(reduce_wide_type(job->format.type));
+    if (job->runs == 1 && arguments->tiles <= resident) {
+        const size_t useful = divide_up(job->length, chunk * REDUCE_WARPS);
+        arguments->per_tile = (unsigned)min_size(resident / arguments->tiles, useful);
+        arguments->share = 1;
+        launch->blocks = (unsigned)arguments->tiles * arguments->per_tile;
+    } else {
+        arguments->share = round_up(divide_up(elements, resident * knob("LW", 1)), chunk * REDUCE_WARPS);
+        launch->blocks = (unsigned)divide_up(elements, arguments->share);
+    }
 
-    const size_t slots = min_size(arguments->tiles, launch->blocks) * arguments->columns;
-    const size_t records = (size_t)2 * launch->blocks * arguments->columns;
-    status = gpucore_cuda_zero_scratch(lane, slots * (sizeof(int64_t) + state_bytes(job)),
+    const size_t slot_bytes = sizeof(int64_t) + arguments->table.columns * state_bytes(job);
+    const size_t records = reduce_tallies(job) ? (size_t)2 * launch->blocks * arguments->table.columns : 0;
+    status = gpucore_cuda_zero_scratch(lane, min_size(arguments->tiles, launch->blocks) * slot_bytes,
                                        (void **)&arguments->slots);
     if (status == GPUCORE_OK)
-        status = gpucore_cuda_scratch(lane, records * sizeof(reduce_record) + sightings * sizeof(unsigned),
+        status = gpucore_cuda_scratch(lane, records * sizeof(reduction_tally) + sightings * sizeof(unsigned),
                                       (void **)&arguments->records);
     if (status == GPUCORE_OK)
         arguments->sightings = (unsigned *)(arguments->records + records);
@@ -168,18 +198,16 @@ static gpucore_status plan_long(gpucore_lane *lane, const gpucore_reduce_job *jo
 
 static gpucore_status run_short(gpucore_lane *lane, const short_launch *launch)
 {
-    return gpucore_cuda_launch(lane, launch->kernel, launch->blocks, launch->shared_bytes,
-                               &launch->arguments);
+    return gpucore_cuda_launch_early(lane, launch->kernel, launch->blocks, launch->shared_bytes,
+                                     &launch->arguments, NULL);
 }
 
 static gpucore_status run_long(gpucore_lane *lane, long_launch *launch)
 {
-    const gpucore_reduce_job *job = &launch->arguments.job;
-    if (job->stage == REDUCE_ALL && job->groups == 1 && !job->offsets)
-        return gpucore_cuda_launch_signalling(lane, launch->kernel, launch->blocks, launch->shared_bytes,
-                                              &launch->arguments, &launch->arguments.signal);
-    return gpucore_cuda_launch(lane, launch->kernel, launch->blocks, launch->shared_bytes,
-                               &launch->arguments);
+    reduce_long_arguments *arguments = &launch->arguments;
+    const bool signals = arguments->job.stage == REDUCE_ALL && arguments->tiles == 1;
+    return gpucore_cuda_launch_early(lane, launch->kernel, launch->blocks, launch->shared_bytes, arguments,
+                                     signals ? &arguments->signal : NULL);
 }
 
 /* The short kernel checks the offsets and leaves out long segments, which the long kernel then shares. */
@@ -208,6 +236,8 @@ gpucore_status gpucore_cuda_reduce(gpucore_lane *lane, const gpucore_reduce_job 
     }
     if (job->offsets)
         return reduce_segments(lane, job);
+    if (gpucore_cuda_is_whole(lane, job))
+        return gpucore_cuda_reduce_whole(lane, job);
     if (groups_are_short(lane, job)) {
         short_launch launch;
         const gpucore_status status = plan_short(lane, job, &launch);

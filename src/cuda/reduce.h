@@ -7,4 +7,8 @@
 
 gpucore_status gpucore_cuda_reduce(gpucore_lane *lane, const gpucore_reduce_job *job);
 
+/* Whether a job is one of the commonest reductions of a dense array, which have kernels of their own. */
+bool gpucore_cuda_is_whole(const gpucore_lane *lane, const gpucore_reduce_job *job);
+gpucore_status gpucore_cuda_reduce_whole(gpucore_lane *lane, const gpucore_reduce_job *job);
+
 #endif

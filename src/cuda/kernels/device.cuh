@@ -32,6 +32,15 @@ DEVICE T *dynamic_shared()
 #endif
 }
 
+/* A kernel that is described as starting early calls this in every thread, before it touches global memory.
+ * The kernel after it may then start early in turn. On an H100 that hides 2 us of each launch. */
+DEVICE void await_earlier_kernels()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" : : : "memory");
+#endif
+}
+
 /* Tells the compiler that an address made from an integer is not in shared or local memory. */
 DEVICE const char *global(const char *address)
 {

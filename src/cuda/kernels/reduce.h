@@ -15,30 +15,23 @@
 enum {
     REDUCE_THREADS = 256,
     REDUCE_WARPS = REDUCE_THREADS / 32,
-    LONG_BATCH_BYTES = 64, /* of widened elements, that a thread takes at a time */
-    SHORT_BATCH_BYTES = 32,
-    LONGEST_SHORT_GROUP = 16384,
-    TABLE_COLUMNS = 32 /* one for each lane, so that a warp's atomics never meet in a bank */
+    STREAM_BATCH_BYTES = 64, /* of widened elements, that a thread takes at a time from a long run */
+    BATCH_BYTES = 32,        /* the same elsewhere */
+    LONGEST_SHORT_GROUP = 32768,
+    TABLE_COLUMNS = 32, /* one for each lane, so that a warp's atomics never meet in a bank */
+    TABLE_MARGIN = 3,   /* rows on either side, to which terms add nothing but zeros */
+    F32_BANDS = 16,
+    WHOLE_THREADS = 512,
+    WHOLE_TICKET = 160 /* in a cache line of its own */
 };
 
 /* What a block of the short kernel saw in the offsets. */
 enum { SAW_LONG_SEGMENT = 1, SAW_BAD_OFFSETS = 2 };
 
-#ifndef PREFETCH_BELOW
-#define PREFETCH_BELOW 4
-#endif
-#ifndef PREFETCH_TURNS
-#define PREFETCH_TURNS 1
-#endif
-#ifndef SHORT_PREFETCH
-#define SHORT_PREFETCH 3
-#endif
-#ifndef ROUND_PREFETCH
-#define ROUND_PREFETCH 1
-#endif
-
 /* What a kernel can gather. One that can do less needs fewer registers. */
-enum { GATHERS_SUM = NEED_SUM, GATHERS_DOT = NEED_SUM | NEED_DOT, GATHERS_ANY = NEED_DOT - 1 };
+enum { GATHERS_SUM = NEED_SUM, GATHERS_DOT = NEED_SUM | NEED_DOT, GATHERS_EXTREMES = NEED_MIN | NEED_MAX | NEED_POSITION,
+ GATHERS_MOMENTS = NEED_SUM | NEED_SQUARES | NEED_MIN | NEED_MAX,
+ GATHERS_ANY = NEED_DOT - 1 };
 
 /* Kernels widen their elements to one of four types. I64 holds the bits of u64 too. */
 NUMERIC gpucore_type reduce_wide_type(gpucore_type type)
@@ -46,23 +39,6 @@ NUMERIC gpucore_type reduce_wide_type(gpucore_type type)
     if (type_is_float(type))
         return type == GPUCORE_F64 ? GPUCORE_F64 : GPUCORE_F32;
     return type < GPUCORE_U32 ? GPUCORE_I32 : GPUCORE_I64;
-}
-
-/* The rows of one sum's table: its digits for positive terms, then any for negative terms. */
-typedef struct table_shape {
-    int lowest; /* the exponent of digit 0 */
-    unsigned digits, signs;
-} table_shape;
-
-NUMERIC table_shape table_shape_of(gpucore_type wide, reduction_sum kind, bool dot)
-{
-    const int factors = dot || kind == SUM_SQUARES ? 2 : 1;
-    /* Partial sums of f32 arrive as doubles, with zeros in their low bits and, for squares, either sign. */
-    const bool doubles = wide == GPUCORE_F32;
-    const int lowest = factors * type_lowest_exponent(wide) - (doubles ? 64 : 0);
-    const table_shape shape = {lowest, (unsigned)(factors * type_highest_exponent(wide) - lowest + 127) / 32,
-                               kind == SUM_PLAIN || (doubles && kind == SUM_SQUARES) ? 2U : 1U};
-    return shape;
 }
 
 NUMERIC bool reduce_tallies(const gpucore_reduce_job *job)
@@ -76,38 +52,103 @@ typedef struct padded_summary {
     uint64_t padding;
 } padded_summary;
 
-/* Shared memory: a padded_summary for each thread, then a state for each warp. */
+/* What stands for a summary in the kernels of plain sums. */
+typedef struct sum_note {
+    estimate sum;
+    double unless_finite; /* the sum, if this is not finite */
+    const char *data;
+ unsigned length;
+} sum_note;
+
+/* Shared memory: a state for each warp, then a padded_summary or a sum_note for each thread. */
 typedef struct reduce_short_arguments {
     gpucore_faults *faults;
-    unsigned *sightings; /* with offsets: SAW_* for each block */
-    unsigned per_round;  /* the groups that a warp takes at a time, at most 32 */
-    bool interleaved;    /* neighbouring groups are closer than a group's elements */
+    unsigned *sightings;   /* with offsets: SAW_* for each block */
+    size_t per_warp;       /* groups, unless there are offsets or they are interleaved */
+    size_t largest_offset; /* that its type can hold and the data allow */
+    unsigned length;       /* of each group, without offsets */
+    unsigned knob;
+    bool interleaved; /* neighbouring groups are closer than a group's elements */
+
     gpucore_reduce_job job;
 } reduce_short_arguments;
 
-/* The extremes of one block's part of a group. */
-typedef struct reduce_record {
-    reduction_extreme min, max;
-} reduce_record;
+/*
+ * A block's table has a row of counters for each word of a state, which sums the positive terms. The first
+ * `signed_words` rows then come again, for the negative terms. It starts the block's shared memory.
+ */
+typedef struct table_layout {
+    int origin[SUM_KINDS];        /* 32 * row + bit, where 2^0 of each sum lies */
+    unsigned flag_row[SUM_KINDS]; /* 0 for a sum that is not needed */
+    unsigned words, signed_words;
+    unsigned columns, team; /* groups side by side, and the lanes of each */
+    unsigned bytes;
+} table_layout;
+
+NUMERIC table_layout table_layout_of(const reduction_format *format, unsigned columns)
+{
+    /* Magnitudes and squares are never negative, but a square of f32 comes in two parts, and one may be. */
+    const int signed_words =
+        reduce_wide_type(format->type) == GPUCORE_F32 ? format->words : format->start[SUM_MAGNITUDES];
+    const int rows = 2 * TABLE_MARGIN + format->words + signed_words;
+    table_layout layout = {{0},
+                           {0},
+                           (unsigned)format->words,
+                           (unsigned)signed_words,
+                           columns,
+                           TABLE_COLUMNS / columns,
+                           (unsigned)rows * TABLE_COLUMNS * (unsigned)sizeof(uint32_t)};
+    for (int i = 0; i < SUM_KINDS; i++) {
+        const reduction_sum kind = (reduction_sum)i;
+        const int row = TABLE_MARGIN + format->start[kind];
+        layout.origin[kind] = 32 * (row + 1) - reduction_sum_format(format, kind).lowest;
+        layout.flag_row[kind] = reduction_has(format, kind) ? (unsigned)row : 0;
+    }
+    return layout;
+}
+
+/* Plain sums of f32 have this after the table. */
+NUMERIC unsigned band_bytes(const reduction_format *format, unsigned threads)
+{
+    const bool banded = reduce_wide_type(format->type) == GPUCORE_F32 && format->needs == NEED_SUM;
+    return banded ? F32_BANDS * threads * (unsigned)sizeof(double) : 0;
+}
+
+/* One dense array, and for a dot a second that is aligned alike. Shared memory: the table, any bands, a state. */
+typedef struct whole_arguments {
+    const char *x, *y;
+    size_t count;
+    reduce_output output; /* the first */
+    int64_t *stored; /* or, for a sum, the state to add to */
+    int64_t *slot;        /* zero: a state, then a ticket at word WHOLE_TICKET */
+    gpucore_signal signal;
+} whole_arguments;
+
+/* For more than one result. */
+typedef struct whole_job_arguments {
+    whole_arguments whole;
+    gpucore_faults *faults;
+    gpucore_reduce_job job;
+} whole_job_arguments;
 
 /*
- * A tile is `columns` neighbouring groups, which lanes walk side by side. The tiles' elements, end to end,
- * are cut into shares of equal length, one for each block.
- *
- * Shared memory: the table, a state for each finishing warp, then with reduce_tallies() a tally a thread.
+ * A tile is table.columns neighbouring groups, which lanes walk side by side. If `per_tile` is set, that many
+ * blocks take turns at the chunks of each tile. Else the tiles' elements, end to end, are cut into a share
+ * of equal length for each block.
  */
 typedef struct reduce_long_arguments {
     gpucore_faults *faults;
-    int64_t *slots;         /* zero; a ticket and a state for each group that blocks share */
-    reduce_record *records; /* [block][whether the tile begins there][column] */
+    int64_t *slots;           /* zero; a ticket and the states of each tile that blocks share */
+    reduction_tally *records; /* of shared tiles: [block][whether the tile begins there][column] */
     unsigned *sightings;
     unsigned sighting_count;
-    unsigned columns;
-    size_t tiles, share;
-    unsigned first_row[SUM_KINDS]; /* of each sum in the table; row 0 holds flags */
-    unsigned rows;
-    unsigned finishers;
-    gpucore_signal signal; /* if there is one group */
+    unsigned per_tile;
+    size_t tiles, share; /* with `per_tile`, a share is 1 and a tile that long */
+    table_layout table;
+    unsigned states_at;  /* the byte of shared memory where each column has a state */
+    unsigned tallies_at; /* likewise each thread a tally, with reduce_tallies() */
+    bool prefetches;
+    gpucore_signal signal; /* if there is one tile */
     gpucore_reduce_job job;
 } reduce_long_arguments;
 

@@ -66,55 +66,86 @@ struct batch {
     {
         if (place.count == place.team * COUNT)
             return ALL;
-        unsigned mask = 0;
-#pragma unroll
-        for (unsigned k = 0; k < COUNT; k++)
-            mask |= (k * place.team + place.member < place.count) << k;
-        return mask;
+        /* Teams are at most 32 lanes, so that this quotient is exact. */
+        const float turns = static_cast<float>(place.count + place.team - place.member) - 0.5F;
+        return (1U << static_cast<unsigned>(__fdividef(turns, static_cast<float>(place.team)))) - 1;
     }
 
+    /* `address` is that of the member's first element or vector, and `stride` leads to its next. */
     template <unsigned Size>
-    DEVICE void load_in_run(const reduce_strides &strides, const batch_place &place)
+    DEVICE void load_sized(const char *address, size_t stride, bool packed, unsigned present)
     {
-        const char *address = reduce_address(&strides, place.group, place.run, place.i);
-        if (place.packed) {
+        if (packed) {
             pack<Size, PER_VECTOR> vector[COUNT / PER_VECTOR];
 #pragma unroll
             for (unsigned v = 0; v < COUNT / PER_VECTOR; v++)
-                vector[v].load_aligned(global(address) + (v * place.team + place.member) * PER_VECTOR * Size);
+                vector[v].load_aligned(global(address + v * stride));
 #pragma unroll
             for (unsigned k = 0; k < COUNT; k++)
                 element[k] = static_cast<word>(vector[k / PER_VECTOR].get(k % PER_VECTOR));
             return;
         }
-        address += place.member * strides.step;
 #pragma unroll
-        for (unsigned k = 0; k < COUNT; k++) {
-            const bool exists = k * place.team + place.member < place.count;
-            element[k] = exists ? static_cast<word>(element_load(BITS_OF_SIZE<Size>, global(address))) : 0;
-            address += place.team * strides.step;
-        }
+        for (unsigned k = 0; k < COUNT; k++, address += stride)
+            element[k] =
+                present >> k & 1 ? static_cast<word>(element_load(BITS_OF_SIZE<Size>, global(address))) : 0;
     }
 
-    DEVICE void load_across_runs(const gpucore_reduce_job &job, const reduce_strides &strides,
-                                 const batch_place &place)
+    DEVICE void load_in_run(unsigned size, const char *address, size_t stride, bool packed, unsigned present)
     {
-        const size_t runs_ahead = place.team / job.length;
-        const size_t steps_ahead = place.team - runs_ahead * job.length;
-        const size_t first_run = (place.i + place.member) / job.length;
-        size_t i = place.i + place.member - first_run * job.length;
-        const char *address = reduce_address(&strides, place.group, place.run + first_run, i);
+        if (size == sizeof(word))
+            load_sized<sizeof(word)>(address, stride, packed, present);
+        else if (Wide == GPUCORE_I32 && size == 1)
+            load_sized<1>(address, stride, packed, present);
+        else
+            load_sized<sizeof(word) / 2>(address, stride, packed, present);
+    }
+
+    /* A full chunk. If packed, it is a whole warp's, so that the vectors' offsets are constants. */
+    DEVICE void load_whole(unsigned size, const char *address, size_t stride, bool packed)
+    {
+        if (!packed)
+            load_in_run(size, address, stride, false, ALL);
+        else if (size == sizeof(word))
+            load_sized<sizeof(word)>(address, WARP * PER_VECTOR * sizeof(word), true, ALL);
+        else
+            load_in_run(Wide == GPUCORE_I32 ? size : sizeof(word) / 2, address, WARP * PER_VECTOR * size,
+                        true, ALL);
+    }
+
+    /* The bytes from one member's turn to the next member's. */
+    static DEVICE size_t turn_bytes(const reduce_strides &strides, const batch_place &place)
+    {
+        return place.packed ? PER_VECTOR * strides.step : strides.step;
+    }
+
+    static DEVICE const char *first_address(const reduce_strides &strides, const batch_place &place)
+    {
+        return reduce_address(&strides, place.group, place.run, place.i) +
+               place.member * turn_bytes(strides, place);
+    }
+
+    /* The rare layout. Out of line, it costs the others no registers. */
+    static __device__ __noinline__ batch load_across_runs(const gpucore_reduce_job &job,
+                                                          const reduce_strides &strides, batch_place place)
+    {
+        /* The chunk is short and leaves its first run, so that what follows that run fits 32 bits. */
+        const unsigned in_first = static_cast<unsigned>(job.length - place.i);
+        const unsigned length = static_cast<unsigned>(min_size(job.length, place.count));
+        const float inverse = 1.0F / static_cast<float>(length);
+        batch loaded;
 #pragma unroll
         for (unsigned k = 0; k < COUNT; k++) {
-            const bool exists = k * place.team + place.member < place.count;
-            element[k] = exists ? static_cast<word>(element_load(job.format.type, global(address))) : 0;
-            address += runs_ahead * strides.run + steps_ahead * strides.step;
-            i += steps_ahead;
-            if (i >= job.length) {
-                i -= job.length;
-                address += strides.run - job.length * strides.step;
-            }
+            const unsigned index = k * place.team + place.member;
+            const unsigned later =
+                static_cast<unsigned>((static_cast<float>(index - in_first) + 0.5F) * inverse);
+            const size_t run = index < in_first ? place.run : place.run + 1 + later;
+            const size_t i = index < in_first ? place.i + index : index - in_first - later * length;
+            const char *address = reduce_address(&strides, place.group, run, i);
+            loaded.element[k] =
+                index < place.count ? static_cast<word>(element_load(job.format.type, global(address))) : 0;
         }
+        return loaded;
     }
 
     template <gpucore_type Type>
@@ -128,15 +159,11 @@ struct batch {
 
     DEVICE void load(const gpucore_reduce_job &job, const reduce_strides &strides, const batch_place &place)
     {
-        const unsigned size = stored_size(job.format.type);
         if (place.crosses)
-            load_across_runs(job, strides, place);
-        else if (size == sizeof(word))
-            load_in_run<sizeof(word)>(strides, place);
-        else if (Wide == GPUCORE_I32 && size == 1)
-            load_in_run<1>(strides, place);
+            *this = load_across_runs(job, strides, place);
         else
-            load_in_run<sizeof(word) / 2>(strides, place);
+            load_in_run(stored_size(job.format.type), first_address(strides, place),
+                        place.team * turn_bytes(strides, place), place.packed, present(place));
     }
 
     /* Apart from load(), so that the loads of x and y are all under way before either is used. */
@@ -180,20 +207,5 @@ struct batch {
         return found;
     }
 };
-
-/* A warp asks L2 for up to `count` elements of a run, from `first` on and before `end`. */
-template <bool Dot>
-DEVICE void prefetch_elements(const gpucore_reduce_job &job, size_t group, size_t first, unsigned count,
-                              size_t end)
-{
-    if (job.x.step > 8 || job.x.step == 0)
-        return;
-    const unsigned per_line = 128U >> (__ffs(static_cast<int>(job.x.step)) - 1);
-    for (unsigned i = lane_index() * per_line; i < count && first + i < end; i += WARP * per_line) {
-        prefetch(reduce_address(&job.x, group, 0, first + i));
-        if (Dot)
-            prefetch(reduce_address(&job.y, group, 0, first + i));
-    }
-}
 
 #endif

@@ -2,7 +2,7 @@
  * What a thread makes of a batch: a tally in its registers, and exact terms for a sink.
  *
  * A sink takes add<kind>(term) for a float, a double or an integer, add_product<kind>(a, b) for two such,
- * and flag(SEEN_*).
+ * and flag(SEEN_*). It is told by expect_floats() before a batch of single floats.
  */
 #ifndef GPUCORE_CUDA_KERNELS_REDUCE_GATHER_CUH
 #define GPUCORE_CUDA_KERNELS_REDUCE_GATHER_CUH
@@ -20,21 +20,23 @@ struct signed_magnitude {
 };
 
 /* Merits are those of the wide type until narrowed(). */
-template <class Batch>
+template <gpucore_type Wide>
 struct thread_tally {
-    using word = typename Batch::word;
+    using word = typename batch<Wide, BATCH_BYTES>::word;
     using key = std::make_signed_t<word>;
     static constexpr word SIGN = word{1} << (8 * sizeof(word) - 1);
 
     uint64_t count = 0, nonzero = 0;
     word merit[2] = {0, 0}; /* of the minimum, of the maximum */
     uint64_t earliness[2] = {0, 0};
+    bool in_order = false; /* the next elements follow all earlier ones, so that a tie cannot win */
 
     static DEVICE gpucore_type ranked_type(const gpucore_reduce_job &job)
     {
-        return Batch::WIDE == GPUCORE_I64 && job.format.type == GPUCORE_U64 ? GPUCORE_U64 : Batch::WIDE;
+        return Wide == GPUCORE_I64 && job.format.type == GPUCORE_U64 ? GPUCORE_U64 : Wide;
     }
 
+    template <class Batch>
     DEVICE void find_position(const gpucore_reduce_job &job, const batch_place &place, unsigned matches,
                               uint64_t &best)
     {
@@ -51,7 +53,7 @@ struct thread_tally {
         } while (matches && place.crosses);
     }
 
-    template <bool Largest>
+    template <bool Largest, class Batch>
     DEVICE void compete(const gpucore_reduce_job &job, const Batch &x, const batch_place &place,
                         unsigned valid, word bits, bool nan)
     {
@@ -61,25 +63,34 @@ struct thread_tally {
             merit[Largest] = found;
             earliness[Largest] = 0;
         }
-        /* Within one run a thread meets its elements in order, so that a tie cannot win. */
         if (job.format.needs & NEED_POSITION && found == merit[Largest] &&
-            (earliness[Largest] == 0 || job.runs > 1)) {
-            const unsigned matches = nan ? x.where([](word e) { return element_is_nan(Batch::WIDE, e); })
+            (earliness[Largest] == 0 || !in_order)) {
+            const unsigned matches = nan ? x.where([](word e) { return element_is_nan(Wide, e); })
                                          : x.where([=](word e) { return e == bits; });
-            find_position(job, place, matches & valid, earliness[Largest]);
+            find_position<Batch>(job, place, matches & valid, earliness[Largest]);
         }
     }
 
-    DEVICE void add_extremes(const gpucore_reduce_job &job, unsigned needs, Batch x, const batch_place &place,
-                             unsigned valid)
+    /* If the batch holds a NaN, so does one of the results. */
+    template <class Batch>
+    static DEVICE void find_extremes(const Batch &x, gpucore_type ranked, word &min, word &max)
     {
-        if (valid != Batch::ALL)
-            x.replace(~valid, x.at(__ffs(valid) - 1));
-        const word flip = ranked_type(job) == GPUCORE_U64 ? SIGN : 0;
+#if __CUDA_ARCH__ >= 800
+        if constexpr (Wide == GPUCORE_F32) {
+            min = max = x.element[0];
+#pragma unroll
+            for (unsigned k = 1; k < Batch::COUNT; k++) {
+                asm("min.NaN.f32 %0, %0, %1;" : "+r"(min) : "r"(x.element[k]));
+                asm("max.NaN.f32 %0, %0, %1;" : "+r"(max) : "r"(x.element[k]));
+            }
+            return;
+        }
+#endif
+        const word flip = ranked == GPUCORE_U64 ? SIGN : 0;
         /* Its own inverse. Signed keys order as the elements do. */
         const auto toggled = [=](word e) {
             const word below_zero = static_cast<word>(static_cast<key>(e) >> (8 * sizeof(word) - 1));
-            return type_is_float(Batch::WIDE) ? e ^ (below_zero & ~SIGN) : e ^ flip;
+            return type_is_float(Wide) ? e ^ (below_zero & ~SIGN) : e ^ flip;
         };
         key lowest = static_cast<key>(toggled(x.element[0]));
         key highest = lowest;
@@ -89,9 +100,20 @@ struct thread_tally {
             lowest = next < lowest ? next : lowest;
             highest = next > highest ? next : highest;
         }
-        const word min = toggled(static_cast<word>(lowest));
-        const word max = toggled(static_cast<word>(highest));
-        const bool nan = element_is_nan(Batch::WIDE, min) || element_is_nan(Batch::WIDE, max);
+        min = toggled(static_cast<word>(lowest));
+        max = toggled(static_cast<word>(highest));
+    }
+
+    template <class Batch>
+    DEVICE void add_extremes(const gpucore_reduce_job &job, unsigned needs, Batch x, const batch_place &place,
+                             unsigned valid)
+    {
+        if (valid != Batch::ALL)
+            x.replace(~valid, x.at(__ffs(valid) - 1));
+        word min;
+        word max;
+        find_extremes(x, ranked_type(job), min, max);
+        const bool nan = element_is_nan(Wide, min) || element_is_nan(Wide, max);
         if (needs & NEED_MIN)
             compete<false>(job, x, place, valid, min, nan);
         if (needs & NEED_MAX)
@@ -101,9 +123,11 @@ struct thread_tally {
     DEVICE reduction_extreme narrowed(const gpucore_reduce_job &job, bool largest) const
     {
         const gpucore_type type = job.format.type;
+        if (type == Wide)
+            return {merit[largest], earliness[largest]};
         const uint64_t wide = element_from_merit(ranked_type(job), merit[largest], largest);
         uint64_t bits = wide & type_all_bits(type);
-        if (Batch::WIDE == GPUCORE_F32 && type != GPUCORE_F32)
+        if (Wide == GPUCORE_F32 && type != GPUCORE_F32)
             bits = type == GPUCORE_F16 ? element_convert(GPUCORE_F16, GPUCORE_F32, wide) : wide >> 16;
         return {element_merit(type, bits, largest), earliness[largest]};
     }
@@ -196,6 +220,7 @@ DEVICE void add_f32(Sink &sink, const Batch &x, exponent_range range)
             sum += term(k);
         sink.template add<Kind>(sum);
     } else {
+        sink.expect_floats();
 #pragma unroll
         for (unsigned k = 0; k < Batch::COUNT; k++)
             sink.template add<Kind>(term(k));
@@ -297,42 +322,13 @@ DEVICE void add_products(Sink &sink, gpucore_type type, const Batch &x, const Ba
     }
 }
 
-/* Loads a thread's part of a chunk, and gathers what `needs` asks for. */
+/* Gives the sink the terms of a widened batch. */
 template <bool Dot, class Batch, class Sink>
-DEVICE void gather(const gpucore_reduce_job &job, unsigned needs, const batch_place &place,
-                   thread_tally<Batch> &tally, Sink &sink)
+DEVICE void gather_sums(gpucore_type type, unsigned needs, Batch &x, Batch &y, Sink &sink)
 {
-    constexpr bool FLOATS = Batch::WIDE == GPUCORE_F32 || Batch::WIDE == GPUCORE_F64;
-    const gpucore_type type = job.format.type;
-    Batch x;
-    Batch y;
-    x.load(job, job.x, place);
-    if (Dot) {
-        y.load(job, job.y, place);
-        y.widen(type);
-    }
-    x.widen(type);
-
-    unsigned valid = Batch::present(place);
-    if (FLOATS && job.skip_nan) {
-        const auto nan = [](uint64_t e) { return element_is_nan(Batch::WIDE, e); };
-        const unsigned skipped = x.where(nan) | (Dot ? y.where(nan) : 0);
-        valid &= ~skipped;
-        x.replace(skipped, 0);
-        if (Dot)
-            y.replace(skipped, 0);
-    }
-    tally.count += __popc(valid);
-    if (needs & NEED_NONZERO)
-        tally.nonzero += __popc(x.where([](uint64_t e) { return !element_is_zero(Batch::WIDE, e); }));
-    if (needs & (NEED_MIN | NEED_MAX) && valid)
-        tally.add_extremes(job, needs, x, place, valid);
-    if (!(needs & (NEED_SUM | NEED_MAGNITUDES | NEED_SQUARES)))
-        return;
-
     exponent_range x_range = {0, 0};
     exponent_range y_range = {0, 0};
-    if (FLOATS) {
+    if (type_is_float(Batch::WIDE)) {
         x_range = exponents_of(x);
         y_range = Dot ? exponents_of(y) : x_range;
         if (max(x_range.highest, y_range.highest) > 2 * float_bias(Batch::WIDE))
@@ -346,6 +342,48 @@ DEVICE void gather(const gpucore_reduce_job &job, unsigned needs, const batch_pl
         add_elements<SUM_MAGNITUDES>(sink, type, x, x_range);
     if (needs & NEED_SQUARES)
         add_products<SUM_SQUARES>(sink, type, x, x, x_range, x_range);
+}
+
+/* Gathers what `needs` asks for from a batch as it was loaded. `valid` marks the elements that exist. */
+template <bool Dot, class Batch, class Sink>
+DEVICE void gather(const gpucore_reduce_job &job, unsigned needs, const batch_place &place, Batch &x,
+                   Batch &y, unsigned valid, thread_tally<Batch::WIDE> &tally, Sink &sink)
+{
+    const gpucore_type type = job.format.type;
+    x.widen(type);
+    if (Dot)
+        y.widen(type);
+    if (type_is_float(Batch::WIDE) && job.skip_nan) {
+        const auto nan = [](uint64_t e) { return element_is_nan(Batch::WIDE, e); };
+        const unsigned skipped = x.where(nan) | (Dot ? y.where(nan) : 0);
+        valid &= ~skipped;
+        x.replace(skipped, 0);
+        if (Dot)
+            y.replace(skipped, 0);
+    }
+    tally.count += __popc(valid);
+    if (needs & NEED_NONZERO)
+        tally.nonzero += __popc(x.where([](uint64_t e) { return !element_is_zero(Batch::WIDE, e); }));
+    if (needs & (NEED_MIN | NEED_MAX) && valid)
+        tally.add_extremes(job, needs, x, place, valid);
+    if (needs & (NEED_SUM | NEED_MAGNITUDES | NEED_SQUARES))
+        gather_sums<Dot>(type, needs, x, y, sink);
+}
+
+/* Loads and gathers a thread's part of a chunk of any layout. */
+template <bool Dot, gpucore_type Wide, class Sink>
+DEVICE void gather_chunk(const gpucore_reduce_job &job, unsigned needs, size_t group, size_t first,
+                         size_t end, unsigned member, unsigned team, thread_tally<Wide> &tally, Sink &sink)
+{
+    using chunk_batch = batch<Wide, BATCH_BYTES>;
+    const unsigned count = static_cast<unsigned>(min_size(end - first, team * chunk_batch::COUNT));
+    const batch_place place = chunk_batch::template locate<Dot>(job, group, first, count, member, team);
+    chunk_batch x;
+    chunk_batch y;
+    x.load(job, job.x, place);
+    if (Dot)
+        y.load(job, job.y, place);
+    gather<Dot>(job, needs, place, x, y, chunk_batch::present(place), tally, sink);
 }
 
 /* One thread writes all results of a group from its exact state. */

@@ -92,6 +92,10 @@ struct interval_sink {
         sums[Kind].add(static_cast<double>(static_cast<uint64_t>(product) & PART) * sign);
     }
 
+    DEVICE void expect_floats()
+    {
+    }
+
     DEVICE void flag(unsigned seen)
     {
         flags |= seen;

@@ -1,204 +1,129 @@
 /* Reductions of long groups in one launch: blocks take equal shares, and the last to finish its part of a
  * group writes the results. Also the kernel that works on states alone. */
-#include "cuda/kernels/reduce_table.cuh"
+#include "cuda/kernels/reduce_settle.cuh"
 
 namespace
 {
 
-/* A block's part of a tile. */
-struct tile_part {
-    size_t tile;
-    size_t start, length; /* of the tile, among the elements that blocks share */
-    size_t begin, end;    /* of the part, within the tile */
+/* One thread's place in the walk over a part. */
+struct walker {
+    size_t group;
+    unsigned member;
+    unsigned turn, turns; /* its warp's, among those that share the part */
+
+    /* What follows these chunks starts with the next warp of the block. */
+    DEVICE void pass(unsigned chunks)
+    {
+        turn = turn / REDUCE_WARPS * REDUCE_WARPS + (turn - chunks) % REDUCE_WARPS;
+    }
 };
 
-struct block_memory {
-    uint32_t *table;
-    int64_t *states;
-    reduction_tally *tallies;
-};
-
-DEVICE block_memory memory_of(const reduce_long_arguments &args)
+/* The hot loop: `chunks` full chunks within one run, which the warps take in turn. */
+template <gpucore_type Wide, unsigned Possible, class Sink>
+DEVICE void stream(const reduce_long_arguments &args, const walker &self, size_t run, size_t first,
+                   size_t chunks, thread_tally<Wide> &tally, Sink &sink)
 {
-    uint32_t *table = dynamic_shared<uint32_t>();
-    int64_t *states = reinterpret_cast<int64_t *>(table + args.rows * TABLE_COLUMNS);
-    return {table, states,
-            reinterpret_cast<reduction_tally *>(states + args.finishers * args.job.format.words)};
-}
-
-DEVICE bool is_flag_word(const reduction_format &format, int word)
-{
-    return word == format.start[SUM_PLAIN] || word == format.start[SUM_MAGNITUDES] ||
-           word == format.start[SUM_SQUARES];
-}
-
-DEVICE reduction_tally collect_tallies(const gpucore_reduce_job &job, const reduction_tally *tallies,
-                                       group_lanes lanes)
-{
-    reduction_tally tally = {};
-    if (lane_index() < lanes.count) {
-        for (unsigned warp = 0; warp < REDUCE_WARPS; warp++)
-            tally_merge(&tally, &tallies[warp * WARP + lanes.first + lane_index() * lanes.step]);
-    }
-    return warp_tally(tally, job.format.needs, WARP);
-}
-
-DEVICE reduction_extreme load_extreme(const reduction_extreme *extreme)
-{
-    return {__ldcg(&extreme->merit), __ldcg(&extreme->earliness)};
-}
-
-/* A warp adds its block's part of a group to the group's slot. If that completes it, the warp gets the
- * whole in `state`, and leaves the slot zero. */
-DEVICE bool join_parts(const reduce_long_arguments &args, const tile_part &part, unsigned column,
-                       int64_t *state)
-{
-    const reduction_format &format = args.job.format;
-    const bool has_extremes = format.needs & (NEED_MIN | NEED_MAX);
-    const size_t first_block = part.start < args.share ? 0 : part.start / args.share;
-    const size_t slot_index = (args.tiles <= gridDim.x ? part.tile : first_block) * args.columns + column;
-    int64_t *ticket = args.slots + slot_index * (1 + format.words);
-    int64_t *slot = ticket + 1;
-    const auto record = [&](size_t block) {
-        return args.records + (2 * block + (block == first_block)) * args.columns + column;
-    };
-    const auto is_added = [](int word) { return word < 2 || word >= TALLY_WORDS; };
-    reduction_tally *tally = reduction_tally_of(state);
-
-    for (int word = lane_index(); word < format.words; word += WARP) {
-        if (state[word] && is_flag_word(format, word))
-            atomicOr(atomic_word(slot + word), *atomic_word(state + word));
-        else if (state[word] && is_added(word))
-            atomicAdd(atomic_word(slot + word), *atomic_word(state + word));
-    }
-    if (has_extremes && lane_index() == 0)
-        *record(blockIdx.x) = {tally->min, tally->max};
-    __threadfence();
-    __syncwarp();
-    size_t arrived = part.end - part.begin;
-    if (lane_index() == 0)
-        arrived += atomicAdd(atomic_word(ticket), arrived);
-    if (__shfl_sync(ALL_LANES, arrived, 0) != part.length)
-        return false;
-    __threadfence();
-
-    if (lane_index() == 0)
-        *ticket = 0;
-#pragma unroll 3
-    for (int word = lane_index(); word < format.words; word += WARP)
-        state[word] = __ldcg(slot + word);
-    for (int word = lane_index(); word < format.words; word += WARP)
-        slot[word] = 0;
-    __syncwarp();
-    if (has_extremes) {
-        reduce_record best = {};
-        const size_t last_block = (part.start + part.length - 1) / args.share;
-#pragma unroll 4
-        for (size_t block = first_block + lane_index(); block <= last_block; block += WARP) {
-            best.min = extreme_better(best.min, load_extreme(&record(block)->min));
-            best.max = extreme_better(best.max, load_extreme(&record(block)->max));
-        }
-        best = {warp_best(best.min, format.needs, WARP), warp_best(best.max, format.needs, WARP)};
-        if (lane_index() == 0) {
-            tally->min = best.min;
-            tally->max = best.max;
-        }
-    }
-    return true;
-}
-
-/* reduction_merge() by a warp, which reads and writes the stored state once. */
-DEVICE void add_to_stored(const reduction_format &format, int64_t *stored, int64_t *state)
-{
-    for (int word = TALLY_WORDS + lane_index(); word < format.words; word += WARP)
-        state[word] = is_flag_word(format, word) ? state[word] | stored[word] : state[word] + stored[word];
-    if (lane_index() == 0)
-        tally_merge(reduction_tally_of(stored), reduction_tally_of(state));
-    __syncwarp();
-    const reduction_sum kind = static_cast<reduction_sum>(lane_index() % SUM_KINDS);
-    if (lane_index() < SUM_KINDS && reduction_has(&format, kind))
-        exact_carry(state + format.start[kind], reduction_sum_format(&format, kind));
-    __syncwarp();
-    for (int word = TALLY_WORDS + lane_index(); word < format.words; word += WARP)
-        stored[word] = state[word];
-}
-
-/* A warp takes one group of a tile from the block's table as far as it can go. */
-DEVICE void settle_group(const reduce_long_arguments &args, gpucore_type wide, const tile_part &part,
-                         unsigned column, int64_t *state)
-{
+    constexpr bool DOT = Possible & NEED_DOT;
+    using stream_batch = batch<Wide, STREAM_BATCH_BYTES>;
     const gpucore_reduce_job &job = args.job;
-    const block_memory memory = memory_of(args);
-    const group_lanes lanes = {column, args.columns, WARP / args.columns};
-    for (int word = lane_index(); word < job.format.words; word += WARP)
-        state[word] = 0;
-    __syncwarp();
-    drain_table(args, wide, memory.table, lanes, state);
-    reduction_tally tally = {part.end - part.begin, 0, {0, 0}, {0, 0}};
-    if (reduce_tallies(&job))
-        tally = collect_tallies(job, memory.tallies, lanes);
-    if (lane_index() == 0)
-        *reduction_tally_of(state) = tally;
-    __syncwarp();
+    const unsigned size = stream_batch::stored_size(job.format.type);
+    const unsigned chunk = args.table.team * stream_batch::COUNT;
+    batch_place place = {self.group, run,  first + self.turn * chunk, chunk, self.member, args.table.team,
+                         false,      false};
+    place.packed = args.table.columns == 1 && stream_batch::can_pack(job.x, place, size) &&
+                   (!DOT || stream_batch::can_pack(job.y, place, size));
+    const char *x_address = stream_batch::first_address(job.x, place);
+    const char *y_address = stream_batch::first_address(job.y, place);
 
-    const size_t group = part.tile * args.columns + column;
-    if (part.end - part.begin == part.length || join_parts(args, part, column, state)) {
-        if (job.stage == REDUCE_ADD) {
-            add_to_stored(job.format, job.states + group * job.format.words, state);
-        } else if (lane_index() == 0) {
-            reduce_finish_all(&job, group, state, args.faults);
-            signal_alone(args.signal);
-        }
+    for (auto left =
+             static_cast<unsigned>(chunks > self.turn ? (chunks - self.turn - 1) / self.turns + 1 : 0);
+         left; left--) {
+        stream_batch x;
+        stream_batch y;
+        x.load_whole(size, x_address, args.table.team * job.x.step, place.packed);
+        if (DOT)
+            y.load_whole(size, y_address, args.table.team * job.y.step, place.packed);
+        x_address += size_t{self.turns} * chunk * job.x.step;
+        y_address += size_t{self.turns} * chunk * job.y.step;
+        if (args.prefetches && left > 1)
+            prefetch(x_address +
+                     (self.member * (stream_batch::COUNT - (place.packed ? stream_batch::PER_VECTOR : 1))) *
+                         job.x.step);
+        gather<DOT>(job, job.format.needs & Possible, place, x, y, stream_batch::ALL, tally, sink);
+        place.i += size_t{self.turns} * chunk;
     }
-    __syncwarp();
+}
+
+/* Streams the middle of each run, from a cache line on, and takes the rest in chunks of any layout. */
+template <gpucore_type Wide, unsigned Possible>
+DEVICE void walk(const reduce_long_arguments &args, walker self, size_t begin, size_t end,
+                 thread_tally<Wide> &tally)
+{
+    constexpr bool BANDED = Wide == GPUCORE_F32 && Possible == GATHERS_SUM;
+    const gpucore_reduce_job &job = args.job;
+    const unsigned size = batch<Wide, BATCH_BYTES>::stored_size(job.format.type);
+    const unsigned stream_chunk = args.table.team * batch<Wide, STREAM_BATCH_BYTES>::COUNT;
+    const unsigned edge_chunk = args.table.team * batch<Wide, BATCH_BYTES>::COUNT;
+    const bool streams = job.length >= 2 * stream_chunk;
+    table_sink<Wide> table = {args.table};
+    std::conditional_t<BANDED, banded_sink<REDUCE_THREADS>, table_sink<Wide>> stream_sink = {table};
+
+    for (size_t run = job.runs == 1 ? 0 : begin / job.length; begin < end; run++) {
+        const size_t run_start = run * job.length;
+        const size_t stop = streams ? min_size(end, run_start + job.length) : end;
+        size_t head_end = stop;
+        size_t tail_begin = stop;
+        if (streams) {
+            const auto to_line =
+                static_cast<unsigned>(0 - strides_at(&job.x, self.group, run, begin - run_start)) % 128;
+            const unsigned head =
+                args.table.columns == 1 && job.x.step == size ? to_line >> (__ffs(size) - 1) : 0;
+            head_end = min_size(begin + head, stop);
+            const size_t chunks = args.table.team == WARP
+                                      ? (stop - head_end) / (WARP * batch<Wide, STREAM_BATCH_BYTES>::COUNT)
+                                      : (stop - head_end) / stream_chunk;
+            tail_begin = head_end + chunks * stream_chunk;
+            tally.in_order = job.runs == 1 || job.position.run > job.position.step;
+            stream<Wide, Possible>(args, self, run, head_end - run_start, chunks, tally, stream_sink);
+            self.pass(static_cast<unsigned>(chunks));
+        }
+
+        tally.in_order = false;
+#pragma unroll 1
+        for (size_t first = begin, last = head_end; first < stop;
+             first = last == stop ? stop : tail_begin, last = stop) {
+            for (size_t next = first + self.turn * edge_chunk; next < last; next += self.turns * edge_chunk)
+                gather_chunk<(Possible & NEED_DOT) != 0>(job, job.format.needs & Possible, self.group, next,
+                                                         last, self.member, args.table.team, tally, table);
+            self.pass(1);
+        }
+        begin = stop;
+    }
+    if constexpr (BANDED)
+        stream_sink.flush();
 }
 
 template <gpucore_type Wide, unsigned Possible>
 DEVICE void reduce_part(const reduce_long_arguments &args, const tile_part &part)
 {
-    constexpr bool DOT = Possible & NEED_DOT;
-    using long_batch = batch<Wide, LONG_BATCH_BYTES>;
     const gpucore_reduce_job &job = args.job;
-    const unsigned needs = job.format.needs & Possible;
-    const block_memory memory = memory_of(args);
-    const unsigned team = WARP / args.columns;
-    const unsigned member = lane_index() / args.columns;
-    const size_t group = job.offsets ? 0 : part.tile * args.columns + lane_index() % args.columns;
-    const size_t origin = job.offsets ? part.start : 0;
-    const size_t end = origin + part.end;
-
-    thread_tally<long_batch> tally;
-    table_sink<Wide, DOT> sink = {args, memory.table + lane_index()};
-    if (member < team && group < job.groups) {
-        /* The last warp starts with the elements before the first whole cache line. */
-        const unsigned size = long_batch::stored_size(job.format.type);
-        const unsigned chunk = team * long_batch::COUNT;
-        const size_t begin = origin + part.begin;
-        const bool streams = args.columns == 1 && job.runs == 1 && job.x.step == size;
-        const unsigned head = streams ? (0 - strides_at(&job.x, group, 0, begin)) % 128 / size : 0;
-        size_t next = begin + head + warp_index() * chunk;
-        bool at_head = head && warp_index() == REDUCE_WARPS - 1;
-        while (at_head || next < end) {
-            const size_t first = at_head ? begin : next;
-            const unsigned count = static_cast<unsigned>(min_size(end - first, at_head ? head : chunk));
-            next += at_head ? 0 : REDUCE_WARPS * chunk;
-            at_head = false;
-            if (streams && size < PREFETCH_BELOW)
-                prefetch_elements<DOT>(job, group, next + PREFETCH_TURNS * REDUCE_WARPS * chunk, chunk, end);
-            gather<DOT>(job, needs, long_batch::template locate<DOT>(job, group, first, count, member, team),
-                        tally, sink);
-        }
+    const lane_role role = role_of_lane(args);
+    walker self = {job.offsets ? 0 : part.tile * args.table.columns + role.column, role.member, warp_index(),
+                   REDUCE_WARPS};
+    size_t begin = (job.offsets ? part.start : 0) + part.begin;
+    size_t end = begin + (part.end - part.begin);
+    if (args.per_tile) {
+        self.turn += static_cast<unsigned>(part.begin) * REDUCE_WARPS;
+        self.turns *= args.per_tile;
+        begin = 0;
+        end = job.length;
     }
+    thread_tally<Wide> tally;
+    if (self.member < args.table.team && self.group < job.groups)
+        walk<Wide, Possible>(args, self, begin, end, tally);
     if (reduce_tallies(&job))
-        memory.tallies[threadIdx.x] = tally.narrowed(job, needs);
-    __syncthreads();
-
-    if (warp_index() < args.finishers) {
-        const size_t columns = min_size(args.columns, job.groups - part.tile * args.columns);
-        for (unsigned column = warp_index(); column < columns; column += args.finishers)
-            settle_group(args, Wide, part, column, memory.states + warp_index() * job.format.words);
-    }
-    __syncthreads();
+        thread_tallies(args)[threadIdx.x] = tally.narrowed(job, job.format.needs & Possible);
+    settle(args, part);
 }
 
 /* The segment that holds a position, if it is long; else job.groups. */
@@ -220,7 +145,8 @@ DEVICE size_t long_segment_at(const gpucore_reduce_job &job, size_t position)
 
 /* The first long segment that reaches into [position, end), or job.groups. Probes cannot miss one, as they
  * lie no further apart than its length. */
-DEVICE size_t next_long_segment(const gpucore_reduce_job &job, size_t position, size_t end, size_t previous)
+__device__ __noinline__ size_t next_long_segment(const gpucore_reduce_job &job, size_t position, size_t end,
+                                                 size_t previous)
 {
     if (previous + 1 < job.groups && reduce_offset(&job, previous + 2) - position > LONGEST_SHORT_GROUP)
         return previous + 1;
@@ -247,13 +173,12 @@ template <gpucore_type Wide, unsigned Possible>
 DEVICE void reduce_long(const reduce_long_arguments &args)
 {
     const gpucore_reduce_job &job = args.job;
+    clear_table(args.table, REDUCE_THREADS);
+    await_earlier_kernels();
     if (job.offsets && !has_long_segments(args))
         return;
-    for (unsigned i = threadIdx.x; i < args.rows * TABLE_COLUMNS / 4; i += REDUCE_THREADS)
-        dynamic_shared<uint4>()[i] = make_uint4(0, 0, 0, 0);
-    __syncthreads();
 
-    const size_t length = job.runs * job.length;
+    const size_t length = args.per_tile ? args.per_tile : job.runs * job.length;
     size_t position = blockIdx.x * args.share;
     const size_t end = min_size(position + args.share, job.offsets ? length : args.tiles * length);
     tile_part part = {job.groups, 0, length, 0, 0};
@@ -279,7 +204,7 @@ DEVICE void reduce_long(const reduce_long_arguments &args)
 
 #define LONG_KERNEL(blocks) extern "C" __global__ void __launch_bounds__(REDUCE_THREADS, blocks)
 
-LONG_KERNEL(4) gpucore_reduce_long_any_f32(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL(3) gpucore_reduce_long_any_f32(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_F32, GATHERS_ANY>(args);
 }
@@ -294,7 +219,7 @@ LONG_KERNEL(4) gpucore_reduce_long_sum_f32(const reduce_long_arguments __grid_co
     reduce_long<GPUCORE_F32, GATHERS_SUM>(args);
 }
 
-LONG_KERNEL(4) gpucore_reduce_long_any_f64(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL(3) gpucore_reduce_long_any_f64(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_F64, GATHERS_ANY>(args);
 }
@@ -309,7 +234,7 @@ LONG_KERNEL(4) gpucore_reduce_long_sum_f64(const reduce_long_arguments __grid_co
     reduce_long<GPUCORE_F64, GATHERS_SUM>(args);
 }
 
-LONG_KERNEL(4) gpucore_reduce_long_any_i32(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL(3) gpucore_reduce_long_any_i32(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_I32, GATHERS_ANY>(args);
 }
@@ -319,7 +244,7 @@ LONG_KERNEL(3) gpucore_reduce_long_dot_i32(const reduce_long_arguments __grid_co
     reduce_long<GPUCORE_I32, GATHERS_DOT>(args);
 }
 
-LONG_KERNEL(4) gpucore_reduce_long_any_i64(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL(3) gpucore_reduce_long_any_i64(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_I64, GATHERS_ANY>(args);
 }

@@ -8,19 +8,19 @@
 
 #include "cuda/kernels/reduce_gather.cuh"
 
-template <gpucore_type Wide, bool Dot>
+template <gpucore_type Wide>
 struct table_sink {
-    const reduce_long_arguments &args;
-    uint32_t *column; /* this lane's counter in row 0 */
+    const table_layout &table;
+    uint32_t *column = dynamic_shared<uint32_t>() +
+                       lane_index(); /* this lane's counter in the table's first row, margin included */
 
     /* Adds +-magnitude * 2^exponent, where the magnitude has at most Bits bits. */
     template <reduction_sum Kind, unsigned Bits>
     DEVICE void deposit(uint128 magnitude, int exponent, bool negative)
     {
         constexpr unsigned PIECES = (Bits + 62) / 32;
-        const table_shape shape = table_shape_of(Wide, Kind, Dot);
-        const unsigned position = static_cast<unsigned>(exponent - shape.lowest);
-        const unsigned row = args.first_row[Kind] + position / 32 + (negative ? shape.digits : 0);
+        const unsigned position = static_cast<unsigned>(table.origin[Kind] + exponent);
+        const unsigned row = position / 32 + (negative ? table.words : 0);
         uint32_t *counter = column + row * TABLE_COLUMNS;
 
         uint32_t below = 0;
@@ -97,62 +97,137 @@ struct table_sink {
         deposit<Kind, 128>(uint128{a.magnitude} * b.magnitude, 0, a.negative != b.negative);
     }
 
+    DEVICE void expect_floats()
+    {
+    }
+
+    /* The flags of a group all go to its first lane, where adding the lanes leaves them as they are. */
     DEVICE void flag(unsigned flags)
     {
-        atomicOr(column, flags);
+        uint32_t *first_lane = dynamic_shared<uint32_t>() + lane_index() % table.columns;
+#pragma unroll
+        for (int kind = 0; kind < SUM_KINDS; kind++)
+            if (table.flag_row[kind])
+                atomicOr(
+                    first_lane + table.flag_row[kind] * TABLE_COLUMNS,
+                    reduction_flags(static_cast<reduction_sum>(kind), flags & SPECIAL_NAN, flags & SEEN_NAN));
     }
 };
 
-/* The lanes that walk one group of a tile: `count` of them from `first` on, `step` apart. */
-struct group_lanes {
-    unsigned first, step, count;
+/* For plain sums of f32, where two atomics an element would not keep up with memory. A thread adds single
+ * floats to doubles of its own, one for each band of 16 exponents, in which 2^13 additions are exact. */
+template <unsigned Threads>
+struct banded_sink : table_sink<GPUCORE_F32> {
+    static constexpr unsigned EXACT_BATCHES = (1 << 13) / (STREAM_BATCH_BYTES / sizeof(float));
+    unsigned batches = 0;
+
+    using table_sink::add;
+
+    DEVICE double &band(unsigned index) const
+    {
+        return reinterpret_cast<double *>(dynamic_shared<char>() +
+                                          table.bytes)[index * Threads + threadIdx.x];
+    }
+
+    template <reduction_sum Kind>
+    DEVICE void add(float term)
+    {
+        band(f32_bits(term) >> 27 & (F32_BANDS - 1)) += term;
+    }
+
+    DEVICE void flush()
+    {
+#pragma unroll 1
+        for (unsigned index = 0; batches && index < F32_BANDS; index++)
+            add<SUM_PLAIN>(band(index));
+        batches = 0;
+    }
+
+    DEVICE void expect_floats()
+    {
+        if (batches == EXACT_BATCHES)
+            flush();
+        if (batches++ == 0) {
+#pragma unroll
+            for (unsigned index = 0; index < F32_BANDS; index++)
+                band(index) = 0;
+        }
+    }
 };
 
-/* Sums a row's counters for those lanes and clears them. Each lane starts in another bank. */
-DEVICE int64_t drain_row(uint32_t *row, group_lanes lanes)
+DEVICE bool is_flag_word(const reduction_format &format, int word)
 {
+    return word == format.start[SUM_PLAIN] || word == format.start[SUM_MAGNITUDES] ||
+           word == format.start[SUM_SQUARES];
+}
+
+DEVICE void clear_table(const table_layout &table, unsigned threads)
+{
+    for (unsigned i = threadIdx.x; i < table.bytes / sizeof(uint4); i += threads)
+        dynamic_shared<uint4>()[i] = make_uint4(0, 0, 0, 0);
+    __syncthreads();
+}
+
+/* Sums and clears the counters of one group in a row. */
+DEVICE int64_t drain_row(const table_layout &table, unsigned row, unsigned column)
+{
+    uint32_t *counters = dynamic_shared<uint32_t>() + (TABLE_MARGIN + row) * TABLE_COLUMNS;
     int64_t total = 0;
-    unsigned j = lane_index() % lanes.count;
-#pragma unroll 8
-    for (unsigned taken = 0; taken < lanes.count; taken++) {
-        uint32_t *counter = row + lanes.first + j * lanes.step;
-        total += *counter;
-        *counter = 0;
-        j = j + 1 == lanes.count ? 0 : j + 1;
+    if (table.columns > 1) {
+        for (unsigned member = 0; member < table.team; member++) {
+            total += counters[member * table.columns + column];
+            counters[member * table.columns + column] = 0;
+        }
+        return total;
+    }
+    /* Neighbouring threads have neighbouring rows, and so start in different banks. */
+    uint4 *fours = reinterpret_cast<uint4 *>(counters);
+    uint4 four[TABLE_COLUMNS / 4];
+#pragma unroll
+    for (unsigned i = 0; i < TABLE_COLUMNS / 4; i++)
+        four[i] = fours[i ^ row % (TABLE_COLUMNS / 4)];
+#pragma unroll
+    for (unsigned i = 0; i < TABLE_COLUMNS / 4; i++) {
+        total += int64_t{four[i].x} + four[i].y + four[i].z + four[i].w;
+        fours[i ^ row % (TABLE_COLUMNS / 4)] = make_uint4(0, 0, 0, 0);
     }
     return total;
 }
 
-/* A warp moves one group's sums from the table to a zeroed state. */
-DEVICE void drain_table(const reduce_long_arguments &args, gpucore_type wide, uint32_t *table,
-                        group_lanes lanes, int64_t *state)
+/* Takes one word of a group's state out of the table. */
+DEVICE int64_t drain_word(const table_layout &table, unsigned word, unsigned column)
 {
-    const reduction_format &format = args.job.format;
-    unsigned flags = 0;
-    if (lane_index() < lanes.count) {
-        flags = table[lanes.first + lane_index() * lanes.step];
-        table[lanes.first + lane_index() * lanes.step] = 0;
-    }
-    flags = warp_reduce(flags, [](unsigned a, unsigned b) { return a | b; });
+    const int64_t positive = drain_row(table, word, column);
+    return word < table.signed_words ? positive - drain_row(table, table.words + word, column) : positive;
+}
 
-#pragma unroll 1
-    for (int i = 0; i < SUM_KINDS; i++) {
-        const reduction_sum kind = static_cast<reduction_sum>(i);
-        if (!reduction_has(&format, kind))
-            continue;
-        int64_t *sum = state + format.start[kind];
-        const table_shape shape = table_shape_of(wide, kind, format.needs & NEED_DOT);
-        if (lane_index() == 0)
-            sum[0] = reduction_flags(kind, flags & SPECIAL_NAN, flags & SEEN_NAN);
-        for (unsigned row = lane_index(); row < shape.digits * shape.signs; row += WARP) {
-            const int64_t total = drain_row(table + (args.first_row[kind] + row) * TABLE_COLUMNS, lanes);
-            const bool negative = row >= shape.digits;
-            const int exponent = shape.lowest + 32 * static_cast<int>(negative ? row - shape.digits : row);
-            if (total)
-                exact_add_shared(sum, reduction_sum_format(&format, kind),
-                                 unrounded_make(negative, static_cast<uint64_t>(total), exponent));
-        }
+/* Adds to a ticket after all that the block wrote before its last barrier, and returns the new value. */
+DEVICE uint64_t punch_ticket(int64_t *ticket, uint64_t amount)
+{
+    uint64_t before;
+#ifdef __CUDA_ARCH__
+    asm volatile("atom.acq_rel.gpu.add.u64 %0, [%1], %2;"
+                 : "=l"(before)
+                 : "l"(ticket), "l"(amount)
+                 : "memory");
+#else
+    before = atomicAdd(atomic_word(ticket), amount);
+#endif
+    return before + amount;
+}
+
+/* exact_value() for lane 0. Small calls spend much of their time here, so the warp looks for the digits in
+ * use together. */
+DEVICE unrounded warp_exact_value(const int64_t *sum, exact_format format)
+{
+    exact_span span = {format.words, 0};
+    for (int first = 1; first < format.words; first += WARP) {
+        const int word = first + static_cast<int>(lane_index());
+        const unsigned used = __ballot_sync(ALL_LANES, word < format.words && sum[word]);
+        if (used)
+            span = {min(span.first, first + __ffs(used) - 1), first + 32 - __clz(used)};
     }
+    return exact_value_within(sum, format, span);
 }
 
 #endif

@@ -1,0 +1,202 @@
+/*
+ * The commonest reductions of one dense array of floats, with every size and format a constant. That makes
+ * the kernels small, which matters at every size: a small call is over in a few microseconds, and a large
+ * one has pushed its own code out of L2 by the time it finishes.
+ */
+#include "cuda/kernels/reduce_table.cuh"
+
+namespace
+{
+
+constexpr unsigned WHOLE_WARPS = WHOLE_THREADS / WARP;
+constexpr unsigned MIN_WORD = offsetof(reduction_tally, min) / sizeof(int64_t);
+constexpr unsigned MAX_WORD = offsetof(reduction_tally, max) / sizeof(int64_t);
+
+/* All warps of the grid take turns at the chunks, so that they sweep memory together. The elements after the
+ * last full chunk, and those before the first cache line, make two more. */
+template <gpucore_type Type, unsigned Gathers, class Sink>
+DEVICE void gather_chunks(const whole_arguments &args, thread_tally<Type> &tally, Sink &sink)
+{
+    constexpr bool DOT = Gathers == GATHERS_DOT;
+    using whole_batch = batch<Type, DOT ? BATCH_BYTES : STREAM_BATCH_BYTES>;
+    constexpr unsigned SIZE = sizeof(typename whole_batch::word);
+    constexpr unsigned CHUNK = WARP * whole_batch::COUNT;
+    gpucore_reduce_job job;
+    job.format = reduction_format_of(Type, Gathers);
+    job.skip_nan = false;
+    job.position = {0, 0, 0, 1};
+    const size_t head = min_size((0 - reinterpret_cast<uintptr_t>(args.x)) % 128 / SIZE, args.count);
+    const size_t full = (args.count - head) / CHUNK;
+
+    for (size_t chunk = blockIdx.x * WHOLE_WARPS + warp_index(); chunk < full + 2; chunk += gridDim.x * WHOLE_WARPS) {
+        const size_t first = chunk <= full ? head + chunk * CHUNK : 0;
+        batch_place place = {0, 0, first, CHUNK, lane_index(), WARP, false, chunk < full};
+        unsigned valid = whole_batch::ALL;
+        whole_batch x;
+        whole_batch y;
+        if (place.packed) {
+            x.template load_sized<SIZE>(args.x + first * SIZE + lane_index() * 16, WARP * 16, true, valid);
+            if (DOT)
+                y.template load_sized<SIZE>(args.y + first * SIZE + lane_index() * 16, WARP * 16, true, valid);
+        } else {
+            place.count = static_cast<unsigned>(chunk == full ? args.count - first : head);
+            if (place.count == 0)
+                continue;
+            valid = whole_batch::present(place);
+            x.template load_sized<SIZE>(args.x + (first + lane_index()) * SIZE, WARP * SIZE, false, valid);
+            if (DOT)
+                y.template load_sized<SIZE>(args.y + (first + lane_index()) * SIZE, WARP * SIZE, false, valid);
+        }
+        tally.in_order = place.packed;
+        gather<DOT>(job, Gathers, place, x, y, valid, tally, sink);
+    }
+}
+
+/* Leaves the block's best merit, above the low half of its earliness, in a word of the state. */
+DEVICE void enter_extreme(int64_t *word, uint32_t merit, uint64_t earliness)
+{
+    const uint64_t best = warp_max(uint64_t{merit} << 32 | static_cast<uint32_t>(earliness));
+    if (lane_index() == 0)
+        atomicMax(atomic_word(word), static_cast<unsigned long long>(best));
+}
+
+DEVICE reduction_extreme unpacked(uint64_t best)
+{
+    return {best >> 32, best | ~uint64_t{UINT32_MAX}};
+}
+
+/* Returns the whole state to the first warp of the last block to arrive, and NULL to all others. Thread i
+ * looks after word i. */
+template <gpucore_type Type, unsigned Gathers>
+DEVICE int64_t *gather_whole(const whole_arguments &args)
+{
+    constexpr bool BANDED = Type == GPUCORE_F32 && Gathers == GATHERS_SUM;
+    const reduction_format format = reduction_format_of(Type, Gathers);
+    const table_layout table = table_layout_of(&format, 1);
+    int64_t *state = reinterpret_cast<int64_t *>(dynamic_shared<char>() + table.bytes + band_bytes(&format, WHOLE_THREADS));
+    const int word = static_cast<int>(threadIdx.x);
+    if (word < TALLY_WORDS)
+        state[word] = 0;
+    clear_table(table, WHOLE_THREADS);
+    await_earlier_kernels();
+
+    thread_tally<Type> tally;
+    std::conditional_t<BANDED, banded_sink<WHOLE_THREADS>, table_sink<Type>> sink = {table_sink<Type>{table}};
+    gather_chunks<Type, Gathers>(args, tally, sink);
+    if constexpr (BANDED)
+        sink.flush();
+    if constexpr ((Gathers & NEED_MIN) != 0) {
+        enter_extreme(state + MIN_WORD, tally.merit[0], tally.earliness[0]);
+        enter_extreme(state + MAX_WORD, tally.merit[1], tally.earliness[1]);
+    }
+    __syncthreads();
+
+    int64_t value = word < TALLY_WORDS ? state[word] : word < format.words ? drain_word(table, word, 0) : 0;
+    if (gridDim.x > 1) {
+        const auto bits = static_cast<unsigned long long>(value);
+        if (value && word < TALLY_WORDS)
+            atomicMax(atomic_word(args.slot + word), bits);
+        else if (value && is_flag_word(format, word))
+            atomicOr(atomic_word(args.slot + word), bits);
+        else if (value)
+            atomicAdd(atomic_word(args.slot + word), bits);
+        __syncthreads();
+        if (!__syncthreads_or(word == 0 && punch_ticket(args.slot + WHOLE_TICKET, 1) == gridDim.x))
+            return nullptr;
+        if (word < format.words)
+            value = __ldcg(args.slot + word);
+        if (word < format.words || word == WHOLE_TICKET)
+            args.slot[word] = 0;
+    }
+    if (word < format.words)
+        state[word] = value;
+    __syncthreads();
+    return warp_index() == 0 ? state : nullptr;
+}
+
+DEVICE reduction_tally whole_tally(const whole_arguments &args, const int64_t *state)
+{
+    return {args.count, 0, unpacked(state[MIN_WORD]), unpacked(state[MAX_WORD])};
+}
+
+/* A warp adds a sum to the stored state. */
+DEVICE void add_to_stored(const whole_arguments &args, int64_t *sum, exact_format format)
+{
+    int64_t *stored = args.stored + TALLY_WORDS;
+    for (int word = lane_index(); word < format.words; word += WARP)
+        sum[word] = word == 0 ? sum[word] | stored[word] : sum[word] + stored[word];
+    __syncwarp();
+    if (lane_index() == 0) {
+        atomicAdd(atomic_word(&reduction_tally_of(args.stored)->count), args.count);
+        exact_carry(sum, format);
+    }
+    __syncwarp();
+    for (int word = lane_index(); word < format.words; word += WARP)
+        stored[word] = sum[word];
+}
+
+template <gpucore_type Type, unsigned Gathers>
+DEVICE void sum_whole(const whole_arguments &args)
+{
+    const exact_format format = Gathers == GATHERS_DOT ? exact_product_format(Type, Type) : exact_sum_format(Type);
+    int64_t *state = gather_whole<Type, Gathers>(args);
+    if (!state)
+        return;
+    if (args.stored) {
+        add_to_stored(args, state + TALLY_WORDS, format);
+        return;
+    }
+    const unrounded total = warp_exact_value(state + TALLY_WORDS, format);
+    if (lane_index() != 0)
+        return;
+    if (args.output.type == Type)
+        element_store(Type, args.output.data, round_to_float(Type, total));
+    else
+        reduce_store(&args.output, 0, round_to_float(args.output.type, total));
+    signal_alone(args.signal);
+}
+
+} // namespace
+
+#define WHOLE_KERNEL extern "C" __global__ void __launch_bounds__(WHOLE_THREADS, 2)
+
+WHOLE_KERNEL gpucore_sum_whole_f32(const whole_arguments __grid_constant__ args)
+{
+    sum_whole<GPUCORE_F32, GATHERS_SUM>(args);
+}
+
+WHOLE_KERNEL gpucore_sum_whole_f64(const whole_arguments __grid_constant__ args)
+{
+    sum_whole<GPUCORE_F64, GATHERS_SUM>(args);
+}
+
+WHOLE_KERNEL gpucore_dot_whole_f32(const whole_arguments __grid_constant__ args)
+{
+    sum_whole<GPUCORE_F32, GATHERS_DOT>(args);
+}
+
+WHOLE_KERNEL gpucore_dot_whole_f64(const whole_arguments __grid_constant__ args)
+{
+    sum_whole<GPUCORE_F64, GATHERS_DOT>(args);
+}
+
+WHOLE_KERNEL gpucore_extreme_whole_f32(const whole_arguments __grid_constant__ args)
+{
+    const int64_t *state = gather_whole<GPUCORE_F32, GATHERS_EXTREMES>(args);
+    if (!state || lane_index() != 0)
+        return;
+    const reduction_tally tally = whole_tally(args, state);
+    bool overflow = false;
+    reduce_store(&args.output, 0, tally_result(&tally, GPUCORE_F32, args.output.op, args.output.type, &overflow));
+    signal_alone(args.signal);
+}
+
+WHOLE_KERNEL gpucore_moments_whole_f32(const whole_job_arguments __grid_constant__ args)
+{
+    int64_t *state = gather_whole<GPUCORE_F32, GATHERS_MOMENTS>(args.whole);
+    if (!state || lane_index() != 0)
+        return;
+    *reduction_tally_of(state) = whole_tally(args.whole, state);
+    reduce_finish_all(&args.job, 0, state, args.faults);
+    signal_alone(args.whole.signal);
+}

@@ -1,0 +1,89 @@
+/* Launches the kernels for the commonest reductions of one dense array. */
+#include "cuda/kernels/reduce.h"
+#include "cuda/launch.h"
+#include "cuda/reduce.h"
+
+extern const unsigned char gpucore_fatbin_reduce_whole[];
+
+/* One block is through with this many turns before several could have joined their sums. */
+enum { TURNS_FOR_ONE_BLOCK = 2 };
+
+typedef struct whole_kernel {
+    gpucore_type type;
+    unsigned gathers;
+    gpucore_kernel kernel;
+} whole_kernel;
+
+static const whole_kernel kernels[] = {
+    {GPUCORE_F32, GATHERS_SUM, {gpucore_fatbin_reduce_whole, "gpucore_sum_whole_f32", WHOLE_THREADS}},
+    {GPUCORE_F64, GATHERS_SUM, {gpucore_fatbin_reduce_whole, "gpucore_sum_whole_f64", WHOLE_THREADS}},
+    {GPUCORE_F32, GATHERS_DOT, {gpucore_fatbin_reduce_whole, "gpucore_dot_whole_f32", WHOLE_THREADS}},
+    {GPUCORE_F64, GATHERS_DOT, {gpucore_fatbin_reduce_whole, "gpucore_dot_whole_f64", WHOLE_THREADS}},
+    {GPUCORE_F32, GATHERS_EXTREMES, {gpucore_fatbin_reduce_whole, "gpucore_extreme_whole_f32", WHOLE_THREADS}},
+    {GPUCORE_F32, GATHERS_MOMENTS, {gpucore_fatbin_reduce_whole, "gpucore_moments_whole_f32", WHOLE_THREADS}}};
+
+/* What a kernel must gather for this job, or 0 if none of them can do it. */
+static unsigned gathering_for(const gpucore_reduce_job *job)
+{
+    const unsigned needs = job->format.needs;
+    if (job->stage == REDUCE_ADD)
+        return needs == GATHERS_SUM || needs == GATHERS_DOT ? needs : 0;
+    if ((needs | NEED_MIN | NEED_MAX) == GATHERS_MOMENTS)
+        return GATHERS_MOMENTS;
+    if (job->output_count != 1)
+        return 0;
+    /* An extreme's merit and position share one 64-bit atomic. */
+    if (needs && (needs & ~(unsigned)GATHERS_EXTREMES) == 0)
+        return job->length <= UINT32_MAX && job->position.start == 0 && job->position.step == 1 ? GATHERS_EXTREMES : 0;
+    return job->outputs->op == GPUCORE_SUM ? needs : 0;
+}
+
+static const gpucore_kernel *kernel_for(const gpucore_reduce_job *job)
+{
+    const size_t size = type_size(job->format.type);
+    if (job->groups != 1 || job->runs != 1 || job->length == 0 || job->skip_nan || job->x.step != size ||
+        job->y.step != size || (job->x.start - job->y.start) % 16 != 0)
+        return NULL;
+    const unsigned gathers = gathering_for(job);
+    for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++)
+        if (kernels[i].type == job->format.type && kernels[i].gathers == gathers)
+            return &kernels[i].kernel;
+    return NULL;
+}
+
+static size_t shared_bytes(const gpucore_reduce_job *job)
+{
+    return table_layout_of(&job->format, 1).bytes + band_bytes(&job->format, WHOLE_THREADS) +
+           (size_t)job->format.words * sizeof(int64_t);
+}
+
+bool gpucore_cuda_is_whole(const gpucore_lane *lane, const gpucore_reduce_job *job)
+{
+    return kernel_for(job) && shared_bytes(job) <= gpucore_cuda_limits_of(lane)->shared_bytes;
+}
+
+gpucore_status gpucore_cuda_reduce_whole(gpucore_lane *lane, const gpucore_reduce_job *job)
+{
+    const gpucore_kernel *kernel = kernel_for(job);
+    const size_t bytes = shared_bytes(job);
+    whole_job_arguments arguments = {.whole = {.x = reduce_address(&job->x, 0, 0, 0),
+                                               .y = reduce_address(&job->y, 0, 0, 0),
+                                               .count = job->length,
+                                               .stored = job->states},
+                                     .faults = lane->faults,
+                                     .job = *job};
+    if (job->stage == REDUCE_ALL)
+        arguments.whole.output = *job->outputs;
+    unsigned resident;
+    gpucore_status status = gpucore_cuda_resident_blocks(lane, kernel, bytes, &resident);
+    if (status == GPUCORE_OK)
+        status = gpucore_cuda_zero_scratch(lane, (WHOLE_TICKET + 1) * sizeof(int64_t), (void **)&arguments.whole.slot);
+    if (status != GPUCORE_OK)
+        return status;
+
+    const size_t turns = divide_up(job->length * job->x.step, (size_t)WHOLE_THREADS * STREAM_BATCH_BYTES);
+    const size_t blocks = turns <= TURNS_FOR_ONE_BLOCK ? 1 : min_size(turns, resident);
+    /* A kernel that takes whole_arguments reads just the start of these. */
+    return gpucore_cuda_launch_early(lane, kernel, (unsigned)blocks, bytes, &arguments,
+                                     job->stage == REDUCE_ALL ? &arguments.whole.signal : NULL);
+}
