@@ -126,9 +126,7 @@ static bool survive(const sample_set *set, size_t i, route way, fault_kind kind,
         check_lost(queue, set, i, status);
     } else if (failed && kind != THREAD_CREATION && status != GPUCORE_OK) {
         check_refused(queue, set, i, status);
-        /* A known limit: staged segments are written in batches, and a later batch may need more memory. */
-        const bool writes_early = way == IN_PIECES && strcmp(samples[i].name, "segment_sums") == 0;
-        if (strcasestr(failed, "alloc") && !samples[i].manages && !writes_early)
+        if (strcasestr(failed, "alloc") && !samples[i].manages)
             check_untouched(out);
     } else {
         assert_ok(status);

@@ -4,6 +4,7 @@
  */
 #include "core/jobs/map.h"
 #include "core/reduce_job.h"
+#include "core/staging.h"
 
 /* Staging fewer adjacent columns than this would waste most of each cache line that it reads. */
 enum { FEWEST_STAGED_COLUMNS = 256 };
@@ -80,6 +81,23 @@ static gpucore_status reduce_through_states(cutting *cut)
     return status == GPUCORE_OK ? finish_states(cut) : status;
 }
 
+/* Before the first of several batches writes its results, takes all that a later one could lack. */
+static gpucore_status prepare_batches(cutting *cut, bool through_states)
+{
+    gpucore_call *call = cut->call;
+    gpucore_status status =
+        gpucore_staging_reserve(call, call->station, gpucore_call_piece_bytes(call), SIZE_MAX);
+    /* Once to make the states, and once to load the kernel that empties them. */
+    for (int turn = 0; turn < 2 && through_states && status == GPUCORE_OK; turn++)
+        status = empty_states(cut);
+    gpucore_reduce_job job;
+    job_start(&job, cut->reduction, REDUCE_PREPARE);
+    job_set_data(&job, cut->reduction, &cut->piece[REDUCE_X].view, &cut->piece[REDUCE_Y].view, cut->place);
+    job_set_outputs(&job, cut->reduction, cut->piece + REDUCE_OUTPUTS);
+    job.runs = 1;
+    return status == GPUCORE_OK ? call->lane->backend->reduce(call->lane, &job) : status;
+}
+
 /* Rows and columns go a batch at a time; the whole, and all channels, make one batch. */
 static gpucore_status reduce_even_groups(cutting *cut)
 {
@@ -105,7 +123,10 @@ static gpucore_status reduce_even_groups(cutting *cut)
         else if (axis == GPUCORE_PER_COLUMN)
             cut_data(cut, 0, first, cut->x.rows, count);
         cut_results(cut, first, count);
-        status = direct ? reduce_directly(cut) : reduce_through_states(cut);
+        if (first == 0 && count < cut->groups && cut->call->station)
+            status = prepare_batches(cut, !direct);
+        if (status == GPUCORE_OK)
+            status = direct ? reduce_directly(cut) : reduce_through_states(cut);
     }
     return status;
 }
@@ -197,7 +218,10 @@ static gpucore_status reduce_segments(cutting *cut)
     const size_t most = max_size(gpucore_call_piece_bytes(cut->call) / 4 / max_size(cut->group_bytes, 1), 1);
     const bool stages_data = cut->element_bytes != 0 && !view_is_empty(&cut->x);
 
-    gpucore_status status = GPUCORE_OK;
+    const size_t data_bytes = view_count(&cut->x) * cut->element_bytes;
+    const bool one_batch =
+        (!cut->group_bytes || cut->groups <= most) && data_bytes <= gpucore_call_piece_bytes(cut->call) / 4;
+    gpucore_status status = one_batch ? GPUCORE_OK : prepare_batches(cut, stages_data);
     for (size_t first = 0, count; first < cut->groups && status == GPUCORE_OK; first += count) {
         count = cut->group_bytes ? min_size(most, cut->groups - first) : cut->groups - first;
         cut_results(cut, first, count);

@@ -9,17 +9,11 @@ extern const unsigned char gpucore_fatbin_reduce_long[];
 extern const unsigned char gpucore_fatbin_reduce_short[];
 extern const unsigned char gpucore_fatbin_reduce_sums[];
 
-#include <stdlib.h>
-static unsigned knob(const char *n, unsigned d)
-{
-    const char *v = getenv(n);
-    return v ? (unsigned)atoi(v) : d;
-}
-
 enum {
     WARP_LANES = 32,
     ALWAYS_SHORT_ROW = 1024,     /* a warp is through with this before a block has set up its table */
     ALWAYS_SHORT_COLUMN = 256,   /* likewise a lane */
+    SEGMENT_WAVES = 4,           /* of blocks, whose shares of mixed segments take unequal times */
     WARPS_TO_FILL = 64,          /* for each multiprocessor, so that the last round is a small part */
     MOST_SHARED_BYTES = 72 << 10 /* so that three blocks fit an H100's multiprocessor */
 };
@@ -99,7 +93,8 @@ typedef struct short_launch {
 static gpucore_status plan_short(gpucore_lane *lane, const gpucore_reduce_job *job, short_launch *launch)
 {
     launch->kernel = sum_kernel_for(job);
-    launch->shared_bytes = REDUCE_WARPS * state_bytes(job) + REDUCE_THREADS * (launch->kernel ? sizeof(sum_note) : sizeof(padded_summary));
+    launch->shared_bytes = REDUCE_WARPS * state_bytes(job) +
+                           REDUCE_THREADS * (launch->kernel ? sizeof(sum_note) : sizeof(padded_summary));
     if (!launch->kernel)
         launch->kernel = kernel_for(short_kernels, job);
     unsigned resident;
@@ -111,7 +106,8 @@ static gpucore_status plan_short(gpucore_lane *lane, const gpucore_reduce_job *j
     const size_t elements = job->runs * job->length * (job->offsets ? 1 : job->groups);
     const size_t busy_warps = is_interleaved(job) ? 0 : min_size(job->groups, elements / ALWAYS_SHORT_ROW);
     const size_t warps = max_size(divide_up(job->groups, WARP_LANES), busy_warps);
-    launch->blocks = (unsigned)min_size(divide_up(warps, REDUCE_WARPS), (size_t)resident * knob("SW", 1));
+    launch->blocks = (unsigned)min_size(divide_up(warps, REDUCE_WARPS),
+                                        (size_t)resident * (job->offsets ? SEGMENT_WAVES : 1));
     launch->arguments = (reduce_short_arguments){
         .faults = lane->faults,
         .per_warp = divide_up(job->groups, (size_t)launch->blocks * REDUCE_WARPS),
@@ -119,7 +115,6 @@ static gpucore_status plan_short(gpucore_lane *lane, const gpucore_reduce_job *j
         .largest_offset =
             job->offsets ? min_size(job->position.start + elements, integer_largest(job->offsets_type)) : 0,
         .length = (unsigned)(job->runs * job->length),
-        .knob = knob("SA", 0),
         .job = *job};
     return GPUCORE_OK;
 }
@@ -143,8 +138,8 @@ static size_t plan_shared(const gpucore_lane *lane, const gpucore_reduce_job *jo
     while (states_at + columns * state_bytes(job) + tallies > room)
         columns /= 2;
     /* Tiles of one width go at one pace, and so find in L2 the sectors that they share. */
-    
-        columns = divide_up(job->groups, divide_up(job->groups, columns));
+
+    columns = divide_up(job->groups, divide_up(job->groups, columns));
     if (!is_interleaved(job))
         columns = 1;
     arguments->table = table_layout_of(&job->format, (unsigned)columns);
@@ -163,8 +158,7 @@ static gpucore_status plan_long(gpucore_lane *lane, const gpucore_reduce_job *jo
     launch->shared_bytes = plan_shared(lane, job, arguments);
     arguments->tiles = job->offsets ? SIZE_MAX : divide_up(job->groups, arguments->table.columns);
     /* Narrow elements and long arithmetic leave too few bytes under way. */
-    arguments->prefetches =
-        type_size(job->format.type) < 4 || (job->format.needs & NEED_SQUARES);
+    arguments->prefetches = type_size(job->format.type) < 4 || (job->format.needs & NEED_SQUARES);
     unsigned resident;
     gpucore_status status =
         gpucore_cuda_resident_blocks(lane, launch->kernel, launch->shared_bytes, &resident);
@@ -180,7 +174,7 @@ static gpucore_status plan_long(gpucore_lane *lane, const gpucore_reduce_job *jo
         arguments->share = 1;
         launch->blocks = (unsigned)arguments->tiles * arguments->per_tile;
     } else {
-        arguments->share = round_up(divide_up(elements, resident * knob("LW", 1)), chunk * REDUCE_WARPS);
+        arguments->share = round_up(divide_up(elements, resident), chunk * REDUCE_WARPS);
         launch->blocks = (unsigned)divide_up(elements, arguments->share);
     }
 
@@ -227,8 +221,28 @@ static gpucore_status reduce_segments(gpucore_lane *lane, const gpucore_reduce_j
     return status;
 }
 
+/* Loads every kernel that a part of the job might get, and takes the scratch of the largest. */
+static gpucore_status prepare(gpucore_lane *lane, const gpucore_reduce_job *job)
+{
+    gpucore_reduce_job largest = *job;
+    largest.runs = 2;
+    largest.length = (size_t)1 << 32;
+    largest.groups = is_interleaved(job) ? job->groups : UINT16_MAX;
+    const gpucore_kernel *const others[] = {&states_kernel, kernel_for(short_kernels, job),
+                                            sum_kernel_for(job)};
+    unsigned resident = 0;
+    gpucore_status status = gpucore_cuda_prepare_whole(lane, job);
+    for (size_t i = 0; i < 3 && status == GPUCORE_OK; i++)
+        if (others[i])
+            status = gpucore_cuda_resident_blocks(lane, others[i], 0, &resident);
+    long_launch launch;
+    return status == GPUCORE_OK ? plan_long(lane, &largest, resident * SEGMENT_WAVES, &launch) : status;
+}
+
 gpucore_status gpucore_cuda_reduce(gpucore_lane *lane, const gpucore_reduce_job *job)
 {
+    if (job->stage == REDUCE_PREPARE)
+        return prepare(lane, job);
     if (job->stage == REDUCE_MERGE || job->stage == REDUCE_FINISH) {
         const reduce_states_arguments arguments = {lane->faults, *job};
         const size_t blocks = min_size(divide_up(job->groups, REDUCE_THREADS), UINT16_MAX);

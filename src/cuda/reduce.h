@@ -11,4 +11,7 @@ gpucore_status gpucore_cuda_reduce(gpucore_lane *lane, const gpucore_reduce_job 
 bool gpucore_cuda_is_whole(const gpucore_lane *lane, const gpucore_reduce_job *job);
 gpucore_status gpucore_cuda_reduce_whole(gpucore_lane *lane, const gpucore_reduce_job *job);
 
+/* Loads those that a job of this type might get. */
+gpucore_status gpucore_cuda_prepare_whole(gpucore_lane *lane, const gpucore_reduce_job *job);
+
 #endif

@@ -19,8 +19,12 @@ static const whole_kernel kernels[] = {
     {GPUCORE_F64, GATHERS_SUM, {gpucore_fatbin_reduce_whole, "gpucore_sum_whole_f64", WHOLE_THREADS}},
     {GPUCORE_F32, GATHERS_DOT, {gpucore_fatbin_reduce_whole, "gpucore_dot_whole_f32", WHOLE_THREADS}},
     {GPUCORE_F64, GATHERS_DOT, {gpucore_fatbin_reduce_whole, "gpucore_dot_whole_f64", WHOLE_THREADS}},
-    {GPUCORE_F32, GATHERS_EXTREMES, {gpucore_fatbin_reduce_whole, "gpucore_extreme_whole_f32", WHOLE_THREADS}},
-    {GPUCORE_F32, GATHERS_MOMENTS, {gpucore_fatbin_reduce_whole, "gpucore_moments_whole_f32", WHOLE_THREADS}}};
+    {GPUCORE_F32,
+     GATHERS_EXTREMES,
+     {gpucore_fatbin_reduce_whole, "gpucore_extreme_whole_f32", WHOLE_THREADS}},
+    {GPUCORE_F32,
+     GATHERS_MOMENTS,
+     {gpucore_fatbin_reduce_whole, "gpucore_moments_whole_f32", WHOLE_THREADS}}};
 
 /* What a kernel must gather for this job, or 0 if none of them can do it. */
 static unsigned gathering_for(const gpucore_reduce_job *job)
@@ -34,7 +38,9 @@ static unsigned gathering_for(const gpucore_reduce_job *job)
         return 0;
     /* An extreme's merit and position share one 64-bit atomic. */
     if (needs && (needs & ~(unsigned)GATHERS_EXTREMES) == 0)
-        return job->length <= UINT32_MAX && job->position.start == 0 && job->position.step == 1 ? GATHERS_EXTREMES : 0;
+        return job->length <= UINT32_MAX && job->position.start == 0 && job->position.step == 1
+                   ? GATHERS_EXTREMES
+                   : 0;
     return job->outputs->op == GPUCORE_SUM ? needs : 0;
 }
 
@@ -77,7 +83,8 @@ gpucore_status gpucore_cuda_reduce_whole(gpucore_lane *lane, const gpucore_reduc
     unsigned resident;
     gpucore_status status = gpucore_cuda_resident_blocks(lane, kernel, bytes, &resident);
     if (status == GPUCORE_OK)
-        status = gpucore_cuda_zero_scratch(lane, (WHOLE_TICKET + 1) * sizeof(int64_t), (void **)&arguments.whole.slot);
+        status = gpucore_cuda_zero_scratch(lane, (WHOLE_TICKET + 1) * sizeof(int64_t),
+                                           (void **)&arguments.whole.slot);
     if (status != GPUCORE_OK)
         return status;
 
@@ -86,4 +93,14 @@ gpucore_status gpucore_cuda_reduce_whole(gpucore_lane *lane, const gpucore_reduc
     /* A kernel that takes whole_arguments reads just the start of these. */
     return gpucore_cuda_launch_early(lane, kernel, (unsigned)blocks, bytes, &arguments,
                                      job->stage == REDUCE_ALL ? &arguments.whole.signal : NULL);
+}
+
+gpucore_status gpucore_cuda_prepare_whole(gpucore_lane *lane, const gpucore_reduce_job *job)
+{
+    gpucore_status status = GPUCORE_OK;
+    unsigned resident;
+    for (size_t i = 0; i < sizeof kernels / sizeof *kernels && status == GPUCORE_OK; i++)
+        if (kernels[i].type == job->format.type)
+            status = gpucore_cuda_resident_blocks(lane, &kernels[i].kernel, 0, &resident);
+    return status;
 }

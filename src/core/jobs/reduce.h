@@ -6,10 +6,11 @@
 #include "numeric/reduction.h"
 
 typedef enum reduce_stage {
-    REDUCE_ALL,   /* from x to the outputs */
-    REDUCE_ADD,   /* from x into the states; never with offsets */
-    REDUCE_MERGE, /* from the other states into the states */
-    REDUCE_FINISH /* from the states to the outputs */
+    REDUCE_ALL,    /* from x to the outputs */
+    REDUCE_ADD,    /* from x into the states; never with offsets */
+    REDUCE_MERGE,  /* from the other states into the states */
+    REDUCE_FINISH, /* from the states to the outputs */
+    REDUCE_PREPARE /* on a GPU: does nothing, but takes all that jobs with this format and layout may need */
 } reduce_stage;
 
 /* Element i of run r of group g lies at start + g * group + r * run + i * step. */

@@ -29,9 +29,13 @@ enum {
 enum { SAW_LONG_SEGMENT = 1, SAW_BAD_OFFSETS = 2 };
 
 /* What a kernel can gather. One that can do less needs fewer registers. */
-enum { GATHERS_SUM = NEED_SUM, GATHERS_DOT = NEED_SUM | NEED_DOT, GATHERS_EXTREMES = NEED_MIN | NEED_MAX | NEED_POSITION,
- GATHERS_MOMENTS = NEED_SUM | NEED_SQUARES | NEED_MIN | NEED_MAX,
- GATHERS_ANY = NEED_DOT - 1 };
+enum {
+    GATHERS_SUM = NEED_SUM,
+    GATHERS_DOT = NEED_SUM | NEED_DOT,
+    GATHERS_EXTREMES = NEED_MIN | NEED_MAX | NEED_POSITION,
+    GATHERS_MOMENTS = NEED_SUM | NEED_SQUARES | NEED_MIN | NEED_MAX,
+    GATHERS_ANY = NEED_DOT - 1
+};
 
 /* Kernels widen their elements to one of four types. I64 holds the bits of u64 too. */
 NUMERIC gpucore_type reduce_wide_type(gpucore_type type)
@@ -57,7 +61,7 @@ typedef struct sum_note {
     estimate sum;
     double unless_finite; /* the sum, if this is not finite */
     const char *data;
- unsigned length;
+    unsigned length;
 } sum_note;
 
 /* Shared memory: a state for each warp, then a padded_summary or a sum_note for each thread. */
@@ -67,7 +71,7 @@ typedef struct reduce_short_arguments {
     size_t per_warp;       /* groups, unless there are offsets or they are interleaved */
     size_t largest_offset; /* that its type can hold and the data allow */
     unsigned length;       /* of each group, without offsets */
-    unsigned knob;
+
     bool interleaved; /* neighbouring groups are closer than a group's elements */
 
     gpucore_reduce_job job;
@@ -114,12 +118,13 @@ NUMERIC unsigned band_bytes(const reduction_format *format, unsigned threads)
     return banded ? F32_BANDS * threads * (unsigned)sizeof(double) : 0;
 }
 
-/* One dense array, and for a dot a second that is aligned alike. Shared memory: the table, any bands, a state. */
+/* One dense array, and for a dot a second that is aligned alike. Shared memory: the table, any bands, a
+ * state. */
 typedef struct whole_arguments {
     const char *x, *y;
     size_t count;
     reduce_output output; /* the first */
-    int64_t *stored; /* or, for a sum, the state to add to */
+    int64_t *stored;      /* or, for a sum, the state to add to */
     int64_t *slot;        /* zero: a state, then a ticket at word WHOLE_TICKET */
     gpucore_signal signal;
 } whole_arguments;

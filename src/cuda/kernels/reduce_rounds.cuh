@@ -90,7 +90,8 @@ DEVICE int64_t *sum_exactly(const reduce_short_arguments &args, size_t index)
 }
 
 /* Returns false if a result is left undecided. */
-DEVICE bool finish_from_summary(const reduce_short_arguments &args, size_t group, const reduction_summary &summary)
+DEVICE bool finish_from_summary(const reduce_short_arguments &args, size_t group,
+                                const reduction_summary &summary)
 {
     const gpucore_reduce_job &job = args.job;
     bool overflow = false;
@@ -108,7 +109,8 @@ DEVICE bool finish_from_summary(const reduce_short_arguments &args, size_t group
 }
 
 /* Writes the results of the lanes that are `pending`: from their summaries, or else from exact sums. */
-DEVICE void finish_round(const reduce_short_arguments &args, size_t first, bool pending, const reduction_summary &summary)
+DEVICE void finish_round(const reduce_short_arguments &args, size_t first, bool pending,
+                         const reduction_summary &summary)
 {
     const bool undecided = pending && !finish_from_summary(args, first + lane_index(), summary);
     for (unsigned left = __ballot_sync(ALL_LANES, undecided); left; left &= left - 1) {

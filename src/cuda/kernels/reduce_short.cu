@@ -68,8 +68,12 @@ DEVICE bool reduce_round(const reduce_short_arguments &args, const short_group &
 template <gpucore_type Wide, unsigned Possible>
 DEVICE void reduce_short(const reduce_short_arguments &args)
 {
-    for_each_round(args, [&](const short_group &own, bool has_group) { return reduce_round<Wide, Possible>(args, own, has_group); },
- [](auto &&...round) { finish_summaries(round...); });
+    for_each_round(
+        args,
+        [&](const short_group &own, bool has_group) {
+            return reduce_round<Wide, Possible>(args, own, has_group);
+        },
+        [](auto &&...round) { finish_summaries(round...); });
 }
 
 } // namespace

@@ -6,6 +6,9 @@ namespace
 {
 
 constexpr unsigned VECTOR_BYTES = 16;
+/* Rounds of tiny groups have too few bytes under way. On an H100 this gains rows of 3 f32 a fifth; for rows
+ * of 8 or more, prefetching loses. */
+constexpr unsigned TINY_PREFETCH_BYTES = 1024;
 
 /* A sum of f64 may overflow on the way. Its scaled copy cannot, and so shows true infinities and NaNs. */
 struct plain_sum {
@@ -84,7 +87,8 @@ DEVICE void add_vectors(plain_sum &total, const char *address, unsigned step, un
 /* Left to skip each missing vector, the compiler would also put off the loads. */
 #pragma unroll
         for (int v = 0; v < static_cast<int>(Count); v++)
-            if (v < static_cast<int>(Count) / 2 || __any_sync(__activemask(), left > static_cast<int>(Count) / 2))
+            if (v < static_cast<int>(Count) / 2 ||
+                __any_sync(__activemask(), left > static_cast<int>(Count) / 2))
                 total.add<Type, PER_VECTOR>([&](unsigned k) { return vector[v].get(k); });
     }
 }
@@ -164,10 +168,12 @@ DEVICE bool finish_quickly(const reduce_output &output, size_t group, unsigned l
             return false;
         element_store(output.type == GPUCORE_F32 ? GPUCORE_F32 : GPUCORE_F64, address, bits);
     } else {
-        const bool fits = sum.high < 0x1p31 && sum.high >= (type_is_signed_integer(output.type) ? -0x1p31 : 0);
+        const bool fits =
+            sum.high < 0x1p31 && sum.high >= (type_is_signed_integer(output.type) ? -0x1p31 : 0);
         if (output.type < GPUCORE_I32 || output.type > GPUCORE_U64 || !fits)
             return false;
-        element_store(output.type >= GPUCORE_I64 ? GPUCORE_I64 : GPUCORE_I32, address, static_cast<uint64_t>(static_cast<int32_t>(sum.high)));
+        element_store(output.type >= GPUCORE_I64 ? GPUCORE_I64 : GPUCORE_I32, address,
+                      static_cast<uint64_t>(static_cast<int32_t>(sum.high)));
     }
     return true;
 }
@@ -195,7 +201,8 @@ DEVICE void walk_in_teams(const reduce_short_arguments &args, unsigned waiting, 
         sum_note &note = warp_notes<sum_note>(args)[max(pass.owner, 0)];
         plain_sum part;
         with_type<Type>(args.job.format.type, [&](auto stored) {
-            walk_in_team<decltype(stored)::value>(part, note.data, args.job.x.step, pass.owner < 0 ? 0 : note.length, pass.team);
+            walk_in_team<decltype(stored)::value>(part, note.data, args.job.x.step,
+                                                  pass.owner < 0 ? 0 : note.length, pass.team);
         });
         part.sum.merge_team(pass.team);
         if (Type == GPUCORE_F64)
@@ -212,7 +219,8 @@ DEVICE bool sum_round(const reduce_short_arguments &args, const short_group &own
 {
     const gpucore_reduce_job &job = args.job;
     const auto size = static_cast<unsigned>(type_size(Type ? Type : job.format.type));
-    const char *data = reduce_address(&job.x, 0, 0, 0) + (job.offsets ? own.begin * job.x.step : own.index * job.x.group);
+    const char *data =
+        reduce_address(&job.x, 0, 0, 0) + (job.offsets ? own.begin * job.x.step : own.index * job.x.group);
     const unsigned bytes = own.length * size;
     const bool alone = has_group && bytes <= LONE_BYTES && job.x.step == size;
     const unsigned waiting = __ballot_sync(ALL_LANES, has_group && !alone);
@@ -222,8 +230,8 @@ DEVICE bool sum_round(const reduce_short_arguments &args, const short_group &own
         prefetch(data);
         if (bytes > 128)
             prefetch(data + 128);
-    } else if (args.knob && !waiting && bytes <= 16) {
-        prefetch(data + args.knob);
+    } else if (!waiting && bytes <= VECTOR_BYTES) {
+        prefetch(data + TINY_PREFETCH_BYTES);
     }
     plain_sum total;
     with_type<Type>(job.format.type, [&](auto stored) {
@@ -247,8 +255,9 @@ DEVICE bool sum_round(const reduce_short_arguments &args, const short_group &own
 template <gpucore_type Type>
 DEVICE void sum_groups(const reduce_short_arguments &args)
 {
-    for_each_round(args, [&](const short_group &own, bool has_group) { return sum_round<Type>(args, own, has_group); },
- [](auto &&...round) { finish_notes(round...); });
+    for_each_round(
+        args, [&](const short_group &own, bool has_group) { return sum_round<Type>(args, own, has_group); },
+        [](auto &&...round) { finish_notes(round...); });
 }
 
 } // namespace

@@ -28,7 +28,8 @@ DEVICE void gather_chunks(const whole_arguments &args, thread_tally<Type> &tally
     const size_t head = min_size((0 - reinterpret_cast<uintptr_t>(args.x)) % 128 / SIZE, args.count);
     const size_t full = (args.count - head) / CHUNK;
 
-    for (size_t chunk = blockIdx.x * WHOLE_WARPS + warp_index(); chunk < full + 2; chunk += gridDim.x * WHOLE_WARPS) {
+    for (size_t chunk = blockIdx.x * WHOLE_WARPS + warp_index(); chunk < full + 2;
+         chunk += gridDim.x * WHOLE_WARPS) {
         const size_t first = chunk <= full ? head + chunk * CHUNK : 0;
         batch_place place = {0, 0, first, CHUNK, lane_index(), WARP, false, chunk < full};
         unsigned valid = whole_batch::ALL;
@@ -37,7 +38,8 @@ DEVICE void gather_chunks(const whole_arguments &args, thread_tally<Type> &tally
         if (place.packed) {
             x.template load_sized<SIZE>(args.x + first * SIZE + lane_index() * 16, WARP * 16, true, valid);
             if (DOT)
-                y.template load_sized<SIZE>(args.y + first * SIZE + lane_index() * 16, WARP * 16, true, valid);
+                y.template load_sized<SIZE>(args.y + first * SIZE + lane_index() * 16, WARP * 16, true,
+                                            valid);
         } else {
             place.count = static_cast<unsigned>(chunk == full ? args.count - first : head);
             if (place.count == 0)
@@ -45,7 +47,8 @@ DEVICE void gather_chunks(const whole_arguments &args, thread_tally<Type> &tally
             valid = whole_batch::present(place);
             x.template load_sized<SIZE>(args.x + (first + lane_index()) * SIZE, WARP * SIZE, false, valid);
             if (DOT)
-                y.template load_sized<SIZE>(args.y + (first + lane_index()) * SIZE, WARP * SIZE, false, valid);
+                y.template load_sized<SIZE>(args.y + (first + lane_index()) * SIZE, WARP * SIZE, false,
+                                            valid);
         }
         tally.in_order = place.packed;
         gather<DOT>(job, Gathers, place, x, y, valid, tally, sink);
@@ -73,7 +76,8 @@ DEVICE int64_t *gather_whole(const whole_arguments &args)
     constexpr bool BANDED = Type == GPUCORE_F32 && Gathers == GATHERS_SUM;
     const reduction_format format = reduction_format_of(Type, Gathers);
     const table_layout table = table_layout_of(&format, 1);
-    int64_t *state = reinterpret_cast<int64_t *>(dynamic_shared<char>() + table.bytes + band_bytes(&format, WHOLE_THREADS));
+    int64_t *state = reinterpret_cast<int64_t *>(dynamic_shared<char>() + table.bytes +
+                                                 band_bytes(&format, WHOLE_THREADS));
     const int word = static_cast<int>(threadIdx.x);
     if (word < TALLY_WORDS)
         state[word] = 0;
@@ -138,7 +142,8 @@ DEVICE void add_to_stored(const whole_arguments &args, int64_t *sum, exact_forma
 template <gpucore_type Type, unsigned Gathers>
 DEVICE void sum_whole(const whole_arguments &args)
 {
-    const exact_format format = Gathers == GATHERS_DOT ? exact_product_format(Type, Type) : exact_sum_format(Type);
+    const exact_format format =
+        Gathers == GATHERS_DOT ? exact_product_format(Type, Type) : exact_sum_format(Type);
     int64_t *state = gather_whole<Type, Gathers>(args);
     if (!state)
         return;
@@ -187,7 +192,8 @@ WHOLE_KERNEL gpucore_extreme_whole_f32(const whole_arguments __grid_constant__ a
         return;
     const reduction_tally tally = whole_tally(args, state);
     bool overflow = false;
-    reduce_store(&args.output, 0, tally_result(&tally, GPUCORE_F32, args.output.op, args.output.type, &overflow));
+    reduce_store(&args.output, 0,
+                 tally_result(&tally, GPUCORE_F32, args.output.op, args.output.type, &overflow));
     signal_alone(args.signal);
 }
 
