@@ -124,7 +124,11 @@ SIMD simd_i32 guide_cells_of(const bin_line *line, gpucore_type key, const char 
 SIMD simd_i32 gather_32(const uint32_t *table, simd_i32 indices)
 {
 #if SIMD_BYTES == 64
+    /* Without optimisation gcc defines this as a macro, whose own mask draws the warning. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsign-conversion"
     return (simd_i32)_mm512_i32gather_epi32((__m512i)indices, table, 4);
+#pragma GCC diagnostic pop
 #elif SIMD_BYTES == 32
     return (simd_i32)_mm256_i32gather_epi32((const int *)table, (__m256i)indices, 4);
 #else
