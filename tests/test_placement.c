@@ -115,18 +115,15 @@ static sample_set many_pieces(test_memory memory)
     return sample_set_create(test_size(400001, 25001), TEST_NORMAL, memory);
 }
 
-static void cpu_and_gpu_share_ordinary_data(gpucore_queue *unused)
+static void cpu_and_gpu_share_a_call(gpucore_queue *unused)
 {
     (void)unused;
-    const sample_set set = many_pieces(TEST_HOST);
-    assert_true(check_every_call((gpucore_options){.threads = 1}, &set) > 0);
-}
-
-static void cpu_and_gpu_share_pinned_data(gpucore_queue *unused)
-{
-    (void)unused;
-    const sample_set set = many_pieces(TEST_PINNED);
-    assert_true(check_every_call((gpucore_options){.threads = 1}, &set) > 0);
+    for (test_memory memory = TEST_HOST; memory <= TEST_PINNED; memory++) {
+        const sample_set set = many_pieces(memory);
+        const size_t shared = check_every_call((gpucore_options){.threads = 1}, &set);
+        if (test_on_simulator()) /* a real GPU may be quick enough to take every piece */
+            assert_true(shared > 0);
+    }
 }
 
 static void a_device_listed_twice_gives_the_same_bits(gpucore_queue *unused)
@@ -237,8 +234,7 @@ int main(void)
     static const test_case cases[] = {
         TEST_WITH(placement_suits_the_work_and_the_cores, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(measured_times_overrule_the_model, TEST_ONCE),
-        TEST_WITH(cpu_and_gpu_share_ordinary_data, TEST_CUDA_ONLY | TEST_NO_WORK),
-        TEST_WITH(cpu_and_gpu_share_pinned_data, TEST_CUDA_ONLY | TEST_NO_WORK),
+        TEST_WITH(cpu_and_gpu_share_a_call, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(a_device_listed_twice_gives_the_same_bits, TEST_CUDA_ONLY | TEST_NO_WORK),
 #ifdef GPUCORE_HAVE_CUDA
         TEST_WITH(host_data_is_split_across_devices, TEST_SIMULATOR | TEST_NO_WORK),

@@ -89,9 +89,12 @@ __attribute__((noinline)) static gpucore_status lend_stand_in(gpucore_call *call
     const bool mapped = operand->access == ACCESS_WRITE && bytes <= MAPPED_OUTPUT_BYTES;
     gpucore_status status = operand_is_scalar_input(operand) ? GPUCORE_OK : gpucore_call_must_wait(call);
     gpucore_block *block = NULL;
-    if (status == GPUCORE_OK)
-        status = gpucore_call_loan(call, call->lane->processor, mapped ? GPUCORE_PINNED : GPUCORE_DEVICE,
-                                   bytes, mapped ? NULL : call->lane, &block);
+    gpucore_processor *gpu = call->lane->processor;
+    if (status == GPUCORE_OK && !mapped)
+        status = gpucore_call_loan(call, gpu, GPUCORE_DEVICE, bytes, call->lane, &block);
+    /* A view for which the device has no room is used across the link. */
+    if (status == (mapped ? GPUCORE_OK : GPUCORE_ERROR_NO_MEMORY))
+        status = gpucore_call_loan(call, gpu, GPUCORE_PINNED, bytes, NULL, &block);
     if (status != GPUCORE_OK)
         return status;
     operand->view = gpucore_stand_in(&home, block->memory);
