@@ -129,8 +129,9 @@ static gpucore_status name_request(const gpucore_request *requests, size_t index
     return check_request(op_name, out_name, &requests[index], operands, REDUCE_OUTPUTS + index, groups);
 }
 
-/* `listed` tells whether the caller passed the requests as an array. */
-static gpucore_status reduce(gpucore_queue *queue, const gpucore_request *requests, size_t count, bool listed,
+/* `listed` tells whether the caller passed the requests as an array. Each public call gets a copy, with the
+ * checks inlined and most of them folded away, for they are a third of the time of a small call. */
+NUMERIC gpucore_status reduce(gpucore_queue *queue, const gpucore_request *requests, size_t count, bool listed,
                              const gpucore_view *x, const gpucore_view *y,
                              const gpucore_reduce_options *options)
 {
@@ -173,20 +174,20 @@ static gpucore_status reduce(gpucore_queue *queue, const gpucore_request *reques
     return count ? gpucore_reduction_run(queue, &reduction, operands) : GPUCORE_OK;
 }
 
-gpucore_status gpucore_sum(gpucore_queue *queue, gpucore_view out, gpucore_view x)
+__attribute__((flatten)) gpucore_status gpucore_sum(gpucore_queue *queue, gpucore_view out, gpucore_view x)
 {
     const gpucore_request request = {GPUCORE_SUM, out};
     return gpucore_report(__func__, reduce(queue, &request, 1, false, &x, NULL, NULL));
 }
 
-gpucore_status gpucore_dot(gpucore_queue *queue, gpucore_view out, gpucore_view x, gpucore_view y,
+__attribute__((flatten)) gpucore_status gpucore_dot(gpucore_queue *queue, gpucore_view out, gpucore_view x, gpucore_view y,
                            const gpucore_reduce_options *options)
 {
     const gpucore_request request = {GPUCORE_SUM, out};
     return gpucore_report(__func__, reduce(queue, &request, 1, false, &x, &y, options));
 }
 
-gpucore_status gpucore_reduce(gpucore_queue *queue, gpucore_op op, gpucore_view out, gpucore_view x,
+__attribute__((flatten)) gpucore_status gpucore_reduce(gpucore_queue *queue, gpucore_op op, gpucore_view out, gpucore_view x,
                               const gpucore_reduce_options *options)
 {
     const gpucore_request request = {op, out};

@@ -14,7 +14,7 @@ gpucore_status gpucore_reduction_run(gpucore_queue *queue, const gpucore_reducti
         return status;
 
     bool in_one_job = !call.may_share;
-    for (size_t i = 0; i < count && in_one_job && status == GPUCORE_OK; i++) {
+    for (size_t i = 0; call.station && i < count && in_one_job && status == GPUCORE_OK; i++) {
         if (operands[i].in_reach || !view_is_given(&operands[i].view))
             continue;
         const gpucore_view distinct = view_distinct(operands[i].view);

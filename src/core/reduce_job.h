@@ -76,7 +76,7 @@ NUMERIC void job_set_data(gpucore_reduce_job *job, const gpucore_reduction *redu
 {
     job->groups = reduction_groups(reduction, x);
     job->x = view_strides(reduction, x);
-    job->y = reduction->format.needs & NEED_DOT ? view_strides(reduction, y) : job->x;
+    job->y = view_strides(reduction, reduction->format.needs & NEED_DOT ? y : x);
     job->runs = 1;
     if (reduction->axis != GPUCORE_WHOLE) {
         const bool per_row = reduction->axis == GPUCORE_PER_ROW;

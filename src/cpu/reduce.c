@@ -389,14 +389,16 @@ static reduce_pass first_pass(const gpucore_reduce_job *job)
     return pass;
 }
 
-/* One span needs no scratch and no plan. Returns false if the job is more, or a result stays open. */
-static bool reduce_one_span(const reduce_kernels *kernels, const gpucore_reduce_job *job,
-                            gpucore_faults *faults)
+static bool is_one_span(const gpucore_reduce_job *job)
 {
     const size_t size = type_size(job->format.type);
-    if (job->stage != REDUCE_ALL || job->groups != 1 || job->runs != 1 || job->offsets ||
-        job->x.step != size || job->y.step != size || job->length * size > SPAN_BYTES)
-        return false;
+    return job->stage == REDUCE_ALL && job->groups == 1 && job->runs == 1 && !job->offsets && job->x.step == size &&
+           job->y.step == size && job->length * size <= SPAN_BYTES;
+}
+
+/* One span needs no scratch and no plan. Returns false if a result stays open. */
+static bool reduce_one_span(const reduce_kernels *kernels, const gpucore_reduce_job *job, gpucore_faults *faults)
+{
     const reduce_pass pass = first_pass(job);
     const reduce_span span = {reduce_address(&job->x, 0, 0, 0), reduce_address(&job->y, 0, 0, 0), job->length,
                               job->position.start};
@@ -405,7 +407,21 @@ static bool reduce_one_span(const reduce_kernels *kernels, const gpucore_reduce_
     memset(&words[FIELD_MIN], 0, (SUMMARY_FIELDS - FIELD_MIN) * sizeof *words);
     words[FIELD_COUNT].real = (double)(int)span.length;
     summarize_spans(kernels, &pass, &(reduce_spans){&span, 1, .step = job->position.step}, lane);
-    return gpucore_summaries_finish(job, &pass, lane, 0, faults) == SUMMARY_DECIDES;
+
+    const reduce_output *output = job->outputs;
+    uint64_t bits = 0;
+    bool overflow = false;
+    if (job->output_count == 1 && !reduction_reads_sums(output->op)) {
+        const reduction_tally tally = summaries_tally(pass.needs, lane);
+        bits = tally_result(&tally, pass.type, output->op, output->type, &overflow);
+    } else if (job->output_count > 1 || output->op != GPUCORE_SUM ||
+               !estimate_round(output->type, estimate_load(lane), &bits, &overflow)) {
+        return gpucore_summaries_finish(job, &pass, lane, 0, faults) == SUMMARY_DECIDES;
+    }
+    reduce_store(output, 0, bits);
+    if (overflow)
+        fault_raise(faults, FAULT_OVERFLOW);
+    return true;
 }
 
 __attribute__((noinline)) static gpucore_status reduce_by_plan(gpucore_lane *lane,
@@ -443,7 +459,7 @@ __attribute__((noinline)) static gpucore_status reduce_by_plan(gpucore_lane *lan
 gpucore_status gpucore_cpu_reduce(gpucore_lane *lane, const gpucore_reduce_job *job)
 {
     const gpucore_isa isa = gpucore_cpu_isa(lane);
-    if (isa != ISA_SCALAR && reduce_one_span(ISA_PICK(isa, gpucore_reduce_kernels), job, lane->faults))
+    if (isa != ISA_SCALAR && is_one_span(job) && reduce_one_span(ISA_PICK(isa, gpucore_reduce_kernels), job, lane->faults))
         return GPUCORE_OK;
     return reduce_by_plan(lane, job);
 }

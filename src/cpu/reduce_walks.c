@@ -9,6 +9,7 @@ static void summarize_along(const reduce_worker *worker, reduce_range range, sum
 {
     summary_word words[SUMMARY_FIELDS] = {{0}};
     const summary_lanes sums = {words, 1};
+    const unsigned moments = NEED_SUM | NEED_SQUARES;
     double sizes[SUM_KINDS];
     summaries_word(lane, FIELD_COUNT, 0)->real += (double)(range.end - range.first);
     for (size_t window = 0; range.first < range.end; window++) {
@@ -20,7 +21,10 @@ static void summarize_along(const reduce_worker *worker, reduce_range range, sum
         reduce_spans spans;
         gpucore_reduce_window(worker, range, &span, &spans);
         spans.sizes = sizes;
-        sum_spans(worker->kernels, &worker->pass, &spans, sums);
+        reduce_pass others = worker->pass;
+        if ((others.needs & moments) == moments && span.length >= RARELY_TIED && worker->kernels->sum_moments(&others, &spans, sums))
+            others.needs &= ~moments;
+        sum_spans(worker->kernels, &others, &spans, sums);
         tally_spans(worker->kernels, &worker->pass, &spans, lane);
         for (reduction_sum kind = 0; worker->pass.shrinks && kind < SUM_KINDS; kind++)
             summaries_word(summaries_sum(sums, kind, 0), 2, 0)->real += SHRINK_LOSS;
@@ -95,11 +99,23 @@ static void gather_rows(const reduce_worker *worker, const reduce_chunk *chunk, 
     *pitch = tile_pitch;
 }
 
+/* The next rows if the groups lie side by side, and else the next groups. */
+static reduce_ahead ahead_of(const reduce_chunk *chunk, const char *data, size_t pitch, size_t stride, size_t size)
+{
+    if (stride < pitch)
+        return (reduce_ahead){data + chunk->rows * pitch, stride ? (chunk->width - 1) * stride + size : 0, pitch};
+    const bool is_dense = stride <= chunk->rows * pitch + CHUNK_PADDING;
+    return (reduce_ahead){data + chunk->width * stride, is_dense ? chunk->width * stride : chunk->rows * pitch, stride};
+}
+
 static void summarize_rows(const reduce_worker *worker, reduce_chunk chunk, size_t later_groups,
                            summary_lanes lanes)
 {
     const gpucore_reduce_job *job = worker->job;
     const reduce_pass *pass = &worker->pass;
+    chunk.x_ahead = ahead_of(&chunk, chunk.x, chunk.x_pitch, job->x.group, type_size(pass->type));
+    if (pass->needs & NEED_DOT)
+        chunk.y_ahead = ahead_of(&chunk, chunk.y, chunk.y_pitch, job->y.group, type_size(pass->type));
     gather_rows(worker, &chunk, &chunk.x, &chunk.x_pitch, job->x.group, later_groups, worker->room->x_tile);
     chunk.y_repeats = pass->needs & NEED_DOT && job->y.group == 0;
     if (!(pass->needs & NEED_DOT)) {

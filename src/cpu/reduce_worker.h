@@ -137,8 +137,7 @@ static inline void summarize_spans(const reduce_kernels *kernels, const reduce_p
     tally_spans(kernels, pass, spans, lanes);
 }
 
-static inline void summarize_chunk(const reduce_worker *worker, const reduce_chunk *chunk,
-                                   summary_lanes lanes)
+static inline void summarize_chunk(const reduce_worker *worker, const reduce_chunk *chunk, summary_lanes lanes)
 {
     const reduce_pass *pass = &worker->pass;
     for (reduction_sum kind = 0; kind < SUM_KINDS; kind++)

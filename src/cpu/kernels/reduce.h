@@ -13,8 +13,9 @@
 #include "numeric/summary.h"
 
 enum {
-    SPAN_BYTES = 16 << 10, /* the most in a span, on which the kernels' accumulators rely */
+    SPAN_BYTES = 16 << 10, /* the most in a fine span; accumulators have room for twice this */
     CHUNK_ROWS = 16,       /* the most rows in a chunk, times 2 for 16-bit types and 4 for bytes */
+    RARELY_TIED = 1024, /* ties need exact estimates, but are rare in sums of this many elements */
     SHRINK_EXPONENT = 540, /* keeps any sum of products of f64 finite */
     STACK_BYTES = 16,      /* stack() reads this much at a time */
     CHUNK_PADDING = 64,    /* kernels may touch the summaries up to a multiple of this many lanes */
@@ -132,10 +133,17 @@ typedef struct reduce_spans {
     double *sizes;
 } reduce_spans;
 
+/* Rows of bytes that will be needed next. */
+typedef struct reduce_ahead {
+    const char *row;
+    size_t bytes, pitch;
+} reduce_ahead;
+
 /* Rows of `width` adjacent elements, of which column c belongs to lane c. */
 typedef struct reduce_chunk {
     const char *x, *y;
     size_t x_pitch, y_pitch;
+    reduce_ahead x_ahead, y_ahead;
     bool y_repeats; /* a row of y is one element */
     bool first;     /* sums are stored, not added */
     size_t rows, width;
@@ -159,6 +167,7 @@ typedef struct reduce_stack {
 
 typedef void sum_along(const reduce_pass *pass, reduce_term term, const reduce_spans *spans,
                        summary_lanes out);
+typedef bool sum_moments(const reduce_pass *pass, const reduce_spans *spans, summary_lanes summaries);
 typedef void tally_along(const reduce_pass *pass, const reduce_spans *spans, summary_lanes summaries);
 typedef void sum_across(const reduce_pass *pass, reduce_term term, const reduce_chunk *chunk,
                         summary_lanes out);
@@ -172,6 +181,8 @@ typedef void add_long_products(const reduce_pass *pass, const reduce_span *span,
 typedef struct reduce_kernels {
     /* These overwrite their sum. */
     sum_along *sum_floats, *sum_integers;
+    /* Overwrites the plain sum and the squares of one span with sizes at once, or else returns false. */
+    sum_moments *sum_moments;
     /* These bring the extremes and the count of nonzero elements up to date, and under skip_nan take the
      * elements skipped off the count. */
     tally_along *tally_along;

@@ -155,12 +155,12 @@ SIMD void sum_across_as(const reduce_pass *given_pass, const reduce_chunk *given
     const reduce_chunk chunk = *given_chunk;
     const size_t size = type_size(type);
     const bool multiplies = term >= TERM_SQUARE;
-    chunk_prefetcher x_ahead = prefetcher_after(chunk.x, chunk.x_pitch, chunk.rows);
-    chunk_prefetcher y_ahead = prefetcher_after(chunk.y, chunk.y_pitch, chunk.rows);
+    chunk_prefetcher x_ahead = {chunk.x_ahead, 0};
+    chunk_prefetcher y_ahead = {chunk.y_ahead, 0};
     for (size_t col = 0; col < chunk.width; col += LANES_32) {
-        prefetcher_advance(&x_ahead, chunk.rows * LANES_32 * size, chunk.width * size, chunk.x_pitch);
-        if (term == TERM_PRODUCT && !chunk.y_repeats)
-            prefetcher_advance(&y_ahead, chunk.rows * LANES_32 * size, chunk.width * size, chunk.y_pitch);
+        prefetcher_advance(&x_ahead, chunk.rows * LANES_32 * size);
+        if (term == TERM_PRODUCT)
+            prefetcher_advance(&y_ahead, chunk.rows * LANES_32 * size);
         if (!type_is_float(type) && size << multiplies <= 4)
             sum_short_integers(type, term, &chunk, col, out);
         else if (!type_is_float(type) && !multiplies)

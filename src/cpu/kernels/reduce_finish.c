@@ -237,6 +237,7 @@ static bool finish(const gpucore_reduce_job *job, const reduce_output *output, s
 const reduce_kernels ISA_SYMBOL(gpucore_reduce_kernels) = {
     .sum_floats = ISA_SYMBOL(gpucore_reduce_sum_floats),
     .sum_integers = ISA_SYMBOL(gpucore_reduce_sum_integers),
+    .sum_moments = ISA_SYMBOL(gpucore_reduce_sum_moments),
     .tally_along = ISA_SYMBOL(gpucore_reduce_tally_along),
     .tally_across = ISA_SYMBOL(gpucore_reduce_tally_across),
     .sum_across = ISA_SYMBOL(gpucore_reduce_sum_across),

@@ -1,15 +1,6 @@
 /* Estimates of float sums along spans. */
 #include "cpu/kernels/reduce_split.h"
 
-/* Below this size, products of f64 may have underflowed by more than a split's radius allows for. */
-#define SMALLEST_PRODUCTS 0x1p-900
-
-/* A guessed size leaves this much room for one lane to take a span's whole size. */
-#define GUESS_HEADROOM 64
-
-/* Ties need exact estimates, but are rare in sums of this many elements. */
-enum { RARELY_TIED = 1024 };
-
 /* ---- In plain doubles: enough for most f32 results, and exact if the magnitudes are close ---- */
 
 SIMD void rough_add_at(gpucore_type type, reduce_term term, bool skip_nan, bool proves, rough_sums *sums,
@@ -45,7 +36,7 @@ SIMD estimate rough_sum(gpucore_type type, reduce_term term, bool skip_nan, bool
         rough_add_at(type, term, skip_nan, true, &sums, span, i, span->length - i);
 
     const double sum = reals_total(sums.half[0] + sums.half[1]);
-    const double relative_error = (double)(int)(span->length / STRIDE + 8) * 0x1.01p-53;
+    const double relative_error = rough_relative_error(span->length);
     if (term == TERM_SQUARE)
         return estimate_make(sum, 0, sum * relative_error);
     const float size = ((simd_f32)lanes_fold(LANES_ADD, GPUCORE_F32, (simd_u8)sums.size))[0];
@@ -73,16 +64,16 @@ __attribute__((noinline)) static bool has_nonzero_product(unsigned filters, redu
 SIMD estimate fine_sum(gpucore_type type, reduce_term term, unsigned filters, const reduce_span *span,
                        double *last_size)
 {
-    double size = last_size ? *last_size * GUESS_HEADROOM : 0;
-    for (bool guessed = size > SMALLEST_PRODUCTS && size < SPLIT_LARGEST_SIZE;; guessed = false) {
+    double size = last_size ? *last_size * SPLIT_HEADROOM : 0;
+    for (bool guessed = split_can_guess(size);; guessed = false) {
         if (!guessed) {
             size = split_size(type, term, filters, span);
             if (last_size)
                 *last_size = size;
             if (!(size < SPLIT_LARGEST_SIZE))
                 return estimate_make(0, 0, __builtin_inf());
-            if (split_rounds(type, term) && size < SMALLEST_PRODUCTS)
-                return estimate_make(0, 0, has_nonzero_product(filters, *span) ? 2 * SMALLEST_PRODUCTS : 0);
+            if (split_rounds(type, term) && size < SPLIT_SMALLEST_PRODUCTS)
+                return estimate_make(0, 0, has_nonzero_product(filters, *span) ? 2 * SPLIT_SMALLEST_PRODUCTS : 0);
         }
         const estimate sum = split_sum(type, term, filters, span, size, guessed, NULL);
         if (!guessed || sum.radius < __builtin_inf())

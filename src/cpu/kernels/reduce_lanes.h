@@ -6,6 +6,7 @@
 #include "cpu/kernels/reduce.h"
 
 sum_along ISA_SYMBOL(gpucore_reduce_sum_floats), ISA_SYMBOL(gpucore_reduce_sum_integers);
+sum_moments ISA_SYMBOL(gpucore_reduce_sum_moments);
 tally_along ISA_SYMBOL(gpucore_reduce_tally_along);
 tally_across ISA_SYMBOL(gpucore_reduce_tally_across);
 sum_across ISA_SYMBOL(gpucore_reduce_sum_across);
@@ -25,23 +26,20 @@ add_long_products ISA_SYMBOL(gpucore_reduce_add_long_products);
 /* Asks for the next chunk in the order of its addresses, which memory delivers far faster than the order
  * in which a kernel reads it. Spans are left to the hardware: on Zen 4 any prefetch slowed them. */
 typedef struct chunk_prefetcher {
-    const char *row;
+    reduce_ahead rows;
     size_t offset;
 } chunk_prefetcher;
 
-SIMD chunk_prefetcher prefetcher_after(const char *first, size_t pitch, size_t rows)
-{
-    return (chunk_prefetcher){first + rows * pitch, 0};
-}
-
 /* Keeps pace with a kernel that reads `bytes`. */
-SIMD void prefetcher_advance(chunk_prefetcher *ahead, size_t bytes, size_t row_bytes, size_t pitch)
+SIMD void prefetcher_advance(chunk_prefetcher *ahead, size_t bytes)
 {
-    for (size_t done = 0; done < bytes; done += CACHE_LINE_BYTES) {
-        __builtin_prefetch(ahead->row + ahead->offset, 0, 2);
+    for (size_t done = 0; ahead->rows.bytes && done < bytes; done += CACHE_LINE_BYTES) {
+        __builtin_prefetch(ahead->rows.row + ahead->offset, 0, 2);
         ahead->offset += CACHE_LINE_BYTES;
-        if (ahead->offset >= row_bytes)
-            *ahead = (chunk_prefetcher){ahead->row + pitch, 0};
+        if (ahead->offset >= ahead->rows.bytes) {
+            ahead->rows.row += ahead->rows.pitch;
+            ahead->offset = 0;
+        }
     }
 }
 
@@ -110,6 +108,17 @@ SIMD simd_f64 reals_add_aside(simd_f64 a, simd_f64 b)
     simd_f64 one = reals_splat(1);
     __asm__("" : "+v"(one));
     return simd_fma_f64(b, one, a);
+#else
+    return a + b;
+#endif
+}
+
+SIMD simd_f32 floats_add_aside(simd_f32 a, simd_f32 b)
+{
+#ifdef NATIVE
+    simd_f32 one = (simd_f32){0} + 1;
+    __asm__("" : "+v"(one));
+    return simd_fma_f32(b, one, a);
 #else
     return a + b;
 #endif
@@ -225,7 +234,7 @@ SIMD void rough_add(rough_sums *sums, reduce_term term, bool skip_nan, bool prov
     }
     const simd_u32 magnitude = (simd_u32)(term == TERM_PRODUCT ? x * y : x) & INT32_MAX;
     if (term != TERM_SQUARE)
-        sums->size += (simd_f32)magnitude;
+        sums->size = floats_add_aside(sums->size, (simd_f32)magnitude);
     if (term < TERM_SQUARE && proves)
         sums->least = simd_min_u32(sums->least, magnitude - 1);
 #pragma GCC unroll 2
@@ -236,6 +245,13 @@ SIMD void rough_add(rough_sums *sums, reduce_term term, bool skip_nan, bool prov
                 ? reals_add_aside(sums->half[half], wide)
                 : simd_fma_f64(wide, term == TERM_PRODUCT ? rough_half(y, half) : wide, sums->half[half]);
     }
+}
+
+/* Of a sum along a span, in two chains, relative to its size. */
+SIMD double rough_relative_error(size_t count)
+{
+    const size_t additions = count / (2 * LANES_32) + 8;
+    return (double)(int)additions * 0x1.01p-53;
 }
 
 /* No addition rounds while the size is below the least magnitude times this, which leaves room for the

@@ -9,6 +9,10 @@
 
 /* Sizes from here on have no bias. */
 #define SPLIT_LARGEST_SIZE 0x1p1020
+/* Below this size, products of f64 may have underflowed by more than a split's radius allows for. */
+#define SPLIT_SMALLEST_PRODUCTS 0x1p-900
+/* A guess is an earlier span's size times this, which lets one lane take as much as that whole span. */
+#define SPLIT_HEADROOM 64
 
 enum { SPLIT_CHAINS = 4, SPLIT_STRIDE = SPLIT_CHAINS * LANES_64 };
 
@@ -29,6 +33,17 @@ SIMD double split_bias(double size)
 SIMD double split_dropped(double bias, size_t count)
 {
     return (double)(int)count * 0x1p-52 * bias;
+}
+
+/* More than the error of a plain sum of all that. */
+SIMD double split_rounding(double bias, size_t count)
+{
+    return split_dropped(split_dropped(bias, count), count / SPLIT_STRIDE + 16);
+}
+
+SIMD bool split_can_guess(double size)
+{
+    return size > SPLIT_SMALLEST_PRODUCTS && size < SPLIT_LARGEST_SIZE;
 }
 
 /* The sum of the terms' magnitudes, with a small relative error. */
@@ -94,8 +109,7 @@ SIMD estimate split_sum(gpucore_type type, reduce_term term, unsigned filters, c
                         double size, bool guessed, double *rests)
 {
     const double high_bias = split_bias(size);
-    const double dropped = split_dropped(high_bias, span->length);
-    const double low_bias = split_rounds(type, term) ? 0 : split_bias(dropped);
+    const double low_bias = split_rounds(type, term) ? 0 : split_bias(split_dropped(high_bias, span->length));
     const split_sums bias = {reals_splat(high_bias), reals_splat(low_bias)};
     split_sums sums[SPLIT_CHAINS] = {bias, bias, bias, bias};
     split_flags flags = {{0}, {0}};
@@ -126,8 +140,7 @@ SIMD estimate split_sum(gpucore_type type, reduce_term term, unsigned filters, c
             total.high += sums[chain].high - bias.high;
             total.low += sums[chain].low - bias.low;
         }
-    const size_t additions = span->length / SPLIT_STRIDE + 16;
-    const double radius = split_rounds(type, term)                  ? split_dropped(dropped, additions)
+    const double radius = split_rounds(type, term)                  ? split_rounding(high_bias, span->length)
                           : simd_any((simd_u8)(flags.inexact << 1)) ? split_dropped(low_bias, span->length)
                                                                     : 0;
     return estimate_make(reals_total(total.high), reals_total(total.low), radius);

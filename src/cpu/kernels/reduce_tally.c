@@ -269,9 +269,9 @@ SIMD void tally_across_as(const reduce_pass *pass, const reduce_chunk *given, su
     const reduce_chunk chunk = *given;
     const size_t size = type_size(type);
     const bool skip_nan = pass->skip_nan && type_is_float(type);
-    chunk_prefetcher ahead = prefetcher_after(chunk.x, chunk.x_pitch, chunk.rows);
+    chunk_prefetcher ahead = {chunk.x_ahead, 0};
     for (size_t col = 0; col < chunk.width; col += SIMD_BYTES / size) {
-        prefetcher_advance(&ahead, chunk.rows * SIMD_BYTES, chunk.width * size, chunk.x_pitch);
+        prefetcher_advance(&ahead, chunk.rows * SIMD_BYTES);
 #pragma GCC unroll 1
         for (int largest = !(pass->needs & NEED_MIN); largest <= !!(pass->needs & NEED_MAX); largest++)
             find_extreme_across(type, &chunk, col, contest_of(type, largest, skip_nan),
