@@ -414,8 +414,7 @@ static bool reduce_one_span(const reduce_kernels *kernels, const gpucore_reduce_
     if (job->output_count == 1 && !reduction_reads_sums(output->op)) {
         const reduction_tally tally = summaries_tally(pass.needs, lane);
         bits = tally_result(&tally, pass.type, output->op, output->type, &overflow);
-    } else if (job->output_count > 1 || output->op != GPUCORE_SUM ||
-               !estimate_round(output->type, estimate_load(lane), &bits, &overflow)) {
+    } else if (job->output_count > 1 || output->op != GPUCORE_SUM || !estimate_round(output->type, estimate_load(lane), &bits, &overflow)) {
         return gpucore_summaries_finish(job, &pass, lane, 0, faults) == SUMMARY_DECIDES;
     }
     reduce_store(output, 0, bits);

@@ -141,7 +141,8 @@ NUMERIC int128 whole_double_to_integer(double value)
 /* If the estimate decides how the exact value rounds to `type`, stores that and returns true. */
 NUMERIC bool estimate_round(gpucore_type type, estimate value, uint64_t *bits, bool *overflow)
 {
-    value = estimate_normalized(value);
+    if (value.low != 0)
+        value = estimate_normalized(value);
     if (!(__builtin_fabs(value.high) + value.radius < 0x1p1023))
         return false;
     if (value.radius == 0 && value.low == 0) {

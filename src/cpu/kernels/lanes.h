@@ -384,7 +384,7 @@ SIMD void lanes_transpose_squares(size_t size, simd_u8 *rows)
     }
 }
 
-/* In each block of 2 * `bytes`, brings the high half down to the low one. */
+/* Brings the second `bytes` of a vector down to the first. */
 SIMD simd_u8 lanes_lower(size_t bytes, simd_u8 value)
 {
     if (bytes < 8)
@@ -394,7 +394,8 @@ SIMD simd_u8 lanes_lower(size_t bytes, simd_u8 value)
     if (bytes == 8)
         return (simd_u8)NATIVE(unpackhi_epi64)(whole, whole);
 #if SIMD_BYTES == 64
-    return (simd_u8)(bytes == 16 ? _mm512_shuffle_i64x2(whole, whole, 0xb1) : _mm512_shuffle_i64x2(whole, whole, 0x4e));
+    return (simd_u8)(bytes == 32 ? _mm512_zextsi256_si512(_mm512_extracti64x4_epi64(whole, 1))
+                                 : _mm512_zextsi128_si512(_mm256_extracti128_si256(LOW_HALF(whole), 1)));
 #else
     return (simd_u8)_mm256_permute2x128_si256(whole, whole, 1);
 #endif
