@@ -49,11 +49,12 @@ static int64_t cheapest_by_loop(int product)
 int main(void)
 {
     const size_t count = make_offers();
-    const gpucore_reduce_options by_product = {.offsets = GPUCORE_VECTOR(starts, PRODUCTS + 1), .skip_nan = true};
+    const gpucore_reduce_options by_product = {.offsets = GPUCORE_VECTOR(starts, PRODUCTS + 1),
+                                               .skip_nan = true};
     gpucore_queue *queue = NULL;
     if (gpucore_open(&queue, NULL) != GPUCORE_OK ||
-        gpucore_reduce(queue, GPUCORE_ARGMIN, GPUCORE_VECTOR(cheapest, PRODUCTS), GPUCORE_FIELD(offers, price, count),
-                       &by_product) != GPUCORE_OK ||
+        gpucore_reduce(queue, GPUCORE_ARGMIN, GPUCORE_VECTOR(cheapest, PRODUCTS),
+                       GPUCORE_FIELD(offers, price, count), &by_product) != GPUCORE_OK ||
         gpucore_close(queue) != GPUCORE_OK) {
         fprintf(stderr, "%s\n", gpucore_last_error());
         return EXIT_FAILURE;
@@ -64,7 +65,8 @@ int main(void)
         if (cheapest[product] < 0)
             printf("not in stock\n");
         else
-            printf("%6.2f from seller %d\n", (double)offers[cheapest[product]].price, offers[cheapest[product]].seller);
+            printf("%6.2f from seller %d\n", (double)offers[cheapest[product]].price,
+                   offers[cheapest[product]].seller);
     }
     int agreeing = 0;
     for (int product = 0; product < PRODUCTS; product++)

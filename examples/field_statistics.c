@@ -48,7 +48,8 @@ int main(void)
         squares += readings[i].pressure * readings[i].pressure;
     }
     const float loop_mean = sum / READINGS;
-    printf("float loop:  mean %.1f, variance %.1f\n", (double)loop_mean, (double)(squares / READINGS - loop_mean * loop_mean));
+    printf("float loop:  mean %.1f, variance %.1f\n", (double)loop_mean,
+           (double)(squares / READINGS - loop_mean * loop_mean));
 
     const bool right = lowest == 101322 && highest == 101328 && peak == 1 && mean == 101325 && deviation == 2;
     return right ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -151,6 +151,34 @@ static void survives_hard_data(gpucore_queue *queue)
             }
 }
 
+/* Long enough for many windows, whose scales are guessed from each other, and for threads to share. */
+static void survives_long_hard_data(gpucore_queue *queue)
+{
+    static const gpucore_op ops[] = {GPUCORE_SUM, GPUCORE_STDDEV, GPUCORE_NORM2, GPUCORE_VARIANCE};
+    for (gpucore_type type = GPUCORE_F32; type <= GPUCORE_F64; type++)
+        for (hardship kind = 0; kind <= HARDSHIP_COUNT; kind++) {
+            test_step("%s, hardship %d", test_type_name(type), kind);
+            const size_t mark = test_mark();
+            const bool is_shared = kind == HARDSHIP_COUNT || kind == HUGE_VALUES || kind == GROWING;
+            const shape vector = {.rows = 1,
+                                  test_size(is_shared ? 600000 : 100000, 20000) / test_type_size(type)};
+            reduce_problem problem =
+                problem_of(kind < HARDSHIP_COUNT ? hard_data(kind, type, &vector)
+                                                 : test_random(type, 1, vector.cols, TEST_CANCELLING),
+                           GPUCORE_WHOLE);
+            const double end = (double)vector.cols;
+            for (size_t i = 0; i < COUNT_OF(ops); i++) {
+                if (i == 2)
+                    problem.options.offsets = TEST_VALUES(GPUCORE_I32, 0, 3, end - 2000, end);
+                check_reduction(queue, problem, ops[i], i % 2 == kind % 2 ? type : GPUCORE_F64,
+                                TEST_AT(TEST_DEVICE));
+            }
+            problem.y = test_random(type, 1, vector.cols, kind % 2 ? TEST_WIDE : TEST_NORMAL);
+            check_reduction(queue, problem, GPUCORE_SUM, type, TEST_AT(TEST_DEVICE));
+            test_release_since(mark);
+        }
+}
+
 /* Narrow accumulators overflow first when every element is at an end of its range. */
 static void integers_at_their_limits(gpucore_queue *queue)
 {
@@ -231,6 +259,7 @@ int main(void)
                                       TEST(dots_every_type_and_distribution),
                                       TEST(rounds_to_every_output_type),
                                       TEST(survives_hard_data),
+                                      TEST(survives_long_hard_data),
                                       TEST(integers_at_their_limits),
                                       TEST(breaks_ties_by_the_last_bit),
                                       TEST(quotients_and_roots_that_tie)};

@@ -122,6 +122,21 @@ static void counts_and_indices_pass_32_bits(gpucore_queue *queue)
     expect(queue, GPUCORE_SUM, repeated, NULL, I64(255.0 * 65537 * 65537));
 }
 
+/* The same on every run, where it takes a second: with vectors and all threads. */
+static void the_cpu_passes_32_bits(gpucore_queue *queue)
+{
+    unsetenv("GPUCORE_CPU");
+    assert_ok(gpucore_open(&queue, &(gpucore_options){.backend = GPUCORE_CPU}));
+    gpucore_queue_info info;
+    assert_ok(gpucore_query(queue, &info));
+    const bool is_quick = strcmp(info.instruction_set, "scalar") != 0;
+    if (is_quick)
+        counts_and_indices_pass_32_bits(queue);
+    assert_ok(gpucore_close(queue));
+    if (!is_quick)
+        skip();
+}
+
 /* ---- NIST's Statistical Reference Datasets ---- */
 
 /* Each set is a text file whose observations each have a line to themselves. */
@@ -284,7 +299,8 @@ int main(void)
                                       TEST(zeros_have_their_signs),
                                       TEST(infinities_and_nans),
                                       TEST(float_sums_do_not_stall),
-                                      TEST_WITH(counts_and_indices_pass_32_bits, TEST_HUGE),
+                                      TEST_WITH(counts_and_indices_pass_32_bits, TEST_HUGE | TEST_CUDA_ONLY),
+                                      TEST_WITH(the_cpu_passes_32_bits, TEST_ONCE),
                                       TEST(matches_nist),
                                       TEST(overflow_is_reported_and_saturates),
                                       TEST(bad_offsets_are_an_error),

@@ -131,9 +131,9 @@ static gpucore_status name_request(const gpucore_request *requests, size_t index
 
 /* `listed` tells whether the caller passed the requests as an array. Each public call gets a copy, with the
  * checks inlined and most of them folded away, for they are a third of the time of a small call. */
-NUMERIC gpucore_status reduce(gpucore_queue *queue, const gpucore_request *requests, size_t count, bool listed,
-                             const gpucore_view *x, const gpucore_view *y,
-                             const gpucore_reduce_options *options)
+NUMERIC gpucore_status reduce(gpucore_queue *queue, const gpucore_request *requests, size_t count,
+                              bool listed, const gpucore_view *x, const gpucore_view *y,
+                              const gpucore_reduce_options *options)
 {
     const gpucore_view none = {0};
     gpucore_operand operands[REDUCE_OUTPUTS + GPUCORE_MAX_REQUESTS];
@@ -180,15 +180,15 @@ __attribute__((flatten)) gpucore_status gpucore_sum(gpucore_queue *queue, gpucor
     return gpucore_report(__func__, reduce(queue, &request, 1, false, &x, NULL, NULL));
 }
 
-__attribute__((flatten)) gpucore_status gpucore_dot(gpucore_queue *queue, gpucore_view out, gpucore_view x, gpucore_view y,
-                           const gpucore_reduce_options *options)
+__attribute__((flatten)) gpucore_status gpucore_dot(gpucore_queue *queue, gpucore_view out, gpucore_view x,
+                                                    gpucore_view y, const gpucore_reduce_options *options)
 {
     const gpucore_request request = {GPUCORE_SUM, out};
     return gpucore_report(__func__, reduce(queue, &request, 1, false, &x, &y, options));
 }
 
-__attribute__((flatten)) gpucore_status gpucore_reduce(gpucore_queue *queue, gpucore_op op, gpucore_view out, gpucore_view x,
-                              const gpucore_reduce_options *options)
+__attribute__((flatten)) gpucore_status gpucore_reduce(gpucore_queue *queue, gpucore_op op, gpucore_view out,
+                                                       gpucore_view x, const gpucore_reduce_options *options)
 {
     const gpucore_request request = {op, out};
     return gpucore_report(__func__, reduce(queue, &request, 1, false, &x, NULL, options));

@@ -54,9 +54,11 @@ void gpucore_reduce_window(const reduce_worker *worker, reduce_range range, redu
     const reduce_strides *position = &job->position;
     const size_t size = type_size(job->format.type);
     /* One rough pass gains from long spans; several must find theirs in the first cache. */
-    const bool is_rough = !worker->pass.fine && size < 8 && job->stage == REDUCE_ALL && !job->offsets &&
- !(job->format.needs & (job->format.needs - 1) & ~(unsigned)(NEED_DOT | NEED_POSITION));
-    const size_t most = min_size(range.end - range.first, (size_t)SPAN_BYTES << is_rough >> __builtin_ctzl(size));
+    const bool is_rough =
+        !worker->pass.fine && size < 8 && job->stage == REDUCE_ALL && !job->offsets &&
+        !(job->format.needs & (job->format.needs - 1) & ~(unsigned)(NEED_DOT | NEED_POSITION));
+    const size_t most =
+        min_size(range.end - range.first, (size_t)SPAN_BYTES << is_rough >> __builtin_ctzl(size));
     const size_t run = range.first < job->length ? 0 : range.first / job->length;
     const size_t i = range.first - run * job->length;
     *spans = (reduce_spans){span, 1, .step = position->step};

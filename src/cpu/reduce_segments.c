@@ -46,16 +46,17 @@ static size_t summarize_stacked(const reduce_worker *worker, const segment_windo
            window->bounds[stack.width - 1] - window->bounds[0] + max_size(rows, STACK_BYTES / size) >
                window->span.length)
         stack.width--;
-    reduce_chunk chunk = {.x = stack.tile,
-                          .y = stack.tile,
-                          .x_pitch = stack.tile_pitch,
-                          .y_pitch = stack.tile_pitch,
-                          .x_ahead = {window->span.x + window->span.length * size, window->span.length * size, 0},
- .first = true,
-                          .rows = rows,
-                          .width = worker->kernels->stack(&stack),
-                          .step = 1,
-                          .lengths = room->lengths};
+    reduce_chunk chunk = {
+        .x = stack.tile,
+        .y = stack.tile,
+        .x_pitch = stack.tile_pitch,
+        .y_pitch = stack.tile_pitch,
+        .x_ahead = {window->span.x + window->span.length * size, window->span.length * size, 0},
+        .first = true,
+        .rows = rows,
+        .width = worker->kernels->stack(&stack),
+        .step = 1,
+        .lengths = room->lengths};
     if (pass->needs & NEED_DOT) {
         stack.data = window->span.y;
         chunk.y = stack.tile = room->y_tile + SPAN_BYTES;

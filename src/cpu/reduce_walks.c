@@ -22,7 +22,8 @@ static void summarize_along(const reduce_worker *worker, reduce_range range, sum
         gpucore_reduce_window(worker, range, &span, &spans);
         spans.sizes = sizes;
         reduce_pass others = worker->pass;
-        if ((others.needs & moments) == moments && span.length >= RARELY_TIED && worker->kernels->sum_moments(&others, &spans, sums))
+        if ((others.needs & moments) == moments && span.length >= RARELY_TIED &&
+            worker->kernels->sum_moments(&others, &spans, sums))
             others.needs &= ~moments;
         sum_spans(worker->kernels, &others, &spans, sums);
         tally_spans(worker->kernels, &worker->pass, &spans, lane);
@@ -100,12 +101,15 @@ static void gather_rows(const reduce_worker *worker, const reduce_chunk *chunk, 
 }
 
 /* The next rows if the groups lie side by side, and else the next groups. */
-static reduce_ahead ahead_of(const reduce_chunk *chunk, const char *data, size_t pitch, size_t stride, size_t size)
+static reduce_ahead ahead_of(const reduce_chunk *chunk, const char *data, size_t pitch, size_t stride,
+                             size_t size)
 {
     if (stride < pitch)
-        return (reduce_ahead){data + chunk->rows * pitch, stride ? (chunk->width - 1) * stride + size : 0, pitch};
+        return (reduce_ahead){data + chunk->rows * pitch, stride ? (chunk->width - 1) * stride + size : 0,
+                              pitch};
     const bool is_dense = stride <= chunk->rows * pitch + CHUNK_PADDING;
-    return (reduce_ahead){data + chunk->width * stride, is_dense ? chunk->width * stride : chunk->rows * pitch, stride};
+    return (reduce_ahead){data + chunk->width * stride,
+                          is_dense ? chunk->width * stride : chunk->rows * pitch, stride};
 }
 
 static void summarize_rows(const reduce_worker *worker, reduce_chunk chunk, size_t later_groups,

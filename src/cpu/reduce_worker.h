@@ -4,6 +4,7 @@
 
 #include <stdalign.h>
 
+#include "core/backend.h"
 #include "cpu/kernels/reduce.h"
 #include "cpu/map.h"
 
@@ -65,7 +66,18 @@ static inline bool job_is_interleaved(const gpucore_reduce_job *job)
     return !job->offsets && job->groups > 1 && job->x.group < job->x.step;
 }
 
-/* ---- Windows (reduce_exact.c) ---- */
+static inline reduce_pass first_pass(const gpucore_reduce_job *job)
+{
+    reduce_pass pass = {.type = job->format.type, job->format.needs, job->skip_nan};
+    for (unsigned i = 0; i < job->output_count; i++)
+        pass.fine |= job->outputs[i].type == GPUCORE_F64;
+    return pass;
+}
+
+/* Runs any job. */
+gpucore_status gpucore_reduce_by_plan(gpucore_lane *lane, const gpucore_reduce_job *job);
+
+/* ---- Windows ---- */
 
 /* Makes a span of as many elements from the range's first on as suits, gathering them if they are not
  * adjacent. `spans` gets the span's positions. */
@@ -137,7 +149,8 @@ static inline void summarize_spans(const reduce_kernels *kernels, const reduce_p
     tally_spans(kernels, pass, spans, lanes);
 }
 
-static inline void summarize_chunk(const reduce_worker *worker, const reduce_chunk *chunk, summary_lanes lanes)
+static inline void summarize_chunk(const reduce_worker *worker, const reduce_chunk *chunk,
+                                   summary_lanes lanes)
 {
     const reduce_pass *pass = &worker->pass;
     for (reduction_sum kind = 0; kind < SUM_KINDS; kind++)

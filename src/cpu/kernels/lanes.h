@@ -67,8 +67,8 @@ SIMD simd_u8 lanes_load_part(const void *address, size_t bytes)
 #else
 #if SIMD_BYTES == 32
     if (bytes % 4 == 0)
-        return (simd_u8)_mm256_maskload_epi32(address,
-                                              (simd_native)((simd_i32){0, 4, 8, 12, 16, 20, 24, 28} < (int)bytes));
+        return (simd_u8)_mm256_maskload_epi32(
+            address, (simd_native)((simd_i32){0, 4, 8, 12, 16, 20, 24, 28} < (int)bytes));
 #endif
     simd_u8 value = {0};
     memcpy(&value, address, bytes);

@@ -15,7 +15,7 @@
 enum {
     SPAN_BYTES = 16 << 10, /* the most in a fine span; accumulators have room for twice this */
     CHUNK_ROWS = 16,       /* the most rows in a chunk, times 2 for 16-bit types and 4 for bytes */
-    RARELY_TIED = 1024, /* ties need exact estimates, but are rare in sums of this many elements */
+    RARELY_TIED = 1024,    /* ties need exact estimates, but are rare in sums of this many elements */
     SHRINK_EXPONENT = 540, /* keeps any sum of products of f64 finite */
     STACK_BYTES = 16,      /* stack() reads this much at a time */
     CHUNK_PADDING = 64,    /* kernels may touch the summaries up to a multiple of this many lanes */

@@ -15,7 +15,8 @@ SIMD estimates estimates_exactly(simd_f64 value)
 
 SIMD estimates estimates_load(summary_lanes at)
 {
-    return (estimates){reals_load(at.words), reals_load(at.words + at.pitch), reals_load(at.words + 2 * at.pitch)};
+    return (estimates){reals_load(at.words), reals_load(at.words + at.pitch),
+                       reals_load(at.words + 2 * at.pitch)};
 }
 
 SIMD void estimates_store(summary_lanes at, estimates value)
@@ -36,7 +37,8 @@ SIMD estimates estimates_of_product(simd_f64 a, simd_f64 b)
 {
     const simd_f64 product = a * b;
     const simd_i64 underflows = (reals_magnitude(product) < ESTIMATE_SMALLEST_PRODUCT) & (a != 0) & (b != 0);
-    return (estimates){product, simd_fma_f64(a, b, -product), reals_keep(underflows, reals_splat(ESTIMATE_UNDERFLOW))};
+    return (estimates){product, simd_fma_f64(a, b, -product),
+                       reals_keep(underflows, reals_splat(ESTIMATE_UNDERFLOW))};
 }
 
 /* The halves of 64-bit integers, each as a double. The result is not normalized. */
@@ -44,7 +46,8 @@ SIMD estimates estimates_of_halves(bool is_signed, simd_u8 value)
 {
     const simd_u64 upper = (simd_u64)value >> 32 ^ (f64_bits(0x1p84) | (is_signed ? 1U << 31 : 0));
     const simd_u64 lower = ((simd_u64)value & UINT32_MAX) | f64_bits(0x1p52);
-    return (estimates){(simd_f64)upper - (is_signed ? 0x1p84 + 0x1p63 : 0x1p84), (simd_f64)lower - 0x1p52, {0}};
+    return (estimates){
+        (simd_f64)upper - (is_signed ? 0x1p84 + 0x1p63 : 0x1p84), (simd_f64)lower - 0x1p52, {0}};
 }
 
 SIMD simd_f64 radius_widened(simd_f64 radius)
@@ -115,7 +118,8 @@ SIMD estimates estimates_root(estimates square)
     const simd_f64 root = simd_sqrt_f64(square.high);
     const simd_f64 rest = simd_fma_f64(-root, root, square.high) + square.low;
     const simd_f64 inverse = 1 / root;
-    const simd_f64 radius = reals_keep((rest != 0) | (square.radius != 0), square.radius * inverse + root * 0x1p-100);
+    const simd_f64 radius =
+        reals_keep((rest != 0) | (square.radius != 0), square.radius * inverse + root * 0x1p-100);
     return (estimates){root, reals_keep(known, 0.5 * rest * inverse),
                        reals_select(known, radius, reals_keep(~zero, reals_splat(__builtin_inf())))};
 }

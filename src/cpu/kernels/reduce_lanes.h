@@ -46,7 +46,8 @@ SIMD void prefetcher_advance(chunk_prefetcher *ahead, size_t bytes)
 /* `count` elements, at most `lanes`, in the low lanes. Any others up to `lanes` are zero. */
 SIMD simd_u8 load_elements(gpucore_type type, const char *address, size_t count, size_t lanes)
 {
-    return count >= lanes ? lanes_load_low(address, lanes * type_size(type)) : lanes_load_part(address, count * type_size(type));
+    return count >= lanes ? lanes_load_low(address, lanes * type_size(type))
+                          : lanes_load_part(address, count * type_size(type));
 }
 
 /* ---- Integers and masks ---- */

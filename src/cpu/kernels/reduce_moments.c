@@ -19,15 +19,18 @@ SIMD moments rough_moments(gpucore_type type, bool skip_nan, const reduce_span *
     for (size_t i = 0; i < span->length; i += 2 * LANES_32)
 #pragma GCC unroll 2
         for (size_t chain = 0; chain < 2; chain++) {
-            const simd_f32 x = rough_floats(
-                type, lanes_load_low(span->x + (i + chain * LANES_32) * type_size(type), LANES_32 * type_size(type)));
+            const simd_f32 x =
+                rough_floats(type, lanes_load_low(span->x + (i + chain * LANES_32) * type_size(type),
+                                                  LANES_32 * type_size(type)));
             rough_add(&sums[chain], TERM_ELEMENT, skip_nan, false, x, x);
             rough_add(&squares[chain], TERM_SQUARE, skip_nan, false, x, x);
         }
     const double sum = reals_total((sums[0].half[0] + sums[0].half[1]) + (sums[1].half[0] + sums[1].half[1]));
-    const double square = reals_total((squares[0].half[0] + squares[0].half[1]) + (squares[1].half[0] + squares[1].half[1]));
+    const double square =
+        reals_total((squares[0].half[0] + squares[0].half[1]) + (squares[1].half[0] + squares[1].half[1]));
     const double relative_error = rough_relative_error(span->length);
-    return (moments){{sum, 0, size_from_squares(square, span->length) * relative_error}, {square, 0, square * relative_error}};
+    return (moments){{sum, 0, size_from_squares(square, span->length) * relative_error},
+                     {square, 0, square * relative_error}};
 }
 
 SIMD estimate split_total(const split_sums *sums, double bias, size_t count)
@@ -52,14 +55,17 @@ SIMD moments fine_moments(gpucore_type type, unsigned filters, const reduce_span
     for (size_t i = 0; i < span->length; i += SPLIT_STRIDE)
 #pragma GCC unroll 4
         for (size_t chain = 0; chain < SPLIT_CHAINS; chain++) {
-            const real_factors x = factors_at(type, TERM_SQUARE, filters, span, i + chain * LANES_64, LANES_64);
+            const real_factors x =
+                factors_at(type, TERM_SQUARE, filters, span, i + chain * LANES_64, LANES_64);
             split_add(GPUCORE_F64, TERM_ELEMENT, &sums[chain], x, first_sum.high, &unused);
             split_add(GPUCORE_F64, TERM_SQUARE, &squares[chain], x, first_square.high, &unused);
         }
-    return (moments){split_total(sums, sum_bias, span->length), split_total(squares, square_bias, span->length)};
+    return (moments){split_total(sums, sum_bias, span->length),
+                     split_total(squares, square_bias, span->length)};
 }
 
-SIMD bool sum_moments_as(const reduce_pass *pass, const reduce_spans *spans, summary_lanes out, gpucore_type type)
+SIMD bool sum_moments_as(const reduce_pass *pass, const reduce_spans *spans, summary_lanes out,
+                         gpucore_type type)
 {
     const reduce_span span = *spans->span;
     const double size = spans->sizes[SUM_SQUARES] * SPLIT_HEADROOM;
@@ -78,7 +84,8 @@ SIMD bool sum_moments_as(const reduce_pass *pass, const reduce_spans *spans, sum
     return true;
 }
 
-bool ISA_SYMBOL(gpucore_reduce_sum_moments)(const reduce_pass *pass, const reduce_spans *spans, summary_lanes out)
+bool ISA_SYMBOL(gpucore_reduce_sum_moments)(const reduce_pass *pass, const reduce_spans *spans,
+                                            summary_lanes out)
 {
     if (spans->span->length % SPLIT_STRIDE != 0)
         return false;
