@@ -8,6 +8,7 @@
 extern const unsigned char gpucore_fatbin_reduce_long[];
 extern const unsigned char gpucore_fatbin_reduce_short[];
 extern const unsigned char gpucore_fatbin_reduce_sums[];
+extern const unsigned char gpucore_fatbin_reduce_extremes[];
 
 enum {
     WARP_LANES = 32,
@@ -39,6 +40,11 @@ static const gpucore_kernel short_kernels[][KINDS] = {
 static const gpucore_kernel sum_kernels[] = {
     SUMS("gpucore_sum_short_f32"), SUMS("gpucore_sum_short_f64"), SUMS("gpucore_sum_short_narrow")};
 
+#define EXTREMES(name) {gpucore_fatbin_reduce_extremes, name, REDUCE_THREADS}
+static const gpucore_kernel extreme_kernels[] = {
+    EXTREMES("gpucore_extreme_short_1"), EXTREMES("gpucore_extreme_short_2"),
+    EXTREMES("gpucore_extreme_short_4"), EXTREMES("gpucore_extreme_short_8")};
+
 static const gpucore_kernel states_kernel = LONG("gpucore_reduce_states");
 /* clang-format on */
 
@@ -51,14 +57,27 @@ static const gpucore_kernel *kernel_for(const gpucore_kernel (*kernels)[KINDS], 
     return &row[row[KIND_SUM].name && job->format.needs == NEED_SUM ? KIND_SUM : KIND_ANY];
 }
 
-/* The kernel for nothing but one sum or mean of each short group, or NULL. */
-static const gpucore_kernel *sum_kernel_for(const gpucore_reduce_job *job)
+/* The kernel that gets just this one result from each short group, or NULL. */
+static const gpucore_kernel *lean_kernel_for(const gpucore_reduce_job *job)
 {
     const gpucore_type type = job->format.type;
-    if (job->format.needs != NEED_SUM || job->output_count != 1 || job->skip_nan || job->runs != 1 ||
-        type == GPUCORE_I64 || type == GPUCORE_U64)
+    const unsigned needs = job->format.needs & ~(unsigned)NEED_POSITION;
+    if (job->output_count != 1 || job->runs != 1)
+        return NULL;
+    if (needs == NEED_MIN || needs == NEED_MAX)
+        return &extreme_kernels[bit_length(type_size(type)) - 1];
+    if (needs != NEED_SUM || job->skip_nan || type == GPUCORE_I64 || type == GPUCORE_U64)
         return NULL;
     return &sum_kernels[type == GPUCORE_F32 ? 0 : type == GPUCORE_F64 ? 1 : 2];
+}
+
+static merit_masks ranking_of(const reduction_format *format)
+{
+    const gpucore_type type = format->type;
+    const bool largest = format->needs & NEED_MAX;
+    const uint64_t sign = type_sign_bit(type);
+    return (merit_masks){element_merit(type, 0, largest), element_merit(type, sign, largest) ^ sign,
+                         type_is_float(type) ? float_infinity(type) : sign - 1};
 }
 
 static size_t state_bytes(const gpucore_reduce_job *job)
@@ -92,9 +111,9 @@ typedef struct short_launch {
 
 static gpucore_status plan_short(gpucore_lane *lane, const gpucore_reduce_job *job, short_launch *launch)
 {
-    launch->kernel = sum_kernel_for(job);
+    launch->kernel = lean_kernel_for(job);
     launch->shared_bytes = REDUCE_WARPS * state_bytes(job) +
-                           REDUCE_THREADS * (launch->kernel ? sizeof(sum_note) : sizeof(padded_summary));
+                           REDUCE_THREADS * (launch->kernel ? LEAN_NOTE_BYTES : sizeof(padded_summary));
     if (!launch->kernel)
         launch->kernel = kernel_for(short_kernels, job);
     unsigned resident;
@@ -111,6 +130,7 @@ static gpucore_status plan_short(gpucore_lane *lane, const gpucore_reduce_job *j
     launch->arguments = (reduce_short_arguments){
         .faults = lane->faults,
         .per_warp = divide_up(job->groups, (size_t)launch->blocks * REDUCE_WARPS),
+        .ranking = ranking_of(&job->format),
         .interleaved = is_interleaved(job),
         .largest_offset =
             job->offsets ? min_size(job->position.start + elements, integer_largest(job->offsets_type)) : 0,
@@ -229,7 +249,7 @@ static gpucore_status prepare(gpucore_lane *lane, const gpucore_reduce_job *job)
     largest.length = (size_t)1 << 32;
     largest.groups = is_interleaved(job) ? job->groups : UINT16_MAX;
     const gpucore_kernel *const others[] = {&states_kernel, kernel_for(short_kernels, job),
-                                            sum_kernel_for(job)};
+                                            lean_kernel_for(job)};
     unsigned resident = 0;
     gpucore_status status = gpucore_cuda_prepare_whole(lane, job);
     for (size_t i = 0; i < 3 && status == GPUCORE_OK; i++)

@@ -21,6 +21,7 @@ enum {
     TABLE_COLUMNS = 32, /* one for each lane, so that a warp's atomics never meet in a bank */
     TABLE_MARGIN = 3,   /* rows on either side, to which terms add nothing but zeros */
     F32_BANDS = 16,
+    LEAN_NOTE_BYTES = 48,
     WHOLE_THREADS = 512,
     WHOLE_TICKET = 160 /* in a cache line of its own */
 };
@@ -56,15 +57,14 @@ typedef struct padded_summary {
     uint64_t padding;
 } padded_summary;
 
-/* What stands for a summary in the kernels of plain sums. */
-typedef struct sum_note {
-    estimate sum;
-    double unless_finite; /* the sum, if this is not finite */
-    const char *data;
-    unsigned length;
-} sum_note;
+/* element_merit() as masks, for one type and direction. */
+typedef struct merit_masks {
+    uint64_t if_positive, if_negative; /* to flip, by the sign bit */
+    uint64_t largest_number;           /* without its sign; what lies above is NaN */
+} merit_masks;
 
-/* Shared memory: a state for each warp, then a padded_summary or a sum_note for each thread. */
+/* Shared memory: a state for each warp, then a padded_summary, or in a lean kernel a note, for each thread.
+ */
 typedef struct reduce_short_arguments {
     gpucore_faults *faults;
     unsigned *sightings;   /* with offsets: SAW_* for each block */
@@ -72,6 +72,7 @@ typedef struct reduce_short_arguments {
     size_t largest_offset; /* that its type can hold and the data allow */
     unsigned length;       /* of each group, without offsets */
 
+    merit_masks ranking;
     bool interleaved; /* neighbouring groups are closer than a group's elements */
 
     gpucore_reduce_job job;
