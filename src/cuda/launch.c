@@ -260,6 +260,12 @@ gpucore_status gpucore_cuda_store(gpucore_lane *lane, uint64_t *to, uint64_t bit
 
 /* ---- Scratch ---- */
 
+size_t gpucore_cuda_scratch_allowance(const gpucore_lane *lane)
+{
+    const size_t limit = lane->processor->pool->device_limit;
+    return limit ? limit / 8 : SIZE_MAX;
+}
+
 gpucore_status gpucore_cuda_scratch(gpucore_lane *lane, size_t bytes, void **memory)
 {
     return gpucore_pool_scratch(lane, bytes, memory);

@@ -40,6 +40,9 @@ gpucore_status gpucore_cuda_launch_signalling(gpucore_lane *lane, const gpucore_
 gpucore_status gpucore_cuda_launch_early(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
                                          size_t shared_bytes, const void *arguments, gpucore_signal *signal);
 
+/* The most scratch that a job should plan on, if it has a choice: an eighth of any device_memory_limit. */
+size_t gpucore_cuda_scratch_allowance(const gpucore_lane *lane);
+
 /* Device memory, aligned to 256 bytes, for the kernels that are queued before the next request. It stays
  * valid for a graph that captured them. */
 gpucore_status gpucore_cuda_scratch(gpucore_lane *lane, size_t bytes, void **memory);

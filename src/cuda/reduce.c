@@ -185,6 +185,11 @@ static gpucore_status plan_long(gpucore_lane *lane, const gpucore_reduce_job *jo
     if (status != GPUCORE_OK)
         return status;
 
+    const size_t slot_bytes = sizeof(int64_t) + arguments->table.columns * state_bytes(job);
+    const size_t block_records = reduce_tallies(job) ? (size_t)2 * arguments->table.columns : 0;
+    const size_t block_bytes = slot_bytes + block_records * sizeof(reduction_tally);
+    resident = (unsigned)min_size(resident, max_size(gpucore_cuda_scratch_allowance(lane) / block_bytes, 1));
+
     const size_t elements = max_size(job->runs * job->length * (job->offsets ? 1 : arguments->tiles), 1);
     const size_t chunk =
         arguments->table.team * STREAM_BATCH_BYTES / type_size(reduce_wide_type(job->format.type));
@@ -198,8 +203,7 @@ static gpucore_status plan_long(gpucore_lane *lane, const gpucore_reduce_job *jo
         launch->blocks = (unsigned)divide_up(elements, arguments->share);
     }
 
-    const size_t slot_bytes = sizeof(int64_t) + arguments->table.columns * state_bytes(job);
-    const size_t records = reduce_tallies(job) ? (size_t)2 * launch->blocks * arguments->table.columns : 0;
+    const size_t records = launch->blocks * block_records;
     status = gpucore_cuda_zero_scratch(lane, min_size(arguments->tiles, launch->blocks) * slot_bytes,
                                        (void **)&arguments->slots);
     if (status == GPUCORE_OK)
@@ -246,8 +250,8 @@ static gpucore_status prepare(gpucore_lane *lane, const gpucore_reduce_job *job)
 {
     gpucore_reduce_job largest = *job;
     largest.runs = 2;
-    largest.length = (size_t)1 << 32;
-    largest.groups = is_interleaved(job) ? job->groups : UINT16_MAX;
+    if (!is_interleaved(job))
+        largest.groups = largest.length = UINT16_MAX;
     const gpucore_kernel *const others[] = {&states_kernel, kernel_for(short_kernels, job),
                                             lean_kernel_for(job)};
     unsigned resident = 0;

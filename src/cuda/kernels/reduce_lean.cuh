@@ -172,16 +172,21 @@ DEVICE bool lean_round(const reduce_short_arguments &args, const short_group &ow
         walk_alone<decltype(type)::value>(args, total, data, alone ? own.length : 0);
     });
 
-    lean_note<Total> result = {total.outcome(), data, own.length};
+    typename Total::result result = total.outcome();
     lean_note<Total> &note = warp_notes<lean_note<Total>>(args)[lane_index()];
+    unsigned length = own.length;
     if (waiting) {
-        note = result;
+        note.result = result;
+        note.data = data;
+        note.length = length;
         walk_in_teams<Total>(args, waiting, team_for(args, bytes));
-        result = note;
+        result = note.result;
+        length = note.length;
     }
-    if (!has_group || Total::finish(args, {own.index, own.begin, result.length}, result.result))
+    if (!has_group || Total::finish(args, {own.index, own.begin, length}, result))
         return false;
-    note = result;
+    note.result = result;
+    note.length = length;
     return true;
 }
 
