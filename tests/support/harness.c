@@ -66,7 +66,7 @@ bool test_on_simulator(void)
 
 size_t test_size(size_t usual, size_t simulated)
 {
-    return test_on_simulator() ? simulated : usual;
+    return test_on_simulator() || getenv("GPUCORE_TEST_SMALL") ? simulated : usual;
 }
 
 /* The harness asks the machine itself, so that a fault in the library's detection fails and does not skip. */

@@ -28,6 +28,7 @@
  *     GPUCORE_TEST=PATTERN      runs the cases whose name matches the shell pattern
  *     GPUCORE_TEST_ON=PATTERN   runs the configurations that match
  *     GPUCORE_TEST_SEED=N       draws other random data
+ *     GPUCORE_TEST_SMALL=1      takes the simulator's sizes, as suits compute-sanitizer
  *     GPUCORE_TEST_HUGE=1       also runs the cases that need several GiB
  *
  * The helpers belong to the thread that runs the case. */
