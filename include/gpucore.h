@@ -442,15 +442,20 @@ gpucore_status gpucore_sort(gpucore_queue *queue, gpucore_view out, gpucore_view
  * @defgroup filters Filters
  * @{ */
 
+/** The most rows, and the most columns, of a filter's taps. */
+#define GPUCORE_MAX_TAPS_SIDE 15
+
 /** What a filter reads beyond the edge of `x`. */
 typedef enum gpucore_border {
     GPUCORE_CLAMP = 600, /**< The nearest element. */
     GPUCORE_WRAP,        /**< The opposite side. */
-    GPUCORE_MIRROR,      /**< The reflection. */
+    GPUCORE_MIRROR,      /**< The reflection about the edge element: c b | a b c. */
     GPUCORE_ZERO         /**< Zero. */
 } gpucore_border;
 
-/** Each `out` is the exact dot of `taps` (odd sides, not flipped) with the window of `x` centred there. */
+/** Each `out` is the exact dot of `taps` (odd sides, not flipped) with the window of `x` centred there,
+ * rounded once; integers saturate. `x` and `out` have one shape and any types, and share no memory. `taps`
+ * has any floating-point type. In ordinary host memory it is read during the call, and a stream does not wait. */
 gpucore_status gpucore_filter(gpucore_queue *queue, gpucore_view out, gpucore_view x, gpucore_view taps,
                               gpucore_border border);
 

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #if defined(__x86_64__)
-enum { FLOAT_MODE_DEFAULT = 0x1f80, FLOAT_MODE_FLAGS = 0x3f };
+enum { FLOAT_MODE_DEFAULT = 0x1f80, FLOAT_MODE_FLAGS = 0x3f, FLOAT_MODE_UPWARD = 0x5f80 };
 
 static inline uint64_t float_mode_read(void)
 {
@@ -20,7 +20,7 @@ static inline void float_mode_write(uint64_t mode)
     __asm__ volatile("ldmxcsr %0" : : "m"(word) : "memory");
 }
 #elif defined(__aarch64__)
-enum { FLOAT_MODE_DEFAULT = 0, FLOAT_MODE_FLAGS = 0 };
+enum { FLOAT_MODE_DEFAULT = 0, FLOAT_MODE_FLAGS = 0, FLOAT_MODE_UPWARD = 1 << 22 };
 
 static inline uint64_t float_mode_read(void)
 {
@@ -37,7 +37,7 @@ static inline void float_mode_write(uint64_t mode)
 #include <fenv.h>
 
 /* C offers the rounding direction alone. */
-enum { FLOAT_MODE_DEFAULT = FE_TONEAREST, FLOAT_MODE_FLAGS = 0 };
+enum { FLOAT_MODE_DEFAULT = FE_TONEAREST, FLOAT_MODE_FLAGS = 0, FLOAT_MODE_UPWARD = FE_UPWARD };
 
 static inline uint64_t float_mode_read(void)
 {

@@ -1,4 +1,5 @@
 /* The CPU backend's vtable. */
+#include "cpu/filter.h"
 #include "cpu/histogram.h"
 #include "cpu/map.h"
 #include "cpu/processor.h"
@@ -18,4 +19,5 @@ const gpucore_backend_table gpucore_cpu_backend = {
     .select = gpucore_cpu_select,
     .lookup = gpucore_cpu_lookup,
     .sort = gpucore_cpu_sort,
+    .filter = gpucore_cpu_filter,
 };

@@ -1,4 +1,5 @@
 /* The CUDA backend's vtable. */
+#include "cuda/filter.h"
 #include "cuda/histogram.h"
 #include "cuda/map.h"
 #include "cuda/processor.h"
@@ -18,4 +19,5 @@ const gpucore_backend_table gpucore_cuda_backend = {
     .select = gpucore_cuda_select,
     .lookup = gpucore_cuda_lookup,
     .sort = gpucore_cuda_sort,
+    .filter = gpucore_cuda_filter,
 };

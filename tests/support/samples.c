@@ -142,6 +142,11 @@ static gpucore_status look_up(gpucore_queue *queue, const sample_inputs *in, cha
     return gpucore_lookup(queue, shaped(GPUCORE_F32, in, out), flat(in->f32), in->indices);
 }
 
+static gpucore_status filter(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    return gpucore_filter(queue, shaped(GPUCORE_F32, in, out), in->f32, in->taps, GPUCORE_WRAP);
+}
+
 static gpucore_status sort_keys(gpucore_queue *queue, const sample_inputs *in, char *out)
 {
     return gpucore_sort(queue, shaped(GPUCORE_F32, in, out), in->f32, NULL);
@@ -249,6 +254,7 @@ const sample samples[] = {
     {"look_up", look_up, false},
     {"sort_keys", sort_keys, false},
     {"sort_with_order", sort_with_order, false},
+    {"filter", filter, false},
     {"device_block", device_block, true},
     {"pinned_block", pinned_block, true},
     {"pin", pin, true},
