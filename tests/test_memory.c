@@ -250,9 +250,9 @@ static void the_callers_own_cuda_memory(gpucore_queue *queue)
 static void every_call_works_in_little_device_memory(gpucore_queue *unused)
 {
     (void)unused;
-    const size_t limit = test_size(4 * (size_t)MIB, MIB);
+    const size_t limit = test_size(16 * (size_t)MIB, MIB);
     gpucore_queue *queue = open_with_limit(limit);
-    const sample_set set = sample_set_create(test_size(300001, 70001), TEST_NORMAL, TEST_HOST);
+    const sample_set set = sample_set_create(test_size(600001, 70001), TEST_NORMAL, TEST_HOST);
     delay_queued_work();
     for (size_t i = 0; i < sample_count; i++) {
         test_step("%s", samples[i].name);
