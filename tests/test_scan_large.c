@@ -1,5 +1,5 @@
 /* Scan, select and look-up on data that takes several pieces or launches, and on streams. The answers come
- * from the CPU backend, which test_scan and test_select check, or from a formula. */
+ * from single calls like those that test_scan and test_select check, or from a formula. */
 #include "support/harness.h"
 
 static gpucore_queue *open_queue(gpucore_options options)
@@ -48,6 +48,23 @@ static void scans_flow_in_pieces(gpucore_queue *queue)
         test_release_since(mark);
     }
     assert_ok(gpucore_close(cpu));
+    assert_ok(gpucore_close(small));
+}
+
+/* The limit leaves room for the notices of fewer blocks than these need. */
+static void scans_keep_to_a_memory_limit(gpucore_queue *queue)
+{
+    static const gpucore_axis axes[] = {GPUCORE_WHOLE, GPUCORE_PER_ROW, GPUCORE_PER_COLUMN};
+    gpucore_queue *small = open_small_device();
+    const gpucore_view x = test_place(test_random(GPUCORE_F64, 60001, 17, TEST_NORMAL), TEST_AT(TEST_DEVICE));
+    const gpucore_view out = test_output(GPUCORE_F64, x.rows, x.cols, TEST_AT(TEST_DEVICE));
+    const gpucore_view expected = test_output(GPUCORE_F64, x.rows, x.cols, TEST_AT(TEST_DEVICE));
+    for (size_t i = 0; i < COUNT_OF(axes); i++) {
+        const gpucore_scan_options options = {.axis = axes[i]};
+        assert_ok(gpucore_scan(queue, GPUCORE_SUM, expected, x, &options));
+        assert_ok(gpucore_scan(small, GPUCORE_SUM, out, x, &options));
+        assert_same(out, test_fetch(expected));
+    }
     assert_ok(gpucore_close(small));
 }
 
@@ -158,6 +175,7 @@ int main(void)
 {
     static const test_case cases[] = {
         TEST_WITH(scans_flow_in_pieces, TEST_CUDA_ONLY | TEST_NO_WORK),
+        TEST_WITH(scans_keep_to_a_memory_limit, TEST_CUDA_ONLY),
         TEST_WITH(selection_and_lookup_flow_in_pieces, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(streams_keep_order_and_report_late, TEST_NO_WORK),
         TEST_WITH(scan_takes_several_launches, TEST_CUDA_ONLY | TEST_REAL_GPU),

@@ -73,6 +73,13 @@ static gpucore_status launch(gpucore_lane *lane, const scan_plan *plan)
     return status ? status : gpucore_cuda_launch(lane, plan->kernel, (unsigned)blocks, plan->shared_bytes, a);
 }
 
+/* How many blocks' notices the scratch may hold. */
+static size_t most_blocks_of(const gpucore_lane *lane, const scan_plan *plan)
+{
+    const size_t bytes = min_size(MOST_NOTICE_BYTES, gpucore_cuda_scratch_allowance(lane));
+    return min_size(MOST_BLOCKS, max_size(bytes / plan->totals_bytes, 2));
+}
+
 /* One tile a block, so that x is read once. Two carries take turns between the launches. */
 static gpucore_status scan_along(gpucore_lane *lane, scan_plan *plan)
 {
@@ -80,8 +87,7 @@ static gpucore_status scan_along(gpucore_lane *lane, scan_plan *plan)
     const gpucore_view *x = &a->x.view;
     const size_t count = view_count(x);
     void *const last_carry = a->carry;
-    const size_t most_blocks = min_size(MOST_BLOCKS, MOST_NOTICE_BYTES / plan->totals_bytes);
-    const size_t blocks = min_size(divide_up(count, plan->tile_length), most_blocks);
+    const size_t blocks = min_size(divide_up(count, plan->tile_length), most_blocks_of(lane, plan));
     a->chunk = plan->tile_length;
     a->prefetch_distance = view_is_dense(x) ? PREFETCH_BYTES / a->x.size : 0;
 
@@ -116,7 +122,8 @@ static gpucore_status scan_across(gpucore_lane *lane, scan_plan *plan)
     const size_t bands = divide_up(x->rows, (size_t)1 << a->width_log2);
     const size_t tile = plan->tile_length;
     a->end = bands * x->cols;
-    a->chunk = round_up(divide_up(x->cols, max_size(resident / bands, 1)), tile);
+    a->chunk = round_up(
+        divide_up(x->cols, max_size(min_size(resident, most_blocks_of(lane, plan)) / bands, 1)), tile);
     a->parts = (unsigned)divide_up(x->cols, a->chunk);
     a->stretch = x->cols;
     if (a->parts > 1) {

@@ -26,12 +26,14 @@ gpucore_status gpucore_cuda_select(gpucore_lane *lane, const gpucore_select_job 
     if (tiles <= 1)
         return gpucore_cuda_launch(lane, &kernel, 1, shared_bytes, &a);
 
+    const size_t most =
+        min_size(MOST_BLOCKS, max_size(gpucore_cuda_scratch_allowance(lane) / sizeof(uint64_t), 1));
     void *memory = NULL;
     gpucore_status status = gpucore_cuda_scratch(
-        lane, sizeof(select_scratch) + min_size(tiles, MOST_BLOCKS) * sizeof(uint64_t), &memory);
+        lane, sizeof(select_scratch) + min_size(tiles, most) * sizeof(uint64_t), &memory);
     select_scratch *scratch = memory;
-    for (size_t done = 0; done < tiles && !status; done += MOST_BLOCKS) {
-        const size_t blocks = min_size(tiles - done, MOST_BLOCKS);
+    for (size_t done = 0; done < tiles && !status; done += most) {
+        const size_t blocks = min_size(tiles - done, most);
         a.first = done * SELECT_TILE;
         a.notices = scratch->notices;
         a.carried = a.carry;

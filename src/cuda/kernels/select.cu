@@ -125,7 +125,14 @@ DEVICE size_t kept_before(const select_arguments &a, int64_t own)
     return static_cast<size_t>(before);
 }
 
-extern "C" __global__ void __launch_bounds__(SELECT_THREADS, 7)
+/* The other architectures run too few threads for seven blocks. */
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+enum { RESIDENT_BLOCKS = 7 };
+#else
+enum { RESIDENT_BLOCKS = 4 };
+#endif
+
+extern "C" __global__ void __launch_bounds__(SELECT_THREADS, RESIDENT_BLOCKS)
     gpucore_select_tiles(const select_arguments __grid_constant__ a)
 {
     __shared__ unsigned warp_totals[SELECT_THREADS / WARP];
