@@ -63,10 +63,10 @@ gpucore_status gpucore_cpu_sort(gpucore_lane *lane, const gpucore_sort_job *job)
 {
     if (gpucore_cpu_isa(lane) == ISA_SCALAR)
         return sort_plainly(lane, job);
-    /* Counting pays from about 1.5 elements a counter on (Zen 4), and sooner beside the wider words of
+    /* Counting pays from about one element a counter on (Zen 4), and sooner beside the wider words of
      * `order`. */
     const uint64_t counters = type_all_bits(job->type);
-    if (type_size(job->type) <= 2 && job->count > (job->order ? counters / 2 : counters + counters / 2))
+    if (type_size(job->type) <= 2 && job->count > (job->order ? counters / 2 : counters))
         return gpucore_cpu_sort_by_counting(lane, job);
     return gpucore_cpu_sort_by_comparing(lane, job);
 }

@@ -198,7 +198,8 @@ gpucore_status gpucore_cpu_sort_by_comparing(gpucore_lane *lane, const gpucore_s
     const size_t size = type_size(job->type), word_bytes = sort.words.word_bytes,
                  bytes = job->count * word_bytes;
     const unsigned workers = gpucore_cpu_workers(lane, bytes * WORK_PER_BYTE);
-    const bool splits = (workers > 1 || bytes >= LEAST_SPLIT_BYTES) && (job->order || size == word_bytes);
+    const bool words_fit_out = !job->order && size == word_bytes;
+    const bool splits = (workers > 1 || bytes >= LEAST_SPLIT_BYTES) && (job->order || words_fit_out);
     if (splits) {
         const size_t cached_parts = divide_up(bytes, CACHED_BYTES);
         sort.chunk_count = round_up(divide_up(job->count, round_up(cached_parts, workers)), 16);
@@ -207,7 +208,8 @@ gpucore_status gpucore_cpu_sort_by_comparing(gpucore_lane *lane, const gpucore_s
     }
 
     size_t total = 0;
-    const size_t words = set_aside(&total, bytes);
+    const bool sorts_in_out = words_fit_out && !splits && job->x != job->out;
+    const size_t words = set_aside(&total, sorts_in_out ? 0 : bytes);
     const size_t cuts = set_aside(&total, sort.chunks * (sort.buckets + 1) * sizeof(uint32_t));
     const size_t pivots = set_aside(&total, sort.buckets * sizeof(int64_t));
     const size_t starts = set_aside(&total, (sort.buckets + 1) * sizeof(size_t));
@@ -219,8 +221,7 @@ gpucore_status gpucore_cpu_sort_by_comparing(gpucore_lane *lane, const gpucore_s
     if (status != GPUCORE_OK)
         return status;
 
-    if (!job->order && size == word_bytes &&
-        sort.words.kernels->copy_if_sorted(job->out, job->x, job->count, &sort.words.code))
+    if (words_fit_out && sort.words.kernels->copy_if_sorted(job->out, job->x, job->count, &sort.words.code))
         return GPUCORE_OK;
     char *scratch = memory;
     if (copies_x)
@@ -233,6 +234,6 @@ gpucore_status gpucore_cpu_sort_by_comparing(gpucore_lane *lane, const gpucore_s
     if (splits)
         sort_in_buckets(lane, workers, &sort);
     else
-        sort_at_once(&sort.words, sort.split);
+        sort_at_once(&sort.words, sorts_in_out ? job->out : sort.split);
     return GPUCORE_OK;
 }

@@ -51,20 +51,20 @@ static void count_part(void *context, size_t part, unsigned worker)
 }
 
 /* A part's NaNs all take their places from the counter of the greatest key. */
-NUMERIC void deal_places(const counting sort, size_t parts)
+static void deal_places(const counting sort)
 {
     const sort_code *code = &sort.code;
     size_t place = 0;
     for (uint64_t key = 0; key <= code->last_number; key++) {
         size_t *counter = sort.counters + sort_element(code, key);
-        for (size_t part = 0; part < parts; part++, counter += sort.values) {
+        for (size_t part = 0; part < sort.parts; part++, counter += sort.values) {
             const size_t count = *counter;
             *counter = place;
             place += count;
         }
         sort.ends[key] = place;
     }
-    for (size_t part = 0; part < parts && code->last_number < code->all_bits; part++) {
+    for (size_t part = 0; part < sort.parts && code->last_number < code->all_bits; part++) {
         size_t *counters = sort.counters + part * sort.values;
         const size_t first = place;
         for (uint64_t key = code->last_number + 1; key <= code->all_bits; key++)
@@ -136,6 +136,22 @@ static void fill_part(void *context, size_t part, unsigned worker)
     }
 }
 
+/* Without `order` one part needs no places, and goes over its 2^16 counters just once. */
+static void fill_from_counts(const gpucore_sort_job *job, const sort_code code, const size_t *counts)
+{
+    size_t numbers = job->count;
+    for (uint64_t key = code.last_number + 1; key <= code.all_bits; key++)
+        numbers -= counts[sort_element(&code, key)];
+    gpucore_cpu_sort_nans(job, job->count - numbers);
+    any16 *out = job->out;
+    for (size_t key = 0, place = 0; place < numbers; key++) {
+        const uint64_t bits = sort_element(&code, key);
+        const size_t end = place + counts[bits];
+        fill_run(out, place, end, numbers, (uint16_t)bits);
+        place = end;
+    }
+}
+
 gpucore_status gpucore_cpu_sort_by_counting(gpucore_lane *lane, const gpucore_sort_job *job)
 {
     enum { WORK_BYTES = 16, ELEMENTS_PER_COUNTER = 8 };
@@ -153,10 +169,11 @@ gpucore_status gpucore_cpu_sort_by_counting(gpucore_lane *lane, const gpucore_so
 
     const unsigned workers = (unsigned)sort.parts;
     gpucore_cpu_run(lane, workers, sort.parts, count_part, &sort);
-    if (sort.parts == 1)
-        deal_places(sort, 1);
-    else
-        deal_places(sort, sort.parts);
+    if (sort.parts == 1 && !job->order && type_size(job->type) == 2) {
+        fill_from_counts(job, sort.code, sort.counters);
+        return GPUCORE_OK;
+    }
+    deal_places(sort);
     if (job->order)
         gpucore_cpu_run(lane, workers, sort.parts, order_part, &sort);
     gpucore_cpu_sort_nans(job, job->count - sort.ends[sort.code.last_number]);

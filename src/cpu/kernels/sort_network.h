@@ -18,13 +18,6 @@ static const uint8_t ROW_PAIRS[] = {
     0x5d, 0x59, 0x3b, 0x7f, 0x7b, 0x35, 0x79, 0xbd, 0x12, 0x34, 0x56, 0x78, 0x9a, 0xbc, 0xde};
 static const int ROW_PAIR_COUNTS[] = {0, 1, 5, 19, 63};
 
-SIMD void order_rows(vector *low, vector *high)
-{
-    const vector least = lesser(*low, *high);
-    *high = greater(*low, *high);
-    *low = least;
-}
-
 /* A bitonic merge of the sorted runs that are `run_lanes` wide, two by two. */
 SIMD void merge_lanes(vector *rows, int row_bits, int run_lanes)
 {

@@ -83,6 +83,21 @@ SIMD vector greater(vector a, vector b)
 #endif
 }
 
+/* Intel's cores have one port for a 512-bit minimum or maximum, but two for logic. */
+enum { XOR_OF_THREE = 0x96 };
+
+SIMD void order_rows(vector *low, vector *high)
+{
+    const vector least = lesser(*low, *high);
+#if SIMD_BYTES == 64
+    *high = (vector)FOR_WORDS(ternarylogic)((simd_native)*high, (simd_native)*low, (simd_native)least,
+                                            XOR_OF_THREE);
+#else
+    *high = greater(*low, *high);
+#endif
+    *low = least;
+}
+
 /* ---- Moving lanes. The integer arguments are constants. ---- */
 
 /* Lane i of the result is lane from[i] of `a` followed by `b`. Clang lacks GCC's built-in, but likewise finds
@@ -126,8 +141,8 @@ SIMD vector pick_by_lane(vector a, vector b, int bit, bool reversed)
 {
 #if SIMD_BYTES == 64
     const int lanes = (0xffff / ((1 << bit) + 1) << bit) ^ (reversed ? 0xffff : 0);
-    return (vector)FOR_WORDS(mask_max)((simd_native)lesser(a, b), (lane_mask)lanes, (simd_native)a,
-                                       (simd_native)b);
+    return (vector)FOR_WORDS(mask_ternarylogic)((simd_native)lesser(a, b), (lane_mask)lanes, (simd_native)a,
+                                                (simd_native)b, XOR_OF_THREE);
 #else
     const vector wants_greater = (lane_numbers() & bit) == (reversed ? 0 : bit);
 #if WORD_BITS == 64

@@ -173,8 +173,8 @@ extern "C" __global__ void __launch_bounds__(SORT_FILL_THREADS)
 
 /* Returns whether it succeeded, which is certain with care; see sort_pass.cuh. If not, it has written
  * nothing. */
-template <class Key>
-DEVICE bool sort_in_block(const sort_arguments &a, bool careful)
+template <class Key, bool CAREFUL>
+DEVICE bool sort_in_block(const sort_arguments &a)
 {
     const key_code<Key> code{a.code};
     constexpr unsigned ITEMS = SORT_SMALL_COUNT(sizeof(Key)) / SORT_SMALL_THREADS;
@@ -185,9 +185,11 @@ DEVICE bool sort_in_block(const sort_arguments &a, bool careful)
     const unsigned length = min(span, count - min(first, count)); /* of this warp's part */
     const auto each_round = [&](auto step) {
 #pragma unroll
-        for (unsigned i = 0; i < ITEMS; i++)
-            if (i * WARP < length)
-                step(i, first + i * WARP + lane_index());
+        for (unsigned i = 0; i < ITEMS; i++) {
+            if (i * WARP >= length)
+                break;
+            step(i, first + i * WARP + lane_index());
+        }
     };
 
     Key keys[ITEMS];
@@ -204,12 +206,8 @@ DEVICE bool sort_in_block(const sort_arguments &a, bool careful)
     for (unsigned pass = 0; pass < size; pass++) {
         const auto digit = [&](unsigned i) { return digit_of(code.compared(keys[i]), pass); };
         tile.counters.clear();
-        if (careful)
-            each_round(
-                [&](unsigned i, unsigned) { slots[i] = tile.counters.template take_slot<true>(digit(i)); });
-        else
-            each_round(
-                [&](unsigned i, unsigned) { slots[i] = tile.counters.template take_slot<false>(digit(i)); });
+        each_round(
+            [&](unsigned i, unsigned) { slots[i] = tile.counters.template take_slot<CAREFUL>(digit(i)); });
         __syncthreads();
         tile.counters.deal_slots(tile.counters.total());
         each_round([&](unsigned i, unsigned) { slots[i] += tile.counters.own()[digit(i)]; });
@@ -249,10 +247,11 @@ DEVICE bool sort_in_block(const sort_arguments &a, bool careful)
 extern "C" __global__ void __launch_bounds__(SORT_SMALL_THREADS)
     gpucore_sort_small(const sort_arguments __grid_constant__ a)
 {
-    for (bool careful = false;; careful = true) {
-        if (type_size(a.job.type) == 8 ? sort_in_block<uint64_t>(a, careful)
-                                       : sort_in_block<uint32_t>(a, careful))
-            break;
+    if (type_size(a.job.type) == 8) {
+        if (!sort_in_block<uint64_t, false>(a))
+            sort_in_block<uint64_t, true>(a);
+    } else if (!sort_in_block<uint32_t, false>(a)) {
+        sort_in_block<uint32_t, true>(a);
     }
     signal_done(a.signal);
 }
