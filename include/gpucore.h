@@ -459,6 +459,76 @@ typedef enum gpucore_border {
 gpucore_status gpucore_filter(gpucore_queue *queue, gpucore_view out, gpucore_view x, gpucore_view taps,
                               gpucore_border border);
 
+/** @}
+ * @defgroup accumulators Accumulators
+ * Exact partial results that can be added to, merged and stored. Any split of the data and any order of
+ * merges gives the bits of the single call.
+ * @{ */
+
+/** Works on the queue that it was made with, and belongs to one thread at a time. */
+typedef struct gpucore_accumulator gpucore_accumulator;
+
+/**
+ * An empty accumulator of `count` reductions, other than argmin and argmax, of elements of `type`.
+ * GPUCORE_COUNT is always among them. The options may ask for channels or for GPUCORE_PER_COLUMN; the first
+ * data then fixes the number of columns.
+ */
+gpucore_status gpucore_accumulator_create(gpucore_queue *queue, gpucore_accumulator **accumulator,
+                                          const gpucore_op *ops, size_t count, gpucore_type type,
+                                          const gpucore_reduce_options *options);
+/** Takes in more data. On a stream, device and pinned data is queued without waiting. */
+gpucore_status gpucore_accumulator_add(gpucore_accumulator *accumulator, gpucore_view x);
+/** Writes what gpucore_reduce() would for all the data so far. More may be added afterwards. */
+gpucore_status gpucore_accumulator_result(gpucore_accumulator *accumulator, gpucore_op op, gpucore_view out);
+
+/** An empty accumulator of a dot, which gpucore_accumulator_result() gives as GPUCORE_SUM. */
+gpucore_status gpucore_accumulator_create_dot(gpucore_queue *queue, gpucore_accumulator **accumulator,
+                                              gpucore_type type, const gpucore_reduce_options *options);
+/** Takes in more pairs, as gpucore_dot() does. */
+gpucore_status gpucore_accumulator_add_dot(gpucore_accumulator *accumulator, gpucore_view x, gpucore_view y);
+
+/** Options of an accumulator of histograms. */
+typedef struct gpucore_accumulator_histogram_options {
+    gpucore_type weight_type; /**< Sum weights of this type instead of counting. */
+    size_t channels; /**< One histogram for each interleaved channel, or for each of so many columns. */
+} gpucore_accumulator_histogram_options;
+
+/** An empty histogram of `count` bins for elements of `type`. Given edges are copied. */
+gpucore_status gpucore_accumulator_create_histogram(gpucore_queue *queue, gpucore_accumulator **accumulator,
+                                                    gpucore_type type, gpucore_bins bins, size_t count,
+                                                    const gpucore_accumulator_histogram_options *options);
+/** Takes in more values. `weights` is a zeroed view if the histogram counts. */
+gpucore_status gpucore_accumulator_add_histogram(gpucore_accumulator *accumulator, gpucore_view x,
+                                                 gpucore_view weights);
+/** An empty histogram of pairs, with `x_count` rows and `y_count` columns of bins. It has no channels. */
+gpucore_status gpucore_accumulator_create_histogram2d(gpucore_queue *queue, gpucore_accumulator **accumulator,
+                                                      gpucore_type x_type, gpucore_bins x_bins,
+                                                      size_t x_count, gpucore_type y_type,
+                                                      gpucore_bins y_bins, size_t y_count,
+                                                      const gpucore_accumulator_histogram_options *options);
+/** Takes in more pairs. `weights` is a zeroed view if the histogram counts. */
+gpucore_status gpucore_accumulator_add_histogram2d(gpucore_accumulator *accumulator, gpucore_view x,
+                                                   gpucore_view y, gpucore_view weights);
+/** Writes the bins of either kind of histogram. `outside`, unless it is a zeroed view, receives three counts
+ * a histogram: below, above, NaN. */
+gpucore_status gpucore_accumulator_result_histogram(gpucore_accumulator *accumulator, gpucore_view out,
+                                                    gpucore_view outside);
+
+/** Adds all that `from` holds to `into`. They must have been made alike, on any two queues. */
+gpucore_status gpucore_accumulator_merge(gpucore_accumulator *into, gpucore_accumulator *from);
+/** Forgets all data, and keeps the number of columns. */
+gpucore_status gpucore_accumulator_reset(gpucore_accumulator *accumulator);
+/** Writes a portable copy to host memory, and its length to `*size`. With `bytes` NULL, or too little
+ * `capacity`, which is an error, it only sets `*size`. Equal states give equal bytes. */
+gpucore_status gpucore_accumulator_save(gpucore_accumulator *accumulator, void *bytes, size_t capacity,
+                                        size_t *size);
+/** Makes an accumulator from saved bytes in host memory. Truncated or damaged bytes give
+ * GPUCORE_ERROR_ARGUMENT, and those of a newer format GPUCORE_ERROR_UNSUPPORTED. */
+gpucore_status gpucore_accumulator_load(gpucore_queue *queue, gpucore_accumulator **accumulator,
+                                        const void *bytes, size_t size);
+/** Releases an accumulator, before or after its queue is closed. NULL is allowed. */
+void gpucore_accumulator_destroy(gpucore_accumulator *accumulator);
+
 /** @} */
 
 #ifdef __cplusplus

@@ -25,8 +25,8 @@ static gpucore_status check_given_edges(bin_rule *rule, gpucore_view edges, gpuc
     if (status != GPUCORE_OK)
         return status;
     if (edges.cols != (size_t)rule->bins + 1)
-        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "%s has %zu edges, but the %u bins of out need %u",
-                            rule->name, edges.cols, rule->bins, rule->bins + 1);
+        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "%s has %zu edges, but %u bins need %u", rule->name,
+                            edges.cols, rule->bins, rule->bins + 1);
     rule->edges = edges;
     *operand = (gpucore_operand){.view = edges, .access = ACCESS_READ};
     return GPUCORE_OK;

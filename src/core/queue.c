@@ -1,5 +1,7 @@
 #include "core/queue.h"
 
+#include "core/accumulator.h"
+
 /* ---- Seats ---- */
 
 static void close_lane(gpucore_lane *lane)
@@ -208,6 +210,8 @@ void gpucore_queue_close(gpucore_queue *queue)
 {
     gpucore_machine *machine = queue->machine;
     const bool is_stream = queue->is_stream;
+    while (queue->accumulators)
+        gpucore_accumulator_detach(queue->accumulators);
     while (queue->seats) {
         gpucore_seat *seat = queue->seats;
         queue->seats = seat->next;

@@ -53,6 +53,8 @@ struct gpucore_queue {
     gpucore_machine *machine;
     gpucore_seat *seats;
     bool is_stream;
+    gpucore_lock accumulators_lock;
+    gpucore_accumulator *accumulators; /* a list of those that hold its memory */
 };
 
 gpucore_status gpucore_queue_open(const gpucore_options *options, gpucore_queue **opened);

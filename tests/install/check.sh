@@ -21,6 +21,7 @@ strays=$($NM -g --defined-only "$root$libdir"/libgpucore*.a | awk 'NF == 3 && $3
 [ -z "$strays" ] || fail "global symbols without the prefix: $strays"
 if [ -f "$root$libdir/libgpucore.so" ]; then
     for symbol in $($NM -D --defined-only "$root$libdir/libgpucore.so" | awk '$3 !~ /^__/ { print $3 }'); do
+        [ "$symbol" != gpucore_merge_over_ranks ] || continue # for libgpucore_mpi alone
         grep -qw "$symbol" "$root$includedir/gpucore.h" || fail "$symbol is exported but not public"
     done
     export LD_LIBRARY_PATH="$root$libdir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
@@ -34,6 +35,12 @@ $CXX -std=c++17 -Wall -Wextra -Wpedantic -Werror $CXXFLAGS $LDFLAGS -o "$stage/u
 "$stage/user_cpp"
 if readelf -d "$stage/user_c" | grep -E 'libstdc\+\+|libcuda'; then
     fail "a C program needs the libraries above"
+fi
+
+if [ -f "$root$includedir/gpucore_mpi.h" ]; then
+    flags=$(PKG_CONFIG_PATH=$root$pkgconfigdir $PKG_CONFIG --define-variable=libdir="$root$libdir" \
+        --define-variable=includedir="$root$includedir" --cflags --libs gpucore-mpi)
+    $CC -std=c11 $CFLAGS $LDFLAGS -o "$stage/user_mpi" "$srcdir/bench/mpi_merge.c" $flags
 fi
 
 if command -v cmake; then

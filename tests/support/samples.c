@@ -233,6 +233,54 @@ static gpucore_status stream_and_event(gpucore_queue *queue, const sample_inputs
     return first_failure(status, gpucore_close(stream));
 }
 
+/* Merges a saved copy of the accumulator into it. */
+static gpucore_status double_through_bytes(gpucore_queue *queue, gpucore_accumulator *accumulator)
+{
+    unsigned char bytes[SPARE_BYTES];
+    size_t size;
+    gpucore_accumulator *loaded = NULL;
+    gpucore_status status = gpucore_accumulator_save(accumulator, bytes, sizeof bytes, &size);
+    if (status == GPUCORE_OK)
+        status = gpucore_accumulator_load(queue, &loaded, bytes, size);
+    if (status == GPUCORE_OK)
+        status = gpucore_accumulator_merge(accumulator, loaded);
+    gpucore_accumulator_destroy(loaded);
+    return status;
+}
+
+static gpucore_status accumulated_variance(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    const gpucore_op op = GPUCORE_VARIANCE;
+    gpucore_accumulator *accumulator;
+    gpucore_status status = gpucore_accumulator_create(queue, &accumulator, &op, 1, GPUCORE_F32, NULL);
+    if (status == GPUCORE_OK)
+        status = gpucore_accumulator_add(accumulator, in->f32);
+    if (status == GPUCORE_OK)
+        status = double_through_bytes(queue, accumulator);
+    if (status == GPUCORE_OK)
+        status = gpucore_accumulator_result(accumulator, op, gpucore_vector(GPUCORE_F64, out, 1));
+    gpucore_accumulator_destroy(accumulator);
+    return status;
+}
+
+static gpucore_status accumulated_histogram(gpucore_queue *queue, const sample_inputs *in, char *out)
+{
+    const size_t bins = in->edges.cols - 1;
+    const gpucore_accumulator_histogram_options options = {.weight_type = GPUCORE_F32};
+    gpucore_accumulator *accumulator;
+    gpucore_status status = gpucore_accumulator_create_histogram(
+        queue, &accumulator, GPUCORE_F32, gpucore_edge_bins(in->edges), bins, &options);
+    if (status == GPUCORE_OK)
+        status = gpucore_accumulator_add_histogram(accumulator, in->f32, in->f32);
+    if (status == GPUCORE_OK)
+        status = double_through_bytes(queue, accumulator);
+    if (status == GPUCORE_OK)
+        status = gpucore_accumulator_result_histogram(accumulator, gpucore_vector(GPUCORE_F64, out, bins),
+                                                      (gpucore_view){0});
+    gpucore_accumulator_destroy(accumulator);
+    return status;
+}
+
 const sample samples[] = {
     {"copy", copy, false},
     {"convert", convert, false},
@@ -255,6 +303,8 @@ const sample samples[] = {
     {"sort_keys", sort_keys, false},
     {"sort_with_order", sort_with_order, false},
     {"filter", filter, false},
+    {"accumulated_variance", accumulated_variance, true},
+    {"accumulated_histogram", accumulated_histogram, true},
     {"device_block", device_block, true},
     {"pinned_block", pinned_block, true},
     {"pin", pin, true},
