@@ -15,7 +15,7 @@ say = $(if $(AM_V_at),@printf '  %-8s %s\n' $(1) $@;)
 %.fatbin: %.cu
 	@$(MKDIR_P) $(@D)
 	$(call say,NVCC)$(nvcc) $(nvcc_werror) -fmad=false -ftz=false -prec-div=true -prec-sqrt=true \
-	    -Xfatbin -compress-all -fatbin -o $@ $<
+	    -Xfatbin -compress-all --compress-mode=size -fatbin -o $@ $<
 
 %.fatbin.lo: %.fatbin src/cuda/kernels/embed.S
 	$(call say,EMBED)$(LIBTOOL) $(AM_V_lt) --tag=CC --mode=compile $(CC) $(CFLAGS) \

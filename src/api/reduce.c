@@ -112,7 +112,7 @@ NUMERIC gpucore_status check_request(const char *op_name, const char *out_name,
         status =
             gpucore_check_reduce_output(out_name, out, request->op, operands[REDUCE_X].view.type, groups);
     for (size_t i = 0; i < slot && status == GPUCORE_OK; i++)
-        if (view_is_given(&operands[i].view))
+        if (i == REDUCE_X || view_is_given(&operands[i].view))
             status =
                 gpucore_check_apart(out_name, out, names[min_size(i, REDUCE_OUTPUTS)], &operands[i].view);
     return status;

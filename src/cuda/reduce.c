@@ -8,6 +8,7 @@
 extern const unsigned char gpucore_fatbin_reduce_long[];
 extern const unsigned char gpucore_fatbin_reduce_short[];
 extern const unsigned char gpucore_fatbin_reduce_sums[];
+extern const unsigned char gpucore_fatbin_reduce_moments[];
 extern const unsigned char gpucore_fatbin_reduce_extremes[];
 
 enum {
@@ -45,6 +46,7 @@ static const gpucore_kernel extreme_kernels[] = {
     EXTREMES("gpucore_extreme_short_1"), EXTREMES("gpucore_extreme_short_2"),
     EXTREMES("gpucore_extreme_short_4"), EXTREMES("gpucore_extreme_short_8")};
 
+static const gpucore_kernel moments_kernel = {gpucore_fatbin_reduce_moments, "gpucore_moments_short", REDUCE_THREADS};
 static const gpucore_kernel states_kernel = LONG("gpucore_reduce_states");
 /* clang-format on */
 
@@ -57,12 +59,16 @@ static const gpucore_kernel *kernel_for(const gpucore_kernel (*kernels)[KINDS], 
     return &row[row[KIND_SUM].name && job->format.needs == NEED_SUM ? KIND_SUM : KIND_ANY];
 }
 
-/* The kernel that gets just this one result from each short group, or NULL. */
+/* The kernel that gets just these results from each short group, or NULL. */
 static const gpucore_kernel *lean_kernel_for(const gpucore_reduce_job *job)
 {
     const gpucore_type type = job->format.type;
     const unsigned needs = job->format.needs & ~(unsigned)NEED_POSITION;
-    if (job->output_count != 1 || job->runs != 1)
+    if (job->runs != 1)
+        return NULL;
+    if ((needs | NEED_SUM) == (NEED_SUM | NEED_SQUARES))
+        return reduce_wide_type(type) == GPUCORE_F32 && !job->skip_nan ? &moments_kernel : NULL;
+    if (job->output_count != 1)
         return NULL;
     if (needs == NEED_MIN || needs == NEED_MAX)
         return &extreme_kernels[bit_length(type_size(type)) - 1];
@@ -129,7 +135,7 @@ static gpucore_status plan_short(gpucore_lane *lane, const gpucore_reduce_job *j
                                         (size_t)resident * (job->offsets ? SEGMENT_WAVES : 1));
     launch->arguments = (reduce_short_arguments){
         .faults = lane->faults,
-        .per_warp = divide_up(job->groups, (size_t)launch->blocks * REDUCE_WARPS),
+        .per_warp = divide_up(job->groups, max_size(launch->blocks, 1) * REDUCE_WARPS),
         .ranking = ranking_of(&job->format),
         .interleaved = is_interleaved(job),
         .largest_offset =
@@ -158,7 +164,6 @@ static size_t plan_shared(const gpucore_lane *lane, const gpucore_reduce_job *jo
     while (states_at + columns * state_bytes(job) + tallies > room)
         columns /= 2;
     /* Tiles of one width go at one pace, and so find in L2 the sectors that they share. */
-
     columns = divide_up(job->groups, divide_up(job->groups, columns));
     if (!is_interleaved(job))
         columns = 1;

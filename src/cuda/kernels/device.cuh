@@ -60,13 +60,36 @@ DEVICE void prefetch(const void *address)
 #endif
 }
 
+/* CUDA's intrinsics count in int; these count in unsigned, as lanes and masks do. */
+DEVICE unsigned lowest_set_bit(unsigned mask)
+{
+    return static_cast<unsigned>(__ffs(static_cast<int>(mask)) - 1);
+}
+
+DEVICE unsigned set_bits(unsigned mask)
+{
+    return static_cast<unsigned>(__popc(mask));
+}
+
+template <class T>
+DEVICE T value_of_lane(T value, unsigned lane)
+{
+    return __shfl_sync(ALL_LANES, value, static_cast<int>(lane));
+}
+
+template <class T>
+DEVICE T value_of_partner(T value, unsigned distance)
+{
+    return __shfl_xor_sync(ALL_LANES, value, static_cast<int>(distance));
+}
+
 /* Gives each lane the combination of the values in its aligned team of `width` lanes, a power of two.
  * The whole warp must call it. */
 template <class T, class Combine>
 DEVICE T warp_reduce(T value, Combine combine, unsigned width = WARP)
 {
     for (unsigned distance = width / 2; distance > 0; distance /= 2)
-        value = combine(value, __shfl_xor_sync(ALL_LANES, value, distance));
+        value = combine(value, value_of_partner(value, distance));
     return value;
 }
 
@@ -75,6 +98,12 @@ DEVICE T warp_sum(T value, unsigned width = WARP)
 {
     return warp_reduce(
         value, [](T a, T b) { return a + b; }, width);
+}
+
+DEVICE unsigned warp_or(unsigned value, unsigned width = WARP)
+{
+    return warp_reduce(
+        value, [](unsigned a, unsigned b) { return a | b; }, width);
 }
 
 template <class T>

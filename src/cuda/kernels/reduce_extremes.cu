@@ -26,12 +26,12 @@ struct extreme_total {
             best = other;
     }
 
-    template <gpucore_type, int Count, class Element>
+    template <gpucore_type, unsigned Count, class Element>
     DEVICE void add(const reduce_short_arguments &args, Element element, element_place place)
     {
         const auto sign = static_cast<word>(type_sign_bit(Bits));
 #pragma unroll
-        for (int k = 0; k < Count; k++) {
+        for (unsigned k = 0; k < Count; k++) {
             const auto bits = static_cast<word>(element(k));
             const bool nan = (bits & (sign - 1)) > static_cast<word>(args.ranking.largest_number);
             const auto flip =
@@ -45,8 +45,7 @@ struct extreme_total {
     DEVICE void merge_team(unsigned team)
     {
         for (unsigned distance = team / 2; distance > 0; distance /= 2)
-            consider({__shfl_xor_sync(ALL_LANES, best.merit, distance),
-                      __shfl_xor_sync(ALL_LANES, best.earliness, distance)});
+            consider({value_of_partner(best.merit, distance), value_of_partner(best.earliness, distance)});
     }
 
     DEVICE result outcome() const

@@ -42,7 +42,7 @@ struct thread_tally {
     {
         do {
             size_t run = place.run;
-            size_t i = place.i + Batch::index_in_chunk(place, __ffs(matches) - 1);
+            size_t i = place.i + Batch::index_in_chunk(place, lowest_set_bit(matches));
             if (place.crosses) {
                 run += i / job.length;
                 i %= job.length;
@@ -109,7 +109,7 @@ struct thread_tally {
                              unsigned valid)
     {
         if (valid != Batch::ALL)
-            x.replace(~valid, x.at(__ffs(valid) - 1));
+            x.replace(~valid, x.at(lowest_set_bit(valid)));
         word min;
         word max;
         find_extremes(x, ranked_type(job), min, max);
@@ -190,7 +190,7 @@ DEVICE void take_specials(Sink &sink, Batch &x, Batch &y)
     const unsigned specials = x.where(special) | (Dot ? y.where(special) : 0);
     unsigned flags = 0;
     for (unsigned left = specials; left && flags != (SEEN_NAN | SPECIAL_NAN); left &= left - 1) {
-        const unsigned k = __ffs(left) - 1;
+        const unsigned k = lowest_set_bit(left);
         const unsigned seen =
             reduction_term(Batch::WIDE, Dot ? NEED_DOT : 0, SUM_PLAIN, x.at(k), Dot ? y.at(k) : 0).special;
         flags |= seen == SPECIAL_NAN ? seen | SEEN_NAN : seen;
@@ -361,9 +361,9 @@ DEVICE void gather(const gpucore_reduce_job &job, unsigned needs, const batch_pl
         if (Dot)
             y.replace(skipped, 0);
     }
-    tally.count += __popc(valid);
+    tally.count += set_bits(valid);
     if (needs & NEED_NONZERO)
-        tally.nonzero += __popc(x.where([](uint64_t e) { return !element_is_zero(Batch::WIDE, e); }));
+        tally.nonzero += set_bits(x.where([](uint64_t e) { return !element_is_zero(Batch::WIDE, e); }));
     if (needs & (NEED_MIN | NEED_MAX) && valid)
         tally.add_extremes(job, needs, x, place, valid);
     if (needs & (NEED_SUM | NEED_MAGNITUDES | NEED_SQUARES))

@@ -27,9 +27,8 @@ struct interval_sum {
     DEVICE void merge_team(unsigned team)
     {
         for (unsigned distance = team / 2; distance > 0; distance /= 2)
-            add_between(__shfl_xor_sync(ALL_LANES, high, distance),
-                        __shfl_xor_sync(ALL_LANES, least, distance),
-                        __shfl_xor_sync(ALL_LANES, most, distance));
+            add_between(value_of_partner(high, distance), value_of_partner(least, distance),
+                        value_of_partner(most, distance));
     }
 
     DEVICE estimate estimated() const
@@ -103,9 +102,8 @@ struct interval_sink {
 
     DEVICE void merge_team(unsigned needs, unsigned team)
     {
-        if (__any_sync(ALL_LANES, flags))
-            flags = warp_reduce(
-                flags, [](unsigned a, unsigned b) { return a | b; }, team);
+        if (__any_sync(ALL_LANES, flags != 0))
+            flags = warp_or(flags, team);
 #pragma unroll
         for (int kind = 0; kind < SUM_KINDS; kind++)
             if (needs >> kind & 1)

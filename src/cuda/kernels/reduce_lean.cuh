@@ -1,6 +1,6 @@
 /*
- * The walk of kernels that get one result from each short group. A group has just a few instructions to
- * spare, so these leave out all that other reductions need.
+ * The walk of kernels that get one kind of result from each short group. A group has just a few instructions
+ * to spare, so these leave out all that other reductions need.
  *
  * What they gather is a Total, which has:
  *   with_type(job, visit)   calls visit() with the type to load, as a constant
@@ -27,10 +27,21 @@ constexpr unsigned SIZE_OF = Type <= GPUCORE_U8                                 
                              : Type == GPUCORE_I64 || Type == GPUCORE_U64 || Type == GPUCORE_F64 ? 8
                                                                                                  : 2;
 
+/* Calls visit() with `type` as a constant. */
+template <gpucore_type... Types, class Visit>
+DEVICE void with_one_of(gpucore_type type, Visit visit)
+{
+    (void)((type == Types && (visit(std::integral_constant<gpucore_type, Types>{}), true)) || ...);
+}
+
+DEVICE unsigned special_of(double value)
+{
+    return unrounded_from_element(GPUCORE_F64, f64_bits(value)).special;
+}
+
 /* Element k is number first + k * step of its group. Those from `present` on do not exist, and are zero. */
 struct element_place {
-    unsigned first, step;
-    int present;
+    unsigned first, step, present;
 };
 
 /* A group on its way to a team, and its result on the way back. */
@@ -42,16 +53,16 @@ struct lean_note {
 };
 
 /* Adds the elements of a place, which lie `bytes` apart, Count at a time. */
-template <gpucore_type Type, int Count, class Total>
+template <gpucore_type Type, unsigned Count, class Total>
 DEVICE void add_singles(const reduce_short_arguments &args, Total &total, const char *address, size_t bytes,
                         element_place place)
 {
 #pragma unroll 1
-    for (; place.present > 0; place.present -= Count, place.first += Count * place.step) {
+    for (; place.present > 0; place.present -= min(place.present, Count), place.first += Count * place.step) {
         using bits = std::conditional_t<SIZE_OF<Type> == 8, uint64_t, uint32_t>;
         bits single[Count];
 #pragma unroll
-        for (int k = 0; k < Count; k++, address += bytes)
+        for (unsigned k = 0; k < Count; k++, address += bytes)
             single[k] = k < place.present ? static_cast<bits>(element_load(Type, global(address))) : 0;
         total.template add<Type, Count>(
             args, [&](unsigned k) { return single[k]; }, place);
@@ -59,21 +70,21 @@ DEVICE void add_singles(const reduce_short_arguments &args, Total &total, const 
 }
 
 /* Adds `count` aligned vectors, every `team`th one from element `first` on, Count at a time. */
-template <gpucore_type Type, int Count, class Total>
+template <gpucore_type Type, unsigned Count, class Total>
 DEVICE void add_vectors(const reduce_short_arguments &args, Total &total, const char *data, unsigned first,
                         unsigned team, unsigned count)
 {
-    constexpr int PER_VECTOR = VECTOR_BYTES / SIZE_OF<Type>;
+    constexpr unsigned PER_VECTOR = VECTOR_BYTES / SIZE_OF<Type>;
     const char *address = data + first * SIZE_OF<Type>;
 #pragma unroll 1
-    for (int left = static_cast<int>(count); left > 0; left -= Count) {
+    for (unsigned left = count; left > 0; left -= min(left, Count)) {
         pack<SIZE_OF<Type>, PER_VECTOR> vector[Count] = {};
 #pragma unroll
-        for (int v = 0; v < Count; v++)
+        for (unsigned v = 0; v < Count; v++)
             if (v < left)
                 vector[v].load_aligned(global(address + v * team * VECTOR_BYTES));
 #pragma unroll
-        for (int v = 0; v < Count; v++) {
+        for (unsigned v = 0; v < Count; v++) {
             /* Left to skip each missing vector, the compiler would also put off the loads. */
             if (v < Count / 2 || __any_sync(__activemask(), left > Count / 2))
                 total.template add<Type, PER_VECTOR>(
@@ -94,7 +105,7 @@ DEVICE void walk_alone(const reduce_short_arguments &args, Total &total, const c
     if (__all_sync(ALL_LANES, bytes == 0 || (reinterpret_cast<uintptr_t>(data) | bytes) % VECTOR_BYTES == 0))
         add_vectors<Type, 2>(args, total, data, 0, 1, bytes / VECTOR_BYTES);
     else
-        add_singles<Type, 4>(args, total, data, SIZE_OF<Type>, {0, 1, static_cast<int>(length)});
+        add_singles<Type, 4>(args, total, data, SIZE_OF<Type>, {0, 1, length});
 }
 
 /* A member takes its turns at a group's aligned vectors, and at the elements on either side. */
@@ -106,10 +117,10 @@ DEVICE void walk_in_team(const reduce_short_arguments &args, Total &total, const
     constexpr unsigned PER_VECTOR = VECTOR_BYTES / SIZE;
     const size_t step = args.job.x.step;
     const unsigned member = lane_index() & (team - 1);
-    const auto turns = [&](unsigned count) { return (count + team - 1 - member) >> (__ffs(team) - 1); };
+    const auto turns = [&](unsigned count) { return (count + team - 1 - member) >> (lowest_set_bit(team)); };
     if (step != SIZE || team == 1) {
         add_singles<Type, SIZE == 8 ? 8 : 16>(args, total, data + member * step, team * step,
-                                              {member, team, static_cast<int>(turns(length))});
+                                              {member, team, turns(length)});
         return;
     }
     const unsigned head =
@@ -132,14 +143,14 @@ DEVICE void walk_in_teams(const reduce_short_arguments &args, unsigned waiting, 
     while (waiting) {
         const team_pass pass = next_pass(waiting, own_team);
         waiting &= ~pass.served;
-        lean_note<Total> &note = warp_notes<lean_note<Total>>(args)[max(pass.owner, 0)];
+        lean_note<Total> &note = warp_notes<lean_note<Total>>(args)[pass.owner];
         Total part;
         Total::with_type(args.job, [&](auto type) {
-            walk_in_team<decltype(type)::value>(args, part, note.data, pass.owner < 0 ? 0 : note.length,
-                                                pass.team);
+            walk_in_team<decltype(type)::value>(args, part, pass.has_group ? note.data : nullptr,
+                                                pass.has_group ? note.length : 0, pass.team);
         });
         part.merge_team(pass.team);
-        if (pass.owner >= 0 && (lane_index() & (pass.team - 1)) == 0)
+        if (pass.has_group && (lane_index() & (pass.team - 1)) == 0)
             note.result = part.outcome();
     }
     __syncwarp();

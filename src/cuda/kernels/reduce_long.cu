@@ -45,10 +45,10 @@ DEVICE void stream(const reduce_long_arguments &args, const walker &self, size_t
             y.load_whole(size, y_address, args.table.team * job.y.step, place.packed);
         x_address += size_t{self.turns} * chunk * job.x.step;
         y_address += size_t{self.turns} * chunk * job.y.step;
+        /* The members' prefetches spread evenly over the next chunk. */
+        const unsigned spread = stream_batch::COUNT - (place.packed ? stream_batch::PER_VECTOR : 1);
         if (args.prefetches && left > 1)
-            prefetch(x_address +
-                     (self.member * (stream_batch::COUNT - (place.packed ? stream_batch::PER_VECTOR : 1))) *
-                         job.x.step);
+            prefetch(x_address + job.x.step * self.member * spread);
         gather<DOT>(job, job.format.needs & Possible, place, x, y, stream_batch::ALL, tally, sink);
         place.i += size_t{self.turns} * chunk;
     }
@@ -77,7 +77,7 @@ DEVICE void walk(const reduce_long_arguments &args, walker self, size_t begin, s
             const auto to_line =
                 static_cast<unsigned>(0 - strides_at(&job.x, self.group, run, begin - run_start)) % 128;
             const unsigned head =
-                args.table.columns == 1 && job.x.step == size ? to_line >> (__ffs(size) - 1) : 0;
+                args.table.columns == 1 && job.x.step == size ? to_line >> (lowest_set_bit(size)) : 0;
             head_end = min_size(begin + head, stop);
             const size_t chunks = args.table.team == WARP
                                       ? (stop - head_end) / (WARP * batch<Wide, STREAM_BATCH_BYTES>::COUNT)
@@ -155,7 +155,7 @@ __device__ __noinline__ size_t next_long_segment(const gpucore_reduce_job &job, 
             long_segment_at(job, min_size(position + lane_index() * size_t{LONGEST_SHORT_GROUP}, end - 1));
         const unsigned finders = __ballot_sync(ALL_LANES, found < job.groups);
         if (finders)
-            return __shfl_sync(ALL_LANES, found, __ffs(finders) - 1);
+            return value_of_lane(found, lowest_set_bit(finders));
     }
     return job.groups;
 }
@@ -261,9 +261,10 @@ LONG_KERNEL(1) gpucore_reduce_states(const reduce_states_arguments __grid_consta
     const size_t threads = size_t{gridDim.x} * REDUCE_THREADS;
     for (size_t group = size_t{blockIdx.x} * REDUCE_THREADS + threadIdx.x; group < job.groups;
          group += threads) {
-        int64_t *state = job.states + group * job.format.words;
+        int64_t *state = job.states + group * static_cast<unsigned>(job.format.words);
         if (job.stage == REDUCE_MERGE)
-            reduction_merge(&job.format, state, job.other_states + group * job.format.words);
+            reduction_merge(&job.format, state,
+                            job.other_states + group * static_cast<unsigned>(job.format.words));
         else
             reduce_finish_all(&job, group, state, args.faults);
     }

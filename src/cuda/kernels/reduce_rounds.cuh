@@ -24,7 +24,7 @@ constexpr unsigned LONE_BYTES = 64;
  * The whole warp must call it. */
 DEVICE unsigned team_for(const reduce_short_arguments &args, unsigned bytes)
 {
-    const bool crowded = __popc(__ballot_sync(ALL_LANES, bytes > 512 && bytes <= 2048)) >= 7;
+    const bool crowded = set_bits(__ballot_sync(ALL_LANES, bytes > 512 && bytes <= 2048)) >= 7;
     return args.interleaved || bytes <= LONE_BYTES ? 1 : bytes <= (crowded ? 2048 : 512) ? 4 : WARP;
 }
 
@@ -32,18 +32,19 @@ DEVICE unsigned team_for(const reduce_short_arguments &args, unsigned bytes)
 struct team_pass {
     unsigned team;
     unsigned served; /* a bit for each lane whose group is among them */
-    int owner;       /* the lane whose group this lane's team walks, or -1 */
+    unsigned owner;  /* the lane whose group this lane's team walks; any, if it has none */
+    bool has_group;
 };
 
 /* Serves the first lane that waits, and as many more as have teams of its size. */
 DEVICE team_pass next_pass(unsigned waiting, unsigned own_team)
 {
-    const unsigned team = __shfl_sync(ALL_LANES, own_team, __ffs(waiting) - 1);
+    const unsigned team = value_of_lane(own_team, lowest_set_bit(waiting));
     const unsigned alike = waiting & __ballot_sync(ALL_LANES, own_team == team);
     if (team == 1)
-        return {team, alike, alike >> lane_index() & 1 ? static_cast<int>(lane_index()) : -1};
+        return {team, alike, lane_index(), (alike >> lane_index() & 1) != 0};
     if (team == WARP)
-        return {team, waiting & (0 - waiting), __ffs(waiting) - 1};
+        return {team, waiting & (0 - waiting), lowest_set_bit(waiting), true};
     unsigned left = alike;
     unsigned from_mine = 0;
 #pragma unroll
@@ -51,7 +52,7 @@ DEVICE team_pass next_pass(unsigned waiting, unsigned own_team)
         from_mine = turn == lane_index() / 4 ? left : from_mine;
         left &= left - 1;
     }
-    return {team, alike & ~left, __ffs(from_mine) - 1};
+    return {team, alike & ~left, lowest_set_bit(from_mine) % WARP, from_mine != 0};
 }
 
 /* The warp sums a group exactly into its state. */
@@ -64,8 +65,8 @@ DEVICE int64_t *sum_exactly(const reduce_short_arguments &args, size_t index)
         group.length = static_cast<unsigned>(reduce_offset(&job, index + 1) - group.begin);
     }
     const reduction_format &format = job.format;
-    int64_t *state = dynamic_shared<int64_t>() + warp_index() * format.words;
-    for (int word = TALLY_WORDS + lane_index(); word < format.words; word += WARP)
+    int64_t *state = dynamic_shared<int64_t>() + warp_index() * static_cast<unsigned>(format.words);
+    for (int word = TALLY_WORDS + static_cast<int>(lane_index()); word < format.words; word += WARP)
         state[word] = 0;
     __syncwarp();
     for (size_t i = group.begin + lane_index(); i < group.begin + group.length; i += WARP) {
@@ -114,7 +115,7 @@ DEVICE void finish_round(const reduce_short_arguments &args, size_t first, bool 
 {
     const bool undecided = pending && !finish_from_summary(args, first + lane_index(), summary);
     for (unsigned left = __ballot_sync(ALL_LANES, undecided); left; left &= left - 1) {
-        const unsigned owner = __ffs(left) - 1;
+        const unsigned owner = lowest_set_bit(left);
         int64_t *state = sum_exactly(args, first + owner);
         if (lane_index() == owner) {
             *reduction_tally_of(state) = summary.tally;
@@ -139,7 +140,7 @@ static __device__ __noinline__ size_t first_segment_of(const gpucore_reduce_job 
     for (size_t high = job.groups; low < high;) {
         const size_t step = divide_up(high - low, WARP);
         const size_t probe = low + lane_index() * step;
-        const unsigned before = __popc(__ballot_sync(
+        const unsigned before = set_bits(__ballot_sync(
             ALL_LANES, probe < high && reduce_offset(&job, probe) + SEGMENT_COST * probe < cost));
         high = min_size(high, low + before * step);
         low = before ? low + (before - 1) * step + 1 : low;
@@ -174,7 +175,8 @@ DEVICE unsigned read_segment(const reduce_short_arguments &args, short_group &se
 template <class Note>
 DEVICE Note *warp_notes(const reduce_short_arguments &args)
 {
-    int64_t *after_states = dynamic_shared<int64_t>() + REDUCE_WARPS * args.job.format.words;
+    int64_t *after_states =
+        dynamic_shared<int64_t>() + REDUCE_WARPS * static_cast<unsigned>(args.job.format.words);
     return reinterpret_cast<Note *>(after_states) + warp_index() * WARP;
 }
 

@@ -26,8 +26,7 @@ DEVICE lane_role role_of_lane(const reduce_long_arguments &args)
 
 DEVICE int64_t *state_of(const reduce_long_arguments &args, unsigned column)
 {
-    return reinterpret_cast<int64_t *>(dynamic_shared<char>() + args.states_at) +
-           column * args.job.format.words;
+    return reinterpret_cast<int64_t *>(dynamic_shared<char>() + args.states_at) + column * args.table.words;
 }
 
 DEVICE reduction_tally *thread_tallies(const reduce_long_arguments &args)
@@ -39,7 +38,7 @@ DEVICE reduction_tally *thread_tallies(const reduce_long_arguments &args)
 template <class Visit>
 DEVICE void for_each_word(const reduce_long_arguments &args, unsigned columns, Visit visit)
 {
-    const unsigned words = args.job.format.words - TALLY_WORDS;
+    const unsigned words = args.table.words - TALLY_WORDS;
 #pragma unroll 1
     for (unsigned item = threadIdx.x; item < columns * words; item += REDUCE_THREADS) {
         const unsigned word = columns == 1 ? item : item / columns;
@@ -100,14 +99,14 @@ DEVICE bool join_parts(const reduce_long_arguments &args, const tile_part &part,
     const reduction_format &format = args.job.format;
     /* Without a slot for each tile, a tile has that of the block where it begins. */
     const size_t index = args.tiles <= gridDim.x ? part.tile : part.start / args.share;
-    int64_t *ticket = args.slots + index * (1 + args.table.columns * format.words);
+    int64_t *ticket = args.slots + index * (1 + args.table.columns * args.table.words);
     const auto slot = [&](unsigned column, unsigned word) {
         return ticket + 1 + word * args.table.columns + column;
     };
 
     for_each_word(args, columns, [&](unsigned column, unsigned word) {
         const unsigned long long value = *atomic_word(state_of(args, column) + word);
-        if (value && is_flag_word(format, word))
+        if (value && is_flag_word(format, static_cast<int>(word)))
             atomicOr(atomic_word(slot(column, word)), value);
         else if (value)
             atomicAdd(atomic_word(slot(column, word)), value);
@@ -135,11 +134,12 @@ DEVICE void add_to_stored(const reduce_long_arguments &args, size_t first_group,
 {
     const reduction_format &format = args.job.format;
     const auto stored = [&](unsigned column) {
-        return args.job.states + (first_group + column) * format.words;
+        return args.job.states + (first_group + column) * args.table.words;
     };
     for_each_word(args, columns, [&](unsigned column, unsigned word) {
         int64_t &own = state_of(args, column)[word];
-        own = is_flag_word(format, word) ? own | stored(column)[word] : own + stored(column)[word];
+        own = is_flag_word(format, static_cast<int>(word)) ? own | stored(column)[word]
+                                                           : own + stored(column)[word];
     });
     __syncthreads();
     const reduction_sum kind = static_cast<reduction_sum>(warp_index() % SUM_KINDS);

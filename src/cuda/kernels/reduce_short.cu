@@ -53,12 +53,12 @@ DEVICE bool reduce_round(const reduce_short_arguments &args, const short_group &
     const unsigned own_team = team_for(args, own.length * static_cast<unsigned>(type_size(Wide)));
     for (unsigned waiting = __ballot_sync(ALL_LANES, has_group); waiting;) {
         const team_pass pass = next_pass(waiting, own_team);
-        const int owner = max(pass.owner, 0);
-        short_group group = {own.index - lane_index() + owner, __shfl_sync(ALL_LANES, own.begin, owner),
-                             __shfl_sync(ALL_LANES, own.length, owner)};
-        group.length = pass.owner < 0 ? 0 : group.length;
+        const unsigned owner = pass.owner;
+        short_group group = {own.index - lane_index() + owner, value_of_lane(own.begin, owner),
+                             value_of_lane(own.length, owner)};
+        group.length = pass.has_group ? group.length : 0;
         summarize<Wide, Possible>(job, group, pass.team,
-                                  pass.owner < 0 ? nullptr : &summaries[pass.owner].summary);
+                                  pass.has_group ? &summaries[owner].summary : nullptr);
         waiting &= ~pass.served;
     }
     __syncwarp();

@@ -17,12 +17,6 @@ struct sum_total {
     /* A sum of f64 may overflow on the way. This copy cannot, and so shows true infinities and NaNs. */
     double scaled = 0;
 
-    template <gpucore_type... Types, class Visit>
-    static DEVICE void with_one_of(gpucore_type type, Visit visit)
-    {
-        (void)((type == Types && (visit(std::integral_constant<gpucore_type, Types>{}), true)) || ...);
-    }
-
     template <class Visit>
     static DEVICE void with_type(const gpucore_reduce_job &job, Visit visit)
     {
@@ -33,26 +27,26 @@ struct sum_total {
                         GPUCORE_U16, GPUCORE_I8>(job.format.type, visit);
     }
 
-    template <gpucore_type Stored, int Count, class Element>
+    template <gpucore_type Stored, unsigned Count, class Element>
     DEVICE void add(const reduce_short_arguments &, Element element, element_place)
     {
         if constexpr (Stored < GPUCORE_F16) {
             /* A short group's integers add exactly in a double. */
             std::conditional_t<(Stored < GPUCORE_I32), int32_t, int64_t> total = 0;
 #pragma unroll
-            for (int k = 0; k < Count; k++)
+            for (unsigned k = 0; k < Count; k++)
                 total += static_cast<decltype(total)>(element_integer(Stored, element(k)));
             sum.high += static_cast<double>(total);
         } else if constexpr (Stored == GPUCORE_F16) {
             /* So do a few f16. */
             double total = 0;
 #pragma unroll
-            for (int k = 0; k < Count; k++)
+            for (unsigned k = 0; k < Count; k++)
                 total += element_to_f64(Stored, element(k));
             sum.add(total);
         } else {
 #pragma unroll
-            for (int k = 0; k < Count; k++) {
+            for (unsigned k = 0; k < Count; k++) {
                 sum.add(element_to_f64(Stored, element(k)));
                 if (Stored == GPUCORE_F64)
                     scaled = __builtin_fma(f64_from_bits(element(k)), 0x1p-64, scaled);
@@ -84,7 +78,7 @@ struct sum_total {
         } else if (output.type >= GPUCORE_F32) {
             const estimate value = output.op == GPUCORE_MEAN ? estimate_divide(sum, group.length) : sum;
             uint64_t bits;
-            bool overflow;
+            bool overflow = false;
             if (output.type == GPUCORE_F32 ? !estimate_round(GPUCORE_F32, value, &bits, &overflow)
                                            : !estimate_round(GPUCORE_F64, value, &bits, &overflow))
                 return false;
@@ -109,7 +103,7 @@ __device__ __noinline__ void finish_notes(const reduce_short_arguments &args, si
     if (pending) {
         summary.tally.count = note.length;
         summary.sum = note.result.sum;
-        summary.special = unrounded_from_element(GPUCORE_F64, f64_bits(note.result.unless_finite)).special;
+        summary.special = special_of(note.result.unless_finite);
     }
     finish_round(args, first, pending, summary);
 }

@@ -225,7 +225,8 @@ DEVICE unrounded warp_exact_value(const int64_t *sum, exact_format format)
         const int word = first + static_cast<int>(lane_index());
         const unsigned used = __ballot_sync(ALL_LANES, word < format.words && sum[word]);
         if (used)
-            span = {min(span.first, first + __ffs(used) - 1), first + 32 - __clz(used)};
+            span = {min(span.first, first + static_cast<int>(lowest_set_bit(used))),
+                    first + bit_length(used)};
     }
     return exact_value_within(sum, format, span);
 }

@@ -63,8 +63,9 @@ DEVICE void enter_extreme(int64_t *word, uint32_t merit, uint64_t earliness)
         atomicMax(atomic_word(word), static_cast<unsigned long long>(best));
 }
 
-DEVICE reduction_extreme unpacked(uint64_t best)
+DEVICE reduction_extreme unpacked(int64_t word)
 {
+    const auto best = static_cast<uint64_t>(word);
     return {best >> 32, best | ~uint64_t{UINT32_MAX}};
 }
 
@@ -95,7 +96,9 @@ DEVICE int64_t *gather_whole(const whole_arguments &args)
     }
     __syncthreads();
 
-    int64_t value = word < TALLY_WORDS ? state[word] : word < format.words ? drain_word(table, word, 0) : 0;
+    int64_t value = word < TALLY_WORDS    ? state[word]
+                    : word < format.words ? drain_word(table, threadIdx.x, 0)
+                                          : 0;
     if (gridDim.x > 1) {
         const auto bits = static_cast<unsigned long long>(value);
         if (value && word < TALLY_WORDS)
@@ -127,7 +130,7 @@ DEVICE reduction_tally whole_tally(const whole_arguments &args, const int64_t *s
 DEVICE void add_to_stored(const whole_arguments &args, int64_t *sum, exact_format format)
 {
     int64_t *stored = args.stored + TALLY_WORDS;
-    for (int word = lane_index(); word < format.words; word += WARP)
+    for (int word = static_cast<int>(lane_index()); word < format.words; word += WARP)
         sum[word] = word == 0 ? sum[word] | stored[word] : sum[word] + stored[word];
     __syncwarp();
     if (lane_index() == 0) {
@@ -135,7 +138,7 @@ DEVICE void add_to_stored(const whole_arguments &args, int64_t *sum, exact_forma
         exact_carry(sum, format);
     }
     __syncwarp();
-    for (int word = lane_index(); word < format.words; word += WARP)
+    for (int word = static_cast<int>(lane_index()); word < format.words; word += WARP)
         stored[word] = sum[word];
 }
 
