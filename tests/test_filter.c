@@ -130,7 +130,7 @@ static void every_pair_of_types(gpucore_queue *queue)
 
 static void hard_data_and_hard_taps(gpucore_queue *queue)
 {
-    static const gpucore_type types[] = {GPUCORE_U8, GPUCORE_I64, GPUCORE_F16, GPUCORE_F32, GPUCORE_F64};
+    static const gpucore_type types[] = {GPUCORE_U8, GPUCORE_U16, GPUCORE_I64, GPUCORE_F16, GPUCORE_F32, GPUCORE_F64};
     const size_t mark = test_mark();
     for (size_t i = 0; i < COUNT_OF(types) * TEST_DISTRIBUTION_COUNT * TEST_DISTRIBUTION_COUNT * 2; i++) {
         const gpucore_type type = types[i % COUNT_OF(types)];
@@ -138,7 +138,7 @@ static void hard_data_and_hard_taps(gpucore_queue *queue)
         test_step("%s, trial %zu", test_type_name(type), i);
         const gpucore_view x = test_random(type, 10, 33, pair % TEST_DISTRIBUTION_COUNT);
         const gpucore_view taps =
-            test_random(i % 2 ? GPUCORE_F32 : GPUCORE_F64, any_side(3), 3, pair / TEST_DISTRIBUTION_COUNT);
+            test_random(i / COUNT_OF(types) % 2 ? GPUCORE_F32 : GPUCORE_F64, any_side(5), 3, pair / TEST_DISTRIBUTION_COUNT);
         check_anywhere(queue, type, x, taps, any_border());
         test_release_since(mark);
     }
@@ -159,17 +159,17 @@ static void every_size_of_taps_on_small_images(gpucore_queue *queue)
     }
 }
 
-/* Bytes and floats with small taps have kernels of their own, with a path for aligned rows. */
+/* Narrow types with small taps have kernels of their own, with a path for aligned rows. */
 static void images_of_several_tiles(gpucore_queue *queue)
 {
-    static const gpucore_type types[] = {GPUCORE_U8, GPUCORE_F32, GPUCORE_U8, GPUCORE_F32, GPUCORE_F64};
+    static const gpucore_type types[] = {GPUCORE_U8, GPUCORE_U16, GPUCORE_F16, GPUCORE_F32, GPUCORE_F64};
     const size_t mark = test_mark();
-    for (size_t i = 0; i < COUNT_OF(types) * TAP_KINDS; i++) {
-        const gpucore_type type = types[i / TAP_KINDS];
-        const size_t side = i / TAP_KINDS / 2 == 1 ? 5 : 3;
+    for (size_t i = 0; i < COUNT_OF(types) * TAP_KINDS * 2; i++) {
+        const gpucore_type type = types[i / TAP_KINDS / 2];
+        const size_t side = i / TAP_KINDS % 2 ? 5 : 3;
         test_step("%s, trial %zu", test_type_name(type), i);
         const size_t cols = i == 0 ? 1040 : type == GPUCORE_U8 ? 272 : 136;
-        const gpucore_view x = test_random(type, type == GPUCORE_U8 ? 67 : 35, cols, TEST_UNIFORM);
+        const gpucore_view x = test_random(type, test_type_size(type) <= 2 ? 67 : 35, cols, TEST_UNIFORM);
         const gpucore_view taps = make_taps(GPUCORE_F32, side, side, i % TAP_KINDS);
         const gpucore_border border = any_border();
         const gpucore_view expected = filtered(type, x, taps, border);
@@ -179,6 +179,22 @@ static void images_of_several_tiles(gpucore_queue *queue)
             assert_ok(gpucore_filter(queue, out, test_place(x, where), taps, border));
             assert_same(out, expected);
         }
+        test_release_since(mark);
+    }
+}
+
+/* Short taps sum floats of near exponents exactly. One tiny value must still break a tie. */
+static void ties_at_every_spread_of_exponents(gpucore_queue *queue)
+{
+    const size_t mark = test_mark();
+    for (int spread = 0; spread < 60; spread++) {
+        test_step("2^%d", spread);
+        const gpucore_view x = test_random(GPUCORE_F32, 12, 24, TEST_UNIFORM);
+        for (size_t i = 0; i < x.rows * x.cols; i++) {
+            const double value = 1 + test_get_double(x, i / x.cols, i % x.cols);
+            test_set_double(x, i / x.cols, i % x.cols, i % 7 == 0 ? ldexp(value, -spread) : i % 3 ? 0 : value);
+        }
+        check_anywhere(queue, GPUCORE_F32, x, make_taps(GPUCORE_F32, 5, 5, TAPS_SHORT), any_border());
         test_release_since(mark);
     }
 }
@@ -193,6 +209,17 @@ static void whole_tiles_of_cancellation(gpucore_queue *queue)
     const gpucore_view taps = TEST_VALUES(GPUCORE_F64, 0.1, 0.1, 0.1, 0.1, 0.1);
     check_anywhere(queue, GPUCORE_F64, x, taps, GPUCORE_WRAP);
     check_anywhere(queue, GPUCORE_F32, x, taps, GPUCORE_WRAP);
+}
+
+static void nothing_overflows_on_the_way(gpucore_queue *queue)
+{
+    const gpucore_view taps = TEST_VALUES(GPUCORE_F64, 1e300, -1e300, 1, 0, 0);
+    for (size_t t = 0; t < TEST_FLOAT_TYPE_COUNT; t++) {
+        const gpucore_view x = TEST_VALUES(test_float_types[t], 1e10, 1e10, 1e10);
+        const gpucore_view out = test_output(x.type, 1, 3, TEST_AT(TEST_DEVICE));
+        assert_ok(gpucore_filter(queue, out, x, taps, GPUCORE_CLAMP));
+        assert_same(out, x.type == GPUCORE_F16 ? TEST_VALUES(x.type, NAN, NAN, NAN) : x);
+    }
 }
 
 static void long_signals(gpucore_queue *queue)
@@ -299,7 +326,9 @@ int main(void)
         TEST(hard_data_and_hard_taps),
         TEST(every_size_of_taps_on_small_images),
         TEST(images_of_several_tiles),
+        TEST(ties_at_every_spread_of_exponents),
         TEST(whole_tiles_of_cancellation),
+        TEST(nothing_overflows_on_the_way),
         TEST(long_signals),
         TEST_WITH(host_images_go_in_bands, TEST_CUDA_ONLY),
         TEST_WITH(streams_keep_their_own_taps, TEST_NO_WORK),

@@ -3,6 +3,7 @@
 #include "cpu/filter.h"
 
 #include <float.h>
+#include <math.h>
 
 #include "core/float_mode.h"
 #include "cpu/lane.h"
@@ -23,7 +24,7 @@ typedef enum filter_method { METHOD_SUM, METHOD_ENCLOSE, METHOD_ENCLOSE_CLOSELY 
 typedef struct filter_space {
     double tile[BAND_ROWS + FILTER_MAX_HALO][TILE_PITCH];
     uint64_t gathered[TILE_PITCH];
-    double lower[LINE_COLS], upper[LINE_COLS], leading[LINE_COLS];
+    double lower[LINE_COLS], upper[LINE_COLS], leading[LINE_COLS], columns[LINE_COLS + FILTER_STEP];
     uint64_t rounded_lower[LINE_COLS], rounded_upper[LINE_COLS];
 } filter_space;
 
@@ -77,7 +78,7 @@ static bool widening_rounded(const gpucore_filter_job *job, const filter_space *
     if (job->x.type == GPUCORE_I64 || job->x.type == GPUCORE_U64)
         for (size_t i = 0; i < band.rows + job->taps.rows - 1; i++)
             for (size_t j = 0; j < band.cols + job->taps.cols - 1; j++)
-                rounded |= __builtin_fabs(space->tile[i][j]) >= FILTER_WHOLE_LIMIT;
+                rounded |= fabs(space->tile[i][j]) >= FILTER_WHOLE_LIMIT;
     return rounded;
 }
 
@@ -124,6 +125,16 @@ static void store_line(const filter_work *work, filter_space *space, tile_place 
 
 /* ---- Tiles ---- */
 
+/* While it computes a line, a kernel fetches the line of x that the next band widens, and the next of out. */
+static void aim_prefetches(const gpucore_filter_job *job, filter_line *line, size_t row, size_t col)
+{
+    const size_t x_row = min_size(job->row + row + BAND_ROWS + job->taps.rows / 2, job->x.rows - 1);
+    const bool wraps = row + 1 == job->out.rows;
+    const size_t next_col = wraps ? min_size(col + TILE_COLS, job->out.cols - 1) : col;
+    line->ahead[0] = (filter_prefetch){view_at(&job->x, x_row, job->col + next_col), type_size(job->x.type)};
+    line->ahead[1] = (filter_prefetch){view_at(&job->out, wraps ? row : row + 1, next_col), type_size(job->out.type)};
+}
+
 static void filter_band(const filter_work *work, filter_space *space, tile_place band)
 {
     const gpucore_filter_job *job = work->job;
@@ -137,11 +148,15 @@ static void filter_band(const filter_work *work, filter_space *space, tile_place
                         .tap_cols = job->taps.cols,
                         .lower = space->lower,
                         .upper = space->upper,
-                        .leading = space->leading};
+                        .leading = space->leading,
+ .columns = space->columns};
+    for (size_t i = 0; i < view_count(&job->taps); i++)
+        line.largest_tap = fmax(line.largest_tap, fabs(job->weights[i]));
     for (size_t j = 0; j < band.cols; j += LINE_COLS) {
         line.count = min_size(LINE_COLS, band.cols - j);
         for (size_t i = 0; i < band.rows; i++) {
             line.tile = &space->tile[i][j];
+            aim_prefetches(job, &line, band.row + i, band.col + j);
             find_bounds(work, &line);
             store_line(work, space, (tile_place){band.row + i, band.col + j, 1, line.count});
         }
@@ -174,7 +189,7 @@ static void filter_tile(void *context, size_t task, unsigned worker)
 
 static filter_method choose_method(const gpucore_filter_job *job)
 {
-    if (!type_is_float(job->x.type) && filter_sums_fit(job, DBL_MANT_DIG))
+    if (!type_is_float(job->x.type) && type_bits(job->x.type) + filter_growth_bits(job) <= DBL_MANT_DIG)
         return METHOD_SUM;
     return job->out.type == GPUCORE_F64 ? METHOD_ENCLOSE_CLOSELY : METHOD_ENCLOSE;
 }

@@ -11,14 +11,22 @@ gpucore_status gpucore_cpu_filter(gpucore_lane *lane, const gpucore_filter_job *
 /* Kernels round a row's length up to a multiple of this, when they read and when they write. */
 enum { FILTER_STEP = 32 };
 
+typedef struct filter_prefetch {
+    const char *start;
+    size_t bytes_an_output;
+} filter_prefetch;
+
 /* One row of outputs. Output i has the window that starts at tile[i]. */
 typedef struct filter_line {
     const double *tile;
     size_t pitch; /* in doubles */
     const double *weights;
+    double largest_tap; /* in magnitude */
     size_t tap_rows, tap_cols;
     size_t count;
     double *lower, *upper, *leading;
+    double *columns; /* room for a value in each column of the windows */
+    filter_prefetch ahead[2];
 } filter_line;
 
 typedef struct filter_kernels {

@@ -2,6 +2,7 @@
 #include "cuda/filter.h"
 
 #include <float.h>
+#include <math.h>
 
 #include "cuda/kernels/filter.h"
 #include "cuda/launch.h"
@@ -27,6 +28,12 @@ static const filter_kernel any_kernels[] = {
 static const filter_kernel float_kernels[] = {
     {KERNEL("gpucore_filter_f32_3"), FLOAT_TILE_ROWS, FLOAT_TILE_COLS},
     {KERNEL("gpucore_filter_f32_5"), FLOAT_TILE_ROWS, FLOAT_TILE_COLS}};
+static const filter_kernel half_kernels[] = {
+    {KERNEL("gpucore_filter_f16_3"), SHORT_TILE_ROWS, FLOAT_TILE_COLS},
+    {KERNEL("gpucore_filter_f16_5"), SHORT_TILE_ROWS, FLOAT_TILE_COLS}};
+static const filter_kernel short_kernels[] = {
+    {KERNEL("gpucore_filter_u16_3"), SHORT_TILE_ROWS, FLOAT_TILE_COLS},
+    {KERNEL("gpucore_filter_u16_5"), SHORT_TILE_ROWS, FLOAT_TILE_COLS}};
 static const filter_kernel byte_kernels[] = {
     {KERNEL("gpucore_filter_u8_3"), BYTE_TILE_ROWS, BYTE_TILE_COLS},
     {KERNEL("gpucore_filter_u8_5"), BYTE_TILE_ROWS, BYTE_TILE_COLS}};
@@ -44,18 +51,24 @@ static void centre_taps(filter_arguments *arguments, size_t side)
 /* False if sums of bytes in f32 would decide too few outputs. */
 static bool plan_bytes(filter_arguments *arguments)
 {
-    double largest_sum = 0;
-    for (size_t i = 0; i < SMALL_SIDE; i++) {
-        for (size_t j = 0; j < SMALL_SIDE; j++) {
-            largest_sum += UINT8_MAX * __builtin_fabs(arguments->square[i][j]);
+    const double largest_sum = UINT8_MAX * filter_gain(&arguments->job);
+    for (size_t i = 0; i < SMALL_SIDE; i++)
+        for (size_t j = 0; j < SMALL_SIDE; j++)
             arguments->byte_square[i][j] = (float)(arguments->square[i][j] * BYTE_TAP_SCALE);
-        }
-    }
     /* One rounding for each addition, one for the taps, and one to spare; the margin is rounded too. */
     const double error = (double)(view_count(&arguments->job.taps) + 2) * 0x1p-24 * largest_sum + 0x1p-24;
-    const bool exact = filter_sums_fit(&arguments->job, FLT_MANT_DIG);
+    const bool exact = type_bits(GPUCORE_U8) + filter_growth_bits(&arguments->job) <= FLT_MANT_DIG;
     arguments->byte_margin = (float)(exact ? 0.5 : 0.5 - error) * BYTE_SUM_UNIT;
     return exact ? largest_sum < 0x1p22 : error < 0x1p-5;
+}
+
+/* The least gain keeps the error above that of any underflow. Sums that might overflow have no bound. */
+static void plan_floats(filter_arguments *arguments)
+{
+    const gpucore_filter_job *job = &arguments->job;
+    const double gain = filter_gain(job) + 0x1p-500;
+    arguments->float_error = gain < 0x1p500 ? (double)(view_count(&job->taps) + 2) * 0x1p-53 * gain : HUGE_VAL;
+    arguments->exact_exponents = DBL_MANT_DIG - FLT_MANT_DIG - filter_growth_bits(job);
 }
 
 static const filter_kernel *choose_kernel(filter_arguments *arguments)
@@ -64,8 +77,14 @@ static const filter_kernel *choose_kernel(filter_arguments *arguments)
     const size_t side = max_size(max_size(job->taps.rows, job->taps.cols), 3);
     if (!job->taps.data && side <= SMALL_SIDE && job->out.type == job->x.type) {
         centre_taps(arguments, side);
-        if (job->x.type == GPUCORE_F32)
+        if (job->x.type == GPUCORE_F32) {
+            plan_floats(arguments);
             return &float_kernels[side == SMALL_SIDE];
+        }
+        if (job->x.type == GPUCORE_F16)
+            return &half_kernels[side == SMALL_SIDE];
+        if (job->x.type == GPUCORE_U16 && filter_gain(job) < 0x1p14) /* sums then fit an int */
+            return &short_kernels[side == SMALL_SIDE];
         if (job->x.type == GPUCORE_U8 && plan_bytes(arguments))
             return &byte_kernels[side == SMALL_SIDE];
     }

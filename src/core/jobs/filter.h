@@ -78,23 +78,31 @@ NUMERIC unrounded filter_term(gpucore_type type, uint64_t element, double weight
                              unrounded_from_element(GPUCORE_F64, f64_bits(weight)));
 }
 
-/* For integer data: every partial sum is a normal number that a float of this many digits holds exactly. */
-NUMERIC bool filter_sums_fit(const gpucore_filter_job *job, int digits)
+NUMERIC double filter_gain(const gpucore_filter_job *job)
 {
     double total = 0;
     for (size_t i = 0; i < view_count(&job->taps); i++)
         total += __builtin_fabs(job->weights[i]);
-    if (!(total > 0x1p-40 && total < 0x1p40))
-        return false;
-    /* All sums are below 2^highest, and so must be multiples of 2^(highest - digits). */
-    const int highest = (int)(f64_bits(total) >> 52) - 1022 + type_bits(job->x.type);
-    const double scale = f64_from_bits((uint64_t)(1023 + digits - highest) << 52);
+    return total;
+}
+
+/* How many more bits than whole-numbered data the sums can need: few for taps such as 3/16. Taps that are
+ * zero, huge, tiny or not finite give more than a double has. */
+NUMERIC int filter_growth_bits(const gpucore_filter_job *job)
+{
+    const double gain = filter_gain(job);
+    if (!(gain > 0x1p-40 && gain < 0x1p40))
+        return type_bits(GPUCORE_F64);
+    const unrounded top = unrounded_from_finite(GPUCORE_F64, f64_bits(gain));
+    const int highest = top.exponent + bit_length128(top.magnitude);
+    int lowest = highest;
     for (size_t i = 0; i < view_count(&job->taps); i++) {
-        const double units = job->weights[i] * scale;
-        if (job->weights[i] != 0 && (units == 0 || units != (double)(int64_t)units))
-            return false;
+        const unrounded tap = unrounded_from_finite(GPUCORE_F64, f64_bits(job->weights[i]));
+        const uint64_t digits = (uint64_t)tap.magnitude;
+        if (digits)
+            lowest = min_int(lowest, tap.exponent + bit_length(digits & -digits) - 1);
     }
-    return true;
+    return min_int(highest - lowest, type_bits(GPUCORE_F64));
 }
 
 NUMERIC exact_format filter_format(const gpucore_filter_job *job)

@@ -5,7 +5,8 @@
 #include "cpu/filter.h"
 #include "cpu/kernels/simd.h"
 
-enum { VECTORS = 4, CLOSE_VECTORS = 2 };
+/* As many as the registers hold. */
+enum { VECTORS = 4, CLOSE_VECTORS = SIMD_BYTES == 32 ? 2 : 4 };
 
 SIMD simd_f64 load(const double *values, size_t vector)
 {
@@ -27,10 +28,20 @@ SIMD simd_f64 magnitude(simd_f64 value)
     return (simd_f64)((simd_u64)value & (uint64_t)INT64_MAX);
 }
 
+SIMD void prefetch(const filter_line *line, size_t first, size_t vectors)
+{
+    for (size_t i = 0; i < 2; i++) {
+        const size_t size = line->ahead[i].bytes_an_output;
+        for (size_t offset = 0; offset < vectors * LANES_64 * size; offset += CACHE_LINE_BYTES)
+            __builtin_prefetch(line->ahead[i].start + first * size + offset, 0, 2);
+    }
+}
+
 SIMD void accumulate(const filter_line *line, bool both)
 {
     const filter_line own = *line;
     for (size_t first = 0; first < own.count; first += (size_t)VECTORS * LANES_64) {
+        prefetch(&own, first, VECTORS);
         simd_f64 upper[VECTORS] = {0};
         simd_f64 negated_lower[VECTORS] = {0};
         const double *weight = own.weights;
@@ -64,30 +75,38 @@ static void sum(const filter_line *line)
     accumulate(line, false);
 }
 
-/* Four times the sum of the terms' magnitudes. A sum that starts there stays within a factor of two, so that
- * the difference between two of its values is exact. */
-SIMD void find_bias(const filter_line *line, size_t first, simd_f64 *bias)
+/* Sums the magnitudes down each column of the windows, times four times the largest tap. */
+SIMD void bound_columns(const filter_line *line)
 {
-    const double *weight = line->weights;
-    for (size_t i = 0; i < line->tap_rows; i++) {
-        for (size_t j = 0; j < line->tap_cols; j++) {
-            const simd_f64 tap = 4 * magnitude(splat(*weight++));
-#pragma GCC unroll 4
-            for (size_t k = 0; k < CLOSE_VECTORS; k++)
-                bias[k] = simd_fma_f64(tap, magnitude(load(line->tile + i * line->pitch + first + j, k)), bias[k]);
-        }
+    const simd_f64 scale = splat(4 * line->largest_tap);
+    const size_t count = round_up(line->count, FILTER_STEP) + line->tap_cols - 1;
+    for (size_t k = 0; k * LANES_64 < count; k++) {
+        simd_f64 total = magnitude(load(line->tile, k));
+        for (size_t i = 1; i < line->tap_rows; i++)
+            total += magnitude(load(line->tile + i * line->pitch, k));
+        store(line->columns, k, total * scale);
     }
 }
 
+/* A total that starts at four times the terms' magnitudes or more stays within a factor of two, so that the
+ * difference between two of its values is exact. */
 static void enclose_closely(const filter_line *line)
 {
     const filter_line own = *line;
+    bound_columns(&own);
     for (size_t first = 0; first < own.count; first += (size_t)CLOSE_VECTORS * LANES_64) {
+        prefetch(&own, first, CLOSE_VECTORS);
         simd_f64 bias[CLOSE_VECTORS] = {0};
         simd_f64 upper[CLOSE_VECTORS] = {0};
         simd_f64 negated_lower[CLOSE_VECTORS] = {0};
-        find_bias(&own, first, bias);
-        simd_f64 total[CLOSE_VECTORS] = {bias[0], bias[1]};
+        for (size_t j = 0; j < own.tap_cols; j++)
+#pragma GCC unroll 4
+            for (size_t k = 0; k < CLOSE_VECTORS; k++)
+                bias[k] += load(own.columns + first + j, k);
+        simd_f64 total[CLOSE_VECTORS];
+#pragma GCC unroll 4
+        for (size_t k = 0; k < CLOSE_VECTORS; k++)
+            total[k] = bias[k];
         const double *weight = own.weights;
         for (size_t i = 0; i < own.tap_rows; i++) {
             for (size_t j = 0; j < own.tap_cols; j++) {

@@ -247,20 +247,40 @@ FILTER_KERNEL(gpucore_filter_to_f64, 4)
 
 FILTER_KERNEL(gpucore_filter_f32_3, 4)
 {
-    filter_small<float_patch, 3>(arguments);
+    filter_small<enclosed_patch<GPUCORE_F32, float, 3>>(arguments);
 }
 
 FILTER_KERNEL(gpucore_filter_f32_5, 3)
 {
-    filter_small<float_patch, 5>(arguments);
+    filter_small<enclosed_patch<GPUCORE_F32, float, 5>, bounded_patch<5>>(arguments);
 }
 
 FILTER_KERNEL(gpucore_filter_u8_3, 4)
 {
-    filter_small<byte_patch, 3>(arguments);
+    filter_small<byte_patch<3>>(arguments);
 }
 
 FILTER_KERNEL(gpucore_filter_u8_5, 4)
 {
-    filter_small<byte_patch, 5>(arguments);
+    filter_small<byte_patch<5>>(arguments);
+}
+
+FILTER_KERNEL(gpucore_filter_f16_3, 4)
+{
+    filter_small<enclosed_patch<GPUCORE_F16, uint16_t, 3>>(arguments);
+}
+
+FILTER_KERNEL(gpucore_filter_f16_5, 3)
+{
+    filter_small<enclosed_patch<GPUCORE_F16, uint16_t, 5>>(arguments);
+}
+
+FILTER_KERNEL(gpucore_filter_u16_3, 4)
+{
+    filter_small<enclosed_patch<GPUCORE_U16, uint16_t, 3>>(arguments);
+}
+
+FILTER_KERNEL(gpucore_filter_u16_5, 3)
+{
+    filter_small<enclosed_patch<GPUCORE_U16, uint16_t, 5>>(arguments);
 }

@@ -11,6 +11,7 @@ enum {
     ANY_TILE_COLS = 64,
     FLOAT_TILE_ROWS = 32,
     FLOAT_TILE_COLS = 128,
+    SHORT_TILE_ROWS = 64,
     BYTE_TILE_ROWS = 64,
     BYTE_TILE_COLS = 256,
     SMALL_SIDE = 5
@@ -29,6 +30,8 @@ typedef struct filter_arguments {
     double square[SMALL_SIDE][SMALL_SIDE];
     float byte_square[SMALL_SIDE][SMALL_SIDE];
     float byte_margin; /* a float sum this near a whole number rounds as the exact one does */
+    double float_error;  /* of a sum in doubles, for data of magnitude 1 */
+    int exact_exponents; /* sums of floats whose exponents differ by no more than this are exact */
 } filter_arguments;
 
 #endif

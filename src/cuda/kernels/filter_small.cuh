@@ -1,12 +1,13 @@
-/* Taps of up to 5 x 5 on bytes or floats. The tile stays in its own type, the loops are unrolled, and each tap
+/* Taps of up to 5 x 5 from u8, u16, f16 or f32 to the same. The tile stays in that type, the loops are unrolled, and each tap
  * is an operand from constant memory. */
 #ifndef GPUCORE_CUDA_KERNELS_FILTER_SMALL_CUH
 #define GPUCORE_CUDA_KERNELS_FILTER_SMALL_CUH
 
-#include "cuda/kernels/filter_settle.cuh"
+#include <type_traits>
+
+#include "cuda/kernels/filter_patch.cuh"
 
 constexpr unsigned CHUNK_BYTES = 16;
-constexpr unsigned PATCH_ROWS = 4; /* that a thread makes at a time */
 
 /* A chunk that is unaligned, strided or across an edge. */
 template <unsigned Size>
@@ -95,7 +96,7 @@ struct small_tile {
     }
 
     /* Bounds one output with the taps as they were given. */
-    DEVICE enclosure enclose(const gpucore_filter_job &job, unsigned row, unsigned col) const
+    DEVICE enclosure enclose(const gpucore_filter_job &job, gpucore_type type, unsigned row, unsigned col) const
     {
         const unsigned rows = job.taps.rows, cols = job.taps.cols;
         enclosure sum;
@@ -105,113 +106,46 @@ struct small_tile {
 #pragma unroll
             for (unsigned j = 0; j < Side; j++)
                 if (j < cols)
-                    sum.add(job.weights[i * cols + j], values[j]);
+                    sum.add(job.weights[i * cols + j], element_to_f64(type, element_load(type, values + j)));
         }
         return sum;
     }
 };
 
-/* Four floats of a row, enclosed in doubles. */
-template <unsigned Side>
-struct float_patch {
-    using element = float;
-    using wide = double;
-    static constexpr gpucore_type TYPE = GPUCORE_F32;
-    static constexpr unsigned TILE_ROWS = FLOAT_TILE_ROWS, TILE_COLS = FLOAT_TILE_COLS, COLS = 4;
-    enclosure sums[COLS];
-
-    static DEVICE void widen(const float *centre, double *values)
-    {
-        const float4 own = *reinterpret_cast<const float4 *>(centre);
-        const float2 before = *reinterpret_cast<const float2 *>(centre - 2);
-        const float2 after = *reinterpret_cast<const float2 *>(centre + COLS);
-        const float all[] = {before.x, before.y, own.x, own.y, own.z, own.w, after.x, after.y};
+/* Makes the patch at (row, col) of the tile. Returns a bit for each undecided output, row by row. */
+template <class Patch, class Tile, class Pack>
+DEVICE unsigned make_patch(const filter_arguments &arguments, const Tile &tile, unsigned row, unsigned col,
+                           Pack *results)
+{
+    constexpr unsigned SIDE = Patch::SIDE;
+    Patch patch;
+    unsigned undecided = 0;
 #pragma unroll
-        for (unsigned j = 0; j < COLS + Side - 1; j++)
-            values[j] = all[j + 2 - Side / 2];
+    for (unsigned i = 0; i < PATCH_ROWS + SIDE - 1; i++) {
+        typename Patch::wide values[Patch::COLS + SIDE - 1];
+        patch.widen(tile.above(row + i, col), values);
+#pragma unroll
+        for (unsigned line = 0; line < PATCH_ROWS; line++)
+#pragma unroll
+            for (unsigned j = 0; j < SIDE; j++)
+                if (i - line < SIDE)
+                    patch.add(arguments, line, i - line, j, values);
+        const unsigned complete = i + 1 - SIDE;
+        if (complete < PATCH_ROWS)
+            undecided |= patch.round(arguments, complete, &results[complete]) << complete * Patch::COLS;
     }
+    return undecided;
+}
 
-    DEVICE void add(const filter_arguments &arguments, unsigned i, unsigned j, const double *values)
-    {
-#pragma unroll
-        for (unsigned k = 0; k < COLS; k++)
-            sums[k].add(arguments.square[i][j], values[j + k]);
-    }
-
-    /* Returns a bit for each undecided output. NaN is one, as it may come from a zero that pads the taps. */
-    DEVICE unsigned round(const filter_arguments &, pack<4, COLS> *results) const
-    {
-        unsigned undecided = 0;
-#pragma unroll
-        for (unsigned k = 0; k < COLS; k++) {
-            const float upper = static_cast<float>(sums[k].upper);
-            const bool alike = static_cast<float>(sums[k].lower) == upper;
-            results->word[k] = f32_bits(upper);
-            if (!(alike & ((upper != 0) | (sums[k].lower == sums[k].upper))))
-                undecided |= 1U << k;
-        }
-        return undecided;
-    }
-};
-
-/* Eight bytes of a row, summed in floats with an error that the host has bounded. */
-template <unsigned Side>
-struct byte_patch {
-    using element = uint8_t;
-    using wide = float;
-    static constexpr gpucore_type TYPE = GPUCORE_U8;
-    static constexpr unsigned TILE_ROWS = BYTE_TILE_ROWS, TILE_COLS = BYTE_TILE_COLS, COLS = 8;
-    float sums[COLS] = {};
-
-    static DEVICE void widen(const uint8_t *centre, float *values)
-    {
-        const uint2 own = *reinterpret_cast<const uint2 *>(centre);
-        const any32 *around = reinterpret_cast<const any32 *>(centre);
-        const uint32_t words[] = {around[-1], own.x, own.y, around[2]};
-#pragma unroll
-        for (unsigned j = 0; j < COLS + Side - 1; j++) {
-            const unsigned byte = j + 4 - Side / 2;
-            values[j] = f32_from_bits(__byte_perm(words[byte / 4], 0, 0x4044 | byte % 4 << 8));
-        }
-    }
-
-    DEVICE void add(const filter_arguments &arguments, unsigned i, unsigned j, const float *values)
-    {
-#pragma unroll
-        for (unsigned k = 0; k < COLS; k++)
-            sums[k] = fmaf(arguments.byte_square[i][j], values[j + k], sums[k]);
-    }
-
-    DEVICE unsigned round(const filter_arguments &arguments, pack<1, COLS> *results) const
-    {
-        constexpr float ROUNDER = 0x1.8p23F * BYTE_SUM_UNIT; /* leaves the nearest whole number in the low bits */
-        unsigned bytes[COLS];
-#pragma unroll
-        for (unsigned k = 0; k < COLS; k++)
-            bytes[k] = max(min(static_cast<int>(f32_bits(sums[k] + ROUNDER) - f32_bits(ROUNDER)), UINT8_MAX), 0);
-#pragma unroll
-        for (unsigned k = 0; k < COLS; k += 4)
-            results->word[k / 4] = __byte_perm(bytes[k] + 256 * bytes[k + 1], bytes[k + 2] + 256 * bytes[k + 3], 0x5410);
-        unsigned undecided = 0;
-        if (arguments.byte_margin < 0.5F * BYTE_SUM_UNIT) {
-#pragma unroll
-            for (unsigned k = 0; k < COLS; k++)
-                if (fabsf(sums[k] - (sums[k] + ROUNDER - ROUNDER)) > arguments.byte_margin)
-                    undecided |= 1U << k;
-        }
-        return undecided;
-    }
-};
-
-template <template <unsigned> class Patch, unsigned Side>
+/* A cheaper kind of patch may be tried first. */
+template <class Patch, class Cheaper = void>
 DEVICE void filter_small(const filter_arguments &arguments)
 {
-    using patch = Patch<Side>;
-    using element = typename patch::element;
-    constexpr unsigned COLS = patch::COLS, ROWS = patch::TILE_ROWS * WARP / FILTER_THREADS;
-    __shared__ small_tile<element, Side, patch::TILE_ROWS, patch::TILE_COLS> tile;
+    using element = typename Patch::element;
+    constexpr unsigned COLS = Patch::COLS, ROWS = Patch::TILE_ROWS * WARP / FILTER_THREADS;
+    __shared__ small_tile<element, Patch::SIDE, Patch::TILE_ROWS, WARP * COLS> tile;
     const gpucore_filter_job &job = arguments.job;
-    const filter_place start = tile_start(arguments, patch::TILE_ROWS, patch::TILE_COLS);
+    const filter_place start = tile_start(arguments, Patch::TILE_ROWS, WARP * COLS);
     tile.load(job, start);
 
     const unsigned row = warp_index() * ROWS, col = lane_index() * COLS;
@@ -222,22 +156,13 @@ DEVICE void filter_small(const filter_arguments &arguments)
     uint64_t undecided = 0;
 #pragma unroll 1
     for (unsigned done = 0; done < ROWS; done += PATCH_ROWS) {
-        patch lines[PATCH_ROWS];
         pack<sizeof(element), COLS> results[PATCH_ROWS];
-        unsigned marks = 0;
-#pragma unroll
-        for (unsigned i = 0; i < PATCH_ROWS + Side - 1; i++) {
-            typename patch::wide values[COLS + Side - 1];
-            patch::widen(tile.above(row + done + i, col), values);
-#pragma unroll
-            for (unsigned line = 0; line < PATCH_ROWS; line++)
-#pragma unroll
-                for (unsigned j = 0; j < Side; j++)
-                    if (i - line < Side)
-                        lines[line].add(arguments, i - line, j, values);
-            if (i >= Side - 1)
-                marks |= lines[i + 1 - Side].round(arguments, &results[i + 1 - Side]) << (i + 1 - Side) * COLS;
-        }
+        unsigned marks = UINT32_MAX;
+        if constexpr (!std::is_void_v<Cheaper>)
+            marks = make_patch<Cheaper>(arguments, tile, row + done, col, results);
+        asm volatile("" : : : "memory"); /* or the first try would hold its values for the second */
+        if (marks)
+            marks = make_patch<Patch>(arguments, tile, row + done, col, results);
         if (whole) {
 #pragma unroll
             for (unsigned line = 0; line < PATCH_ROWS; line++, address += job.out.row_stride_bytes)
@@ -255,8 +180,8 @@ DEVICE void filter_small(const filter_arguments &arguments)
         const filter_place at = {first.row + i / COLS, first.col + i % COLS};
         uint64_t bits;
         if (at.row < job.out.rows && at.col < job.out.cols &&
-            tile.enclose(job, row + i / COLS, col + i % COLS).round(patch::TYPE, &bits)) {
-            element_store(patch::TYPE, view_at(&job.out, at.row, at.col), bits);
+            tile.enclose(job, Patch::TYPE, row + i / COLS, col + i % COLS).round(Patch::TYPE, &bits)) {
+            element_store(Patch::TYPE, view_at(&job.out, at.row, at.col), bits);
             undecided ^= uint64_t{1} << i;
         }
     }
