@@ -103,6 +103,85 @@ static void add_by_splitting(double *values, size_t count, int64_t *sum, exact_f
     } while (part.radius != 0);
 }
 
+/* ---- Products of everyday range, split in registers ---- */
+
+enum { LEVELS = 4, CHECKED_TERMS = 128 };
+
+/* From this size on, a product that the levels hold has an error that did not underflow. */
+#define LEVELS_SMALLEST_SIZE 0x1p-700
+
+/* Adds to three levels, and marks `left` with bits other than the sign if they cannot hold the term. */
+SIMD void levels_add(simd_f64 *levels, simd_f64 term, simd_i64 *left)
+{
+#pragma GCC unroll 3
+    for (int i = 0; i < 3; i++) {
+        const simd_f64 total = levels[i] + term;
+        const simd_f64 taken = reals_subtract_aside(total, levels[i]);
+        levels[i] = total;
+        if (i == 2)
+            *left = lanes_or_difference(*left, (simd_i64)taken, (simd_i64)term);
+        term = i == 0 ? reals_subtract_aside(term, taken) : term - taken;
+    }
+}
+
+SIMD void levels_add_product(gpucore_type type, simd_f64 *levels, real_factors pair, simd_i64 *left)
+{
+    const simd_f64 product = pair.x * pair.y;
+    levels_add(levels, product, left);
+    if (type == GPUCORE_F64) {
+        levels_add(levels + 1, simd_fma_f64(pair.x, pair.y, -product), left);
+        *left |= (product == 0) & (pair.x != 0) & (pair.y != 0);
+    }
+}
+
+/* Adds all of the span and returns true, or else nothing. */
+SIMD bool add_by_levels_as(reduce_term term, unsigned filters, const reduce_span *span, int64_t *sum,
+                           exact_format format, gpucore_type type)
+{
+    const double size = split_size(type, term, filters, span);
+    if (!(size > LEVELS_SMALLEST_SIZE && size < SPLIT_LARGEST_SIZE))
+        return false;
+    double biases[LEVELS];
+    simd_f64 levels[LEVELS];
+#pragma GCC unroll 4
+    for (int i = 0; i < LEVELS; i++) {
+        biases[i] = split_bias(i ? split_dropped(biases[i - 1], 2 * span->length) : size);
+        levels[i] = reals_splat(biases[i]);
+    }
+    simd_i64 left = {0};
+    for (size_t i = 0; i < span->length;) {
+        const size_t end = min_size(i + CHECKED_TERMS, span->length);
+        for (; i + LANES_64 <= end; i += LANES_64) {
+            __builtin_prefetch(span->x + (i + EXACT_TERMS) * type_size(type));
+            if (term == TERM_PRODUCT)
+                __builtin_prefetch(span->y + (i + EXACT_TERMS) * type_size(type));
+            levels_add_product(type, levels, factors_at(type, term, filters, span, i, LANES_64), &left);
+        }
+        if (i < end)
+            levels_add_product(type, levels, factors_at(type, term, filters, span, i, end - i), &left);
+        if (simd_any((simd_u8)((simd_u64)left << 1)))
+            return false;
+        i = end;
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < LEVELS; i++)
+        exact_add_estimate(sum, format, estimate_make(reals_total(levels[i] - biases[i]), 0, 0));
+    return true;
+}
+
+static bool add_by_levels(const reduce_pass *pass, reduce_term term, reduce_span span, int64_t *sum,
+                          exact_format format)
+{
+    const unsigned filters = pass->skip_nan ? FILTER_NAN : 0;
+    if (term < TERM_SQUARE || type_size(pass->type) < 4)
+        return false;
+    if (pass->type == GPUCORE_F64)
+        return term == TERM_SQUARE ? add_by_levels_as(TERM_SQUARE, filters, &span, sum, format, GPUCORE_F64)
+                                   : add_by_levels_as(TERM_PRODUCT, filters, &span, sum, format, GPUCORE_F64);
+    return term == TERM_SQUARE ? add_by_levels_as(TERM_SQUARE, filters, &span, sum, format, GPUCORE_F32)
+                               : add_by_levels_as(TERM_PRODUCT, filters, &span, sum, format, GPUCORE_F32);
+}
+
 /* ---- Terms ---- */
 
 /* Stores the finite terms of a span, or for products of f64 their factors, padded with zeros to whole
@@ -165,6 +244,8 @@ void ISA_SYMBOL(gpucore_reduce_add_floats)(const reduce_pass *pass, reduce_term 
     for (size_t first = 0; first < span->length; first += EXACT_TERMS) {
         const size_t at = first * type_size(pass->type);
         const reduce_span part = {span->x + at, span->y + at, min_size(span->length - first, EXACT_TERMS), 0};
+        if (add_by_levels(pass, term, part, sum, format))
+            continue;
         const size_t count = round_up(part.length, LANES_64);
         bool close = false;
         sum[0] |= expand(pass, term, part, terms, terms + EXACT_TERMS, &close);
