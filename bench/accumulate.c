@@ -22,11 +22,11 @@ static int at_once(bench_call *call)
 {
     const row *what = call->context;
     if (what->kind == REDUCTION)
-        return gpucore_reduce(call->queue, what->op, call->out, call->x, NULL);
+        return (int)gpucore_reduce(call->queue, what->op, call->out, call->x, NULL);
     if (what->kind == DOT)
-        return gpucore_dot(call->queue, call->out, call->x, call->y, NULL);
-    return gpucore_histogram(call->queue, call->out, call->x, bins(),
-                             &(gpucore_histogram_options){.weights = call->y});
+        return (int)gpucore_dot(call->queue, call->out, call->x, call->y, NULL);
+    return (int)gpucore_histogram(call->queue, call->out, call->x, bins(),
+                                  &(gpucore_histogram_options){.weights = call->y});
 }
 
 static gpucore_status create(const bench_call *call, gpucore_accumulator **made)
@@ -59,7 +59,7 @@ static int in_chunks(bench_call *call)
         status = what->kind <= DOT ? gpucore_accumulator_result(accumulator, what->op, call->out)
                                    : gpucore_accumulator_result_histogram(accumulator, call->out, none);
     gpucore_accumulator_destroy(accumulator);
-    return status;
+    return (int)status;
 }
 
 static void measure(bench_mode mode, const row *what)

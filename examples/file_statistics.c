@@ -223,12 +223,12 @@ static void accumulate_share(job *work)
 static void report(const job *work)
 {
     gpucore_accumulator *statistics = work->accumulators[STATISTICS];
-    uint64_t count;
-    float min;
-    float max;
-    double sum;
-    double mean;
-    double stddev;
+    uint64_t count = 0;
+    float min = 0;
+    float max = 0;
+    double sum = 0;
+    double mean = 0;
+    double stddev = 0;
     check(gpucore_accumulator_result(statistics, GPUCORE_COUNT, GPUCORE_SCALAR(&count)));
     check(gpucore_accumulator_result(statistics, GPUCORE_MIN, GPUCORE_SCALAR(&min)));
     check(gpucore_accumulator_result(statistics, GPUCORE_MAX, GPUCORE_SCALAR(&max)));
@@ -238,9 +238,9 @@ static void report(const job *work)
     printf("count  %" PRIu64 "\nmin    %.9g\nmax    %.9g\n", count, (double)min, (double)max);
     printf("sum    %.17g\nmean   %.17g\nstddev %.17g\n\n", sum, mean, stddev);
 
-    double edges[BINS + 1];
-    double weights[BINS];
-    uint64_t outside[3];
+    double edges[BINS + 1] = {0};
+    double weights[BINS] = {0};
+    uint64_t outside[3] = {0};
     check(gpucore_bin_edges(work->queue, GPUCORE_VECTOR(edges, BINS + 1),
                             gpucore_even_bins(work->state.low, work->state.high)));
     check(gpucore_accumulator_result_histogram(work->accumulators[HISTOGRAM], GPUCORE_VECTOR(weights, BINS),

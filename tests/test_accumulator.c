@@ -1,4 +1,9 @@
 /* Accumulators against the single call: splits, merges, backends, streams and devices. */
+#include <math.h>
+#ifdef GPUCORE_HAVE_CUDA
+#include <cuda_runtime_api.h>
+#endif
+
 #include "accumulated.h"
 #include "core/queue.h"
 
@@ -100,6 +105,26 @@ static void results_leave_it_usable_and_reset_empties_it(gpucore_queue *queue)
     }
 }
 
+/* Rows this short go element by element, which is the reference. */
+static void small_products_are_kept(gpucore_queue *queue)
+{
+    for (int exponent = 0; exponent <= 1000; exponent += exponent < 90 ? 3 : 130) {
+        test_step("2^-%d", exponent);
+        subject whole = subject_draw(DOT, GPUCORE_F64, 30, TEST_NORMAL);
+        whole.options = (gpucore_reduce_options){0};
+        test_set_double(whole.x, 29, 5, ldexp(test_random_unit(), -exponent));
+        test_set_double(whole.y, 29, 5, ldexp(test_random_unit(), -exponent));
+        gpucore_accumulator *accumulator = subject_create(queue, &whole);
+        gpucore_accumulator *singly = subject_create(queue, &whole);
+        subject_add(accumulator, whole);
+        for (size_t row = 0; row < whole.x.rows; row++)
+            subject_add(singly, subject_rows(whole, row, 1));
+        assert_same(saved_bytes(accumulator), saved_bytes(singly));
+        gpucore_accumulator_destroy(accumulator);
+        gpucore_accumulator_destroy(singly);
+    }
+}
+
 static void one_accumulator_takes_work_from_both_processors(gpucore_queue *queue)
 {
     (void)queue;
@@ -141,6 +166,38 @@ static void a_stream_does_not_wait_for_device_data(gpucore_queue *queue)
         check_and_destroy(stream, first, &whole);
     }
     assert_ok(gpucore_close(stream));
+}
+
+static void additions_can_be_captured(gpucore_queue *queue)
+{
+#ifdef GPUCORE_HAVE_CUDA
+    gpucore_queue *stream = open_stream(queue);
+    cudaStream_t native = gpucore_native_stream(stream);
+    const gpucore_view x = test_place(TEST_VALUES(GPUCORE_F32, 1e30, 1, -1e30), TEST_AT(TEST_DEVICE));
+    const gpucore_view out = test_output(GPUCORE_F32, 1, 1, TEST_AT(TEST_DEVICE));
+    gpucore_accumulator *accumulator;
+    assert_ok(gpucore_accumulator_create(stream, &accumulator, &sum, 1, GPUCORE_F32, NULL));
+    cudaGraph_t graph;
+    cudaGraphExec_t runnable;
+    size_t size;
+    assert_int_equal(cudaStreamBeginCapture(native, cudaStreamCaptureModeGlobal), cudaSuccess);
+    assert_ok(gpucore_accumulator_add(accumulator, x));
+    assert_ok(gpucore_accumulator_result(accumulator, sum, out));
+    assert_status(gpucore_accumulator_save(accumulator, NULL, 0, &size), GPUCORE_ERROR_UNSUPPORTED);
+    assert_int_equal(cudaStreamEndCapture(native, &graph), cudaSuccess);
+    assert_int_equal(cudaGraphInstantiate(&runnable, graph, 0), cudaSuccess);
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(cudaGraphLaunch(runnable, native), cudaSuccess);
+    assert_ok(gpucore_wait(stream));
+    assert_same(out, TEST_VALUES(GPUCORE_F32, 3));
+    assert_int_equal(cudaGraphExecDestroy(runnable), cudaSuccess);
+    assert_int_equal(cudaGraphDestroy(graph), cudaSuccess);
+    gpucore_accumulator_destroy(accumulator);
+    assert_ok(gpucore_close(stream));
+#else
+    (void)queue;
+    skip();
+#endif
 }
 
 /* A small limit on device memory makes the pieces small, so that both devices get some. */
@@ -289,9 +346,11 @@ static void bad_uses_are_refused(gpucore_queue *queue)
     size_t size = 0;
     assert_refused(gpucore_accumulator_save(whole, out.data, 8, &size), "capacity is 8");
     assert_int_equal(size, saved_bytes(whole).cols);
-    gpucore_accumulator *const all[] = {columns, whole, bins[0], bins[1], NULL};
-    for (size_t i = 0; i < COUNT_OF(all); i++)
-        gpucore_accumulator_destroy(all[i]);
+    gpucore_accumulator_destroy(columns);
+    gpucore_accumulator_destroy(whole);
+    gpucore_accumulator_destroy(bins[0]);
+    gpucore_accumulator_destroy(bins[1]);
+    gpucore_accumulator_destroy(NULL);
 }
 
 static void it_may_outlive_its_queue(gpucore_queue *queue)
@@ -316,9 +375,11 @@ int main(void)
 {
     static const test_case cases[] = {
         TEST(any_split_and_merge_order_gives_the_single_call),
+        TEST(small_products_are_kept),
         TEST(results_leave_it_usable_and_reset_empties_it),
         TEST_WITH(one_accumulator_takes_work_from_both_processors, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(a_stream_does_not_wait_for_device_data, TEST_CUDA_ONLY | TEST_NO_WORK),
+        TEST_WITH(additions_can_be_captured, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(host_data_is_spread_over_a_device_listed_twice, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(device_data_is_added_where_it_lives, TEST_SIMULATOR | TEST_NO_WORK),
         TEST_WITH(bad_recipes_are_refused, TEST_NO_WORK),

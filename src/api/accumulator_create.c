@@ -122,7 +122,7 @@ typedef struct dimension {
 static gpucore_status check_dimension(const dimension *given, unsigned index, histogram_plan *plan,
                                       gpucore_operand *operands)
 {
-    const size_t most = MAX_BINS / (index ? plan->rules[0].bins : 1);
+    const size_t most = MAX_BINS / max_size(plan->rules[0].bins, 1);
     if (given->count == 0 || given->count > most)
         return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "%s is %zu, but must be from 1 to %zu", given->count_name,
                             given->count, most);

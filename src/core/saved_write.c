@@ -44,20 +44,19 @@ static void put_type(writer *out, gpucore_type type)
 static void put_exact(writer *out, const int64_t *sum, exact_format format)
 {
     const exact_span used = exact_used(sum, format);
-    if (sum[0] || used.first == used.end) {
+    if (sum[0] || used.first >= used.end) {
         put_number(out, (uint64_t)sum[0]);
         return;
     }
 
     const bool negative = sum[used.end - 1] < 0;
-    uint32_t digits[EXACT_MAX_WORDS + 2];
+    uint32_t digits[EXACT_MAX_WORDS + 2] = {0};
     int count = 0;
     for (int64_t carry = 0; used.first + count < used.end || carry > 0; carry >>= 32) {
         if (used.first + count < used.end)
             carry += negative ? -sum[used.first + count] : sum[used.first + count];
         digits[count++] = (uint32_t)carry;
     }
-    digits[count] = 0;
     while (count > 1 && !digits[count - 1])
         count--;
 
