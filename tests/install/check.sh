@@ -21,7 +21,8 @@ strays=$($NM -g --defined-only "$root$libdir"/libgpucore*.a | awk 'NF == 3 && $3
 [ -z "$strays" ] || fail "global symbols without the prefix: $strays"
 if [ -f "$root$libdir/libgpucore.so" ]; then
     for symbol in $($NM -D --defined-only "$root$libdir/libgpucore.so" | awk '$3 !~ /^__/ { print $3 }'); do
-        [ "$symbol" != gpucore_merge_over_ranks ] || continue # for libgpucore_mpi alone
+        # These three are for the MPI and OpenGL libraries.
+        case $symbol in gpucore_merge_over_ranks | gpucore_fail | gpucore_prefix_error) continue ;; esac
         grep -qw "$symbol" "$root$includedir/gpucore.h" || fail "$symbol is exported but not public"
     done
     export LD_LIBRARY_PATH="$root$libdir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
