@@ -59,6 +59,7 @@ include mk/scan.am
 include mk/sort.am
 include mk/filter.am
 include mk/accumulate.am
+include mk/differential.am
 include mk/sim.am
 include mk/tests.am
 include mk/bench.am

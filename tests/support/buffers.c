@@ -107,13 +107,16 @@ static size_t span_of(gpucore_view view)
            test_type_size(view.type);
 }
 
-static void copy_elements(gpucore_view to, gpucore_view from)
+void test_copy_elements(gpucore_view to, gpucore_view from)
 {
     size_t size = test_type_size(to.type);
     size_t run = to.col_stride_bytes == size && from.col_stride_bytes == size ? to.cols : 1;
-    for (size_t row = 0; row < to.rows; row++)
+    for (size_t row = 0; row < to.rows && to.cols > 0; row++) {
+        char *target = test_address(to, row, 0);
+        const char *source = test_address(from, row, 0);
         for (size_t col = 0; col < to.cols; col += run)
-            memcpy(test_address(to, row, col), test_address(from, row, col), run * size);
+            memcpy(target + col * to.col_stride_bytes, source + col * from.col_stride_bytes, run * size);
+    }
 }
 
 static void fill_elements(gpucore_view view, int byte)
@@ -162,7 +165,7 @@ static gpucore_view create(gpucore_view view, test_placement where, const gpucor
     unsigned char *image = where.memory == TEST_DEVICE ? host_bytes(size) : bytes;
     memset(image, TEST_GUARD_BYTE, size);
     if (values)
-        copy_elements(view_in_image(made, image), *values);
+        test_copy_elements(view_in_image(made, image), *values);
     if (where.memory == TEST_DEVICE) {
         transfer(bytes, image, size);
         free(image);
