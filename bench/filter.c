@@ -3,6 +3,8 @@
 
 #include "harness.h"
 
+enum { GPU_SIDE = 8192, CPU_SIDE = 2048 };
+
 typedef enum tap_kind { BINOMIAL, GAUSSIAN, TENTHS } tap_kind;
 static const char *const tap_names[] = {"binomial", "Gaussian", "tenths"};
 
@@ -64,7 +66,8 @@ typedef int npp_border_filter(const void *x, int x_pitch, npp_pair x_size, npp_p
                               int out_pitch, npp_pair size, const void *taps, npp_pair taps_size,
                               npp_pair anchor, int border, bench_npp_context context);
 typedef int npp_inner_filter(const void *x, int x_pitch, void *out, int out_pitch, npp_pair size,
-                             const void *taps, npp_pair taps_size, npp_pair anchor, bench_npp_context context);
+                             const void *taps, npp_pair taps_size, npp_pair anchor,
+                             bench_npp_context context);
 
 static int npp_with_border(bench_call *call)
 {
@@ -88,9 +91,9 @@ static int npp_without_border(bench_call *call)
     const npp_pair taps = {(int)setting->cols, (int)setting->rows};
     npp_inner_filter *function = NULL;
     *(void **)&function = setting->npp_function;
-    return function((char *)call->x.data + offset, (int)call->x.row_stride_bytes, (char *)call->out.data + offset,
-                    (int)call->out.row_stride_bytes, size, call->y.data, taps,
-                    (npp_pair){taps.x / 2, taps.y / 2}, setting->npp);
+    return function((char *)call->x.data + offset, (int)call->x.row_stride_bytes,
+                    (char *)call->out.data + offset, (int)call->out.row_stride_bytes, size, call->y.data,
+                    taps, (npp_pair){taps.x / 2, taps.y / 2}, setting->npp);
 }
 
 static void time_npp(filter_setting *setting, const bench_call *call)
@@ -100,17 +103,18 @@ static void time_npp(filter_setting *setting, const bench_call *call)
     setting->npp_function =
         bench_symbol("nppif", bytes ? "nppiFilterBorder32f_8u_C1R_Ctx" : "nppiFilterBorder_32f_C1R_Ctx");
     bench_peer("NPP", setting->npp_function ? npp_with_border : NULL, call);
-    setting->npp_function = bench_symbol("nppif", bytes ? "nppiFilter32f_8u_C1R_Ctx" : "nppiFilter_32f_C1R_Ctx");
+    setting->npp_function =
+        bench_symbol("nppif", bytes ? "nppiFilter32f_8u_C1R_Ctx" : "nppiFilter_32f_C1R_Ctx");
     bench_peer("NPP, no border", setting->npp_function ? npp_without_border : NULL, call);
 }
 #endif
 
-static void time_row(const filter_row *row, bench_mode mode)
+static void time_row(const filter_row *row, bench_mode mode, size_t side)
 {
-    const size_t side = mode == BENCH_GPU ? 8192 : 2048;
     const size_t rows = row->tap_rows == 1 ? 1 : side;
     const size_t cols = side * side / rows;
-    if (!bench_row(mode == BENCH_GPU ? row->target : "-", mode, "filter %s%s, %u x %u %s, %zu x %zu",
+    const char *target = side == GPU_SIDE ? row->target : "-";
+    if (!bench_row(target, mode, "filter %s%s, %u x %u %s, %zu x %zu",
                    row->distribution == BENCH_WIDE ? "wide " : "", bench_type_name(row->type), row->tap_rows,
                    row->tap_cols, tap_names[row->kind], rows, cols))
         return;
@@ -129,7 +133,7 @@ static void time_row(const filter_row *row, bench_mode mode)
     if (mode == BENCH_GPU && rows > 1 && (row->type == GPUCORE_U8 || row->type == GPUCORE_F32))
         time_npp(&setting, &call);
 #endif
-    if (mode == BENCH_GPU && row->target[0] == 'G') {
+    if (target[0] == 'G') {
         if (row->type == GPUCORE_F32) /* PyTorch does not convolve bytes on a GPU */
             bench_python("PyTorch", "torch.conv2d(x[None, None], y[None, None], padding='same')", &call);
         bench_target(1, BENCH_BEST_PEER);
@@ -138,21 +142,31 @@ static void time_row(const filter_row *row, bench_mode mode)
 
 int main(int argc, char **argv)
 {
-    static const filter_row rows[] = {
-        {"G16", GPUCORE_U8, 3, 3, BINOMIAL, BENCH_UNIFORM},  {"G16", GPUCORE_U8, 3, 3, GAUSSIAN, BENCH_UNIFORM},
-        {"G16", GPUCORE_U8, 5, 5, BINOMIAL, BENCH_UNIFORM},  {"G16", GPUCORE_U8, 5, 5, GAUSSIAN, BENCH_UNIFORM},
-        {"G16", GPUCORE_F32, 3, 3, BINOMIAL, BENCH_UNIFORM}, {"G16", GPUCORE_F32, 3, 3, GAUSSIAN, BENCH_NORMAL},
-        {"G16", GPUCORE_F32, 5, 5, BINOMIAL, BENCH_UNIFORM}, {"G16", GPUCORE_F32, 5, 5, GAUSSIAN, BENCH_NORMAL},
-        {"-", GPUCORE_U8, 3, 3, TENTHS, BENCH_UNIFORM},      {"-", GPUCORE_F32, 3, 3, BINOMIAL, BENCH_WIDE},
-        {"-", GPUCORE_U16, 3, 3, GAUSSIAN, BENCH_UNIFORM},   {"-", GPUCORE_F16, 3, 3, GAUSSIAN, BENCH_NORMAL},
-        {"-", GPUCORE_F64, 3, 3, BINOMIAL, BENCH_UNIFORM},   {"-", GPUCORE_F64, 5, 5, GAUSSIAN, BENCH_NORMAL},
-        {"-", GPUCORE_U8, 7, 7, GAUSSIAN, BENCH_UNIFORM},    {"-", GPUCORE_F32, 7, 7, GAUSSIAN, BENCH_NORMAL},
-        {"-", GPUCORE_F32, 15, 15, GAUSSIAN, BENCH_NORMAL},  {"-", GPUCORE_F32, 1, 15, GAUSSIAN, BENCH_NORMAL}};
+    static const filter_row rows[] = {{"G16", GPUCORE_U8, 3, 3, BINOMIAL, BENCH_UNIFORM},
+                                      {"G16", GPUCORE_U8, 3, 3, GAUSSIAN, BENCH_UNIFORM},
+                                      {"G16", GPUCORE_U8, 5, 5, BINOMIAL, BENCH_UNIFORM},
+                                      {"G16", GPUCORE_U8, 5, 5, GAUSSIAN, BENCH_UNIFORM},
+                                      {"G16", GPUCORE_F32, 3, 3, BINOMIAL, BENCH_UNIFORM},
+                                      {"G16", GPUCORE_F32, 3, 3, GAUSSIAN, BENCH_NORMAL},
+                                      {"G16", GPUCORE_F32, 5, 5, BINOMIAL, BENCH_UNIFORM},
+                                      {"G16", GPUCORE_F32, 5, 5, GAUSSIAN, BENCH_NORMAL},
+                                      {"-", GPUCORE_U8, 3, 3, TENTHS, BENCH_UNIFORM},
+                                      {"-", GPUCORE_F32, 3, 3, BINOMIAL, BENCH_WIDE},
+                                      {"-", GPUCORE_U16, 3, 3, GAUSSIAN, BENCH_UNIFORM},
+                                      {"-", GPUCORE_F16, 3, 3, GAUSSIAN, BENCH_NORMAL},
+                                      {"-", GPUCORE_F64, 3, 3, BINOMIAL, BENCH_UNIFORM},
+                                      {"-", GPUCORE_F64, 5, 5, GAUSSIAN, BENCH_NORMAL},
+                                      {"-", GPUCORE_U8, 7, 7, GAUSSIAN, BENCH_UNIFORM},
+                                      {"-", GPUCORE_F32, 7, 7, GAUSSIAN, BENCH_NORMAL},
+                                      {"-", GPUCORE_F32, 15, 15, GAUSSIAN, BENCH_NORMAL},
+                                      {"-", GPUCORE_F32, 1, 15, GAUSSIAN, BENCH_NORMAL}};
     bench_start(argc, argv);
     for (size_t i = 0; i < COUNT_OF(rows); i++)
-        time_row(&rows[i], BENCH_GPU);
+        time_row(&rows[i], BENCH_GPU, GPU_SIDE);
+    for (size_t i = 1; i < 8; i += 2) /* rows that are not aligned */
+        time_row(&rows[i], BENCH_GPU, GPU_SIDE - 1);
     for (size_t i = 0; i < COUNT_OF(rows); i++)
-        time_row(&rows[i], BENCH_CORE);
-    time_row(&rows[5], BENCH_ALL_CORES);
+        time_row(&rows[i], BENCH_CORE, CPU_SIDE);
+    time_row(&rows[5], BENCH_ALL_CORES, CPU_SIDE);
     return bench_finish();
 }

@@ -19,7 +19,8 @@ typedef struct headless {
 
 static inline bool headless_make_current(const headless *gl, bool current)
 {
-    return eglMakeCurrent(gl->display, EGL_NO_SURFACE, EGL_NO_SURFACE, current ? gl->context : EGL_NO_CONTEXT);
+    return eglMakeCurrent(gl->display, EGL_NO_SURFACE, EGL_NO_SURFACE,
+                          current ? gl->context : EGL_NO_CONTEXT);
 }
 
 /* Makes a context current on that CUDA device; or for HEADLESS_NO_CUDA on a device that is none, such as

@@ -72,8 +72,8 @@ static gpucore_view simulate(gpucore_queue *queue, float *cells)
 
     gpucore_queue_info info;
     check(gpucore_query(queue, &info));
-    printf("%s: total heat %.6f at first, %.6f after %d steps\n", info.backend == GPUCORE_CUDA ? "CUDA" : "CPU",
-           before, total_heat(queue, plate), STEPS);
+    printf("%s: total heat %.6f at first, %.6f after %d steps\n",
+           info.backend == GPUCORE_CUDA ? "CUDA" : "CPU", before, total_heat(queue, plate), STEPS);
     return plate;
 }
 

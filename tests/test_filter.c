@@ -119,10 +119,12 @@ static void every_pair_of_types(gpucore_queue *queue)
         const gpucore_type from = test_types[i % TEST_TYPE_COUNT];
         const gpucore_type to = test_types[i / TEST_TYPE_COUNT % TEST_TYPE_COUNT];
         test_step("%s to %s, trial %zu", test_type_name(from), test_type_name(to), i);
-        const gpucore_view x = test_random(from, 9, 11, test_random_below(TEST_DISTRIBUTION_COUNT));
+        const gpucore_view x =
+            test_random(from, 9, 11, (test_distribution)test_random_below(TEST_DISTRIBUTION_COUNT));
         const gpucore_type tap_type = test_float_types[test_random_below(TEST_FLOAT_TYPE_COUNT)];
         const size_t rows = any_side(5);
-        const gpucore_view taps = make_taps(tap_type, rows, any_side(5), test_random_below(TAP_KINDS));
+        const gpucore_view taps =
+            make_taps(tap_type, rows, any_side(5), (tap_kind)test_random_below(TAP_KINDS));
         check_anywhere(queue, to, x, taps, any_border());
         test_release_since(mark);
     }
@@ -130,7 +132,8 @@ static void every_pair_of_types(gpucore_queue *queue)
 
 static void hard_data_and_hard_taps(gpucore_queue *queue)
 {
-    static const gpucore_type types[] = {GPUCORE_U8, GPUCORE_U16, GPUCORE_I64, GPUCORE_F16, GPUCORE_F32, GPUCORE_F64};
+    static const gpucore_type types[] = {GPUCORE_U8,  GPUCORE_U16, GPUCORE_I64,
+                                         GPUCORE_F16, GPUCORE_F32, GPUCORE_F64};
     const size_t mark = test_mark();
     for (size_t i = 0; i < COUNT_OF(types) * TEST_DISTRIBUTION_COUNT * TEST_DISTRIBUTION_COUNT * 2; i++) {
         const gpucore_type type = types[i % COUNT_OF(types)];
@@ -138,7 +141,8 @@ static void hard_data_and_hard_taps(gpucore_queue *queue)
         test_step("%s, trial %zu", test_type_name(type), i);
         const gpucore_view x = test_random(type, 10, 33, pair % TEST_DISTRIBUTION_COUNT);
         const gpucore_view taps =
-            test_random(i / COUNT_OF(types) % 2 ? GPUCORE_F32 : GPUCORE_F64, any_side(5), 3, pair / TEST_DISTRIBUTION_COUNT);
+            test_random(i / COUNT_OF(types) % 2 ? GPUCORE_F32 : GPUCORE_F64, any_side(5), 3,
+                        (test_distribution)(pair / TEST_DISTRIBUTION_COUNT));
         check_anywhere(queue, type, x, taps, any_border());
         test_release_since(mark);
     }
@@ -192,7 +196,10 @@ static void ties_at_every_spread_of_exponents(gpucore_queue *queue)
         const gpucore_view x = test_random(GPUCORE_F32, 12, 24, TEST_UNIFORM);
         for (size_t i = 0; i < x.rows * x.cols; i++) {
             const double value = 1 + test_get_double(x, i / x.cols, i % x.cols);
-            test_set_double(x, i / x.cols, i % x.cols, i % 7 == 0 ? ldexp(value, -spread) : i % 3 ? 0 : value);
+            test_set_double(x, i / x.cols, i % x.cols,
+                            i % 7 == 0 ? ldexp(value, -spread)
+                            : i % 3    ? 0
+                                       : value);
         }
         check_anywhere(queue, GPUCORE_F32, x, make_taps(GPUCORE_F32, 5, 5, TAPS_SHORT), any_border());
         test_release_since(mark);

@@ -10,7 +10,8 @@ static gpucore_status check_taps(const gpucore_view *taps)
     if (!type_is_float(taps->type))
         return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "taps is %s, but must be of a floating-point type",
                             gpucore_type_name(taps->type));
-    if (taps->rows % 2 == 0 || taps->cols % 2 == 0 || max_size(taps->rows, taps->cols) > GPUCORE_MAX_TAPS_SIDE)
+    if (taps->rows % 2 == 0 || taps->cols % 2 == 0 ||
+        max_size(taps->rows, taps->cols) > GPUCORE_MAX_TAPS_SIDE)
         return gpucore_fail(GPUCORE_ERROR_ARGUMENT,
                             "taps is %zu x %zu, but each side must be odd and at most %d", taps->rows,
                             taps->cols, GPUCORE_MAX_TAPS_SIDE);
@@ -30,7 +31,8 @@ static gpucore_status check_result(const gpucore_view *out, const gpucore_view *
 static gpucore_status check_border(gpucore_border border)
 {
     if (border < GPUCORE_CLAMP || border > GPUCORE_ZERO)
-        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "border is %d, which is not a gpucore_border", (int)border);
+        return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "border is %d, which is not a gpucore_border",
+                            (int)border);
     return GPUCORE_OK;
 }
 

@@ -8,7 +8,7 @@
 enum { OUT, X, TAPS, OPERANDS };
 enum {
     CPU_TAPS_PER_NANOSECOND = 8,
-    LEAST_BAND_ROWS = 64,   /* halo included; a wider image is cut into columns too */
+    LEAST_BAND_ROWS = 64,    /* halo included; a wider image is cut into columns too */
     FETCH_ELEMENTS = 1 << 22 /* from which the kernels for known taps repay a copy of them to the host */
 };
 
@@ -65,8 +65,8 @@ static gpucore_status copy_piece(const void *context, const gpucore_piece *piece
 }
 
 /* Fills `joined` from `x` repeated in both directions, starting at (row, col). */
-static gpucore_status join(gpucore_call *call, const gpucore_view *joined, const gpucore_operand *x, size_t row,
-                           size_t col)
+static gpucore_status join(gpucore_call *call, const gpucore_view *joined, const gpucore_operand *x,
+                           size_t row, size_t col)
 {
     gpucore_status status = GPUCORE_OK;
     for (size_t i = 0, rows = 0; i < joined->rows; i += rows) {
@@ -112,7 +112,8 @@ static gpucore_status filter_band(gpucore_call *call, gpucore_filter_job *job, c
     return status ? status : gpucore_call_piece(call, windows, 2, filter_piece, job);
 }
 
-static gpucore_status filter_bands(gpucore_call *call, gpucore_filter_job *job, const gpucore_operand *operands)
+static gpucore_status filter_bands(gpucore_call *call, gpucore_filter_job *job,
+                                   const gpucore_operand *operands)
 {
     const gpucore_view *x = &job->x;
     const size_t room = gpucore_call_piece_bytes(call) / (type_size(job->out.type) + type_size(x->type));

@@ -132,7 +132,8 @@ static void aim_prefetches(const gpucore_filter_job *job, filter_line *line, siz
     const bool wraps = row + 1 == job->out.rows;
     const size_t next_col = wraps ? min_size(col + TILE_COLS, job->out.cols - 1) : col;
     line->ahead[0] = (filter_prefetch){view_at(&job->x, x_row, job->col + next_col), type_size(job->x.type)};
-    line->ahead[1] = (filter_prefetch){view_at(&job->out, wraps ? row : row + 1, next_col), type_size(job->out.type)};
+    line->ahead[1] =
+        (filter_prefetch){view_at(&job->out, wraps ? row : row + 1, next_col), type_size(job->out.type)};
 }
 
 static void filter_band(const filter_work *work, filter_space *space, tile_place band)
@@ -149,7 +150,7 @@ static void filter_band(const filter_work *work, filter_space *space, tile_place
                         .lower = space->lower,
                         .upper = space->upper,
                         .leading = space->leading,
- .columns = space->columns};
+                        .columns = space->columns};
     for (size_t i = 0; i < view_count(&job->taps); i++)
         line.largest_tap = fmax(line.largest_tap, fabs(job->weights[i]));
     for (size_t j = 0; j < band.cols; j += LINE_COLS) {

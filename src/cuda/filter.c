@@ -67,7 +67,8 @@ static void plan_floats(filter_arguments *arguments)
 {
     const gpucore_filter_job *job = &arguments->job;
     const double gain = filter_gain(job) + 0x1p-500;
-    arguments->float_error = gain < 0x1p500 ? (double)(view_count(&job->taps) + 2) * 0x1p-53 * gain : HUGE_VAL;
+    arguments->float_error =
+        gain < 0x1p500 ? (double)(view_count(&job->taps) + 2) * 0x1p-53 * gain : HUGE_VAL;
     arguments->exact_exponents = DBL_MANT_DIG - FLT_MANT_DIG - filter_growth_bits(job);
 }
 
@@ -92,8 +93,8 @@ static const filter_kernel *choose_kernel(filter_arguments *arguments)
 }
 
 /* Runs the job on other views; `col` is the column of `x` under the first of `out`. */
-static gpucore_status launch(gpucore_lane *lane, const gpucore_filter_job *job, gpucore_view out, gpucore_view x,
-                             size_t col)
+static gpucore_status launch(gpucore_lane *lane, const gpucore_filter_job *job, gpucore_view out,
+                             gpucore_view x, size_t col)
 {
     filter_arguments arguments = {.job = *job};
     arguments.job.out = out;
@@ -125,7 +126,8 @@ static gpucore_status launch_folded(gpucore_lane *lane, const gpucore_filter_job
     if (status == GPUCORE_OK)
         status = launch(lane, job, view_window(job->out, 0, 0, 1, FOLD_MARGIN), job->x, job->col);
     if (status == GPUCORE_OK)
-        status = launch(lane, job, view_window(job->out, 0, end, 1, job->out.cols - end), job->x, job->col + end);
+        status =
+            launch(lane, job, view_window(job->out, 0, end, 1, job->out.cols - end), job->x, job->col + end);
     return status;
 }
 

@@ -70,9 +70,10 @@ static gpucore_status status_of(const gpucore_gl_buffer *buffer, CUresult error,
         return GPUCORE_OK;
     const char *text = NULL;
     buffer->interop->error_string(error, &text);
-    return gpucore_fail(error == CUDA_ERROR_OUT_OF_MEMORY ? GPUCORE_ERROR_NO_MEMORY : GPUCORE_ERROR_UNSUPPORTED,
-                        "device %d cannot %s OpenGL buffer %u: %s", buffer->interop->device, verb, buffer->name,
-                        text ? text : "an unknown error");
+    return gpucore_fail(error == CUDA_ERROR_OUT_OF_MEMORY ? GPUCORE_ERROR_NO_MEMORY
+                                                          : GPUCORE_ERROR_UNSUPPORTED,
+                        "device %d cannot %s OpenGL buffer %u: %s", buffer->interop->device, verb,
+                        buffer->name, text ? text : "an unknown error");
 }
 
 /* ---- Steps, each of which runs with the queue's device current ---- */
@@ -166,9 +167,11 @@ gpucore_status gpucore_gl_attach_cuda(gpucore_gl_buffer *buffer, int device)
     cuda->device = device;
     buffer->interop = cuda;
     buffer->access = &device_access;
-    gpucore_status status =
-        load_driver(cuda) ? check_device(cuda)
-                          : gpucore_fail(GPUCORE_ERROR_UNSUPPORTED, "the CUDA driver has no OpenGL functions");
+    if (!load_driver(cuda)) {
+        destroy(cuda);
+        return gpucore_fail(GPUCORE_ERROR_UNSUPPORTED, "the CUDA driver has no OpenGL functions");
+    }
+    gpucore_status status = check_device(cuda);
     status = status ? status : status_of(buffer, cuda->retain_context(&cuda->context, device), "register");
     status = status ? status : run_step(buffer, register_step, NULL, "register");
     if (status != GPUCORE_OK)

@@ -115,8 +115,7 @@ NUMERIC_CALLED void filter_exact(const gpucore_filter_job *job, const double *we
                                  int64_t *sum)
 {
     const exact_format format = filter_format(job);
-    for (int i = 0; i < format.words; i++)
-        sum[i] = 0;
+    memset(sum, 0, (size_t)format.words * sizeof *sum);
     for (size_t i = 0; i < job->taps.rows; i++) {
         const int64_t from_row = filter_row(job, row, i);
         for (size_t j = 0; j < job->taps.cols; j++) {

@@ -49,7 +49,8 @@ struct any_tile {
         constexpr gpucore_type SIGNED = static_cast<gpucore_type>(Bits - 1);
         if (Bits == GPUCORE_U8 || type <= Bits)
             return element_to_f64(Bits == GPUCORE_U64 ? type : GPUCORE_I64,
-                                  type == SIGNED ? element_integer(SIGNED, bits) : bits);
+                                  type == SIGNED ? static_cast<uint64_t>(element_integer(SIGNED, bits))
+                                                 : bits);
         if (Bits == GPUCORE_U16)
             return element_to_f32(type, bits);
         return element_to_f64(Bits == GPUCORE_U32 ? GPUCORE_F32 : GPUCORE_F64, bits);
@@ -59,18 +60,20 @@ struct any_tile {
     DEVICE bool load(const gpucore_filter_job &job, filter_place start)
     {
         const gpucore_view &x = job.x, &taps = job.taps;
-        const unsigned tap_cols = taps.cols, i = threadIdx.x;
-        const unsigned rows = ANY_TILE_ROWS + taps.rows - 1, cols = ANY_TILE_COLS + tap_cols - 1;
+        const unsigned tap_cols = narrow(taps.cols), i = threadIdx.x;
+        const unsigned rows = ANY_TILE_ROWS + narrow(taps.rows) - 1, cols = ANY_TILE_COLS + tap_cols - 1;
         if (i < view_count(&taps))
-            weights[i] = taps.data ? element_to_f64(taps.type,
-                                                    element_load(taps.type, view_at(&taps, i / tap_cols, i % tap_cols)))
-                                   : job.weights[i];
+            weights[i] =
+                taps.data
+                    ? element_to_f64(taps.type,
+                                     element_load(taps.type, view_at(&taps, i / tap_cols, i % tap_cols)))
+                    : job.weights[i];
         if (i < cols) {
             const int64_t col = filter_col(&job, start.col, i);
-            col_offsets[i] = col < 0 ? col : col * x.col_stride_bytes;
+            col_offsets[i] = col < 0 ? col : col * static_cast<int64_t>(x.col_stride_bytes);
         } else if (i - cols < rows) {
             const int64_t row = filter_row(&job, start.row, i - cols);
-            row_offsets[i - cols] = row < 0 ? row : row * x.row_stride_bytes;
+            row_offsets[i - cols] = row < 0 ? row : row * static_cast<int64_t>(x.row_stride_bytes);
         }
         __syncthreads();
         const size_t size = type_size(x.type);
@@ -85,7 +88,7 @@ struct any_tile {
     template <unsigned Count, class Visit>
     DEVICE void walk(const gpucore_view &taps, unsigned row, unsigned col, Visit visit) const
     {
-        const unsigned rows = taps.rows, cols = taps.cols, pitch = ANY_TILE_COLS + cols - 1;
+        const unsigned rows = narrow(taps.rows), cols = narrow(taps.cols), pitch = ANY_TILE_COLS + cols - 1;
 #pragma unroll 1
         for (unsigned j = 0; j < cols; j++) {
             const double *next = values + row * pitch + col + j;
@@ -176,8 +179,9 @@ DEVICE unsigned enclose_strip(const gpucore_filter_job &job, const any_tile &til
     }
 }
 
-/* For doubles. The total starts at four times the sum of the terms' magnitudes and so stays within a factor of
- * two. What each addition takes is then known exactly, and the remainders are enclosed. Overflow gives NaN. */
+/* For doubles. The total starts at four times the sum of the terms' magnitudes and so stays within a factor
+ * of two. What each addition takes is then known exactly, and the remainders are enclosed. Overflow gives
+ * NaN. */
 DEVICE unsigned enclose_strip_closely(const gpucore_filter_job &job, const any_tile &tile, strip own)
 {
     constexpr unsigned COUNT = 4;
@@ -223,7 +227,7 @@ DEVICE void filter_any(const filter_arguments &arguments)
     strip own = {threadIdx.x / ANY_TILE_COLS * STRIP_ROWS, threadIdx.x % ANY_TILE_COLS, start, 0};
     own.first = {start.row + own.row, start.col + own.col};
     if (own.first.row < job.out.rows && own.first.col < job.out.cols)
-        own.count = min_size(job.out.rows - own.first.row, STRIP_ROWS);
+        own.count = narrow(min_size(job.out.rows - own.first.row, STRIP_ROWS));
     unsigned undecided = (1U << own.count) - 1;
     if (exact && own.count)
         undecided &= Closely ? enclose_strip_closely(job, tile, own) : enclose_strip(job, tile, own);

@@ -29,7 +29,7 @@ typedef struct filter_arguments {
     /* For the kernels of one size: the taps amid zeros. */
     double square[SMALL_SIDE][SMALL_SIDE];
     float byte_square[SMALL_SIDE][SMALL_SIDE];
-    float byte_margin; /* a float sum this near a whole number rounds as the exact one does */
+    float byte_margin;   /* a float sum this near a whole number rounds as the exact one does */
     double float_error;  /* of a sum in doubles, for data of magnitude 1 */
     int exact_exponents; /* sums of floats whose exponents differ by no more than this are exact */
 } filter_arguments;

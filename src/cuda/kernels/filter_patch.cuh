@@ -1,7 +1,7 @@
 /*
  * The arithmetic of the kernels for small taps. A patch is the outputs that one thread makes at a time:
- * PATCH_ROWS lines of COLS. Each kind widens a row of the tile, adds a tap's terms to a line, and rounds a line,
- * which returns a bit for each output that it leaves undecided.
+ * PATCH_ROWS lines of COLS. Each kind widens a row of the tile, adds a tap's terms to a line, and rounds a
+ * line, which returns a bit for each output that it leaves undecided.
  */
 #ifndef GPUCORE_CUDA_KERNELS_FILTER_PATCH_CUH
 #define GPUCORE_CUDA_KERNELS_FILTER_PATCH_CUH
@@ -18,11 +18,12 @@ DEVICE uint16_t f64_to_f16(double value)
     asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(value));
     return bits;
 #else
-    return float_from_f64(GPUCORE_F16, value);
+    return static_cast<uint16_t>(float_from_f64(GPUCORE_F16, value));
 #endif
 }
 
-/* f32, f16 or u16, enclosed in doubles. NaN stays undecided, as it may come from a zero that pads the taps. */
+/* f32, f16 or u16, enclosed in doubles. NaN stays undecided, as it may come from a zero that pads the taps.
+ */
 template <gpucore_type Type, class Element, unsigned Side>
 struct enclosed_patch {
     using element = Element;
@@ -43,7 +44,9 @@ struct enclosed_patch {
 #pragma unroll
         for (unsigned j = 0; j < COLS + Side - 1; j++) {
             const unsigned at = j + 2 - Side / 2;
-            bits[j] = at < 2 ? before.get(at) : at < 2 + COLS ? own.get(at - 2) : after.get(at - 2 - COLS);
+            bits[j] = static_cast<uint32_t>(at < 2          ? before.get(at)
+                                            : at < 2 + COLS ? own.get(at - 2)
+                                                            : after.get(at - 2 - COLS));
         }
     }
 
@@ -56,7 +59,8 @@ struct enclosed_patch {
             values[j] = Type == GPUCORE_U16 ? bits[j] : element_to_f64(Type, bits[j]);
     }
 
-    DEVICE void add(const filter_arguments &arguments, unsigned line, unsigned i, unsigned j, const double *values)
+    DEVICE void add(const filter_arguments &arguments, unsigned line, unsigned i, unsigned j,
+                    const double *values)
     {
 #pragma unroll
         for (unsigned k = 0; k < COLS; k++)
@@ -67,11 +71,11 @@ struct enclosed_patch {
     {
         if constexpr (Type == GPUCORE_U16) {
             const int upper = static_cast<int>(f64_bits(sum.upper + 0x1.8p52));
-            *bits = max(min(upper, UINT16_MAX), 0);
+            *bits = saturated(upper, UINT16_MAX);
             return upper == static_cast<int>(f64_bits(sum.lower + 0x1.8p52));
         } else if constexpr (Type == GPUCORE_F16) {
             *bits = f64_to_f16(sum.upper);
-            return (*bits == f64_to_f16(sum.lower + 0.0)) & !element_is_nan(Type, *bits);
+            return *bits == f64_to_f16(sum.lower + 0.0) && !element_is_nan(Type, *bits);
         } else {
             const float upper = static_cast<float>(sum.upper);
             *bits = f32_bits(upper);
@@ -115,7 +119,8 @@ struct bounded_patch {
         }
     }
 
-    DEVICE void add(const filter_arguments &arguments, unsigned line, unsigned i, unsigned j, const double *values)
+    DEVICE void add(const filter_arguments &arguments, unsigned line, unsigned i, unsigned j,
+                    const double *values)
     {
 #pragma unroll
         for (unsigned k = 0; k < COLS; k++)
@@ -157,7 +162,8 @@ struct byte_patch {
         }
     }
 
-    DEVICE void add(const filter_arguments &arguments, unsigned line, unsigned i, unsigned j, const float *values)
+    DEVICE void add(const filter_arguments &arguments, unsigned line, unsigned i, unsigned j,
+                    const float *values)
     {
 #pragma unroll
         for (unsigned k = 0; k < COLS; k++)
@@ -166,14 +172,17 @@ struct byte_patch {
 
     DEVICE unsigned round(const filter_arguments &arguments, unsigned line, pack<1, COLS> *results) const
     {
-        constexpr float ROUNDER = 0x1.8p23F * BYTE_SUM_UNIT; /* leaves the nearest whole number in the low bits */
+        constexpr float ROUNDER =
+            0x1.8p23F * BYTE_SUM_UNIT; /* leaves the nearest whole number in the low bits */
         unsigned bytes[COLS];
 #pragma unroll
         for (unsigned k = 0; k < COLS; k++)
-            bytes[k] = max(min(static_cast<int>(f32_bits(sums[line][k] + ROUNDER) - f32_bits(ROUNDER)), UINT8_MAX), 0);
+            bytes[k] =
+                saturated(static_cast<int>(f32_bits(sums[line][k] + ROUNDER) - f32_bits(ROUNDER)), UINT8_MAX);
 #pragma unroll
         for (unsigned k = 0; k < COLS; k += 4)
-            results->word[k / 4] = __byte_perm(bytes[k] + 256 * bytes[k + 1], bytes[k + 2] + 256 * bytes[k + 3], 0x5410);
+            results->word[k / 4] =
+                __byte_perm(bytes[k] + 256 * bytes[k + 1], bytes[k + 2] + 256 * bytes[k + 3], 0x5410);
         unsigned undecided = 0;
         if (arguments.byte_margin < 0.5F * BYTE_SUM_UNIT) {
 #pragma unroll

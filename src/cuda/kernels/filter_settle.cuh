@@ -7,6 +7,22 @@
 #include "cuda/kernels/pack.cuh"
 #include "numeric/convert.h"
 
+/* For a size or an index within one tile. */
+DEVICE unsigned narrow(size_t value)
+{
+    return static_cast<unsigned>(value);
+}
+
+DEVICE unsigned lowest_bit(uint64_t bits)
+{
+    return static_cast<unsigned>(__ffsll(static_cast<long long>(bits)) - 1);
+}
+
+DEVICE unsigned saturated(int value, int most)
+{
+    return static_cast<unsigned>(max(min(value, most), 0));
+}
+
 struct filter_place {
     size_t row, col;
 };
@@ -38,8 +54,8 @@ struct enclosure {
 
 /*
  * Stores the outputs that `undecided` marks in a thread's patch: bit i is for row i / cols and column
- * i % cols from `first`. The whole block must call it. The threads then share out `room`, which held the tile,
- * for their exact sums.
+ * i % cols from `first`. The whole block must call it. The threads then share out `room`, which held the
+ * tile, for their exact sums.
  */
 static __device__ __noinline__ void settle(const gpucore_filter_job &job, const double *weights,
                                            filter_place first, unsigned cols, uint64_t undecided, void *room,
@@ -47,12 +63,12 @@ static __device__ __noinline__ void settle(const gpucore_filter_job &job, const 
 {
     uint64_t hard = 0;
     for (; undecided; undecided &= undecided - 1) {
-        const unsigned i = __ffsll(undecided) - 1;
+        const unsigned i = lowest_bit(undecided);
         const filter_place at = {first.row + i / cols, first.col + i % cols};
         if (at.row < job.out.rows && at.col < job.out.cols && !filter_estimate(&job, weights, at.row, at.col))
             hard |= uint64_t{1} << i;
     }
-    const unsigned words = filter_format(&job).words;
+    const unsigned words = static_cast<unsigned>(filter_format(&job).words);
     const unsigned slots = room_bytes / sizeof(int64_t) / words;
     __shared__ unsigned taken;
     if (threadIdx.x == 0)
@@ -60,9 +76,9 @@ static __device__ __noinline__ void settle(const gpucore_filter_job &job, const 
     for (unsigned turn_start = 0; __syncthreads_or(hard != 0);) {
         const unsigned slot = hard ? atomicAdd(&taken, 1) - turn_start : slots;
         for (; hard && slot < slots; hard &= hard - 1) {
-            const unsigned i = __ffsll(hard) - 1;
+            const unsigned i = lowest_bit(hard);
             filter_exact(&job, weights, first.row + i / cols, first.col + i % cols,
-                         static_cast<int64_t *>(room) + slot * words);
+                         static_cast<int64_t *>(room) + size_t{slot} * words);
         }
         __syncthreads();
         turn_start = taken;

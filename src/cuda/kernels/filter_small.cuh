@@ -1,5 +1,5 @@
-/* Taps of up to 5 x 5 from u8, u16, f16 or f32 to the same. The tile stays in that type, the loops are unrolled, and each tap
- * is an operand from constant memory. */
+/* Taps of up to 5 x 5 from u8, u16, f16 or f32 to the same. The tile stays in that type, the loops are
+ * unrolled, and each tap is an operand from constant memory. */
 #ifndef GPUCORE_CUDA_KERNELS_FILTER_SMALL_CUH
 #define GPUCORE_CUDA_KERNELS_FILTER_SMALL_CUH
 
@@ -11,7 +11,8 @@ constexpr unsigned CHUNK_BYTES = 16;
 
 /* A chunk that is unaligned, strided or across an edge. */
 template <unsigned Size>
-static __device__ __noinline__ uint4 load_awkward_chunk(const gpucore_filter_job &job, int64_t row, int64_t col)
+static __device__ __noinline__ uint4 load_awkward_chunk(const gpucore_filter_job &job, int64_t row,
+                                                        int64_t col)
 {
     constexpr unsigned COUNT = CHUNK_BYTES / Size;
     pack<Size, COUNT> chunk = {};
@@ -23,19 +24,30 @@ static __device__ __noinline__ uint4 load_awkward_chunk(const gpucore_filter_job
         for (unsigned i = 0; i < COUNT; i++) {
             const bool needed = static_cast<size_t>(col + i + SMALL_SIDE / 2) < job.x.cols + SMALL_SIDE - 1;
             const int64_t from = needed ? border_index(job.border, col + i, job.x.cols) : BORDER_NOWHERE;
-            chunk.set(i, from < 0 ? 0 : element_load(BITS_OF_SIZE<Size>, view_at(&job.x, row, from)));
+            chunk.set(i, from < 0 ? 0
+                                  : element_load(BITS_OF_SIZE<Size>, view_at(&job.x, static_cast<size_t>(row),
+                                                                             static_cast<size_t>(from))));
         }
     }
     return make_uint4(chunk.word[0], chunk.word[1], chunk.word[2], chunk.word[3]);
 }
 
+/* Stores as many of a line's values as lie inside out. */
 template <unsigned Size, unsigned Count>
-static __device__ __noinline__ void store_awkward(const gpucore_view &out, filter_place at, pack<Size, Count> values)
+static __device__ __noinline__ void store_awkward(char *address, size_t stride, unsigned count,
+                                                  pack<Size, Count> values)
 {
+    address = const_cast<char *>(global(address));
+    if (count == Count && stride == Size) {
 #pragma unroll
-    for (unsigned i = 0; i < Count; i++)
-        if (at.row < out.rows && at.col + i < out.cols)
-            element_store(BITS_OF_SIZE<Size>, view_at(&out, at.row, at.col + i), values.get(i));
+        for (size_t i = 0; i < Count; i++)
+            element_store(BITS_OF_SIZE<Size>, address + i * Size, values.get(narrow(i)));
+        return;
+    }
+#pragma unroll
+    for (unsigned i = 0; i < Count; i++, address += stride)
+        if (i < count)
+            element_store(BITS_OF_SIZE<Size>, address, values.get(i));
 }
 
 DEVICE bool rows_are_aligned(const gpucore_view &view, size_t col, unsigned size, unsigned bytes)
@@ -67,11 +79,13 @@ struct small_tile {
         const bool aligned = rows_are_aligned(x, job.col, sizeof(Element), CHUNK_BYTES);
 
         /* The rows and chunks that lie inside x. */
-        const unsigned first_row = top < 0 ? -top : 0;
+        const unsigned first_row = top < 0 ? static_cast<unsigned>(-top) : 0;
         const unsigned first_chunk = left < 0;
-        const unsigned end_row = aligned ? min_size(x.rows - top, Rows + Side - 1) : 0;
-        const unsigned end_chunk = min_size((x.cols - left) / MARGIN, ACROSS);
-        const char *corner = static_cast<const char *>(x.data) + top * static_cast<int64_t>(x.row_stride_bytes) +
+        const unsigned end_row =
+            aligned ? narrow(min_size(x.rows - static_cast<size_t>(top), Rows + Side - 1)) : 0;
+        const unsigned end_chunk = narrow(min_size((x.cols - static_cast<size_t>(left)) / MARGIN, ACROSS));
+        const char *corner = static_cast<const char *>(x.data) +
+                             top * static_cast<int64_t>(x.row_stride_bytes) +
                              left * static_cast<int64_t>(sizeof(Element));
         uint4 loaded[TURNS] = {};
         unsigned awkward = 0;
@@ -80,7 +94,8 @@ struct small_tile {
             const unsigned i = turn * FILTER_THREADS + threadIdx.x;
             const unsigned row = i / ACROSS, chunk = i % ACROSS;
             if (row >= first_row && row < end_row && chunk >= first_chunk && chunk < end_chunk)
-                loaded[turn] = reinterpret_cast<const uint4 *>(global(corner + row * x.row_stride_bytes))[chunk];
+                loaded[turn] =
+                    reinterpret_cast<const uint4 *>(global(corner + row * x.row_stride_bytes))[chunk];
             else if (i < CHUNKS)
                 awkward |= 1U << turn;
         }
@@ -89,16 +104,18 @@ struct small_tile {
             if (turn * FILTER_THREADS + threadIdx.x < CHUNKS)
                 chunks[turn * FILTER_THREADS + threadIdx.x] = loaded[turn];
         for (; awkward; awkward &= awkward - 1) {
-            const unsigned i = (__ffs(awkward) - 1) * FILTER_THREADS + threadIdx.x;
-            chunks[i] = load_awkward_chunk<sizeof(Element)>(job, top + i / ACROSS, left + i % ACROSS * MARGIN);
+            const unsigned i = lowest_bit(awkward) * FILTER_THREADS + threadIdx.x;
+            chunks[i] =
+                load_awkward_chunk<sizeof(Element)>(job, top + i / ACROSS, left + i % ACROSS * MARGIN);
         }
         __syncthreads();
     }
 
     /* Bounds one output with the taps as they were given. */
-    DEVICE enclosure enclose(const gpucore_filter_job &job, gpucore_type type, unsigned row, unsigned col) const
+    DEVICE enclosure enclose(const gpucore_filter_job &job, gpucore_type type, unsigned row,
+                             unsigned col) const
     {
-        const unsigned rows = job.taps.rows, cols = job.taps.cols;
+        const unsigned rows = narrow(job.taps.rows), cols = narrow(job.taps.cols);
         enclosure sum;
 #pragma unroll 1
         for (unsigned i = 0; i < rows; i++) {
@@ -169,14 +186,16 @@ DEVICE void filter_small(const filter_arguments &arguments)
                 results[line].store_aligned(address);
         } else {
 #pragma unroll
-            for (unsigned line = 0; line < PATCH_ROWS; line++)
-                store_awkward(job.out, {first.row + done + line, first.col}, results[line]);
+            for (unsigned line = 0; line < PATCH_ROWS; line++, address += job.out.row_stride_bytes)
+                if (first.row + done + line < job.out.rows && first.col < job.out.cols)
+                    store_awkward(address, job.out.col_stride_bytes,
+                                  narrow(min_size(job.out.cols - first.col, COLS)), results[line]);
         }
         undecided |= static_cast<uint64_t>(marks) << done * COLS;
     }
 
     for (uint64_t left = undecided; left; left &= left - 1) {
-        const unsigned i = __ffsll(left) - 1;
+        const unsigned i = lowest_bit(left);
         const filter_place at = {first.row + i / COLS, first.col + i % COLS};
         uint64_t bits;
         if (at.row < job.out.rows && at.col < job.out.cols &&
