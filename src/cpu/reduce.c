@@ -4,8 +4,6 @@
 #include "cpu/lane.h"
 #include "cpu/reduce_worker.h"
 
-const reduce_kernels gpucore_reduce_kernels_scalar = {0};
-
 static bool is_one_span(const gpucore_reduce_job *job)
 {
     const size_t size = type_size(job->format.type);

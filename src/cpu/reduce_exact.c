@@ -90,6 +90,8 @@ void gpucore_reduce_window(const reduce_worker *worker, reduce_range range, redu
 
 /* ---- The reference ---- */
 
+const reduce_kernels gpucore_reduce_kernels_scalar = {0};
+
 static void add_element(const gpucore_reduce_job *job, int64_t *state, size_t group, size_t run, size_t i)
 {
     const reduction_format *format = &job->format;

@@ -148,7 +148,7 @@ static void summarize_across(const reduce_worker *worker, reduce_range range, si
                                     .x_pitch = folds * job->x.step,
                                     .y_pitch = folds * job->y.step,
                                     .first = first,
-                                    .rows = min_size(available / taken, most_rows),
+                                    .rows = available <= folds ? 1 : min_size(available / folds, most_rows),
                                     .width = taken * range.groups,
                                     .position = strides_at(&job->position, range.group, run, i),
                                     .step = folds * job->position.step};

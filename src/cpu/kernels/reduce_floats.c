@@ -25,6 +25,7 @@ SIMD estimate rough_sum(gpucore_type type, reduce_term term, bool skip_nan, bool
     if (span->length >= STRIDE) {
         rough_sums second = rough_empty();
         for (; i + STRIDE <= span->length; i += STRIDE) {
+            prefetch_terms(type, term, span, i, STRIDE);
             rough_add_at(type, term, skip_nan, proves, &sums, span, i, LANES_32);
             rough_add_at(type, term, skip_nan, proves, &second, span, i + LANES_32, LANES_32);
         }

@@ -101,6 +101,7 @@ SIMD estimate sum_in_vectors(gpucore_type type, reduce_term term, const reduce_s
     long_sums sums = {{0}, {0}};
     size_t at = 0;
     for (; at + CACHE_LINE_BYTES <= bytes; at += CACHE_LINE_BYTES) {
+        prefetch_terms(GPUCORE_U8, term, span, at, CACHE_LINE_BYTES);
 #pragma GCC unroll 4
         for (size_t part = 0; part < CACHE_LINE_BYTES; part += SIMD_BYTES)
             add_vector_at(&sums, type, term, span, at + part, SIMD_BYTES);

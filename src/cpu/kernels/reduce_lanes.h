@@ -23,8 +23,33 @@ add_long_products ISA_SYMBOL(gpucore_reduce_add_long_products);
 
 /* ---- Memory ---- */
 
+/* Intel's prefetchers stop at each page: 16 Xeon cores sum 91 GB/s with this distance, and 56 with none.
+ * On Zen 4 any prefetch in a long span gains nothing, and can halve the speed. */
+enum { PREFETCH_BYTES = 4096 };
+
+/* For each turn of a loop that reads these bytes of a span. */
+SIMD void prefetch_span(const char *address, size_t bytes)
+{
+#ifdef NATIVE
+    if (!__builtin_cpu_is("intel"))
+        return;
+#pragma GCC unroll 4
+    for (size_t line = 0; line < bytes; line += CACHE_LINE_BYTES)
+        __builtin_prefetch(address + PREFETCH_BYTES + line, 0, 2);
+#else
+    (void)address, (void)bytes;
+#endif
+}
+
+SIMD void prefetch_terms(gpucore_type type, reduce_term term, const reduce_span *span, size_t i, size_t count)
+{
+    prefetch_span(span->x + i * type_size(type), count * type_size(type));
+    if (term == TERM_PRODUCT)
+        prefetch_span(span->y + i * type_size(type), count * type_size(type));
+}
+
 /* Asks for the next chunk in the order of its addresses, which memory delivers far faster than the order
- * in which a kernel reads it. Spans are left to the hardware: on Zen 4 any prefetch slowed them. */
+ * in which a kernel reads it. */
 typedef struct chunk_prefetcher {
     reduce_ahead rows;
     size_t offset;
@@ -68,6 +93,12 @@ SIMD simd_u8 integer_magnitudes(gpucore_type type, simd_u8 value)
     const simd_u8 negative =
         type_is_signed_integer(type) ? lanes_negative(type_size(type), value) : (simd_u8){0};
     return lanes_subtract(type, value ^ negative, negative);
+}
+
+/* The lanes of f32 or f64 that skip_nan keeps. */
+SIMD simd_u8 without_nans(gpucore_type type, reduce_term term, simd_u8 x, simd_u8 y)
+{
+    return term == TERM_PRODUCT ? lanes_equal(type, x, x) & lanes_equal(type, y, y) : lanes_equal(type, x, x);
 }
 
 /* bits | (a ^ b) */
@@ -173,7 +204,7 @@ SIMD real_factors factors_of(reduce_term term, unsigned filters, simd_f64 x, sim
 {
     if (__builtin_expect(filters != 0, 0)) {
         if (filters & FILTER_NAN) {
-            const simd_i64 kept = term == TERM_PRODUCT ? (x == x) & (y == y) : x == x;
+            const simd_i64 kept = (simd_i64)without_nans(GPUCORE_F64, term, (simd_u8)x, (simd_u8)y);
             x = reals_keep(kept, x);
             y = reals_keep(kept, y);
         }
@@ -229,7 +260,7 @@ SIMD simd_f64 rough_half(simd_f32 value, size_t half)
 SIMD void rough_add(rough_sums *sums, reduce_term term, bool skip_nan, bool proves, simd_f32 x, simd_f32 y)
 {
     if (skip_nan) {
-        const simd_i32 kept = term == TERM_PRODUCT ? (x == x) & (y == y) : x == x;
+        const simd_i32 kept = (simd_i32)without_nans(GPUCORE_F32, term, (simd_u8)x, (simd_u8)y);
         x = (simd_f32)(kept & (simd_i32)x);
         y = (simd_f32)(kept & (simd_i32)y);
     }

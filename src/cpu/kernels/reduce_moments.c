@@ -16,7 +16,8 @@ SIMD moments rough_moments(gpucore_type type, bool skip_nan, const reduce_span *
 {
     rough_sums sums[2] = {rough_empty(), rough_empty()};
     rough_sums squares[2] = {rough_empty(), rough_empty()};
-    for (size_t i = 0; i < span->length; i += 2 * LANES_32)
+    for (size_t i = 0; i < span->length; i += 2 * LANES_32) {
+        prefetch_terms(type, TERM_SQUARE, span, i, 2 * LANES_32);
 #pragma GCC unroll 2
         for (size_t chain = 0; chain < 2; chain++) {
             const simd_f32 x =
@@ -25,6 +26,7 @@ SIMD moments rough_moments(gpucore_type type, bool skip_nan, const reduce_span *
             rough_add(&sums[chain], TERM_ELEMENT, skip_nan, false, x, x);
             rough_add(&squares[chain], TERM_SQUARE, skip_nan, false, x, x);
         }
+    }
     const double sum = reals_total((sums[0].half[0] + sums[0].half[1]) + (sums[1].half[0] + sums[1].half[1]));
     const double square =
         reals_total((squares[0].half[0] + squares[0].half[1]) + (squares[1].half[0] + squares[1].half[1]));
@@ -52,7 +54,8 @@ SIMD moments fine_moments(gpucore_type type, unsigned filters, const reduce_span
     split_sums sums[SPLIT_CHAINS] = {first_sum, first_sum, first_sum, first_sum};
     split_sums squares[SPLIT_CHAINS] = {first_square, first_square, first_square, first_square};
     split_flags unused = {{0}, {0}};
-    for (size_t i = 0; i < span->length; i += SPLIT_STRIDE)
+    for (size_t i = 0; i < span->length; i += SPLIT_STRIDE) {
+        prefetch_terms(type, TERM_SQUARE, span, i, SPLIT_STRIDE);
 #pragma GCC unroll 4
         for (size_t chain = 0; chain < SPLIT_CHAINS; chain++) {
             const real_factors x =
@@ -60,6 +63,7 @@ SIMD moments fine_moments(gpucore_type type, unsigned filters, const reduce_span
             split_add(GPUCORE_F64, TERM_ELEMENT, &sums[chain], x, first_sum.high, &unused);
             split_add(GPUCORE_F64, TERM_SQUARE, &squares[chain], x, first_square.high, &unused);
         }
+    }
     return (moments){split_total(sums, sum_bias, span->length),
                      split_total(squares, square_bias, span->length)};
 }

@@ -114,7 +114,9 @@ SIMD estimate split_sum(gpucore_type type, reduce_term term, unsigned filters, c
     split_sums sums[SPLIT_CHAINS] = {bias, bias, bias, bias};
     split_flags flags = {{0}, {0}};
     size_t i = 0;
-    for (; i + SPLIT_STRIDE <= span->length; i += SPLIT_STRIDE)
+    for (; i + SPLIT_STRIDE <= span->length; i += SPLIT_STRIDE) {
+        if (!rests)
+            prefetch_terms(type, term, span, i, SPLIT_STRIDE);
 #pragma GCC unroll 4
         for (size_t chain = 0, at = i; chain < SPLIT_CHAINS; chain++, at += LANES_64) {
             const simd_f64 rest =
@@ -123,6 +125,7 @@ SIMD estimate split_sum(gpucore_type type, reduce_term term, unsigned filters, c
             if (rests)
                 simd_store(rests + at, (simd_u8)rest);
         }
+    }
     for (; i < span->length; i += LANES_64) {
         const simd_f64 rest =
             split_add(type, term, &sums[0], factors_at(type, term, filters, span, i, span->length - i),

@@ -82,6 +82,7 @@ SIMD finalists find_finalists(gpucore_type type, const char *x, size_t bytes)
     const gpucore_type order = type_is_float(type) ? integer_type(type_size(type), true) : type;
     finalists found = {simd_load(x), simd_load(x), simd_load(x)};
     for (size_t at = 0; at < bytes; at += FINALIST_BYTES) {
+        prefetch_span(x + at, FINALIST_BYTES);
         simd_u8 bits[FINALIST_VECTORS];
 #pragma GCC unroll 4
         for (size_t i = 0; i < FINALIST_VECTORS; i++)
