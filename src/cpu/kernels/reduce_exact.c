@@ -92,7 +92,8 @@ static void add_by_scattering(const double *values, const double *factors, size_
 
 /* ---- Splitting ---- */
 
-static void add_by_splitting(double *values, size_t count, int64_t *sum, exact_format format)
+__attribute__((nonnull)) static void add_by_splitting(double *values, size_t count, int64_t *sum,
+                                                      exact_format format)
 {
     const reduce_span span = {(const char *)values, (const char *)values, count, 0};
     estimate part;

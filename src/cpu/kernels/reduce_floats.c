@@ -15,24 +15,32 @@ SIMD void rough_add_at(gpucore_type type, reduce_term term, bool skip_nan, bool 
     rough_add(sums, term, skip_nan, proves, x, y);
 }
 
+enum { ROUGH_STRIDE = 2 * LANES_32 };
+
+/* Elements before `end`, a multiple of the stride, in two chains. */
+SIMD rough_sums rough_bulk(gpucore_type type, reduce_term term, bool skip_nan, bool proves,
+                           const reduce_span *span, size_t end)
+{
+    rough_sums first = rough_empty(), second = rough_empty();
+    for (size_t i = 0; i < end; i += ROUGH_STRIDE) {
+        prefetch_terms(type, term, span, i, ROUGH_STRIDE);
+        rough_add_at(type, term, skip_nan, proves, &first, span, i, LANES_32);
+        rough_add_at(type, term, skip_nan, proves, &second, span, i + LANES_32, LANES_32);
+    }
+    return (rough_sums){{first.half[0] + second.half[0], first.half[1] + second.half[1]},
+                        first.size + second.size,
+                        simd_min_u32(first.least, second.least)};
+}
+
 /* Only if it `proves` can the estimate be exact. */
 SIMD estimate rough_sum(gpucore_type type, reduce_term term, bool skip_nan, bool proves,
                         const reduce_span *span)
 {
-    enum { STRIDE = 2 * LANES_32 };
+    size_t i = span->length / ROUGH_STRIDE * ROUGH_STRIDE;
     rough_sums sums = rough_empty();
-    size_t i = 0;
-    if (span->length >= STRIDE) {
-        rough_sums second = rough_empty();
-        for (; i + STRIDE <= span->length; i += STRIDE) {
-            prefetch_terms(type, term, span, i, STRIDE);
-            rough_add_at(type, term, skip_nan, proves, &sums, span, i, LANES_32);
-            rough_add_at(type, term, skip_nan, proves, &second, span, i + LANES_32, LANES_32);
-        }
-        sums = (rough_sums){{sums.half[0] + second.half[0], sums.half[1] + second.half[1]},
-                            sums.size + second.size,
-                            simd_min_u32(sums.least, second.least)};
-    }
+    if (i > 0)
+        sums = skip_nan || (proves && term < TERM_SQUARE) ? rough_bulk(type, term, skip_nan, true, span, i)
+                                                          : rough_bulk(type, term, false, false, span, i);
     for (; i < span->length; i += LANES_32)
         rough_add_at(type, term, skip_nan, true, &sums, span, i, span->length - i);
 
