@@ -118,8 +118,10 @@ typedef struct short_launch {
 static gpucore_status plan_short(gpucore_lane *lane, const gpucore_reduce_job *job, short_launch *launch)
 {
     launch->kernel = lean_kernel_for(job);
-    launch->shared_bytes = REDUCE_WARPS * state_bytes(job) +
-                           REDUCE_THREADS * (launch->kernel ? LEAN_NOTE_BYTES : sizeof(padded_summary));
+    const size_t note_bytes = !launch->kernel                     ? sizeof(padded_summary)
+                              : launch->kernel == &moments_kernel ? MOMENTS_NOTE_BYTES
+                                                                  : LEAN_NOTE_BYTES;
+    launch->shared_bytes = REDUCE_WARPS * state_bytes(job) + REDUCE_THREADS * note_bytes;
     if (!launch->kernel)
         launch->kernel = kernel_for(short_kernels, job);
     unsigned resident;

@@ -21,7 +21,8 @@ enum {
     TABLE_COLUMNS = 32, /* one for each lane, so that a warp's atomics never meet in a bank */
     TABLE_MARGIN = 3,   /* rows on either side, to which terms add nothing but zeros */
     F32_BANDS = 16,
-    LEAN_NOTE_BYTES = 72,
+    LEAN_NOTE_BYTES = 48,
+    MOMENTS_NOTE_BYTES = 72,
     WHOLE_THREADS = 512,
     WHOLE_TICKET = 160 /* in a cache line of its own */
 };

@@ -72,6 +72,7 @@ struct extreme_total {
 template <gpucore_type Bits>
 DEVICE void find_extremes(const reduce_short_arguments &args)
 {
+    static_assert(sizeof(lean_note<extreme_total<Bits>>) <= LEAN_NOTE_BYTES);
     for_each_round(
         args,
         [&](const short_group &own, bool has_group) {

@@ -160,7 +160,7 @@ DEVICE void walk_in_teams(const reduce_short_arguments &args, unsigned waiting, 
 template <class Total>
 DEVICE bool lean_round(const reduce_short_arguments &args, const short_group &own, bool has_group)
 {
-    static_assert(sizeof(lean_note<Total>) <= LEAN_NOTE_BYTES);
+
     const gpucore_reduce_job &job = args.job;
     unsigned size = 0;
     Total::with_type(job, [&](auto type) { size = SIZE_OF<decltype(type)::value>; });

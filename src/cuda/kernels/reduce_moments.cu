@@ -51,6 +51,8 @@ struct moments_total {
     }
 };
 
+static_assert(sizeof(lean_note<moments_total>) <= MOMENTS_NOTE_BYTES);
+
 __device__ __noinline__ void finish_notes(const reduce_short_arguments &args, size_t first, bool pending)
 {
     const auto &note = warp_notes<lean_note<moments_total>>(args)[lane_index()];

@@ -111,6 +111,7 @@ __device__ __noinline__ void finish_notes(const reduce_short_arguments &args, si
 template <gpucore_type Type>
 DEVICE void sum_groups(const reduce_short_arguments &args)
 {
+    static_assert(sizeof(lean_note<sum_total<Type>>) <= LEAN_NOTE_BYTES);
     for_each_round(
         args,
         [&](const short_group &own, bool has_group) {

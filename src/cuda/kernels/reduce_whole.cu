@@ -83,6 +83,10 @@ DEVICE int64_t *gather_whole(const whole_arguments &args)
     if (word < TALLY_WORDS)
         state[word] = 0;
     clear_table(table, WHOLE_THREADS);
+    /* L2 stays coherent, so the first chunks may come there while the kernel before is still finishing. */
+    const size_t first_line = (size_t{blockIdx.x} * WHOLE_THREADS + threadIdx.x) * STREAM_BATCH_BYTES;
+    if (!args.signal.word && word % 2 == 0 && first_line < args.count * type_size(Type))
+        prefetch(args.x + first_line);
     await_earlier_kernels();
 
     thread_tally<Type> tally;
