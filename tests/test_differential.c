@@ -78,61 +78,61 @@ static void compare_family(const char *name, void (*draw)(drawn_call *), uint64_
 static void copies_agree(gpucore_queue *queue)
 {
     (void)queue;
-    compare_family(__func__, draw_copy, 0xc6ff7a7aaf29f238);
+    compare_family(__func__, draw_copy, 0xfe7f100bcb625ae4);
 }
 
 static void maps_agree(gpucore_queue *queue)
 {
     (void)queue;
-    compare_family(__func__, draw_map, 0x857186523ea44bc3);
+    compare_family(__func__, draw_map, 0x0b4528a255a13154);
 }
 
 static void reductions_agree(gpucore_queue *queue)
 {
     (void)queue;
-    compare_family(__func__, draw_reduction, 0x4c6d3bebe55242e3);
+    compare_family(__func__, draw_reduction, 0x1b5d8d56db33cd79);
 }
 
 static void histograms_agree(gpucore_queue *queue)
 {
     (void)queue;
-    compare_family(__func__, draw_histogram, 0x70e74b1b86189183);
+    compare_family(__func__, draw_histogram, 0xd5f184d560c33f80);
 }
 
 static void scans_agree(gpucore_queue *queue)
 {
     (void)queue;
-    compare_family(__func__, draw_scan, 0xf07e98cd018f7710);
+    compare_family(__func__, draw_scan, 0x22d61e2739d9450e);
 }
 
 static void selections_agree(gpucore_queue *queue)
 {
     (void)queue;
-    compare_family(__func__, draw_select, 0x12cf3deb12aa5f3b);
+    compare_family(__func__, draw_select, 0x0b7de01503047569);
 }
 
 static void lookups_agree(gpucore_queue *queue)
 {
     (void)queue;
-    compare_family(__func__, draw_lookup, 0x48134db8398892cf);
+    compare_family(__func__, draw_lookup, 0xe4846fc5221d2286);
 }
 
 static void sorts_agree(gpucore_queue *queue)
 {
     (void)queue;
-    compare_family(__func__, draw_sort, 0x816051452290dfbf);
+    compare_family(__func__, draw_sort, 0xb931783b320380ae);
 }
 
 static void filters_agree(gpucore_queue *queue)
 {
     (void)queue;
-    compare_family(__func__, draw_filter, 0xb460e72ed97ef19c);
+    compare_family(__func__, draw_filter, 0x5308ddca72e4f77b);
 }
 
 static void accumulators_agree(gpucore_queue *queue)
 {
     (void)queue;
-    compare_family(__func__, draw_accumulation, 0xed1b705f98e2461d);
+    compare_family(__func__, draw_accumulation, 0xf7702cf9976fe93e);
 }
 
 int main(void)

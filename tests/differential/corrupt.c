@@ -72,7 +72,8 @@ static const char *corrupt_output(drawn_call *call, size_t place)
     }
     const size_t other_place = draw_place(call);
     const gpucore_view *other = &call->views[other_place];
-    if (other_place == place || is_empty(other))
+    /* An input that is repeated to the shape of an empty `x` has no bytes either. */
+    if (other_place == place || is_empty(other) || is_empty(&call->views[X]))
         return NULL;
     const size_t row = test_random_below(other->rows);
     char *element = test_address(*other, row, test_random_below(other->cols));

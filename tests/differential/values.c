@@ -3,7 +3,16 @@
 
 #include "differential/call.h"
 
-typedef enum pattern { INDEPENDENT, CONSTANT, RUNS, FEW_VALUES, CANCELLING, RISING, FALLING } pattern;
+typedef enum pattern {
+    INDEPENDENT,
+    CONSTANT,
+    RUNS,
+    FEW_VALUES,
+    CANCELLING,
+    NEAR_TIE,
+    RISING,
+    FALLING
+} pattern;
 
 typedef struct distribution {
     gpucore_type type;
@@ -106,6 +115,31 @@ static void store_and_free(gpucore_view view, uint64_t *words)
     free(words);
 }
 
+/* A value, half of its last place in some float type, and at times a far smaller one that breaks the tie.
+ * They lie among zeros and pairs that cancel. */
+static void fill_near_tie(const distribution *of, uint64_t *words, size_t count)
+{
+    static const uint64_t precisions[] = {8, 11, 24, 24, 53, 53};
+    const size_t reach = one_in(2) ? 0 : draw_size(10);
+    for (size_t i = 0; reach > 0 && i + reach < count; i += i % reach == reach - 1 ? reach + 1 : 1) {
+        words[i] = draw_value(of);
+        words[i + reach] = negated(of, words[i]);
+    }
+    const uint64_t first_drop = precisions[test_random_below(COUNT_OF(precisions))];
+    const uint64_t drops[] = {0, first_drop, first_drop + 1 + draw_size(9)};
+    const bool is_float = test_is_float(of->type);
+    const uint64_t top = is_float ? of->least + of->spread - 1 : of->width - 2;
+    for (size_t term = 0, terms = 2 + one_in(2); term < terms && drops[term] <= top; term++) {
+        const uint64_t place = top - drops[term];
+        const uint64_t bits = is_float ? place << of->format.fraction_bits : UINT64_C(1) << place;
+        const size_t at = test_random_below(count);
+        /* The pair that this breaks up must go whole. */
+        const size_t partner = reach == 0 ? at : at / reach % 2 ? at - reach : at + reach;
+        words[partner < count ? partner : at] = 0;
+        words[at] = term == 2 && one_in(2) ? negated(of, bits) : bits;
+    }
+}
+
 void fill_with_values(gpucore_view view)
 {
     const pattern order = one_in(2) ? INDEPENDENT : (pattern)test_random_below(FALLING + 1);
@@ -114,7 +148,9 @@ void fill_with_values(gpucore_view view)
     /* Data that changes its nature part of the way defeats what was guessed from its start. */
     const size_t change = one_in(4) ? test_random_below(count + 1) : count;
     uint64_t *words = words_for(view), bits = 0;
-    for (size_t i = 0; i < count; i++) {
+    if (order == NEAR_TIE && count > 0)
+        fill_near_tie(&of, words, count);
+    for (size_t i = 0; i < count && order != NEAR_TIE; i++) {
         if (i == change)
             of = draw_distribution(view.type);
         if (order == FEW_VALUES && i >= period)
