@@ -30,10 +30,10 @@ static const whole_kernel kernels[] = {
 static unsigned gathering_for(const gpucore_reduce_job *job)
 {
     const unsigned needs = job->format.needs;
-    if (job->stage == REDUCE_ADD)
-        return needs == GATHERS_SUM || needs == GATHERS_DOT ? needs : 0;
     if ((needs | NEED_MIN | NEED_MAX) == GATHERS_MOMENTS)
         return GATHERS_MOMENTS;
+    if (job->stage == REDUCE_ADD)
+        return needs == GATHERS_SUM || needs == GATHERS_DOT ? needs : 0;
     if (job->output_count != 1)
         return 0;
     /* An extreme's merit and position share one 64-bit atomic. */
@@ -75,7 +75,8 @@ gpucore_status gpucore_cuda_reduce_whole(gpucore_lane *lane, const gpucore_reduc
     whole_job_arguments arguments = {.whole = {.x = reduce_address(&job->x, 0, 0, 0),
                                                .y = reduce_address(&job->y, 0, 0, 0),
                                                .count = job->length,
-                                               .stored = job->states},
+                                               .stored = job->states,
+                                               .needs = job->format.needs},
                                      .faults = lane->faults,
                                      .job = *job};
     if (job->stage == REDUCE_ALL)

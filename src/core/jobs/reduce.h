@@ -50,7 +50,7 @@ typedef struct gpucore_reduce_job {
     const char *offsets;     /* groups + 1 integers, or NULL */
     size_t offsets_stride;
     gpucore_type offsets_type;
-    int64_t *states; /* format.words for each group, carried between jobs */
+    int64_t *states; /* format.words for each group; between jobs no digit but the last reaches 2^50 */
     const int64_t *other_states;
     unsigned output_count;
     reduce_output outputs[GPUCORE_MAX_REQUESTS];

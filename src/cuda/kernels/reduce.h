@@ -126,7 +126,8 @@ typedef struct whole_arguments {
     const char *x, *y;
     size_t count;
     reduce_output output; /* the first */
-    int64_t *stored;      /* or, for a sum, the state to add to */
+    int64_t *stored;      /* or the state to add to */
+    unsigned needs;       /* of that state */
     int64_t *slot;        /* zero: a state, then a ticket at word WHOLE_TICKET */
     gpucore_signal signal;
 } whole_arguments;

@@ -9,8 +9,8 @@ namespace
 {
 
 constexpr unsigned WHOLE_WARPS = WHOLE_THREADS / WARP;
-constexpr unsigned MIN_WORD = offsetof(reduction_tally, min) / sizeof(int64_t);
-constexpr unsigned MAX_WORD = offsetof(reduction_tally, max) / sizeof(int64_t);
+constexpr int MIN_WORD = offsetof(reduction_tally, min) / sizeof(int64_t);
+constexpr int MAX_WORD = offsetof(reduction_tally, max) / sizeof(int64_t);
 
 /* All warps of the grid take turns at the chunks, so that they sweep memory together. The elements after the
  * last full chunk, and those before the first cache line, make two more. */
@@ -69,8 +69,34 @@ DEVICE reduction_extreme unpacked(int64_t word)
     return {best >> 32, best | ~uint64_t{UINT32_MAX}};
 }
 
-/* Returns the whole state to the first warp of the last block to arrive, and NULL to all others. Thread i
- * looks after word i. */
+/* Adds a word of a block's state to the stored one. No block waits for another, so the digits cannot be
+ * carried in turn; instead the first block moves the top of each one digit up, which keeps them small. */
+DEVICE void add_to_stored(const whole_arguments &args, const reduction_format &format, int word,
+                          int64_t value)
+{
+    unsigned long long *stored = atomic_word(args.stored + word);
+    const auto bits = static_cast<unsigned long long>(value);
+    if (word == 0 && blockIdx.x == 0) {
+        atomicAdd(stored, static_cast<unsigned long long>(args.count));
+    } else if ((word == MIN_WORD && args.needs & NEED_MIN) || (word == MAX_WORD && args.needs & NEED_MAX)) {
+        atomicMax(stored, bits >> 32);
+    } else if (word >= TALLY_WORDS && word < format.words) {
+        const bool is_last_digit = word + 1 == format.words || is_flag_word(format, word + 1);
+        if (is_flag_word(format, word)) {
+            if (value)
+                atomicOr(stored, bits);
+        } else if (blockIdx.x == 0 && !is_last_digit) {
+            const int64_t top = __ldcg(args.stored + word) / (int64_t{1} << 32);
+            atomicAdd(stored, bits - (static_cast<unsigned long long>(top) << 32));
+            atomicAdd(stored + 1, static_cast<unsigned long long>(top));
+        } else if (value) {
+            atomicAdd(stored, bits);
+        }
+    }
+}
+
+/* Returns the whole state to the first warp of the last block to arrive, and NULL to all others, or to all if
+ * the state is a stored one. Thread i looks after word i. */
 template <gpucore_type Type, unsigned Gathers>
 DEVICE int64_t *gather_whole(const whole_arguments &args)
 {
@@ -103,6 +129,10 @@ DEVICE int64_t *gather_whole(const whole_arguments &args)
     int64_t value = word < TALLY_WORDS    ? state[word]
                     : word < format.words ? drain_word(table, threadIdx.x, 0)
                                           : 0;
+    if (args.stored) {
+        add_to_stored(args, format, word, value);
+        return nullptr;
+    }
     if (gridDim.x > 1) {
         const auto bits = static_cast<unsigned long long>(value);
         if (value && word < TALLY_WORDS)
@@ -130,22 +160,6 @@ DEVICE reduction_tally whole_tally(const whole_arguments &args, const int64_t *s
     return {args.count, 0, unpacked(state[MIN_WORD]), unpacked(state[MAX_WORD])};
 }
 
-/* A warp adds a sum to the stored state. */
-DEVICE void add_to_stored(const whole_arguments &args, int64_t *sum, exact_format format)
-{
-    int64_t *stored = args.stored + TALLY_WORDS;
-    for (int word = static_cast<int>(lane_index()); word < format.words; word += WARP)
-        sum[word] = word == 0 ? sum[word] | stored[word] : sum[word] + stored[word];
-    __syncwarp();
-    if (lane_index() == 0) {
-        atomicAdd(atomic_word(&reduction_tally_of(args.stored)->count), args.count);
-        exact_carry(sum, format);
-    }
-    __syncwarp();
-    for (int word = static_cast<int>(lane_index()); word < format.words; word += WARP)
-        stored[word] = sum[word];
-}
-
 template <gpucore_type Type, unsigned Gathers>
 DEVICE void sum_whole(const whole_arguments &args)
 {
@@ -154,10 +168,7 @@ DEVICE void sum_whole(const whole_arguments &args)
     int64_t *state = gather_whole<Type, Gathers>(args);
     if (!state)
         return;
-    if (args.stored) {
-        add_to_stored(args, state + TALLY_WORDS, format);
-        return;
-    }
+
     const unrounded total = warp_exact_value(state + TALLY_WORDS, format);
     if (lane_index() != 0)
         return;
