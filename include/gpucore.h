@@ -455,7 +455,8 @@ typedef enum gpucore_border {
 
 /** Each `out` is the exact dot of `taps` (odd sides, not flipped) with the window of `x` centred there,
  * rounded once; integers saturate. `x` and `out` have one shape and any types, and share no memory. `taps`
- * has any floating-point type. In ordinary host memory it is read during the call, and a stream does not wait. */
+ * has any floating-point type. In ordinary host memory it is read during the call, and a stream does not
+ * wait. */
 gpucore_status gpucore_filter(gpucore_queue *queue, gpucore_view out, gpucore_view x, gpucore_view taps,
                               gpucore_border border);
 

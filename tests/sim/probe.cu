@@ -46,6 +46,8 @@ struct recorder {
     }
 };
 
+/* The same words go to intrinsics of every width and signedness, and all results are taken as bits. */
+// NOLINTBEGIN(clang-diagnostic-sign-conversion,clang-diagnostic-shorten-64-to-32)
 DEVICE void record_integers(recorder &record, uint64_t x, uint64_t y)
 {
     const unsigned a = x, b = y, c = x >> 32;
@@ -110,6 +112,7 @@ DEVICE void record_collectives(recorder &record, uint64_t x)
     record.bits(__syncthreads_or(x % 400 == 0) + 2 * __syncthreads_and(x % 400 != 1));
     record.bits(__syncthreads_count(x % 3 == 0));
 }
+// NOLINTEND(clang-diagnostic-sign-conversion,clang-diagnostic-shorten-64-to-32)
 
 /* Applies intrinsics to scrambled numbers, and adds a digest of each one's results to a word. */
 extern "C" __global__ void __launch_bounds__(PROBE_THREADS)
