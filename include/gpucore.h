@@ -124,11 +124,12 @@ static inline gpucore_view gpucore_with_read_only(gpucore_view view, bool read_o
 #endif
 
 /** @cond */
-/* Without the + 0, clang takes a variable whose address is passed here to stay uninitialised. A
+/* Without the conditional, clang takes a variable whose address is passed here to stay uninitialised. A
  * writable view goes round gpucore_with_read_only(), whose one-byte store stalls the view's next copy. */
 #define GPUCORE_VIEW_OF(maker, p, ...)                                                                       \
-    (GPUCORE_IS_CONST(p) ? gpucore_with_read_only(maker(GPUCORE_TYPE_OF(p), (p) + 0, __VA_ARGS__), true)     \
-                         : maker(GPUCORE_TYPE_OF(p), (p) + 0, __VA_ARGS__))
+    (GPUCORE_IS_CONST(p)                                                                                     \
+         ? gpucore_with_read_only(maker(GPUCORE_TYPE_OF(p), 1 ? (p) : NULL, __VA_ARGS__), true)              \
+         : maker(GPUCORE_TYPE_OF(p), 1 ? (p) : NULL, __VA_ARGS__))
 /** @endcond */
 
 /** The one element at `p`. Like the macros below, it takes the type from `p` and evaluates `p` once. */
