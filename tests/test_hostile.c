@@ -201,7 +201,8 @@ static void signals_interrupt_nothing(gpucore_queue *queue)
     signal(SIGALRM, SIG_DFL);
 
     check_tour(&plan, "under signals");
-    if (!test_on_cuda() || test_on_simulator())
+    /* Once a real GPU has been used, the process also has the driver's threads. */
+    if (test_on_simulator() || gpucore_device_count() == 0)
         assert_int_equal(signals_astray, 0);
 }
 

@@ -93,7 +93,7 @@ size_t test_size(size_t usual, size_t simulated);
  * A step thus has the same data in every configuration. Give each step of a case a name of its own. */
 void test_step(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* These let the oracle work once for all configurations. test_recall fills the dense view `expected` and
+/* These let the oracle work once for all CPU configurations. test_recall fills the dense view `expected` and
  * returns true if an earlier configuration remembered an answer at the same point of the same step. */
 bool test_recall(gpucore_view expected);
 void test_remember(gpucore_view expected);

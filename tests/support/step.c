@@ -73,6 +73,9 @@ static uint64_t answer_key(gpucore_view expected)
 bool test_recall(gpucore_view expected)
 {
     recalls_in_step++;
+    /* Many cases draw other sizes or fewer calls for a GPU, and so other data. */
+    if (test_on_cuda())
+        return false;
     const answer wanted = {answer_key(expected)};
     answer *const *found = tfind(&wanted, &answers, compare_answers);
     if (found)
@@ -82,6 +85,8 @@ bool test_recall(gpucore_view expected)
 
 void test_remember(gpucore_view expected)
 {
+    if (test_on_cuda())
+        return;
     answer *kept = malloc(sizeof *kept + dense_bytes(expected));
     if (!kept)
         test_fail("no memory for the oracle's answer");
