@@ -96,11 +96,7 @@ static gpucore_status sort_on_lane(sort_call *sort, bool descending)
 {
     gpucore_call *call = &sort->call;
     const gpucore_view *x = &sort->operands[X].view;
-    /* Staging does not write out repeated rows or columns, so those are repeated on the GPU. */
-    const bool repeats = view_distinct_bytes(x) < view_count(x) * type_size(x->type);
-    gpucore_status status =
-        repeats && sort->lane == call->lane ? gpucore_call_borrow(call, &sort->operands[X]) : GPUCORE_OK;
-    status = status ? status : find_arrays(sort);
+    gpucore_status status = find_arrays(sort);
     status = status ? status : reserve_staging(sort);
     status = status ? status : copy_operand(sort, X);
     if (sort->lane != call->lane) {

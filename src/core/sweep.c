@@ -72,8 +72,14 @@ gpucore_status gpucore_call_copy(gpucore_call *call, const gpucore_view *host, c
                                  gpucore_access host_access)
 {
     const bool turn = view_is_column_major(host);
-    const gpucore_view far = view_distinct(turn ? view_transposed(*host) : *host);
-    const gpucore_view close = view_distinct(turn ? view_transposed(*near) : *near);
+    /* What the destination repeats is copied once; what the source alone repeats is written out. */
+    const gpucore_view shape = view_distinct(host_access == ACCESS_READ ? *near : *host);
+    gpucore_view far = view_window(*host, 0, 0, shape.rows, shape.cols);
+    gpucore_view close = view_window(*near, 0, 0, shape.rows, shape.cols);
+    if (turn) {
+        far = view_transposed(far);
+        close = view_transposed(close);
+    }
     const gpucore_operand inward[] = {{close, ACCESS_WRITE, true}, {far, ACCESS_READ, false}};
     const gpucore_operand outward[] = {{far, ACCESS_WRITE, false}, {close, ACCESS_READ, true}};
     const gpucore_sweep sweep = {
