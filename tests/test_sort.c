@@ -308,13 +308,15 @@ static void a_full_gpu_refuses_or_yields_to_the_cpu(gpucore_queue *unused)
     }
 
     test_step("a repeated column");
-    gpucore_view column = gpucore_window(values, 0, 0, values.rows, 1);
-    gpucore_view placed = test_place(column, TEST_AT(TEST_DEVICE));
-    column.cols = placed.cols = values.cols;
-    column.col_stride_bytes = placed.col_stride_bytes = 0;
+    const gpucore_view repeated = test_matrix(GPUCORE_F64, values.rows, values.cols);
+    for (size_t i = 0; i < values.rows * values.cols; i++)
+        ((double *)repeated.data)[i] = i < values.cols ? 2 : 1;
+    gpucore_view placed = test_place(gpucore_window(repeated, 0, 0, values.rows, 1), TEST_AT(TEST_DEVICE));
+    placed.cols = values.cols;
+    placed.col_stride_bytes = 0;
     const gpucore_view out = test_output(GPUCORE_F64, values.rows, values.cols, TEST_AT(TEST_DEVICE));
     assert_ok(gpucore_sort(automatic, out, placed, NULL));
-    assert_same(out, reference(column, false).keys);
+    assert_same(out, reference(repeated, false).keys);
 
     assert_ok(gpucore_close(stream));
     assert_ok(gpucore_close(strict));
