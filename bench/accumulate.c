@@ -64,7 +64,8 @@ static int in_chunks(bench_call *call)
 
 static void measure(bench_mode mode, const row *what)
 {
-    if (!bench_row("A1", mode, "%s %s, 64 MiB chunks", what->name, bench_type_name(what->type)))
+    if (!bench_row("A1", mode, "%s %s, 64 MiB chunks%s", what->name, bench_type_name(what->type),
+                   mode == BENCH_AUTO ? " of host data" : ""))
         return;
     const bool has_y = what->kind == DOT || what->kind == WEIGHTED_HISTOGRAM;
     const size_t bytes = mode == BENCH_GPU ? BENCH_GPU_BYTES : BENCH_DRAM_BYTES;

@@ -114,9 +114,10 @@ static void time_row(const filter_row *row, bench_mode mode, size_t side)
     const size_t rows = row->tap_rows == 1 ? 1 : side;
     const size_t cols = side * side / rows;
     const char *target = side == GPU_SIDE ? row->target : "-";
-    if (!bench_row(target, mode, "filter %s%s, %u x %u %s, %zu x %zu",
+    if (!bench_row(target, mode, "filter %s%s, %u x %u %s, %zu x %zu%s",
                    row->distribution == BENCH_WIDE ? "wide " : "", bench_type_name(row->type), row->tap_rows,
-                   row->tap_cols, tap_names[row->kind], rows, cols))
+                   row->tap_cols, tap_names[row->kind], rows, cols,
+                   mode == BENCH_ALL_CORES ? ", all cores" : ""))
         return;
     filter_setting setting = {0};
     make_taps(&setting, row);

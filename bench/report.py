@@ -12,7 +12,18 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 MANUAL = Path(__file__).resolve().parent.parent / "doc"
-CHARTED = {"sum f32, 1 GiB": "Sum of f32"}
+CHARTED = {
+    "sum f32, 1 GiB": "Sum of f32",
+    "sum f32, all exponents": "Repeatable sum, all exponents",
+    "min, max, mean and stddev f32, 1 GiB": "Min, max, mean and stddev",
+    "sum f32, segments of 32": "Sums of segments of 32",
+    "sum f32, segments of 4096": "Sums of segments of 4,096",
+    "histogram of 1073741824 bytes, uniform": "Histogram of bytes",
+    "histogram of 268435456 f32, 4096 even bins, uniform": "Histogram, 4,096 even bins",
+    "histogram of f32, 100 given bins, uniform": "Histogram, 100 given edges",
+    "histogram of i32, f32 weights, 1024 bins, uniform": "Weighted histogram",
+    "prefix sum f32, 268435456 normal": "Prefix sum of f32",
+}
 
 
 @dataclass
@@ -26,6 +37,8 @@ class Timing:
         """Small calls are better known by their time."""
         if self.seconds < 1e-6:
             return f"{self.seconds * 1e9:.0f} ns"
+        if self.gigabytes_per_second < 0.1 and self.seconds >= 1e-3:
+            return f"{self.seconds * 1e3:,.1f} ms"
         if self.seconds < 1e-4 or self.gigabytes_per_second < 0.1:
             return f"{self.seconds * 1e6:,.1f} µs"
         return f"{self.gigabytes_per_second:,.{0 if self.gigabytes_per_second >= 100 else 1}f}"
@@ -47,6 +60,12 @@ class Row:
         return f"| {self.target} | {self.name} | {ours} | {others} | {'; '.join(self.verdicts)} |"
 
 
+def shown(ratio: str) -> str:
+    """Keeps enough digits that a near miss does not look like a hit."""
+    value = float(ratio)
+    return f"{value:,.{3 if 0.98 < value < 1.02 else 2 if value < 10 else 0}f}"
+
+
 def read_rows(path: Path) -> list[Row]:
     """Returns the rows in the order of their targets, with those that have none last."""
     rows: dict[tuple[str, str], Row] = {}
@@ -56,9 +75,9 @@ def read_rows(path: Path) -> list[Row]:
             if not goal:
                 row.timings[subject] = Timing(float(seconds), float(speed))
             elif verdict == "met":
-                row.verdicts.append(f"{float(ratio):.3g}x {subject}")
+                row.verdicts.append(f"{shown(ratio)}x {subject}")
             else:
-                row.verdicts.append(f"**{float(ratio):.3g}x {subject}, of {goal}x**")
+                row.verdicts.append(f"**{shown(ratio)}x {subject}, target {goal}x**")
     timed = [row for row in rows.values() if row.timings]
     return sorted(timed, key=lambda row: (row.target == "-", row.target[0], len(row.target), row.target))
 

@@ -42,8 +42,8 @@ static int plain_scan(bench_call *call)
 static void prefix_sum(bench_mode mode, gpucore_type type, size_t count, bench_distribution distribution,
                        const char *data)
 {
-    if (!bench_row(mode == BENCH_GPU ? "G15" : "C3", mode, "prefix sum %s, %zu %s", bench_type_name(type),
-                   count, data))
+    if (!bench_row(mode == BENCH_GPU ? "G15" : "C3", mode, "prefix sum %s, %zu %s%s", bench_type_name(type),
+                   count, data, mode == BENCH_ALL_CORES ? ", all cores" : ""))
         return;
     const bench_call call = {.op = GPUCORE_SUM,
                              .x = bench_input(type, 1, count, distribution),

@@ -58,7 +58,7 @@ DEVICE void add_singles(const reduce_short_arguments &args, Total &total, const 
                         element_place place)
 {
 #pragma unroll 1
-    for (; place.present > 0; place.present -= min(place.present, Count), place.first += Count * place.step) {
+    for (; static_cast<int>(place.present) > 0; place.present -= Count, place.first += Count * place.step) {
         using bits = std::conditional_t<SIZE_OF<Type> == 8, uint64_t, uint32_t>;
         bits single[Count];
 #pragma unroll
@@ -77,7 +77,7 @@ DEVICE void add_vectors(const reduce_short_arguments &args, Total &total, const 
     constexpr unsigned PER_VECTOR = VECTOR_BYTES / SIZE_OF<Type>;
     const char *address = data + first * SIZE_OF<Type>;
 #pragma unroll 1
-    for (unsigned left = count; left > 0; left -= min(left, Count)) {
+    for (unsigned left = count; static_cast<int>(left) > 0; left -= Count) {
         pack<SIZE_OF<Type>, PER_VECTOR> vector[Count] = {};
 #pragma unroll
         for (unsigned v = 0; v < Count; v++)
