@@ -106,7 +106,9 @@ def chart(rows: list[Row]) -> str:
         parts.append(f'<text x="{left - 10}" y="{y + 20}" text-anchor="end">{escape(label)}</text>')
         for offset, (who, timing, colour) in zip((0, 17), bars, strict=True):
             width = timing.gigabytes_per_second * scale
-            parts.append(f'<rect x="{left}" y="{y + offset}" width="{width:.0f}" height="15" fill="{colour}"/>')
+            parts.append(
+                f'<rect x="{left}" y="{y + offset}" width="{width:.0f}" height="15" fill="{colour}"/>'
+            )
             text = f"{timing.gigabytes_per_second:,.0f} {escape(who)}"
             parts.append(f'<text x="{left + width + 6:.0f}" y="{y + offset + 12}">{text}</text>')
     return "\n".join([*parts, "</svg>\n"])

@@ -168,7 +168,7 @@ static gpucore_status finish_station(gpucore_call *call, gpucore_station *statio
 }
 
 /* A block that a graph points at stays with its lane, which alone can use it again. */
-static void give_back(const gpucore_call *call, gpucore_block *block, const gpucore_lane *lane)
+static void return_block(const gpucore_call *call, gpucore_block *block, const gpucore_lane *lane)
 {
     if (block)
         gpucore_pool_give(block, (call->station && !call->waits) || block->captured ? lane : NULL);
@@ -178,7 +178,7 @@ static gpucore_status release_station(gpucore_call *call, gpucore_station *stati
 {
     gpucore_lane *lane = station->lane;
     gpucore_staging_release(station);
-    give_back(call, lane->scratch, lane);
+    return_block(call, lane->scratch, lane);
     lane->scratch = NULL;
     station->engaged = false;
     return call->queue->is_stream || lane->processor->failed ? status : lane_collect_faults(lane, status);
@@ -198,7 +198,7 @@ __attribute__((noinline)) static gpucore_status release_holdings(gpucore_call *c
     while (call->loans) {
         gpucore_block *loan = call->loans;
         call->loans = loan->next;
-        give_back(call, loan, call->lane);
+        return_block(call, loan, call->lane);
     }
     return status;
 }
