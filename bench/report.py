@@ -1,7 +1,7 @@
 """Writes the benchmark's results into the manual: python3 bench/report.py GPU.tsv CPU.tsv.
 
-Each file comes from `make bench`. Its table replaces the one between the markers in doc/performance.md, and the
-GPU's also gives doc/performance.svg.
+Each file comes from `make bench`. Its table replaces the one between the markers in doc/performance.md,
+and the GPU's also gives doc/performance.svg.
 """
 
 import csv
