@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "support/harness.h"
+#include "oracles/arrays.h"
 
 typedef struct scan {
     gpucore_op op;
@@ -13,30 +13,6 @@ typedef struct scan {
 
 static const gpucore_axis axes[] = {GPUCORE_WHOLE, GPUCORE_PER_ROW, GPUCORE_PER_COLUMN};
 
-/* ---- The oracle ---- */
-
-/* MPFR too puts -0 below +0, but passes over NaN. */
-static void include(mpfr_ptr total, mpfr_srcptr term, gpucore_op op, bool is_first)
-{
-    if (op == GPUCORE_SUM)
-        mpfr_add(total, total, term, MPFR_RNDN);
-    else if (is_first || mpfr_nan_p(term))
-        mpfr_set(total, term, MPFR_RNDN);
-    else if (!mpfr_nan_p(total))
-        (op == GPUCORE_MIN ? mpfr_min : mpfr_max)(total, total, term, MPFR_RNDN);
-}
-
-/* An integer extreme of nothing is the type's limit, to which an infinity saturates. */
-static void set_to_nothing(mpfr_ptr total, scan how)
-{
-    if (how.op == GPUCORE_SUM)
-        mpfr_set_zero(total, 1);
-    else if (test_is_float(how.out_type))
-        mpfr_set_nan(total);
-    else
-        mpfr_set_inf(total, how.op == GPUCORE_MIN ? 1 : -1);
-}
-
 /* Makes the expected results, and returns the status that goes with it. */
 static gpucore_status expect(gpucore_view *expected, gpucore_view x, scan how)
 {
@@ -45,25 +21,7 @@ static gpucore_status expect(gpucore_view *expected, gpucore_view x, scan how)
     *expected = gpucore_matrix(how.out_type, answer.data, x.rows, x.cols);
     if (test_recall(answer))
         return (gpucore_status)test_get_bits(answer, 0, count);
-    const bool turned = how.options.axis == GPUCORE_PER_COLUMN;
-    const gpucore_view to = turned ? gpucore_transposed(*expected) : *expected;
-    const gpucore_view from = turned ? gpucore_transposed(x) : x;
-    MPFR_DECL_INIT(total, 2240); /* holds any sum of doubles */
-    ORACLE_TERM(term);
-    bool fits = true;
-    for (size_t i = 0; i < count; i++) {
-        const size_t row = i / from.cols, col = i % from.cols;
-        const bool is_first = (how.options.axis == GPUCORE_WHOLE ? i : col) == 0;
-        if (is_first)
-            set_to_nothing(total, how);
-        if (how.options.exclusive)
-            fits &= oracle_set(to, row, col, total);
-        oracle_get(term, from, row, col);
-        include(total, term, how.op, is_first);
-        if (!how.options.exclusive)
-            fits &= oracle_set(to, row, col, total);
-    }
-    const gpucore_status status = fits || how.op != GPUCORE_SUM ? GPUCORE_OK : GPUCORE_ERROR_OVERFLOW;
+    const gpucore_status status = oracle_scan(how.op, *expected, x, how.options);
     test_set_bits(answer, 0, count, status);
     test_remember(answer);
     return status;

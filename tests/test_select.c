@@ -1,7 +1,7 @@
 /* gpucore_select() and gpucore_lookup() against plain loops. */
 #include <string.h>
 
-#include "support/harness.h"
+#include "oracles/arrays.h"
 
 static const size_t sides[] = {1, 2, 3, 8, 15, 16, 17, 63, 64, 65, 1023, 1024, 1025, 8191, 8192, 8193, 20000};
 
@@ -30,11 +30,7 @@ static void check_select(gpucore_view x, gpucore_view mask, size_t room, const t
 {
     const gpucore_view expected = test_matrix(x.type, 1, room);
     memset(expected.data, TEST_GUARD_BYTE, room * test_type_size(x.type));
-    size_t kept = 0;
-    for (size_t row = 0; row < x.rows; row++)
-        for (size_t col = 0; col < x.cols; col++)
-            if (test_get_bits(mask, row % mask.rows, col) && kept++ < room)
-                test_set_bits(expected, 0, kept - 1, test_get_bits(x, row, col));
+    const size_t kept = oracle_select(expected, x, mask);
 
     const gpucore_view out = test_output(x.type, 1, room, places[0]);
     const gpucore_view count = test_output(GPUCORE_U64, 1, 1, places[1]);
@@ -131,16 +127,7 @@ static gpucore_view random_indices(gpucore_type type, size_t rows, size_t cols, 
 static void check_lookup(gpucore_view table, gpucore_view indices, const test_placement *places)
 {
     const gpucore_view expected = test_matrix(table.type, indices.rows, indices.cols);
-    gpucore_status status = GPUCORE_OK;
-    for (size_t row = 0; row < indices.rows; row++) {
-        for (size_t col = 0; col < indices.cols; col++) {
-            const int64_t index = test_get_integer(indices, row, col);
-            if (index >= 0 && (size_t)index < table.cols)
-                test_set_bits(expected, row, col, test_get_bits(table, 0, (size_t)index));
-            else
-                status = GPUCORE_ERROR_ARGUMENT;
-        }
-    }
+    const gpucore_status status = oracle_lookup(expected, table, indices);
     const gpucore_view out = test_output(table.type, indices.rows, indices.cols, places[0]);
     assert_status(
         gpucore_lookup(test_queue(), out, test_place(table, places[1]), test_place(indices, places[2])),

@@ -1,43 +1,9 @@
 /* gpucore_sort against qsort of values with their positions. */
-#include <stdlib.h>
 #include <string.h>
 
-#include "support/harness.h"
+#include "oracles/arrays.h"
 
 /* ---- The reference ---- */
-
-typedef struct entry {
-    int64_t major, minor; /* compared in turn, before the position */
-    size_t position;
-} entry;
-
-static int compare_entries(const void *first, const void *second)
-{
-    const entry *a = first, *b = second;
-    if (a->major != b->major)
-        return a->major < b->major ? -1 : 1;
-    if (a->minor != b->minor)
-        return a->minor < b->minor ? -1 : 1;
-    return a->position < b->position ? -1 : 1;
-}
-
-/* Floats of one sign are in the order of their magnitudes' bits. */
-static entry entry_of(gpucore_view x, size_t position, bool descending)
-{
-    const uint64_t bits = test_get_bits(x, 0, position);
-    entry made = {0, test_get_integer(x, 0, position), position};
-    if (test_is_float(x.type)) {
-        const test_format format = test_format_of(x.type);
-        const uint64_t magnitude = bits & (format.sign - 1);
-        if (magnitude > format.infinity)
-            return (entry){2, 0, position};
-        made.major = bits & format.sign ? -1 : 1;
-        made.minor = made.major * (int64_t)magnitude;
-    } else if (x.type == GPUCORE_U64) {
-        made.major = (int64_t)(bits >> 63);
-    }
-    return descending ? (entry){-made.major, ~made.minor, position} : made;
-}
 
 typedef struct sorted {
     gpucore_view keys, order;
@@ -52,12 +18,7 @@ static sorted reference(gpucore_view values, bool descending)
                              test_matrix(GPUCORE_I64, values.rows, values.cols)};
     int64_t *order = expected.order.data;
     if (!test_recall(expected.order)) {
-        entry *entries = test_matrix(GPUCORE_U64, count + 1, sizeof(entry) / sizeof(uint64_t)).data;
-        for (size_t i = 0; i < count; i++)
-            entries[i] = entry_of(x, i, descending);
-        qsort(entries, count, sizeof *entries, compare_entries);
-        for (size_t i = 0; i < count; i++)
-            order[i] = (int64_t)entries[i].position;
+        oracle_sort(order, x, descending);
         test_remember(expected.order);
     }
     const size_t size = test_type_size(x.type);
