@@ -100,7 +100,7 @@ static long find_pair_bin(const test_histogram *histogram, size_t row, size_t co
     return x * (long)histogram->y_bins.count + y;
 }
 
-static size_t group_count(const test_histogram *histogram)
+size_t oracle_histogram_count(const test_histogram *histogram)
 {
     if (histogram->axis != GPUCORE_WHOLE)
         return histogram->axis == GPUCORE_PER_ROW ? histogram->x.rows : histogram->x.cols;
@@ -125,10 +125,14 @@ static bool add_up(const test_histogram *histogram, member *members, size_t coun
     ORACLE_TERM(weight);
     mpfr_set_ui(weight, 1, MPFR_RNDN);
     qsort(members, count, sizeof *members, compare_places);
+    if (histogram->held.type != GPUCORE_NONE)
+        test_copy_elements(gpucore_vector(out.type, out.data, out.rows * out.cols), histogram->held);
     bool fits = true;
     for (size_t i = 0; i < count;) {
         const size_t place = members[i].place;
         mpfr_set_zero(sum, 1);
+        if (histogram->held.type != GPUCORE_NONE)
+            oracle_get(sum, histogram->held, 0, place);
         for (; i < count && members[i].place == place; i++) {
             if (histogram->weights.type != GPUCORE_NONE)
                 oracle_get(weight, histogram->weights, members[i].row, members[i].col);
@@ -165,7 +169,7 @@ bool oracle_histogram(const test_histogram *histogram, gpucore_view *out, gpucor
 {
     const gpucore_type usual = histogram->weights.type == GPUCORE_NONE ? GPUCORE_U64 : GPUCORE_F64;
     const gpucore_type type = histogram->out_type == GPUCORE_NONE ? usual : histogram->out_type;
-    const size_t groups = group_count(histogram);
+    const size_t groups = oracle_histogram_count(histogram);
     *out = histogram->y.type == GPUCORE_NONE
                ? test_matrix(type, groups, histogram->x_bins.count)
                : test_matrix(type, histogram->x_bins.count, histogram->y_bins.count);

@@ -17,10 +17,13 @@ typedef struct test_histogram {
     gpucore_axis axis;
     size_t channels;
     gpucore_type out_type; /* u64 by default, or f64 with weights */
-    bool on_device;        /* dense on the device; by default each view is placed at random */
+    gpucore_view held; /* optional, for the oracle alone: a row of what `out` holds before it accumulates */
+    bool on_device;    /* dense on the device; by default each view is placed at random */
 } test_histogram;
 
 double oracle_even_edge(const test_bins *bins, size_t i);
+
+size_t oracle_histogram_count(const test_histogram *histogram);
 
 /* Makes the expected out and outside. Returns whether every result fitted. */
 bool oracle_histogram(const test_histogram *histogram, gpucore_view *out, gpucore_view *outside);

@@ -39,7 +39,8 @@ static drawn_call draw_call(void (*draw)(drawn_call *), unsigned most_bits)
     return call;
 }
 
-/* The first calls of a family are the same for every seed, and their results have the checksum `recorded`. */
+/* The first calls of a family are the same for every seed, and their results have the checksum `recorded`.
+ * The scalar configuration checks those results against the oracles. */
 static void compare_family(const char *name, void (*draw)(drawn_call *), uint64_t recorded)
 {
     const size_t chosen = setting("GPUCORE_TEST_CALL", SIZE_MAX);
@@ -49,6 +50,7 @@ static void compare_family(const char *name, void (*draw)(drawn_call *), uint64_
         chosen == SIZE_MAX ? RECORDED_CALLS + (calls + FAMILY_COUNT - 1) / FAMILY_COUNT : chosen + 1;
     uint64_t checksum = 0, unrecorded = 0;
     size_t failures = 0;
+    const bool asks_oracle = test_on_scalar();
     open_rig();
     for (size_t i = first; i < end && failures < MOST_FAILURES; i++) {
         snprintf(replay, sizeof replay,
@@ -61,7 +63,8 @@ static void compare_family(const char *name, void (*draw)(drawn_call *), uint64_
         const drawn_call call = draw_call(draw, is_recorded ? RECORDED_BITS : MOST_BITS);
         if (i == chosen)
             print_call(&call);
-        if (!agrees_with_reference(&call, is_recorded ? &checksum : &unrecorded)) {
+        if ((asks_oracle && (is_recorded || i == chosen) && !agrees_with_oracle(&call)) ||
+            !agrees_with_reference(&call, is_recorded ? &checksum : &unrecorded)) {
             print_call(&call);
             print_error("%s\n", replay);
             failures++;

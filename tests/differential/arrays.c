@@ -25,6 +25,7 @@ void draw_copy(drawn_call *call)
 {
     call->name = "gpucore_copy";
     call->run = run_copy;
+    call->oracle = copy_by_oracle;
     const shape size = draw_shape(call);
     const gpucore_type type = draw_type();
     draw_input(call, X, type, draw_repeated_shape(size));
@@ -59,6 +60,7 @@ void draw_map(drawn_call *call)
     const size_t inputs = one_in(5) ? 3 : 2;
     call->name = inputs == 3 ? "gpucore_fma" : "gpucore_map";
     call->run = run_map;
+    call->oracle = map_by_oracle;
     if (inputs == 2)
         call->ops[call->op_count++] = draw_map_op(type);
     for (size_t place = X; place < inputs; place++) {
@@ -83,6 +85,7 @@ void draw_scan(drawn_call *call)
                                      GPUCORE_SUM, GPUCORE_MIN, GPUCORE_MAX};
     call->name = "gpucore_scan";
     call->run = run_scan;
+    call->oracle = scan_by_oracle;
     call->ops[call->op_count++] = ops[test_random_below(COUNT_OF(ops))];
     call->flag = one_in(2);
     draw_axis(call);
@@ -103,6 +106,7 @@ void draw_select(drawn_call *call)
 {
     call->name = "gpucore_select";
     call->run = run_select;
+    call->oracle = select_by_oracle;
     const shape size = draw_shape(call);
     const gpucore_type type = draw_input(call, X, draw_type(), size).type;
     const gpucore_type byte = one_in(2) ? GPUCORE_U8 : GPUCORE_I8;
@@ -125,6 +129,7 @@ void draw_lookup(drawn_call *call)
 {
     call->name = "gpucore_lookup";
     call->run = run_lookup;
+    call->oracle = lookup_by_oracle;
     call->writes_despite_error = true;
     const size_t entries = one_in(4) ? 256 : draw_size(call->most_bits);
     const shape table = draw_vector_shape(entries);
@@ -153,6 +158,7 @@ void draw_sort(drawn_call *call)
 {
     call->name = "gpucore_sort";
     call->run = run_sort;
+    call->oracle = sort_by_oracle;
     call->flag = one_in(2);
     const shape size = draw_shape(call);
     const gpucore_type type = draw_input(call, X, draw_type(), size).type;
@@ -175,6 +181,7 @@ void draw_filter(drawn_call *call)
 {
     call->name = "gpucore_filter";
     call->run = run_filter;
+    call->oracle = filter_by_oracle;
     call->border = (gpucore_border)(GPUCORE_CLAMP + test_random_below(GPUCORE_ZERO - GPUCORE_CLAMP + 1));
     const size_t rows = draw_side();
     const shape taps = {rows, one_in(2) ? rows : draw_side()};

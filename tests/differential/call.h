@@ -28,10 +28,14 @@ typedef struct drawn_call drawn_call;
 /* Makes the call on `views`, which stand for its operands. */
 typedef gpucore_status call_function(gpucore_queue *queue, const drawn_call *call, const gpucore_view *views);
 
+/* Writes the results of a call that the library accepts into dense `views`, and returns its status. */
+typedef gpucore_status call_oracle(const drawn_call *call, const gpucore_view *views);
+
 struct drawn_call {
     const char *name;
     call_function *run;
     call_function *reference; /* another way to the same result, or NULL */
+    call_oracle *oracle;
 
     /* The bytes of each kind of memory before the call, held on the host. The operands point into these. */
     unsigned char *images[TEST_MEMORY_COUNT];
@@ -55,6 +59,7 @@ struct drawn_call {
 
     bool writes_despite_error; /* bad contents have a defined result */
     const char *corruption;    /* why the call must be refused, or NULL */
+    bool is_disturbed;
     bool without_queue;
 };
 
@@ -103,7 +108,13 @@ void draw_sort(drawn_call *call);
 void draw_filter(drawn_call *call);
 void draw_accumulation(drawn_call *call);
 
+gpucore_reduce_options reduce_options_of(const drawn_call *call, const gpucore_view *views);
 gpucore_bins bins_of(const drawn_call *call, const gpucore_view *views, size_t dimension);
+
+/* ---- oracles.c ---- */
+
+call_oracle copy_by_oracle, map_by_oracle, reduction_by_oracle, histogram_by_oracle, edges_by_oracle,
+    scan_by_oracle, select_by_oracle, lookup_by_oracle, sort_by_oracle, filter_by_oracle;
 
 /* ---- compare.c ---- */
 
@@ -113,6 +124,8 @@ void close_rig(void);
 /* A call without operands, whose sizes stay within about 2^most_bits. */
 drawn_call begin_call(unsigned most_bits);
 void print_call(const drawn_call *call);
+/* Compares the scalar path with the oracle, and prints how they differ if they do. */
+bool agrees_with_oracle(const drawn_call *call);
 /* Makes the call on a random one of the queues, and prints how it differs from the reference if it does.
  * Folds the status and the results into `checksum`. */
 bool agrees_with_reference(const drawn_call *call, uint64_t *checksum);

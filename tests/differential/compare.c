@@ -166,19 +166,29 @@ static gpucore_status run_as_drawn(gpucore_queue *queue, const drawn_call *call,
     return status != GPUCORE_OK ? status : late;
 }
 
+static void copy_operands(const drawn_call *call, gpucore_view *dense)
+{
+    for (size_t place = 0; place < OPERAND_COUNT; place++)
+        if (is_given(call, place))
+            dense[place] = test_place(call->views[place], TEST_AT(TEST_HOST));
+}
+
 static gpucore_status run_reference(const drawn_call *call, gpucore_view *dense)
 {
     if (call->corruption)
         return GPUCORE_ERROR_ARGUMENT;
-    for (size_t place = 0; place < OPERAND_COUNT; place++)
-        if (is_given(call, place))
-            dense[place] = test_place(call->views[place], TEST_AT(TEST_HOST));
+    copy_operands(call, dense);
     return (call->reference ? call->reference : call->run)(rig.scalar, call, dense);
 }
 
-static void print_wrong_elements(const drawn_call *call, unsigned char *const *after, size_t place)
+static bool has_results(const drawn_call *call, gpucore_status status)
 {
-    const gpucore_view expected = call->views[place], got = view_in(after, call, place);
+    return !call->corruption && (status != GPUCORE_ERROR_ARGUMENT || call->writes_despite_error);
+}
+
+/* Prints the first few. */
+static size_t count_wrong_elements(gpucore_view got, gpucore_view expected, size_t place)
+{
     size_t wrong = 0;
     for (size_t i = 0; i < got.rows * got.cols; i++) {
         const size_t row = i / got.cols, col = i % got.cols;
@@ -189,6 +199,7 @@ static void print_wrong_elements(const drawn_call *call, unsigned char *const *a
     }
     if (wrong)
         print_error("%zu wrong elements in output %td\n", wrong, (ptrdiff_t)place - OUT);
+    return wrong;
 }
 
 static bool memories_agree(const drawn_call *call, unsigned char *const *after)
@@ -201,7 +212,7 @@ static bool memories_agree(const drawn_call *call, unsigned char *const *after)
             at++;
         print_error("the first wrong byte is at %s + %zu\n", memory_names[m], at);
         for (size_t place = SECOND_OUT; place < OPERAND_COUNT && !call->corruption; place++)
-            print_wrong_elements(call, after, place);
+            count_wrong_elements(view_in(after, call, place), call->views[place], place);
         return false;
     }
     return true;
@@ -218,6 +229,25 @@ static bool statuses_agree(gpucore_status status, gpucore_status expected)
     return false;
 }
 
+bool agrees_with_oracle(const drawn_call *call)
+{
+    const size_t mark = test_mark();
+    gpucore_view got[OPERAND_COUNT] = {0}, expected[OPERAND_COUNT] = {0};
+    const gpucore_status status = run_reference(call, got);
+    bool agrees = true;
+    /* The oracles do not check arguments, and a disturbed call may be refused before it reads any data. */
+    if (has_results(call, status) && (status != GPUCORE_ERROR_ARGUMENT || !call->is_disturbed)) {
+        copy_operands(call, expected);
+        agrees = statuses_agree(status, call->oracle(call, expected));
+        for (size_t place = SECOND_OUT; place < OPERAND_COUNT; place++)
+            agrees &= count_wrong_elements(got[place], expected[place], place) == 0;
+    }
+    if (!agrees)
+        print_error("on the scalar path, against the oracle\n");
+    test_release_since(mark);
+    return agrees;
+}
+
 bool agrees_with_reference(const drawn_call *call, uint64_t *checksum)
 {
     const size_t mark = test_mark();
@@ -231,18 +261,18 @@ bool agrees_with_reference(const drawn_call *call, uint64_t *checksum)
     /* A call may be refused for want of memory under a limit. Bad offsets or edges can be found late, and
      * then leave any values in the outputs. */
     const bool ran_out = status == GPUCORE_ERROR_NO_MEMORY && which >= LIMITED && !call->corruption;
-    const bool has_results = expected != GPUCORE_ERROR_ARGUMENT || call->writes_despite_error;
+    const bool is_defined = has_results(call, expected);
     const bool may_fail_late = is_given(call, OFFSETS) || is_given(call, X_EDGES) || is_given(call, Y_EDGES);
     *checksum = test_hash(*checksum, &expected, sizeof expected);
     for (size_t place = SECOND_OUT; place < OPERAND_COUNT && !call->corruption; place++) {
         const gpucore_view result = dense[place];
         if (!is_given(call, place))
             continue;
-        if (has_results)
+        if (is_defined)
             *checksum =
                 test_hash(*checksum, result.data, result.rows * result.cols * test_type_size(result.type));
-        if (!ran_out && (has_results || may_fail_late))
-            test_copy_elements(call->views[place], has_results ? result : view_in(after, call, place));
+        if (!ran_out && (is_defined || may_fail_late))
+            test_copy_elements(call->views[place], is_defined ? result : view_in(after, call, place));
     }
     const bool agrees = statuses_agree(status, ran_out ? status : expected) && memories_agree(call, after);
     if (!agrees)

@@ -136,6 +136,7 @@ void corrupt(drawn_call *call)
 
 void disturb(drawn_call *call)
 {
+    call->is_disturbed = true;
     const size_t place = draw_place(call);
     gpucore_view *view = &call->views[place];
     /* An operand that is changed in place has to stay the identical view. */

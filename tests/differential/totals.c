@@ -1,13 +1,18 @@
 /* Random reductions and histograms. */
 #include "differential/call.h"
 
+gpucore_reduce_options reduce_options_of(const drawn_call *call, const gpucore_view *views)
+{
+    return (gpucore_reduce_options){.axis = call->axis,
+                                    .channels = call->channels,
+                                    .offsets = views[OFFSETS],
+                                    .skip_nan = call->flag,
+                                    .ddof = call->ddof};
+}
+
 static gpucore_status run_reduction(gpucore_queue *queue, const drawn_call *call, const gpucore_view *views)
 {
-    const gpucore_reduce_options options = {.axis = call->axis,
-                                            .channels = call->channels,
-                                            .offsets = views[OFFSETS],
-                                            .skip_nan = call->flag,
-                                            .ddof = call->ddof};
+    const gpucore_reduce_options options = reduce_options_of(call, views);
     if (call->op_count == 0)
         return gpucore_dot(queue, views[OUT], views[X], views[Y], &options);
     if (call->op_count == 1)
@@ -66,6 +71,7 @@ static gpucore_type draw_result_type(gpucore_op op, gpucore_type type)
 void draw_reduction(drawn_call *call)
 {
     call->run = run_reduction;
+    call->oracle = reduction_by_oracle;
     call->flag = one_in(3);
     call->ddof = one_in(2) ? 0 : (unsigned)test_random_below(4);
     shape size = draw_shape(call);
@@ -179,6 +185,7 @@ static void draw_bin_edges(drawn_call *call)
 {
     call->name = "gpucore_bin_edges";
     call->run = run_bin_edges;
+    call->oracle = edges_by_oracle;
     const size_t count = draw_bin_count(call, 1);
     draw_bins(call, 0, gpucore_vector(draw_type(), NULL, 0), count);
     place_operand(call, OUT, GPUCORE_F64, draw_vector_shape(count + 1));
@@ -202,6 +209,7 @@ void draw_histogram(drawn_call *call)
     const bool is_2d = one_in(4);
     call->name = is_2d ? "gpucore_histogram2d" : "gpucore_histogram";
     call->run = run_histogram;
+    call->oracle = histogram_by_oracle;
     shape size = draw_shape(call);
     const size_t groups = is_2d ? 1 : draw_groups(call, &size);
     const gpucore_view x = draw_input(call, X, draw_type(), size);

@@ -54,6 +54,11 @@ gpucore_options test_options(void)
     return (gpucore_options){.backend = current->on->backend, .threads = current->on->threads};
 }
 
+bool test_on_scalar(void)
+{
+    return current->on == &configurations[0];
+}
+
 bool test_on_cuda(void)
 {
     return current->on->backend == GPUCORE_CUDA;

@@ -82,6 +82,7 @@ int test_main(const test_case *cases, size_t count);
 gpucore_queue *test_queue(void);
 /* Opens another queue of this configuration when passed to gpucore_open. */
 gpucore_options test_options(void);
+bool test_on_scalar(void);
 bool test_on_cuda(void);
 bool test_on_simulator(void);
 /* `simulated` on the simulator, which is about a thousand times slower than a GPU, and else `usual`. */
