@@ -205,6 +205,8 @@ static gpucore_bins placed_bins(const test_histogram *histogram, const test_bins
 
 void assert_histogram(const test_histogram *histogram)
 {
+    if (test_thinned_out())
+        return;
     const size_t mark = test_mark();
     gpucore_view expected;
     gpucore_view expected_outside;

@@ -160,6 +160,8 @@ gpucore_status run_map(gpucore_queue *queue, gpucore_view out, const map_case *c
 
 void check_map(gpucore_queue *queue, const map_case *call, gpucore_view expected, const test_placement *where)
 {
+    if (test_thinned_out())
+        return;
     const size_t mark = test_mark();
     map_case placed = *call;
     for (size_t i = 0; i < 3 && call->in[i].type != GPUCORE_NONE; i++)

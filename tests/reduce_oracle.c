@@ -273,6 +273,8 @@ static void compare(gpucore_request actual, gpucore_view expected, size_t reques
 static void check_call(gpucore_queue *queue, const reduce_problem *placed, const answers *all,
                        unsigned chosen)
 {
+    if (test_thinned_out())
+        return;
     const size_t mark = test_mark();
     const size_t groups = all->expected[0].out.cols;
     gpucore_request requests[REDUCTION_COUNT];

@@ -39,6 +39,8 @@ static gpucore_accumulator *reloaded(gpucore_queue *queue, gpucore_accumulator *
 /* The partials are on a blocking queue, a stream and the CPU, and some pass through their saved form. */
 static void split_and_merge(gpucore_queue *const queues[3], const subject *whole)
 {
+    if (test_thinned_out())
+        return;
     enum { PARTIALS = 4 };
     gpucore_accumulator *partials[PARTIALS];
     for (size_t i = 0; i < PARTIALS; i++)

@@ -50,6 +50,7 @@ static void compare_family(const char *name, void (*draw)(drawn_call *), uint64_
         chosen == SIZE_MAX ? RECORDED_CALLS + (calls + FAMILY_COUNT - 1) / FAMILY_COUNT : chosen + 1;
     uint64_t checksum = 0, unrecorded = 0;
     size_t failures = 0;
+    bool is_complete = chosen == SIZE_MAX;
     const bool asks_oracle = test_on_scalar();
     open_rig();
     for (size_t i = first; i < end && failures < MOST_FAILURES; i++) {
@@ -63,8 +64,10 @@ static void compare_family(const char *name, void (*draw)(drawn_call *), uint64_
         const drawn_call call = draw_call(draw, is_recorded ? RECORDED_BITS : MOST_BITS);
         if (i == chosen)
             print_call(&call);
+        const bool is_out = test_thinned_out();
+        is_complete &= !is_out;
         if ((asks_oracle && (is_recorded || i == chosen) && !agrees_with_oracle(&call)) ||
-            !agrees_with_reference(&call, is_recorded ? &checksum : &unrecorded)) {
+            (!is_out && !agrees_with_reference(&call, is_recorded ? &checksum : &unrecorded))) {
             print_call(&call);
             print_error("%s\n", replay);
             failures++;
@@ -74,7 +77,7 @@ static void compare_family(const char *name, void (*draw)(drawn_call *), uint64_
     test_step("%s", name);
     if (failures)
         test_fail("%zu calls differ from the reference", failures);
-    if (chosen == SIZE_MAX && checksum != recorded)
+    if (is_complete && checksum != recorded)
         test_fail("the checksum is 0x%016" PRIx64 ", not 0x%016" PRIx64, checksum, recorded);
 }
 

@@ -48,6 +48,8 @@ static size_t any_side(size_t most)
 static void check_anywhere(gpucore_queue *queue, gpucore_type type, gpucore_view x, gpucore_view taps,
                            gpucore_border border)
 {
+    if (test_thinned_out())
+        return;
     const gpucore_view expected = filtered(type, x, taps, border);
     const gpucore_view out = test_output(type, x.rows, x.cols, test_any_placement());
     const gpucore_view placed = test_place(x, test_any_placement());

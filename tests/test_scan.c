@@ -29,6 +29,8 @@ static gpucore_status expect(gpucore_view *expected, gpucore_view x, scan how)
 
 static void check_at(gpucore_view x, scan how, test_placement out_place, test_placement x_place)
 {
+    if (test_thinned_out())
+        return;
     gpucore_view expected;
     const gpucore_status status = expect(&expected, x, how);
     const gpucore_view out = test_output(how.out_type, x.rows, x.cols, out_place);

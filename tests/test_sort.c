@@ -94,6 +94,8 @@ static test_placement on_device(void)
 /* With and without the order, in a direction and in place or not as chance has it. */
 static void check_sort(gpucore_queue *queue, gpucore_view values, test_placement (*where)(void))
 {
+    if (test_thinned_out())
+        return;
     const bool descending = test_random_below(2);
     const sorted expected = reference(values, descending);
     for (int ordered = 0; ordered < 2; ordered++) {

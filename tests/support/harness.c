@@ -42,7 +42,7 @@ typedef struct trial {
 } trial;
 
 static const trial *current;
-static size_t passed;
+static size_t passed, turns_in_case, thinned_out;
 
 gpucore_queue *test_queue(void)
 {
@@ -72,6 +72,19 @@ bool test_on_simulator(void)
 size_t test_size(size_t usual, size_t simulated)
 {
     return test_on_simulator() || getenv("GPUCORE_TEST_SMALL") ? simulated : usual;
+}
+
+bool test_thinned_out(void)
+{
+    const char *period = getenv("GPUCORE_TEST_THIN");
+    const size_t turn = turns_in_case++;
+    if (!period || !test_on_cuda() || turn == 0)
+        return false;
+    /* A hash, since a fixed stride could fall in step with a case's loops. */
+    const bool is_out =
+        (test_hash(step_seed_of_run(), &turn, sizeof turn) >> 32) * strtoull(period, NULL, 0) >> 32 != 0;
+    thinned_out += is_out;
+    return is_out;
 }
 
 /* The harness asks the machine itself, so that a fault in the library's detection fails and does not skip. */
@@ -145,6 +158,7 @@ static void run_trial(void **state)
     if (!can_run(test, on))
         skip();
     step_begin_case(test->name);
+    turns_in_case = 0;
 
     if (on->instruction_set)
         setenv("GPUCORE_CPU", on->instruction_set, 1);
@@ -219,6 +233,8 @@ int test_main(const test_case *cases, size_t count)
     free(tests);
     free(trials);
 
+    if (thinned_out)
+        printf("GPUCORE_TEST_THIN skipped %zu checks\n", thinned_out);
     printf("%s: %zu passed, %zu failed, %zu skipped\n", program_invocation_short_name, passed, failed,
            skipped);
     if (failed)

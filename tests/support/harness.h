@@ -29,6 +29,7 @@
  *     GPUCORE_TEST_ON=PATTERN   runs the configurations that match
  *     GPUCORE_TEST_SEED=N       draws other random data
  *     GPUCORE_TEST_SMALL=1      takes the simulator's sizes, as suits compute-sanitizer
+ *     GPUCORE_TEST_THIN=N       makes about one in N of the repeated checks on a GPU, as suits racecheck
  *     GPUCORE_TEST_HUGE=1       also runs the cases that need several GiB
  *
  * The helpers belong to the thread that runs the case. */
@@ -87,6 +88,8 @@ bool test_on_cuda(void);
 bool test_on_simulator(void);
 /* `simulated` on the simulator, which is about a thousand times slower than a GPU, and else `usual`. */
 size_t test_size(size_t usual, size_t simulated);
+/* Whether GPUCORE_TEST_THIN leaves out this turn of a check that a case repeats. Never so for its first. */
+bool test_thinned_out(void);
 
 /* ---- Steps ---- */
 

@@ -19,11 +19,15 @@ static uint64_t step_seed, recalls_in_step;
 static void *answers; /* a tsearch tree */
 static uint64_t checksum_before_refusal;
 
-static void begin_step(void)
+uint64_t step_seed_of_run(void)
 {
     const char *seed = getenv("GPUCORE_TEST_SEED");
-    step_seed = seed ? strtoull(seed, NULL, 0) : 0;
-    step_seed = test_hash(step_seed, case_name, strlen(case_name));
+    return seed ? strtoull(seed, NULL, 0) : 0;
+}
+
+static void begin_step(void)
+{
+    step_seed = test_hash(step_seed_of_run(), case_name, strlen(case_name));
     step_seed = test_hash(step_seed, step_name, strlen(step_name));
     recalls_in_step = 0;
     test_seed(step_seed);
