@@ -1,0 +1,195 @@
+/*
+ * How closely a batch of groups is looked at.
+ *
+ * It is summarized, and its results are read off the summaries. If many stay open, finer summaries
+ * follow; the rest go through exact states. The scalar reference takes that last way alone.
+ */
+#include "cpu/reduce_batch.h"
+
+#include "cpu/tiles.h"
+
+enum {
+    FEWEST_CLUSTERED = 24, /* elements of each interleaved group */
+    MOST_TURNS = 32,       /* that a thread takes at one range */
+    PIECE_ELEMENTS = 64    /* shares start at multiples of this */
+};
+
+/* ---- One range, by one thread or by a team ---- */
+
+typedef struct shared_range {
+    const reduce_worker *leader;
+    reduce_range range;
+    size_t pieces;
+    bool exact;
+} shared_range;
+
+static void clear_states(const reduce_worker *worker, size_t groups)
+{
+    memset(worker->room->states, 0, groups * (size_t)worker->job->format.words * sizeof(int64_t));
+}
+
+static void take_piece(void *context, size_t piece, unsigned index)
+{
+    const shared_range *shared = context;
+    reduce_worker worker = *shared->leader;
+    worker.room += index;
+    reduce_range range = shared->range;
+    const size_t length = range.end - range.first;
+    range.end = range.first + part_start(length, shared->pieces, piece + 1, PIECE_ELEMENTS);
+    range.first += part_start(length, shared->pieces, piece, PIECE_ELEMENTS);
+    if (shared->exact) {
+        if (!worker.room->engaged)
+            clear_states(&worker, range.groups);
+        gpucore_reduce_add(&worker, range, worker.room->states);
+        gpucore_reduce_carry(&worker.job->format, worker.room->states, range.groups);
+    } else {
+        gpucore_summarize_range(&worker, range, !worker.room->engaged);
+    }
+    worker.room->engaged = true;
+}
+
+/* Leaves the range's summaries, or its exact states, in the leader's room. */
+static void share_range(const reduce_work *work, const reduce_worker *leader, unsigned team,
+                        reduce_range range, bool exact)
+{
+    const reduction_format *format = &leader->job->format;
+    reduce_room *rooms = leader->room;
+    for (unsigned i = 0; i < team; i++)
+        rooms[i].engaged = i == 0;
+    if (exact)
+        clear_states(leader, range.groups);
+    else
+        gpucore_summaries_clear(&leader->pass, room_batch(rooms), range.groups, true, 0);
+    const size_t bytes = range.groups * (range.end - range.first) * work->weight;
+    const size_t turns = min_size(divide_up(bytes / team + 1, SHARED_BYTES / 4), MOST_TURNS);
+    shared_range shared = {leader, range, team * turns, exact};
+    gpucore_cpu_run(work->lane, team, shared.pieces, take_piece, &shared);
+    for (unsigned i = 1; i < team; i++)
+        for (size_t g = 0; rooms[i].engaged && g < range.groups; g++) {
+            const size_t at = g * (size_t)format->words;
+            if (exact)
+                reduction_merge(format, rooms->states + at, rooms[i].states + at);
+            else
+                gpucore_summaries_merge(&leader->pass, summaries_from(room_batch(rooms), 0, g),
+                                        summaries_from(room_batch(&rooms[i]), 0, g), 0);
+        }
+}
+
+static reduce_range range_of(const reduce_work *work, size_t group, size_t groups)
+{
+    const gpucore_reduce_job *job = work->model.job;
+    if (job->offsets)
+        return (reduce_range){0, 1, reduce_offset(job, group), reduce_offset(job, group + 1)};
+    return (reduce_range){group, groups, 0, work->length};
+}
+
+/* ---- Results ---- */
+
+/* Takes at most a cluster of groups through exact states, to their results or into the job's states. */
+static void reduce_exactly(const reduce_work *work, const reduce_worker *worker, unsigned team, size_t group,
+                           size_t groups)
+{
+    const gpucore_reduce_job *job = worker->job;
+    const size_t words = (size_t)job->format.words;
+    const reduce_range range = range_of(work, group, groups);
+    if (team > 1) {
+        share_range(work, worker, team, range, true);
+    } else if (job->stage == REDUCE_ADD) {
+        gpucore_reduce_add(worker, range, job->states + group * words);
+        gpucore_reduce_carry(&job->format, job->states + group * words, groups);
+        return;
+    } else {
+        clear_states(worker, groups);
+        gpucore_reduce_add(worker, range, worker->room->states);
+    }
+    for (size_t g = 0; g < groups; g++) {
+        if (job->stage == REDUCE_ADD)
+            reduction_merge(&job->format, job->states + (group + g) * words,
+                            worker->room->states + g * words);
+        else
+            finish_state(work, group + g, worker->room->states + g * words);
+    }
+}
+
+/* Writes the results that summaries decide. Returns how many groups stay open, which it marks. */
+static size_t reduce_by_summaries(const reduce_work *work, const reduce_worker *worker, unsigned team,
+                                  size_t group, size_t groups)
+{
+    const gpucore_reduce_job *job = worker->job;
+    if (team > 1)
+        share_range(work, worker, team, range_of(work, group, groups), false);
+    else if (work->across)
+        gpucore_summarize_range(worker, range_of(work, group, groups), true);
+    else if (job->offsets)
+        gpucore_summarize_segments(worker, groups);
+    else
+        gpucore_summarize_each(worker, group, groups);
+    if (work->across)
+        gpucore_summaries_place(worker, groups);
+
+    const summary_lanes batch = room_batch(worker->room);
+    uint8_t *open = memset(worker->room->open, 0, groups);
+    bool any_open = false;
+    for (unsigned i = 0; i < job->output_count; i++)
+        any_open |= worker->kernels->finish(job, &job->outputs[i], batch, group, groups, open);
+    size_t count = 0;
+    for (size_t lane = 0; any_open && lane < groups; lane++) {
+        if (open[lane])
+            open[lane] = (uint8_t)gpucore_summaries_finish(job, &worker->pass, summaries_from(batch, 0, lane),
+                                                           group + lane, work->lane->faults);
+        count += open[lane] != SUMMARY_DECIDES;
+    }
+    return count;
+}
+
+/* Tries one group of f64 whose sums overflowed again, with its elements scaled down. */
+static bool reduce_shrunk(const reduce_work *work, reduce_worker worker, unsigned team, size_t group)
+{
+    worker.pass.shrinks = true;
+    if (team > 1)
+        share_range(work, &worker, team, range_of(work, group, 1), false);
+    else
+        gpucore_summarize_range(&worker, range_of(work, group, 1), true);
+    return gpucore_summaries_finish(worker.job, &worker.pass, room_batch(worker.room), group,
+                                    work->lane->faults) == SUMMARY_DECIDES;
+}
+
+/* The extremes show that a group is constant, and so that its variance is zero. */
+static reduce_pass finest_pass(reduce_pass pass)
+{
+    pass.fine = true;
+    if (pass.needs & NEED_SUM && pass.needs & NEED_SQUARES)
+        pass.needs |= NEED_MIN | NEED_MAX;
+    return pass;
+}
+
+void gpucore_reduce_batch(const reduce_work *work, reduce_worker *worker, unsigned team, size_t group,
+                          size_t groups)
+{
+    uint8_t *open = worker->room->open;
+    if (worker->kernels && worker->job->stage == REDUCE_ALL) {
+        size_t count = reduce_by_summaries(work, worker, team, group, groups);
+        const reduce_pass finest = finest_pass(worker->pass);
+        if (groups > 1 && count > groups / 16 &&
+            (finest.fine != worker->pass.fine || finest.needs != worker->pass.needs)) {
+            worker->pass = finest;
+            count = reduce_by_summaries(work, worker, team, group, groups);
+        }
+        if (count == 0)
+            return;
+    } else {
+        memset(open, SUMMARY_TOO_WIDE, groups);
+    }
+
+    const size_t cluster = job_is_interleaved(worker->job) && work->length >= FEWEST_CLUSTERED ? CLUSTER : 1;
+    for (size_t lane = 0; lane < groups; lane++) {
+        if (!open[lane] || (open[lane] == SUMMARY_OVERFLOWS && cluster == 1 &&
+                            reduce_shrunk(work, *worker, team, group + lane)))
+            continue;
+        size_t last = min_size(lane + cluster, groups) - 1;
+        while (!open[last])
+            last--;
+        reduce_exactly(work, worker, team, group + lane, last + 1 - lane);
+        lane = last;
+    }
+}
