@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs into a staging folder, builds and runs a user's program against it, and uninstalls.
 # `make check` runs it in the build folder, and sets the variables.
-# shellcheck disable=SC2086,SC2154 # flags are lists of words; the environment holds the rest
+# shellcheck disable=SC2046,SC2086,SC2154 # flags are lists of words; the environment holds the rest
 set -eux
 
 stage=$(mktemp -d)
@@ -12,6 +12,11 @@ user=$srcdir/tests/install
 fail() {
     echo "$*" >&2
     exit 1
+}
+
+installed_flags() {
+    PKG_CONFIG_PATH=$root$pkgconfigdir $PKG_CONFIG --define-variable=libdir="$root$libdir" \
+        --define-variable=includedir="$root$includedir" --cflags --libs "$@"
 }
 
 $MAKE install DESTDIR="$root"
@@ -28,8 +33,7 @@ if [ -f "$root$libdir/libgpucore.so" ]; then
     export LD_LIBRARY_PATH="$root$libdir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 fi
 
-flags=$(PKG_CONFIG_PATH=$root$pkgconfigdir $PKG_CONFIG --define-variable=libdir="$root$libdir" \
-    --define-variable=includedir="$root$includedir" --cflags --libs gpucore)
+flags=$(installed_flags gpucore)
 $CC -std=c11 -Wall -Wextra -Wpedantic -Werror $CFLAGS $LDFLAGS -o "$stage/user_c" "$user/user.c" $flags
 $CXX -std=c++17 -Wall -Wextra -Wpedantic -Werror $CXXFLAGS $LDFLAGS -o "$stage/user_cpp" -x c++ "$user/user.c" $flags
 "$stage/user_c"
@@ -38,9 +42,29 @@ if readelf -d "$stage/user_c" | grep -E 'libstdc\+\+|libcuda'; then
     fail "a C program needs the libraries above"
 fi
 
+if [ -n "${GPUCORE_TEST_FOOTPRINT-}" ]; then
+    $CC $CFLAGS $LDFLAGS -s -o "$stage/whole" "$user/user.c" -Wl,--whole-archive "$root$libdir/libgpucore.a" \
+        -Wl,--no-whole-archive $(installed_flags --static gpucore)
+    bytes=$(wc -c <"$stage/whole")
+    [ "$bytes" -lt "$GPUCORE_TEST_FOOTPRINT" ] || fail "a program with the whole library takes $bytes bytes"
+fi
+
+if [ -n "${GPUCORE_TEST_OTHER_CUDA-}" ]; then
+    other=$(echo "$GPUCORE_TEST_OTHER_CUDA"/targets/*-linux)
+    $CC $CFLAGS -fPIC -isystem "$other/include" -c -o "$stage/own.o" "$user/own_runtime.c"
+    $CC $LDFLAGS -shared -o "$stage/libown.so" "$stage/own.o" "$other/lib/libcudart_static.a" -Wl,--exclude-libs,ALL
+    $CC $CFLAGS $LDFLAGS -o "$stage/private" "$user/two_runtimes.c" "$stage/libown.so" $flags
+    $CC $CFLAGS $LDFLAGS -o "$stage/linked" "$user/two_runtimes.c" "$stage/own.o" "$other/lib/libcudart.so" \
+        -Wl,-rpath,"$other/lib" $flags
+    "$stage/private" private
+    # The shared libgpucore keeps its runtime to itself.
+    if [ -f "$root$libdir/libgpucore.so" ]; then "$stage/linked" private; else "$stage/linked"; fi
+else
+    echo "skipped: a second CUDA runtime, for want of GPUCORE_TEST_OTHER_CUDA"
+fi
+
 if [ -f "$root$includedir/gpucore_mpi.h" ]; then
-    flags=$(PKG_CONFIG_PATH=$root$pkgconfigdir $PKG_CONFIG --define-variable=libdir="$root$libdir" \
-        --define-variable=includedir="$root$includedir" --cflags --libs gpucore-mpi)
+    flags=$(installed_flags gpucore-mpi)
     $CC -std=c11 $CFLAGS $LDFLAGS -o "$stage/user_mpi" "$srcdir/bench/mpi_merge.c" $flags
 fi
 
