@@ -132,10 +132,13 @@ static bool row_is_selected(void)
 {
     if (!(mode_uses_gpu(row.mode) ? selection.gpu_rows : selection.cpu_rows))
         return false;
-    for (int i = 0; i < selection.word_count; i++)
-        if (strcmp(row.target, selection.words[i]) == 0 || strstr(row.name, selection.words[i]))
+    const bool is_sweep = strcmp(row.target, BENCH_SWEEP) == 0;
+    for (int i = 0; i < selection.word_count; i++) {
+        const char *found = strstr(row.name, selection.words[i]);
+        if (is_sweep ? found == row.name : found || strcmp(row.target, selection.words[i]) == 0)
             return true;
-    return selection.word_count == 0;
+    }
+    return selection.word_count == 0 && !is_sweep;
 }
 
 /* Names the processor, whenever it is not that of the row before. */
