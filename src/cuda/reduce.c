@@ -3,9 +3,9 @@
 
 #include "cuda/kernels/reduce.h"
 #include "cuda/launch.h"
+#include "cuda/reduce_long.h"
 #include "numeric/convert.h"
 
-extern const unsigned char gpucore_fatbin_reduce_long[];
 extern const unsigned char gpucore_fatbin_reduce_short[];
 extern const unsigned char gpucore_fatbin_reduce_sums[];
 extern const unsigned char gpucore_fatbin_reduce_moments[];
@@ -13,24 +13,16 @@ extern const unsigned char gpucore_fatbin_reduce_extremes[];
 
 enum {
     WARP_LANES = 32,
-    ALWAYS_SHORT_ROW = 1024,     /* a warp is through with this before a block has set up its table */
-    ALWAYS_SHORT_COLUMN = 256,   /* likewise a lane */
-    SEGMENT_WAVES = 4,           /* of blocks, whose shares of mixed segments take unequal times */
-    WARPS_TO_FILL = 64,          /* for each multiprocessor, so that the last round is a small part */
-    MOST_SHARED_BYTES = 72 << 10 /* so that three blocks fit an H100's multiprocessor */
+    ALWAYS_SHORT_ROW = 1024,   /* a warp is through with this before a block has set up its table */
+    ALWAYS_SHORT_COLUMN = 256, /* likewise a lane */
+    SEGMENT_WAVES = 4,         /* of blocks, whose shares of mixed segments take unequal times */
+    WARPS_TO_FILL = 64,        /* for each multiprocessor, so that the last round is a small part */
 };
 
-typedef enum kernel_kind { KIND_ANY, KIND_DOT, KIND_SUM, KINDS } kernel_kind;
+typedef enum kernel_kind { KIND_ANY, KIND_DOT, KINDS } kernel_kind;
 
 /* clang-format off */
-#define LONG(name) {gpucore_fatbin_reduce_long, name, REDUCE_THREADS}
 #define SHORT(name) {gpucore_fatbin_reduce_short, name, REDUCE_THREADS}
-static const gpucore_kernel long_kernels[][KINDS] = {
-    {LONG("gpucore_reduce_long_any_f32"), LONG("gpucore_reduce_long_dot_f32"), LONG("gpucore_reduce_long_sum_f32")},
-    {LONG("gpucore_reduce_long_any_f64"), LONG("gpucore_reduce_long_dot_f64"), LONG("gpucore_reduce_long_sum_f64")},
-    {LONG("gpucore_reduce_long_any_i32"), LONG("gpucore_reduce_long_dot_i32")},
-    {LONG("gpucore_reduce_long_any_i64"), LONG("gpucore_reduce_long_dot_i64")}};
-
 static const gpucore_kernel short_kernels[][KINDS] = {
     {SHORT("gpucore_reduce_short_any_f32"), SHORT("gpucore_reduce_short_dot_f32")},
     {SHORT("gpucore_reduce_short_any_f64"), SHORT("gpucore_reduce_short_dot_f64")},
@@ -47,16 +39,13 @@ static const gpucore_kernel extreme_kernels[] = {
     EXTREMES("gpucore_extreme_short_4"), EXTREMES("gpucore_extreme_short_8")};
 
 static const gpucore_kernel moments_kernel = {gpucore_fatbin_reduce_moments, "gpucore_moments_short", REDUCE_THREADS};
-static const gpucore_kernel states_kernel = LONG("gpucore_reduce_states");
 /* clang-format on */
 
 static const gpucore_kernel *kernel_for(const gpucore_kernel (*kernels)[KINDS], const gpucore_reduce_job *job)
 {
     const gpucore_type wide = reduce_wide_type(job->format.type);
     const gpucore_kernel *row = kernels[(type_is_float(wide) ? 0 : 2) + (type_size(wide) == 8)];
-    if (job->format.needs & NEED_DOT)
-        return &row[KIND_DOT];
-    return &row[row[KIND_SUM].name && job->format.needs == NEED_SUM ? KIND_SUM : KIND_ANY];
+    return &row[job->format.needs & NEED_DOT ? KIND_DOT : KIND_ANY];
 }
 
 /* The kernel that gets just these results from each short group, or NULL. */
@@ -84,16 +73,6 @@ static merit_masks ranking_of(const reduction_format *format)
     const uint64_t sign = type_sign_bit(type);
     return (merit_masks){element_merit(type, 0, largest), element_merit(type, sign, largest) ^ sign,
                          type_is_float(type) ? float_infinity(type) : sign - 1};
-}
-
-static size_t state_bytes(const gpucore_reduce_job *job)
-{
-    return (size_t)job->format.words * sizeof(int64_t);
-}
-
-static bool is_interleaved(const gpucore_reduce_job *job)
-{
-    return !job->offsets && job->groups > 1 && job->x.group < job->x.step;
 }
 
 /* Whether a lane or a warp for each group does better than blocks that share groups. */
@@ -147,92 +126,10 @@ static gpucore_status plan_short(gpucore_lane *lane, const gpucore_reduce_job *j
     return GPUCORE_OK;
 }
 
-typedef struct long_launch {
-    const gpucore_kernel *kernel;
-    size_t shared_bytes;
-    unsigned blocks;
-    reduce_long_arguments arguments;
-} long_launch;
-
-/* Lays out the shared memory, with as many columns as fit, and returns its size. */
-static size_t plan_shared(const gpucore_lane *lane, const gpucore_reduce_job *job,
-                          reduce_long_arguments *arguments)
-{
-    const size_t states_at =
-        table_layout_of(&job->format, 1).bytes + band_bytes(&job->format, REDUCE_THREADS);
-    const size_t tallies = reduce_tallies(job) ? REDUCE_THREADS * sizeof(reduction_tally) : 0;
-    const size_t room = min_size(gpucore_cuda_limits_of(lane)->shared_bytes, MOST_SHARED_BYTES);
-    size_t columns = TABLE_COLUMNS;
-    while (states_at + columns * state_bytes(job) + tallies > room)
-        columns /= 2;
-    /* Tiles of one width go at one pace, and so find in L2 the sectors that they share. */
-    columns = divide_up(job->groups, divide_up(job->groups, columns));
-    if (!is_interleaved(job))
-        columns = 1;
-    arguments->table = table_layout_of(&job->format, (unsigned)columns);
-    arguments->states_at = (unsigned)states_at;
-    arguments->tallies_at = (unsigned)(states_at + columns * state_bytes(job));
-    return arguments->tallies_at + tallies;
-}
-
-/* Also takes the scratch, with room for the sightings of that many blocks. */
-static gpucore_status plan_long(gpucore_lane *lane, const gpucore_reduce_job *job, unsigned sightings,
-                                long_launch *launch)
-{
-    reduce_long_arguments *arguments = &launch->arguments;
-    *arguments = (reduce_long_arguments){.faults = lane->faults, .sighting_count = sightings, .job = *job};
-    launch->kernel = kernel_for(long_kernels, job);
-    launch->shared_bytes = plan_shared(lane, job, arguments);
-    arguments->tiles = job->offsets ? SIZE_MAX : divide_up(job->groups, arguments->table.columns);
-    /* Narrow elements and long arithmetic leave too few bytes under way. */
-    arguments->prefetches = type_size(job->format.type) < 4 || (job->format.needs & NEED_SQUARES);
-    unsigned resident;
-    gpucore_status status =
-        gpucore_cuda_resident_blocks(lane, launch->kernel, launch->shared_bytes, &resident);
-    if (status != GPUCORE_OK)
-        return status;
-
-    const size_t slot_bytes = sizeof(int64_t) + arguments->table.columns * state_bytes(job);
-    const size_t block_records = reduce_tallies(job) ? (size_t)2 * arguments->table.columns : 0;
-    const size_t block_bytes = slot_bytes + block_records * sizeof(reduction_tally);
-    resident = (unsigned)min_size(resident, max_size(gpucore_cuda_scratch_allowance(lane) / block_bytes, 1));
-
-    const size_t elements = max_size(job->runs * job->length * (job->offsets ? 1 : arguments->tiles), 1);
-    const size_t chunk =
-        arguments->table.team * STREAM_BATCH_BYTES / type_size(reduce_wide_type(job->format.type));
-    if (job->runs == 1 && arguments->tiles <= resident) {
-        const size_t useful = divide_up(job->length, chunk * REDUCE_WARPS);
-        arguments->per_tile = (unsigned)min_size(resident / arguments->tiles, useful);
-        arguments->share = 1;
-        launch->blocks = (unsigned)arguments->tiles * arguments->per_tile;
-    } else {
-        arguments->share = round_up(divide_up(elements, resident), chunk * REDUCE_WARPS);
-        launch->blocks = (unsigned)divide_up(elements, arguments->share);
-    }
-
-    const size_t records = launch->blocks * block_records;
-    status = gpucore_cuda_zero_scratch(lane, min_size(arguments->tiles, launch->blocks) * slot_bytes,
-                                       (void **)&arguments->slots);
-    if (status == GPUCORE_OK)
-        status = gpucore_cuda_scratch(lane, records * sizeof(reduction_tally) + sightings * sizeof(unsigned),
-                                      (void **)&arguments->records);
-    if (status == GPUCORE_OK)
-        arguments->sightings = (unsigned *)(arguments->records + records);
-    return status;
-}
-
 static gpucore_status run_short(gpucore_lane *lane, const short_launch *launch)
 {
     return gpucore_cuda_launch_early(lane, launch->kernel, launch->blocks, launch->shared_bytes,
                                      &launch->arguments, NULL);
-}
-
-static gpucore_status run_long(gpucore_lane *lane, long_launch *launch)
-{
-    reduce_long_arguments *arguments = &launch->arguments;
-    const bool signals = arguments->job.stage == REDUCE_ALL && arguments->tiles == 1;
-    return gpucore_cuda_launch_early(lane, launch->kernel, launch->blocks, launch->shared_bytes, arguments,
-                                     signals ? &arguments->signal : NULL);
 }
 
 /* The short kernel checks the offsets and leaves out long segments, which the long kernel then shares. */
@@ -242,43 +139,34 @@ static gpucore_status reduce_segments(gpucore_lane *lane, const gpucore_reduce_j
     long_launch second;
     gpucore_status status = plan_short(lane, job, &first);
     if (status == GPUCORE_OK)
-        status = plan_long(lane, job, first.blocks, &second);
+        status = gpucore_cuda_plan_long(lane, job, first.blocks, &second);
     if (status != GPUCORE_OK)
         return status;
     first.arguments.sightings = second.arguments.sightings;
     status = run_short(lane, &first);
     if (status == GPUCORE_OK && job->runs * job->length > LONGEST_SHORT_GROUP)
-        status = run_long(lane, &second);
+        status = gpucore_cuda_run_long(lane, &second);
     return status;
 }
 
 /* Loads every kernel that a part of the job might get, and takes the scratch of the largest. */
 static gpucore_status prepare(gpucore_lane *lane, const gpucore_reduce_job *job)
 {
-    gpucore_reduce_job largest = *job;
-    largest.runs = 2;
-    if (!is_interleaved(job))
-        largest.groups = largest.length = UINT16_MAX;
-    const gpucore_kernel *const others[] = {&states_kernel, kernel_for(short_kernels, job),
-                                            lean_kernel_for(job)};
+    const gpucore_kernel *const others[] = {kernel_for(short_kernels, job), lean_kernel_for(job)};
     unsigned resident = 0;
     gpucore_status status = gpucore_cuda_prepare_whole(lane, job);
-    for (size_t i = 0; i < 3 && status == GPUCORE_OK; i++)
+    for (size_t i = 0; i < 2 && status == GPUCORE_OK; i++)
         if (others[i])
             status = gpucore_cuda_resident_blocks(lane, others[i], 0, &resident);
-    long_launch launch;
-    return status == GPUCORE_OK ? plan_long(lane, &largest, resident * SEGMENT_WAVES, &launch) : status;
+    return status == GPUCORE_OK ? gpucore_cuda_prepare_long(lane, job, resident * SEGMENT_WAVES) : status;
 }
 
 gpucore_status gpucore_cuda_reduce(gpucore_lane *lane, const gpucore_reduce_job *job)
 {
     if (job->stage == REDUCE_PREPARE)
         return prepare(lane, job);
-    if (job->stage == REDUCE_MERGE || job->stage == REDUCE_FINISH) {
-        const reduce_states_arguments arguments = {lane->faults, *job};
-        const size_t blocks = min_size(divide_up(job->groups, REDUCE_THREADS), UINT16_MAX);
-        return gpucore_cuda_launch(lane, &states_kernel, (unsigned)blocks, 0, &arguments);
-    }
+    if (job->stage == REDUCE_MERGE || job->stage == REDUCE_FINISH)
+        return gpucore_cuda_reduce_states(lane, job);
     if (job->offsets)
         return reduce_segments(lane, job);
     if (gpucore_cuda_is_whole(lane, job))
@@ -289,6 +177,6 @@ gpucore_status gpucore_cuda_reduce(gpucore_lane *lane, const gpucore_reduce_job 
         return status == GPUCORE_OK ? run_short(lane, &launch) : status;
     }
     long_launch launch;
-    const gpucore_status status = plan_long(lane, job, 0, &launch);
-    return status == GPUCORE_OK ? run_long(lane, &launch) : status;
+    const gpucore_status status = gpucore_cuda_plan_long(lane, job, 0, &launch);
+    return status == GPUCORE_OK ? gpucore_cuda_run_long(lane, &launch) : status;
 }

@@ -1,5 +1,5 @@
 /* Launches the kernels for the commonest reductions of one dense array. */
-#include "cuda/kernels/reduce.h"
+#include "cuda/kernels/reduce_long.h"
 #include "cuda/launch.h"
 #include "cuda/reduce.h"
 

@@ -7,6 +7,7 @@
 #define GPUCORE_CUDA_KERNELS_REDUCE_TABLE_CUH
 
 #include "cuda/kernels/reduce_gather.cuh"
+#include "cuda/kernels/reduce_long.h"
 
 template <gpucore_type Wide>
 struct table_sink {
