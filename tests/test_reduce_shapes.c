@@ -296,18 +296,19 @@ static void host_data_flows_in_pieces(gpucore_queue *queue)
 
 int main(void)
 {
-    static const test_case cases[] = {TEST(vectors_of_every_length),
-                                      TEST(vectors_at_every_offset),
-                                      TEST(rows_of_every_length),
-                                      TEST(any_number_of_columns),
-                                      TEST(any_number_of_channels),
-                                      TEST(segments_of_every_mix),
-                                      TEST(offsets_of_every_type),
-                                      TEST(every_grouping_of_every_layout),
-                                      TEST(windows_and_repeated_views),
-                                      TEST_WITH(empty_groups, TEST_NO_WORK),
-                                      TEST_WITH(reads_nothing_past_the_end, TEST_CPU_ONLY),
-                                      TEST(large_inputs),
-                                      TEST_WITH(host_data_flows_in_pieces, TEST_CUDA_ONLY | TEST_NO_WORK)};
+    static const test_case cases[] = {
+        TEST(vectors_of_every_length),
+        TEST(vectors_at_every_offset),
+        TEST(rows_of_every_length),
+        TEST(any_number_of_columns),
+        TEST(any_number_of_channels),
+        TEST(segments_of_every_mix),
+        TEST(offsets_of_every_type),
+        TEST(every_grouping_of_every_layout),
+        TEST(windows_and_repeated_views),
+        TEST_WITH(empty_groups, TEST_NO_WORK),
+        TEST_WITH(reads_nothing_past_the_end, TEST_CPU_ONLY),
+        TEST(large_inputs),
+        TEST_WITH(host_data_flows_in_pieces, TEST_CUDA_ONLY | TEST_NO_WORK | TEST_WHOLE)};
     return test_main(cases, COUNT_OF(cases));
 }

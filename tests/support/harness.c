@@ -78,7 +78,7 @@ bool test_thinned_out(void)
 {
     const char *period = getenv("GPUCORE_TEST_THIN");
     const size_t turn = turns_in_case++;
-    if (!period || !test_on_cuda() || turn == 0)
+    if (!period || !test_on_cuda() || turn == 0 || (current->test->flags & TEST_WHOLE))
         return false;
     /* A hash, since a fixed stride could fall in step with a case's loops. */
     const bool is_out =

@@ -60,7 +60,8 @@ enum test_flag {
     TEST_CUDA_ONLY = 1 << 3, /* on cuda alone */
     TEST_REAL_GPU = 1 << 4,  /* skipped on the simulator */
     TEST_SIMULATOR = 1 << 5, /* on the simulator alone, whose settings it may change */
-    TEST_HUGE = 1 << 6       /* needs GPUCORE_TEST_HUGE; runs on threads7 and a real GPU */
+    TEST_HUGE = 1 << 6,      /* needs GPUCORE_TEST_HUGE; runs on threads7 and a real GPU */
+    TEST_WHOLE = 1 << 7      /* makes all its checks despite GPUCORE_TEST_THIN */
 };
 
 typedef struct test_case {
