@@ -6,7 +6,7 @@
 #include "cpu/scan_strip.h"
 
 enum {
-    SHORT_SEQUENCE = 64, /* below this, sequences are scanned side by side whatever their layout */
+    PART_UNIT = 64,
     TASKS_PER_WORKER = 4,
     COST_PER_ELEMENT = 16 /* in bytes summed */
 };
@@ -16,6 +16,7 @@ typedef struct scan_plan {
     size_t sequences, length;
     size_t lanes, strips; /* the last strip may have fewer lanes */
     size_t groups, parts; /* a task is one part of a group of strips */
+    bool has_short_rows;  /* a strip is one tile of them */
     bool totals_only;
     char *carries; /* for each sequence and part */
     char *workspaces;
@@ -27,35 +28,59 @@ static char *carry_of(const scan_plan *plan, size_t sequence, size_t part)
     return plan->carries + (sequence * plan->parts + part) * scan_carry_bytes(plan->job);
 }
 
-/* Scans positions `from` to before `end` of the strip's sequences, the first of which is `first`. */
-static void scan_range(const scan_plan *plan, scan_strip *strip, size_t first, size_t from, size_t end)
+/* A place in the job's views, in which each row is a sequence, and the rows and columns to the next. */
+static scan_windows windows_at(const scan_plan *plan, tile_place place, size_t rows_ahead, ptrdiff_t cols_ahead)
 {
-    const gpucore_scan_job *job = plan->job;
-    const bool side_by_side = strip->lanes >= SCAN_MIN_LANES;
-    const size_t most = side_by_side ? SCAN_TILE / strip->lanes : SCAN_TILE;
-    while (from < end) {
-        tile_place place = tile_at(job->x.cols, from, min_size(most, end - from));
+    const gpucore_view *out = &plan->job->out, *x = &plan->job->x;
+    scan_windows windows = {
+        .out = tile_window(out, place),
+        .x = tile_window(x, place),
+        .out_ahead = (ptrdiff_t)(rows_ahead * out->row_stride_bytes + (size_t)cols_ahead * out->col_stride_bytes),
+        .x_ahead = (ptrdiff_t)(rows_ahead * x->row_stride_bytes + (size_t)cols_ahead * x->col_stride_bytes)};
+    if (plan->totals_only)
+        windows.out.data = NULL;
+    return windows;
+}
+
+/* These scan positions `from` to before `end` of the strip's sequences, the first of which is `first`. */
+static void scan_along(const scan_plan *plan, scan_strip *strip, size_t first, size_t from, size_t end)
+{
+    const gpucore_view *out = &plan->job->out;
+    size_t most = SCAN_TILE;
+    if (strip->streams && end - from > SCAN_TILE) /* later tiles then start on a cache line */
+        most -= (uintptr_t)view_at(out, first + from / out->cols, from % out->cols) % SCAN_VECTOR_BYTES /
+                type_size(out->type);
+    for (; from < end; most = SCAN_TILE) {
+        tile_place place = tile_at(out->cols, from, min_size(most, end - from));
         from += place.rows * place.cols;
         place.row += first;
-        if (side_by_side) {
-            place.rows = strip->lanes;
-            const gpucore_view out = view_transposed(tile_window(&job->out, place));
-            const gpucore_view x = view_transposed(tile_window(&job->x, place));
-            /* Rows this short and this far apart are lost on the processor's own prefetcher. */
-            if (!view_is_dense(&x) && from + 2 * place.cols <= end) {
-                place.col += 2 * place.cols;
-                tile_prefetch(view_transposed(tile_window(&job->x, place)));
-                tile_prefetch(view_transposed(tile_window(&job->out, place)));
-            }
-            gpucore_scan_strip_advance(strip, 0, strip->lanes, plan->totals_only ? NULL : &out, &x);
-            continue;
-        }
-        for (size_t lane = 0; lane < strip->lanes; lane++, place.row++) {
-            const gpucore_view out = tile_window(&job->out, place);
-            const gpucore_view x = tile_window(&job->x, place);
-            gpucore_scan_strip_advance(strip, lane, 1, plan->totals_only ? NULL : &out, &x);
-        }
+        scan_windows windows = windows_at(plan, place, 0, SCAN_TILE);
+        windows.are_last = from == end && !plan->totals_only;
+        gpucore_scan_strip_advance(strip, &windows);
     }
+}
+
+static void scan_across(const scan_plan *plan, scan_strip *strip, size_t first, size_t from, size_t end)
+{
+    const size_t most = SCAN_TILE / strip->lanes;
+    for (size_t col = from; col < end; col += most) {
+        const tile_place place = {first, col, strip->lanes, min_size(most, end - col)};
+        const bool is_last = col + most >= end;
+        scan_windows windows = is_last ? windows_at(plan, place, strip->lanes, -(ptrdiff_t)(col - from))
+                                       : windows_at(plan, place, 0, (ptrdiff_t)most);
+        windows.out = view_transposed(windows.out);
+        windows.x = view_transposed(windows.x);
+        windows.are_last = is_last && !plan->totals_only;
+        gpucore_scan_strip_advance(strip, &windows);
+    }
+}
+
+/* Whether `lanes` short sequences could be scanned one after the other, as they lie in memory. */
+static bool scan_short_rows(const scan_plan *plan, scan_strip *strip, size_t first, size_t lanes)
+{
+    const scan_windows windows = windows_at(plan, (tile_place){first, 0, lanes, plan->length}, lanes, 0);
+    gpucore_scan_strip_start(strip, 1);
+    return gpucore_scan_strip_rows(strip, &windows);
 }
 
 static void run_task(void *context, size_t task, unsigned worker)
@@ -64,17 +89,20 @@ static void run_task(void *context, size_t task, unsigned worker)
     scan_strip *strip = (scan_strip *)(plan->workspaces + worker * plan->workspace_bytes);
     const size_t group = task % plan->groups;
     const size_t part = task / plan->groups;
-    const size_t from = part_start(plan->length, plan->parts, part, SHORT_SEQUENCE);
-    const size_t end = part_start(plan->length, plan->parts, part + 1, SHORT_SEQUENCE);
+    const size_t from = part_start(plan->length, plan->parts, part, PART_UNIT);
+    const size_t end = part_start(plan->length, plan->parts, part + 1, PART_UNIT);
     const size_t end_strip = part_start(plan->strips, plan->groups, group + 1, 1);
 
     for (size_t i = part_start(plan->strips, plan->groups, group, 1); i < end_strip; i++) {
         const size_t first = i * plan->lanes;
-        gpucore_scan_strip_start(strip, min_size(plan->lanes, plan->sequences - first));
+        const size_t lanes = min_size(plan->lanes, plan->sequences - first);
+        if (plan->has_short_rows && scan_short_rows(plan, strip, first, lanes))
+            continue;
+        gpucore_scan_strip_start(strip, lanes);
         for (size_t earlier = 0; !plan->totals_only && earlier < part; earlier++)
             for (size_t lane = 0; lane < strip->lanes; lane++)
                 gpucore_scan_strip_add(strip, lane, carry_of(plan, first + lane, earlier));
-        scan_range(plan, strip, first, from, end);
+        (lanes == 1 ? scan_along : scan_across)(plan, strip, first, from, end);
         for (size_t lane = 0; plan->totals_only && lane < strip->lanes; lane++)
             gpucore_scan_strip_save(strip, lane, carry_of(plan, first + lane, part));
     }
@@ -87,10 +115,11 @@ static scan_plan plan_scan(const gpucore_scan_job *job, unsigned workers)
     scan_plan plan = {.job = job, .lanes = 1, .parts = 1};
     plan.sequences = job->joined ? 1 : job->x.rows;
     plan.length = job->joined ? view_count(&job->x) : job->x.cols;
+    plan.has_short_rows = plan.sequences > 1 && plan.length <= SCAN_PERIOD && !scan_runs_across(job);
     if (scan_runs_across(job))
         plan.lanes = min_size(plan.sequences, SCAN_LANES);
-    else if (plan.length < SHORT_SEQUENCE)
-        plan.lanes = min_size(plan.sequences, min_size(SCAN_TILE / plan.length, SCAN_LANES));
+    else if (plan.has_short_rows) /* a multiple of 16 rows fills whole vectors */
+        plan.lanes = min_size(plan.sequences, min_size(SCAN_TILE / plan.length / 16 * 16, SCAN_LANES));
     plan.strips = divide_up(plan.sequences, plan.lanes);
     plan.groups = min_size(plan.strips, workers == 1 ? 1 : (size_t)workers * TASKS_PER_WORKER);
     if (plan.strips != 0 && 2 * plan.strips <= workers)

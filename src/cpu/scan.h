@@ -17,51 +17,60 @@ void gpucore_select_reference(const gpucore_select_job *job, gpucore_faults *fau
 void gpucore_lookup_reference(const gpucore_lookup_job *job, gpucore_faults *faults);
 
 enum {
-    SCAN_TILE = 1024,   /* the most elements that a scan kernel takes */
-    SCAN_LANES = 256,   /* the most sequences among them */
-    SCAN_MIN_LANES = 8, /* the fewest, unless there is just one: a vector of any instruction set */
-    SCAN_SLACK = 32     /* elements that a kernel may write past its results */
+    SCAN_TILE = 2048, /* the most elements that a scan kernel takes */
+    SCAN_LANES = 512, /* the most sequences side by side among them */
+    SCAN_PERIOD = INT8_MAX, /* the longest of sequences that follow each other in a tile */
+    SCAN_VECTOR_BYTES = 64, /* of the widest instruction set */
+    SCAN_SLACK = 40 /* elements that a kernel may touch past the end of a buffer */
 };
 
 /* The running totals of sequences. A float sum lies within `radius` of high + low. */
 typedef struct scan_totals {
     union {
         double high[SCAN_LANES];
-        int64_t whole[SCAN_LANES]; /* an integer sum, wrapped */
-        uint64_t merit[SCAN_LANES];
+        int64_t whole[SCAN_LANES];                   /* an integer sum, wrapped */
+        char merits[SCAN_LANES * sizeof(uint64_t)]; /* each of the size of an element */
     };
     double low[SCAN_LANES], radius[SCAN_LANES];
 } scan_totals;
 
-typedef enum scan_output {
-    SCAN_NOTHING, /* just the totals */
-    SCAN_EXACT,   /* results that are right if the radii are zero and stay so */
-    SCAN_BOUNDS   /* a lower and an upper bound of each result */
-} scan_output;
+/* Rows of adjacent elements. */
+typedef struct scan_array {
+    char *data;
+    size_t stride; /* in bytes */
+} scan_array;
 
-/* A tile of `steps` rows, each with one element of `lanes` sequences. */
+/*
+ * `steps` rows, each with one element of `lanes` sequences. Kernels read and write whole vectors, in which a
+ * lane of a sum has 64 bits. If those do not fit, both arrays must be dense buffers, and x must end in zeros.
+ */
 typedef struct scan_tile {
-    gpucore_type type; /* f64, i64 or u64 */
-    gpucore_type out_type;
-    const void *x;
+    gpucore_type type, out_type;
+    scan_array x, out;           /* apart; `out` is NULL where just the totals are wanted */
+    scan_array next_x, next_out; /* any addresses, to prefetch */
     size_t steps, lanes;
-    size_t first_lane; /* in the totals */
+    size_t period; /* if not 0, the one lane starts a sequence every so many steps, and has no total */
     const scan_totals *before;
     scan_totals *after;
-    bool largest;   /* an extreme is the maximum */
-    bool exclusive; /* the results before the first step are wanted too, in row -1 */
-    void *results;  /* inclusive; f64, i64 or the extreme's type */
-    /* For float sums, whose results are rounded to odd unless out_type is f64. */
-    scan_output output;
-    double *lower;
-    double *rests; /* what `after` lacks of each element; of one sequence, also of its high and low before */
+    bool largest; /* an extreme is the maximum */
+    bool exclusive;
+    bool streams;
+    double *rests; /* see SCAN_BOUNDS */
 } scan_tile;
 
+/* Ways to sum floats, from the fastest to the one that proves most. */
+typedef enum scan_precision {
+    SCAN_ONE_DOUBLE,  /* for one lane */
+    SCAN_TWO_DOUBLES, /* for radii of zero */
+    /* For no period. `rests` receives what `after` lacks of each element, and for one lane also of its high
+     * and low before. Of several lanes, those in doubt get a radius that is not finite. */
+    SCAN_BOUNDS
+} scan_precision;
+
 typedef struct scan_kernels {
-    /* Returns whether any rest is not zero. A sum that is not finite, or nearly not, leaves a radius that is
-     * not finite either, and useless results. */
-    bool (*sum_floats)(const scan_tile *tile);
-    /* exact_add() of a tile's rests. */
+    /* Returns how many steps there are up to the last that is in doubt. `after` is of use if none is. */
+    size_t (*sum_floats)(const scan_tile *tile, scan_precision precision);
+    /* exact_add() of a tile's rests, which SCAN_SLACK zeros follow. */
     void (*add_exactly)(int64_t *sum, exact_format format, const double *values, size_t count);
     /* Returns whether all results fit both int64_t and out_type. */
     bool (*sum_integers)(const scan_tile *tile);

@@ -20,26 +20,65 @@ typedef struct scan_strip {
     size_t elements; /* since the remainders were carried */
     bool inexact;    /* some sequence may have a remainder other than zero */
     bool has_remainder[SCAN_LANES];
-    _Alignas(64) scan_totals totals, next_totals;
-    uint64_t gathered[SCAN_BUFFER], widened[SCAN_BUFFER];
-    uint64_t results[SCAN_LANES + SCAN_BUFFER], narrowed[SCAN_BUFFER];
-    double lower[SCAN_LANES + SCAN_BUFFER], rests[SCAN_BUFFER];
+    scan_totals *totals, *next_totals;
+    _Alignas(SCAN_VECTOR_BYTES) scan_totals both_totals[2];
+    uint64_t gathered[SCAN_BUFFER], results[SCAN_BUFFER];
+    double rests[SCAN_BUFFER];
     /* For each sequence, scan_carry_bytes() with what its running total lacks: an exact sum of floats, or a
      * multiple of 2^64. Valid where has_remainder says so. */
     int64_t remainders[];
 } scan_strip;
 
+/* The next elements of a strip. With one lane the windows are read in row-major order. Otherwise each of
+ * their columns belongs to a sequence. */
+typedef struct scan_windows {
+    gpucore_view out, x;      /* `out` has no data where just the totals are wanted */
+    ptrdiff_t out_ahead, x_ahead; /* the bytes from there to windows that will follow */
+    bool are_last;            /* the totals after them are of no use */
+} scan_windows;
+
 /* Starts `lanes` empty sequences. */
 void gpucore_scan_strip_start(scan_strip *strip, size_t lanes);
 
-/* Takes in the next elements of the sequences, and writes their results unless `out` is NULL. With one lane
- * the windows are read in row-major order, and `lane` says which sequence they belong to. Otherwise each of
- * their columns belongs to a sequence. */
-void gpucore_scan_strip_advance(scan_strip *strip, size_t lane, size_t lanes, const gpucore_view *out,
-                                const gpucore_view *x);
+void gpucore_scan_strip_advance(scan_strip *strip, const scan_windows *windows);
+
+/* Scans each row by itself, given a strip of one empty sequence and rows of at most SCAN_PERIOD elements.
+ * Returns false, with x intact, if their sums need more care. */
+bool gpucore_scan_strip_rows(scan_strip *strip, const scan_windows *windows);
 
 /* Writes a sequence's exact total into scan_carry_bytes(), or adds one that was written so. */
 void gpucore_scan_strip_save(scan_strip *strip, size_t lane, void *carry);
 void gpucore_scan_strip_add(scan_strip *strip, size_t lane, const void *carry);
+
+/* ---- Between scan_strip.c and scan_floats.c ---- */
+
+static inline int64_t *strip_remainder(scan_strip *strip, size_t lane)
+{
+    const size_t bytes = scan_carry_bytes(strip->job);
+    int64_t *remainder = strip->remainders + lane * (bytes / sizeof(int64_t));
+    if (!strip->has_remainder[lane])
+        memset(remainder, 0, bytes);
+    strip->has_remainder[lane] = strip->inexact = true;
+    return remainder;
+}
+
+static inline void strip_accept_totals(scan_strip *strip)
+{
+    scan_totals *const spare = strip->totals;
+    strip->totals = strip->next_totals;
+    strip->next_totals = spare;
+}
+
+static inline char *scan_array_at(scan_array array, gpucore_type type, size_t step, size_t lane)
+{
+    return array.data + step * array.stride + lane * type_size(type);
+}
+
+/* Whether a kernel proves all results of the tile without a remainder. */
+bool gpucore_scan_floats_quickly(const scan_strip *strip, const scan_tile *tile);
+/* Does a tile whatever it holds. */
+void gpucore_scan_floats_carefully(scan_strip *strip, const scan_tile *tile, bool is_last);
+void gpucore_scan_floats_save(scan_strip *strip, size_t lane, void *carry);
+void gpucore_scan_floats_add(scan_strip *strip, size_t lane, const void *carry);
 
 #endif

@@ -1,119 +1,167 @@
-/* Prefixes along the 64-bit lanes of vectors. */
+/* Prefixes along the lanes of vectors, and the ways into and out of a scan's tile. */
 #ifndef GPUCORE_CPU_KERNELS_SCAN_LANES_H
 #define GPUCORE_CPU_KERNELS_SCAN_LANES_H
 
 #include "cpu/kernels/lanes.h"
+#include "cpu/scan.h"
 
-/* Moves each lane up by `by`, a power of two, and fills with the last lanes of `below`. */
+size_t ISA_SYMBOL(gpucore_scan_floats)(const scan_tile *tile, scan_precision precision);
+void ISA_SYMBOL(gpucore_scan_add_exactly)(int64_t *sum, exact_format format, const double *values,
+                                          size_t count);
+
+/* ---- Prefixes ---- */
+
+/* Moves the bytes up by `by`, a power of two below SIMD_BYTES, and fills with the last bytes of `below`. */
+SIMD simd_u8 shifted(simd_u8 value, simd_u8 below, size_t by)
+{
 #if SIMD_BYTES == 64
-#define SHIFTED(value, below, by)                                                                            \
-    ((simd_i64)_mm512_alignr_epi64((simd_native)(value), (simd_native)(below), 8 - (by)))
+    const simd_native high = (simd_native)value, low = (simd_native)below;
+    const simd_native middle = _mm512_alignr_epi32(high, low, 12);
+    return (simd_u8)(by == 1    ? _mm512_alignr_epi8(high, middle, 15)
+                     : by == 2  ? _mm512_alignr_epi8(high, middle, 14)
+                     : by == 4  ? _mm512_alignr_epi32(high, low, 15)
+                     : by == 8  ? _mm512_alignr_epi32(high, low, 14)
+                     : by == 16 ? middle
+                                : _mm512_alignr_epi32(high, low, 8));
 #elif SIMD_BYTES == 32
-#define SHIFTED(value, below, by)                                                                            \
-    __builtin_shufflevector(below, value, 4 - (by), 5 - (by), 6 - (by), 7 - (by))
+    const simd_native high = (simd_native)value;
+    const simd_native middle = _mm256_permute2x128_si256((simd_native)below, high, 0x21);
+    return (simd_u8)(by == 1   ? _mm256_alignr_epi8(high, middle, 15)
+                     : by == 2 ? _mm256_alignr_epi8(high, middle, 14)
+                     : by == 4 ? _mm256_alignr_epi8(high, middle, 12)
+                     : by == 8 ? _mm256_alignr_epi8(high, middle, 8)
+                               : middle);
 #else
-#define SHIFTED(value, below, by) __builtin_shufflevector(below, value, 2 - (by), 3 - (by))
-#endif
-
-typedef enum combination { ADD_FLOATS, ADD_INTEGERS, GREATER } combination;
-
-SIMD simd_i64 splat(uint64_t bits)
-{
-    return (simd_i64)lanes_splat(8, bits);
-}
-
-SIMD simd_f64 splat_f64(double value)
-{
-    return (simd_f64)splat(f64_bits(value));
-}
-
-SIMD simd_i64 pick(simd_i64 mask, simd_i64 yes, simd_i64 no)
-{
-    return (simd_i64)simd_select((simd_u8)mask, (simd_u8)yes, (simd_u8)no);
-}
-
-SIMD simd_i64 combine(combination how, simd_i64 a, simd_i64 b)
-{
-    if (how != GREATER)
-        return (simd_i64)lanes_add(how == ADD_FLOATS ? GPUCORE_F64 : GPUCORE_U64, (simd_u8)a, (simd_u8)b);
-#if SIMD_BYTES == 64
-    return (simd_i64)_mm512_max_epi64((simd_native)a, (simd_native)b);
-#else
-    return pick(a > b, a, b);
+    return by == 1   ? vextq_u8(below, value, 15)
+           : by == 2 ? vextq_u8(below, value, 14)
+           : by == 4 ? vextq_u8(below, value, 12)
+                     : vextq_u8(below, value, 8);
 #endif
 }
 
-SIMD simd_i64 last_lane(simd_i64 value)
-{
-#if SIMD_BYTES == 64
-    return (simd_i64)_mm512_permutexvar_epi64((simd_native)splat(7), (simd_native)value);
-#elif SIMD_BYTES == 32
-    return (simd_i64)_mm256_permute4x64_epi64((simd_native)value, 0xff);
-#else
-    return vdupq_laneq_s64(value, 1);
-#endif
-}
+/* Where the lanes stand in rows of `period` elements. Every byte of a lane holds its column. */
+typedef struct row_columns {
+    simd_i8 columns, to_go, period;
+} row_columns;
 
-/* A scan along the lanes is a long chain of dependent steps, so each step is taken on a batch of vectors. */
-enum { BATCH = SIMD_BYTES == 32 ? 2 : 4, BATCH_LANES = BATCH * LANES_64 };
-#define EACH(j) _Pragma("GCC unroll 4") for (size_t(j) = 0; (j) < BATCH; (j)++)
-
-/* Replaces the batch with its prefixes, which start from *total and end in it. */
-SIMD void scan_batch(combination how, simd_i64 *total, simd_i64 *values)
+SIMD row_columns first_columns(size_t size, size_t period)
 {
-    const simd_i64 nothing = splat(how == GREATER ? (uint64_t)INT64_MIN : 0);
-    EACH(j)
-    values[j] = combine(how, values[j], SHIFTED(values[j], nothing, 1));
-#if SIMD_BYTES >= 32
-    EACH(j)
-    values[j] = combine(how, values[j], SHIFTED(values[j], nothing, 2));
-#endif
-#if SIMD_BYTES == 64
-    EACH(j)
-    values[j] = combine(how, values[j], SHIFTED(values[j], nothing, 4));
-#endif
-    EACH(j)
-    {
-        const simd_i64 sum = last_lane(values[j]);
-        values[j] = combine(how, *total, values[j]);
-        *total = combine(how, *total, sum);
+    int8_t columns[SIMD_BYTES];
+    size_t column = 0;
+    for (size_t byte = 0; byte < SIMD_BYTES; byte += size) {
+        memset(columns + byte, (int)column, size);
+        column = column + 1 == period ? 0 : column + 1;
     }
+    return (row_columns){(simd_i8)simd_load(columns), (simd_i8)lanes_splat(1, period - column),
+                         (simd_i8)lanes_splat(1, period)};
 }
 
-SIMD simd_i64 load(const void *array, size_t i)
+SIMD void advance_columns(row_columns *rows)
 {
-    return (simd_i64)simd_load((const uint64_t *)array + i);
+    const simd_i8 columns = rows->columns - rows->to_go;
+    rows->columns = columns + (rows->period & (columns < 0));
 }
 
-/* The elements from `i` on; those from `count` on are zero. */
-SIMD void load_batch(simd_i64 *values, const void *array, size_t i, size_t count)
+/* Zeroes the lanes that have fewer than `distance` elements before them in their rows, if there are rows. */
+SIMD simd_u8 within_rows(const row_columns *rows, size_t distance, simd_u8 value)
 {
-    uint64_t padded[BATCH_LANES];
-    array = (const uint64_t *)array + i;
-    if (__builtin_expect(i + BATCH_LANES > count, 0)) {
-        EACH(j)
-        {
-            const size_t first = min_size(j * LANES_64, count - i);
-            const size_t bytes = (count - i - first) * sizeof(uint64_t);
-            simd_store(padded + j * LANES_64, bytes < SIMD_BYTES
-                                                  ? lanes_load_part((const uint64_t *)array + first, bytes)
-                                                  : (simd_u8)load(array, first));
-        }
-        array = padded;
+    return rows ? value & (simd_u8)(rows->columns > (int8_t)(distance - 1)) : value;
+}
+
+/* A scan of `type` in progress: a sum, or the maximum of unsigned integers. It starts with no windows, and
+ * with the total so far in every lane of `prefixes`. */
+typedef struct running_scan {
+    simd_u8 windows[6]; /* of the last vector: each lane with the 0, 1, 3, 7 ... lanes before it */
+    simd_u8 prefixes;
+} running_scan;
+
+SIMD simd_u8 combined(gpucore_op op, gpucore_type type, simd_u8 a, simd_u8 b)
+{
+    return op == GPUCORE_SUM ? lanes_add(type, a, b) : lanes_extreme(type, a, b, true);
+}
+
+/* Returns the prefixes of the next vector. Windows double until they are as long as a vector, so that a
+ * prefix is its window and the same lane of the last vector: a vector waits for one operation alone. */
+SIMD simd_u8 next_prefixes(gpucore_op op, gpucore_type type, running_scan *scan, const row_columns *rows,
+                           bool exclusive, simd_u8 value)
+{
+    const size_t size = type_size(type);
+#pragma GCC unroll 6
+    for (size_t step = 0; size << step < SIMD_BYTES; step++) {
+        const simd_u8 earlier = shifted(value, scan->windows[step], size << step);
+        scan->windows[step] = value;
+        value = combined(op, type, value, within_rows(rows, (size_t)1 << step, earlier));
     }
-    EACH(j)
-    values[j] = load(array, j * LANES_64);
+    const simd_u8 last = scan->prefixes;
+    scan->prefixes = combined(op, type, value, within_rows(rows, SIMD_BYTES / size, last));
+    return exclusive ? within_rows(rows, 1, shifted(scan->prefixes, last, size)) : scan->prefixes;
 }
 
-SIMD void store(void *array, ptrdiff_t i, simd_i64 value)
+/* ---- Tiles. A `size` or `type` that is not a constant costs a branch a vector. ---- */
+
+/* The first of the vector's `width` sequences that cover `lane`. The last vector overlaps the one before. */
+SIMD size_t vector_start(const scan_tile *tile, size_t lane, size_t width)
 {
-    simd_store((uint64_t *)array + i, (simd_u8)value);
+    return min_size(lane, max_size(tile->lanes, width) - width);
 }
 
-/* The first lane of the vector that covers `lane`. The last vector overlaps the one before it. */
-SIMD size_t vector_start(size_t lane, size_t lanes)
+/* Ones in the 64-bit lanes that have a sequence. */
+SIMD simd_u8 lanes_in_use(const scan_tile *tile)
 {
-    return min_size(lane, lanes - LANES_64);
+    simd_i64 lanes = {0};
+    for (int i = 0; i < LANES_64; i++)
+        lanes[i] = i;
+    return (simd_u8)(lanes < (int64_t)tile->lanes);
+}
+
+SIMD size_t offset_in(scan_array array, size_t size, size_t step, size_t lane)
+{
+    return step * array.stride + lane * size;
+}
+
+/* Where an element lies. The same one of the next tile starts on its way to the cache. */
+SIMD const char *element_at(const scan_tile *tile, size_t size, size_t step, size_t lane)
+{
+    __builtin_prefetch((const void *)((uintptr_t)tile->next_x.data + offset_in(tile->next_x, size, step, lane)), 0, 3);
+    return tile->x.data + offset_in(tile->x, size, step, lane);
+}
+
+/* Writes the low `count` lanes of `size` bytes. */
+SIMD void write_results(const scan_tile *tile, size_t size, size_t count, size_t step, size_t lane,
+                        simd_u8 results)
+{
+    char *const to = tile->out.data + offset_in(tile->out, size, step, lane);
+    if (tile->streams) {
+        lanes_stream_low(to, results, count * size);
+        return;
+    }
+    __builtin_prefetch((const void *)((uintptr_t)tile->next_out.data + offset_in(tile->next_out, size, step, lane)), 1, 3);
+    lanes_store_low(to, results, count * size);
+}
+
+/* Rounds to a float `type`, in the low lanes. Values may have been rounded to odd before. */
+SIMD simd_u8 rounded_to(gpucore_type type, simd_f64 values)
+{
+    if (type == GPUCORE_F64)
+        return (simd_u8)values;
+    if (type == GPUCORE_F32)
+        return lanes_f64_to_f32(values);
+    /* Rounded to odd at 13 bits, all that does not vanish in a 16-bit float is an f32. */
+    const uint64_t cut = ((uint64_t)1 << 40) - 1;
+    const simd_u64 bits = (simd_u64)values;
+    const simd_f64 odd = (simd_f64)((bits | ((bits & cut) + cut)) & ~cut);
+    return lanes_f32_to_half(type, (simd_f32)lanes_f64_to_f32(odd));
+}
+
+/* Writes what rounded_to() returned. */
+SIMD void write_floats(const scan_tile *tile, gpucore_type type, size_t step, size_t lane, simd_u8 results)
+{
+    if (type == GPUCORE_F32)
+        write_results(tile, 4, LANES_64, step, lane, results);
+    else if (type == GPUCORE_F64)
+        write_results(tile, 8, LANES_64, step, lane, results);
+    else
+        write_results(tile, 2, LANES_64, step, lane, results);
 }
 
 #endif

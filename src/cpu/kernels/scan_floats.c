@@ -1,0 +1,373 @@
+/* Running sums of floats, in lanes of doubles. */
+#include <math.h>
+
+#include "cpu/kernels/scan_lanes.h"
+#include "numeric/estimate.h"
+
+/* The type of the elements and that of the results, which are constants for the usual pairs. */
+typedef struct float_types {
+    gpucore_type x, out;
+} float_types;
+
+SIMD simd_f64 splat_f64(double value)
+{
+    return (simd_f64)lanes_splat(8, f64_bits(value));
+}
+
+SIMD simd_f64 magnitude(simd_f64 value)
+{
+    return (simd_f64)((simd_i64)value & INT64_MAX);
+}
+
+SIMD double power_of_two_below(double value)
+{
+    return f64_from_bits(f64_bits(value) & float_infinity(GPUCORE_F64));
+}
+
+SIMD simd_f32 halves_to_f32(gpucore_type type, simd_u8 halves)
+{
+    return type == GPUCORE_F16 ? lanes_to_f32(GPUCORE_F16, halves) : lanes_to_f32(GPUCORE_BF16, halves);
+}
+
+SIMD simd_f64 load_doubles(gpucore_type type, const char *address)
+{
+    if (type == GPUCORE_F32)
+        return simd_load_f32_as_f64(address);
+    if (type == GPUCORE_F64)
+        return (simd_f64)simd_load(address);
+    return lanes_to_f64(GPUCORE_F32, (simd_u8)halves_to_f32(type, lanes_load_low(address, 2 * LANES_64)));
+}
+
+SIMD simd_f64 read_doubles(const scan_tile *tile, gpucore_type type, size_t step, size_t lane)
+{
+    return load_doubles(type, element_at(tile, type_size(type), step, lane));
+}
+
+SIMD simd_f64 next_sums(const scan_tile *tile, running_scan *scan, const row_columns *rows, simd_f64 values)
+{
+    return (simd_f64)next_prefixes(GPUCORE_SUM, GPUCORE_F64, scan, rows, tile->exclusive, (simd_u8)values);
+}
+
+SIMD double total_of(const running_scan *scan)
+{
+    return ((simd_f64)scan->prefixes)[LANES_64 - 1];
+}
+
+/* Ones in the 64-bit lanes whose results, of `type` and in the low lanes, have a bit set. */
+SIMD simd_u8 lanes_with_bits(gpucore_type type, simd_u8 results)
+{
+    const simd_u8 wide = type == GPUCORE_F64   ? results
+                         : type == GPUCORE_F32 ? lanes_extend(8, GPUCORE_U32, results)
+                                               : lanes_extend(8, GPUCORE_U16, results);
+    return (simd_u8)((simd_u64)wide != 0);
+}
+
+/* ---- One sequence in one double ---- */
+
+typedef struct element_range {
+    double bound;   /* on the sum of the magnitudes */
+    double quantum; /* a power of two of which all elements are multiples */
+} element_range;
+
+SIMD element_range range_of(const scan_tile *tile, gpucore_type type)
+{
+    enum { CHAINS = 4 };
+    const size_t last = max_size(tile->steps, LANES_32) - LANES_32;
+    simd_f32 sums[CHAINS] = {{0}};
+    simd_u32 least = (simd_u32){0} + f32_bits(0x1p127F); /* less one, so that zeros never win */
+    for (size_t i = 0; i < tile->steps; i += CHAINS * LANES_32) {
+#pragma GCC unroll 4
+        for (size_t j = 0; j < CHAINS; j++) {
+            const char *address = tile->x.data + min_size(i + j * LANES_32, last) * type_size(type);
+            const simd_u32 values = type == GPUCORE_F32
+                                        ? (simd_u32)simd_load(address)
+                                        : (simd_u32)halves_to_f32(type, lanes_load_low(address, 2 * LANES_32));
+            sums[j] += (simd_f32)(values & INT32_MAX);
+            least = simd_min_u32(least, (values & INT32_MAX) - 1);
+        }
+    }
+    const simd_f32 sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    const float bound = ((simd_f32)lanes_fold(LANES_ADD, GPUCORE_F32, (simd_u8)sum))[0];
+    const uint32_t smallest = ((simd_u32)lanes_fold(LANES_MIN, GPUCORE_U32, (simd_u8)least))[0] + 1;
+    return (element_range){1.01 * bound, power_of_two_below(f32_from_bits(smallest)) /
+                                             (double)(1 << float_fraction_bits(type))};
+}
+
+/* Whether adding any of the elements to `base` is exact. */
+SIMD bool adds_exactly(double base, element_range range)
+{
+    const double grid = power_of_two_below(fabs(base) + range.bound + 0x1p-200) * 0x1p-52;
+    const double steps = base / grid;
+    return grid <= range.quantum && steps == (double)(int64_t)steps;
+}
+
+/* Elements of 32 bits or fewer mostly add up exactly within a tile. The total before it is added last, as a
+ * lower and an upper bound unless that is exact too. */
+SIMD bool sum_in_one_double(const scan_tile *tile, float_types types, row_columns *rows)
+{
+    const element_range range = range_of(tile, types.x);
+    const estimate before = estimate_of_sum(tile->before->high[0], tile->before->low[0]);
+    const double radius = tile->before->radius[0];
+    if (!(range.bound <= 0x1p53 * range.quantum && radius < 0x1p127))
+        return false;
+    const bool exact = before.low == 0 && radius == 0 && adds_exactly(before.high, range);
+    const double margin = exact ? 0 : 2 * radius + (fabs(before.high) + range.bound) * 0x1p-50;
+    if (!exact && types.out == GPUCORE_F64 && tile->out.data)
+        return false;
+
+    running_scan scan = {0};
+    simd_u8 doubts = {0};
+    for (size_t i = 0; i < tile->steps; i += LANES_64) {
+        const simd_f64 sums = next_sums(tile, &scan, rows, read_doubles(tile, types.x, 0, i));
+        if (rows)
+            advance_columns(rows);
+        if (!tile->out.data)
+            continue;
+        const simd_u8 results = rounded_to(types.out, rows ? sums : sums + (before.high + margin));
+        write_floats(tile, types.out, 0, i, results);
+        if (!rows && !exact)
+            doubts |= results ^ rounded_to(types.out, sums + (before.high - margin));
+    }
+    const estimate high = estimate_of_sum(before.high, total_of(&scan));
+    const estimate low = estimate_of_sum(before.low, high.low);
+    tile->after->high[0] = high.high;
+    tile->after->low[0] = low.high;
+    tile->after->radius[0] = radius;
+    return low.low == 0 && !simd_any(lanes_with_bits(types.out, doubts));
+}
+
+/* ---- Sums in two doubles ---- */
+
+/* Adds `value` to *sum, and returns the rounding error. */
+SIMD simd_f64 add_with_error(simd_f64 *sum, simd_f64 value)
+{
+    const simd_f64 before = *sum;
+    *sum = before + value;
+    const simd_f64 value_part = *sum - before;
+    return (before - (*sum - value_part)) + (value - value_part);
+}
+
+SIMD bool any_but_zero(simd_f64 values)
+{
+    return simd_any((simd_u8)magnitude(values));
+}
+
+SIMD simd_f64 sums_rounded_to_odd(simd_f64 high, simd_f64 low)
+{
+#if SIMD_BYTES == 64
+    const simd_f64 below = _mm512_maskz_add_round_pd(0xff, high, low, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    const simd_f64 above = _mm512_maskz_add_round_pd(0xff, high, low, _MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC);
+    return _mm512_mask_mov_pd(above, _mm512_test_epi64_mask((simd_native)below, _mm512_set1_epi64(1)), below);
+#else
+    const simd_f64 error = add_with_error(&high, low);
+    const simd_u64 bits = (simd_u64)high;
+    const simd_u64 odd = (bits - ((bits ^ (simd_u64)error) >> 63)) | 1;
+    return (simd_f64)simd_select((simd_u8)(magnitude(error) > 0), (simd_u8)odd, (simd_u8)bits);
+#endif
+}
+
+SIMD simd_u8 rounded_sum(gpucore_type type, simd_f64 high, simd_f64 low)
+{
+    return rounded_to(type, type == GPUCORE_F64 ? high + low : sums_rounded_to_odd(high, low));
+}
+
+/* Writes the upper bounds, and returns ones in the lanes whose lower bounds differ. `margin` covers both the
+ * radius and the rounding of low -+ margin. */
+SIMD simd_u8 write_bounds(const scan_tile *tile, gpucore_type type, size_t step, size_t lane, simd_f64 high,
+                          simd_f64 low, simd_f64 margin)
+{
+    const simd_u8 results = rounded_sum(type, high, low + margin);
+    write_floats(tile, type, step, lane, results);
+    return lanes_with_bits(type, results ^ rounded_sum(type, high, low - margin));
+}
+
+/* Takes from *value the nearest multiple of the last place of `grid`, and returns it. */
+SIMD simd_f64 take_multiple(simd_f64 *value, simd_f64 grid)
+{
+    const simd_f64 multiple = (*value + grid) - grid;
+    *value -= multiple;
+    return multiple;
+}
+
+SIMD double sum_of_magnitudes(const scan_tile *tile, gpucore_type type)
+{
+    simd_f64 sums[3] = {{0}}; /* they take turns, so that no addition waits */
+    for (size_t i = 0; i < tile->steps; i += LANES_64) {
+        const simd_f64 sum = sums[0] + magnitude(load_doubles(type, tile->x.data + i * type_size(type)));
+        sums[0] = sums[1];
+        sums[1] = sums[2];
+        sums[2] = sum;
+    }
+    return ((simd_f64)lanes_fold(LANES_ADD, GPUCORE_F64, (simd_u8)(sums[0] + sums[1] + sums[2])))[0];
+}
+
+/*
+ * Cuts each element into a high part, a low part and a rest, at two places that the whole tile shares. They
+ * lie 51 and 92 bits below a bound on every prefix, so that both parts add up exactly in any order.
+ */
+SIMD size_t sum_along(const scan_tile *tile, float_types types, bool bounds, row_columns *rows)
+{
+    const scan_totals *before = tile->before;
+    const double bound = fabs(before->high[0]) + fabs(before->low[0]) + sum_of_magnitudes(tile, types.x);
+    if (!(bound < 0x1p1019 && isfinite(before->radius[0])))
+        return tile->steps;
+    const double limit = 4 * power_of_two_below(bound + 0x1p-984);
+    const simd_f64 coarse = splat_f64(3 * limit), fine = splat_f64(3 * limit * 0x1p-41);
+    const double all_rests = limit * 0x1p-81; /* more than SCAN_TILE + 2 of them add up to */
+    const simd_f64 margin = splat_f64(2 * (before->radius[0] + all_rests));
+
+    simd_f64 rests_before = {before->high[0], before->low[0]};
+    const simd_f64 high_before = take_multiple(&rests_before, coarse);
+    const simd_f64 low_before = take_multiple(&rests_before, fine);
+    running_scan high = {.prefixes = (simd_u8)splat_f64(high_before[0] + high_before[1])};
+    running_scan low = {.prefixes = (simd_u8)splat_f64(low_before[0] + low_before[1])};
+    simd_u8 any_rest = (simd_u8)rests_before;
+    size_t in_doubt = 0;
+
+    for (size_t i = 0; i < tile->steps; i += LANES_64) {
+        simd_f64 rests = read_doubles(tile, types.x, 0, i);
+        const simd_f64 highs = next_sums(tile, &high, rows, take_multiple(&rests, coarse));
+        const simd_f64 lows = next_sums(tile, &low, rows, take_multiple(&rests, fine));
+        any_rest |= (simd_u8)rests;
+        if (rows)
+            advance_columns(rows);
+        if (bounds) {
+            simd_store(tile->rests + i, (simd_u8)rests);
+            if (tile->out.data && simd_any(write_bounds(tile, types.out, 0, i, highs, lows, margin)))
+                in_doubt = min_size(i + LANES_64, tile->steps);
+            continue;
+        }
+        if (i % (16 * LANES_64) == 0 && any_but_zero((simd_f64)any_rest))
+            break;
+        if (tile->out.data)
+            write_floats(tile, types.out, 0, i, rounded_sum(types.out, highs, lows));
+    }
+    const bool has_rests = any_but_zero((simd_f64)any_rest);
+    if (bounds)
+        simd_store(tile->rests + tile->steps, (simd_u8)rests_before);
+    tile->after->high[0] = total_of(&high);
+    tile->after->low[0] = total_of(&low);
+    tile->after->radius[0] = before->radius[0] + (has_rests ? all_rests : 0);
+    return has_rests && !bounds ? tile->steps : in_doubt;
+}
+
+/* A vector of running totals. The errors of `high` are added up in `low`, and those of `low` are rests. */
+typedef struct side_by_side {
+    simd_f64 high, low, radius;
+} side_by_side;
+
+/* Returns the rests. Elements that are `narrow` seldom leave an error, and it is cheaper to see that. */
+SIMD simd_f64 add_side_by_side(side_by_side *totals, bool narrow, simd_f64 values)
+{
+    const simd_f64 high = totals->high, sums = high + values;
+    const simd_u8 errors = ((simd_u8)(sums - high) ^ (simd_u8)values) | ((simd_u8)(sums - values) ^ (simd_u8)high);
+    if (narrow && __builtin_expect(!simd_any(errors), 1)) {
+        totals->high = sums;
+        return (simd_f64){0};
+    }
+    const simd_f64 rests = add_with_error(&totals->low, add_with_error(&totals->high, values));
+    totals->radius += magnitude(rests);
+    return rests;
+}
+
+SIMD size_t sum_across(const scan_tile *tile, float_types types, bool bounds)
+{
+    const simd_u8 in_use = lanes_in_use(tile);
+    simd_u8 any_radius = {0};
+    for (size_t next = 0; next < tile->lanes; next += LANES_64) {
+        const size_t lane = vector_start(tile, next, LANES_64);
+        side_by_side totals = {(simd_f64)simd_load(tile->before->high + lane),
+                               (simd_f64)simd_load(tile->before->low + lane),
+                               bounds ? (simd_f64)simd_load(tile->before->radius + lane) : (simd_f64){0}};
+        simd_u8 doubts = {0};
+        for (size_t step = 0; step < tile->steps; step++) {
+            const simd_f64 values = (simd_f64)((simd_u8)read_doubles(tile, types.x, step, lane) & in_use);
+            side_by_side shown = totals;
+            const simd_f64 rests = add_side_by_side(&totals, !bounds && types.x != GPUCORE_F64, values);
+            if (bounds)
+                simd_store(tile->rests + step * tile->lanes + lane, (simd_u8)rests);
+            if (!tile->out.data)
+                continue;
+            if (!tile->exclusive)
+                shown = totals;
+            const simd_i64 margin = (shown.radius != 0) & (simd_i64)(4 * shown.radius + magnitude(shown.low) * 0x1p-51);
+            if (bounds)
+                doubts |= write_bounds(tile, types.out, step, lane, shown.high, shown.low, (simd_f64)margin);
+            else
+                write_floats(tile, types.out, step, lane, rounded_sum(types.out, shown.high, shown.low));
+        }
+        simd_store(tile->after->high + lane, (simd_u8)totals.high);
+        simd_store(tile->after->low + lane, (simd_u8)totals.low);
+        simd_store(tile->after->radius + lane, (simd_u8)totals.radius | doubts);
+        any_radius |= (simd_u8)totals.radius;
+    }
+    return !bounds && simd_any(any_radius) ? tile->steps : 0;
+}
+
+/* ---- The choice ---- */
+
+SIMD size_t sum_along_as(const scan_tile *tile, float_types types, scan_precision precision, row_columns *rows)
+{
+    if (precision == SCAN_ONE_DOUBLE)
+        return types.x != GPUCORE_F64 && sum_in_one_double(tile, types, rows) ? 0 : tile->steps;
+    return sum_along(tile, types, false, rows);
+}
+
+SIMD size_t sum_as(const scan_tile *tile, float_types types, scan_precision precision)
+{
+    if (precision == SCAN_BOUNDS)
+        return tile->lanes > 1 ? sum_across(tile, types, true) : sum_along(tile, types, true, NULL);
+    if (tile->lanes > 1)
+        return sum_across(tile, types, false);
+    if (tile->period == 0)
+        return sum_along_as(tile, types, precision, NULL);
+    row_columns rows = first_columns(8, tile->period);
+    return sum_along_as(tile, types, precision, &rows);
+}
+
+size_t ISA_SYMBOL(gpucore_scan_floats)(const scan_tile *shared, scan_precision precision)
+{
+    const scan_tile tile = *shared; /* a copy that stores cannot alias stays in registers */
+    if (tile.type == GPUCORE_F32 && tile.out_type == GPUCORE_F32)
+        return sum_as(&tile, (float_types){GPUCORE_F32, GPUCORE_F32}, precision);
+    if (tile.type == GPUCORE_F64 && tile.out_type == GPUCORE_F64)
+        return sum_as(&tile, (float_types){GPUCORE_F64, GPUCORE_F64}, precision);
+    return sum_as(&tile, (float_types){tile.type, tile.out_type}, precision);
+}
+
+/* Vectors cut each value at a digit boundary. The two pieces go into bins by digit, of which there are
+ * several sets, so that successive additions seldom wait for each other. */
+void ISA_SYMBOL(gpucore_scan_add_exactly)(int64_t *sum, exact_format format, const double *values, size_t count)
+{
+    typedef int64_t pieces __attribute__((vector_size(16)));
+    enum { SETS = 4, BATCH = 32 };
+    pieces bins[EXACT_MAX_SUM_WORDS][SETS];
+    memset(bins, 0, (size_t)format.words * sizeof *bins);
+    for (size_t i = 0; i < count; i += BATCH) {
+        int64_t digits[BATCH], lows[BATCH], uppers[BATCH];
+        for (size_t j = 0; j < BATCH; j += LANES_64) {
+            const simd_i64 bits = (simd_i64)simd_load(values + i + j);
+            const simd_i64 field = (simd_i64)((simd_u64)bits << 1 >> 53);
+            const simd_i64 last_place = field - (field == 0) - (1075 + format.lowest);
+            const simd_i64 position = last_place & (last_place > 0);
+            const simd_u64 significand = (simd_u64)((bits & 0xfffffffffffff) | ((field != 0) & 0x10000000000000));
+            const simd_i64 size = (simd_i64)(significand >> (simd_u64)((position - last_place) & 63));
+            const simd_i64 term = (size ^ (bits < 0)) - (bits < 0);
+            simd_store(digits + j, (simd_u8)((simd_u64)position >> 5));
+            simd_store(lows + j, (simd_u8)((simd_u64)term << (simd_u64)(position & 31) & UINT32_MAX));
+            simd_store(uppers + j, (simd_u8)(term >> (32 - (position & 31))));
+        }
+        /* Loads are cheaper than taking the vectors apart, which compilers prefer. */
+        __asm__("" : "+m"(digits), "+m"(lows), "+m"(uppers));
+#pragma GCC unroll 8
+        for (size_t j = 0; j < BATCH; j++)
+            bins[digits[j]][j % SETS] += (pieces){lows[j], uppers[j]};
+    }
+    for (int word = 1; word + 2 < format.words; word++) {
+        const pieces *sets = bins[word - 1];
+        const pieces total = (sets[0] + sets[1]) + (sets[2] + sets[3]);
+        sum[word] += total[0];
+        sum[word + 1] += total[1] & UINT32_MAX;
+        sum[word + 2] += total[1] >> 32;
+    }
+}
