@@ -32,14 +32,11 @@ static char *carry_of(const scan_plan *plan, size_t sequence, size_t part)
 static scan_windows windows_at(const scan_plan *plan, tile_place place, size_t rows_ahead, ptrdiff_t cols_ahead)
 {
     const gpucore_view *out = &plan->job->out, *x = &plan->job->x;
-    scan_windows windows = {
+    return (scan_windows){
         .out = tile_window(out, place),
         .x = tile_window(x, place),
         .out_ahead = (ptrdiff_t)(rows_ahead * out->row_stride_bytes + (size_t)cols_ahead * out->col_stride_bytes),
         .x_ahead = (ptrdiff_t)(rows_ahead * x->row_stride_bytes + (size_t)cols_ahead * x->col_stride_bytes)};
-    if (plan->totals_only)
-        windows.out.data = NULL;
-    return windows;
 }
 
 /* These scan positions `from` to before `end` of the strip's sequences, the first of which is `first`. */
@@ -55,7 +52,7 @@ static void scan_along(const scan_plan *plan, scan_strip *strip, size_t first, s
         from += place.rows * place.cols;
         place.row += first;
         scan_windows windows = windows_at(plan, place, 0, SCAN_TILE);
-        windows.are_last = from == end && !plan->totals_only;
+        windows.are_last = from == end;
         gpucore_scan_strip_advance(strip, &windows);
     }
 }
@@ -70,7 +67,7 @@ static void scan_across(const scan_plan *plan, scan_strip *strip, size_t first, 
                                        : windows_at(plan, place, 0, (ptrdiff_t)most);
         windows.out = view_transposed(windows.out);
         windows.x = view_transposed(windows.x);
-        windows.are_last = is_last && !plan->totals_only;
+        windows.are_last = is_last;
         gpucore_scan_strip_advance(strip, &windows);
     }
 }
@@ -93,6 +90,7 @@ static void run_task(void *context, size_t task, unsigned worker)
     const size_t end = part_start(plan->length, plan->parts, part + 1, PART_UNIT);
     const size_t end_strip = part_start(plan->strips, plan->groups, group + 1, 1);
 
+    strip->totals_only = plan->totals_only;
     for (size_t i = part_start(plan->strips, plan->groups, group, 1); i < end_strip; i++) {
         const size_t first = i * plan->lanes;
         const size_t lanes = min_size(plan->lanes, plan->sequences - first);

@@ -28,8 +28,7 @@ enum {
 typedef struct scan_totals {
     union {
         double high[SCAN_LANES];
-        int64_t whole[SCAN_LANES];                   /* an integer sum, wrapped */
-        char merits[SCAN_LANES * sizeof(uint64_t)]; /* each of the size of an element */
+        char integers[SCAN_LANES * sizeof(uint64_t)]; /* wrapped sums or merits, of a tile's total_type */
     };
     double low[SCAN_LANES], radius[SCAN_LANES];
 } scan_totals;
@@ -41,11 +40,13 @@ typedef struct scan_array {
 } scan_array;
 
 /*
- * `steps` rows, each with one element of `lanes` sequences. Kernels read and write whole vectors, in which a
- * lane of a sum has 64 bits. If those do not fit, both arrays must be dense buffers, and x must end in zeros.
+ * `steps` rows, each with one element of `lanes` sequences. Kernels read and write whole vectors, with lanes
+ * of total_type. If those do not fit, both arrays must be dense buffers, and x must end in zeros.
  */
 typedef struct scan_tile {
     gpucore_type type, out_type;
+    /* For sums f64, or an integer of 32 or 64 bits that holds out_type; for extremes `type`. */
+    gpucore_type total_type;
     scan_array x, out;           /* apart; `out` is NULL where just the totals are wanted */
     scan_array next_x, next_out; /* any addresses, to prefetch */
     size_t steps, lanes;
@@ -72,7 +73,7 @@ typedef struct scan_kernels {
     size_t (*sum_floats)(const scan_tile *tile, scan_precision precision);
     /* exact_add() of a tile's rests, which SCAN_SLACK zeros follow. */
     void (*add_exactly)(int64_t *sum, exact_format format, const double *values, size_t count);
-    /* Returns whether all results fit both int64_t and out_type. */
+    /* Returns whether all results fit both total_type and out_type. */
     bool (*sum_integers)(const scan_tile *tile);
     void (*find_extremes)(const scan_tile *tile);
 } scan_kernels;

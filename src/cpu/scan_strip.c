@@ -3,19 +3,36 @@
 
 #include "numeric/convert.h"
 
-/* ---- Integer sums that leave their range ---- */
+/* ---- Integer totals ---- */
 
+static int128 integer_value(gpucore_type type, uint64_t bits)
+{
+    return type == GPUCORE_U64 ? (int128)bits : element_integer(type, bits);
+}
+
+static char *integer_at(const scan_strip *strip, size_t lane)
+{
+    return strip->totals->integers + lane * type_size(strip->total_type);
+}
+
+/* A sum, or a merit. */
 static int128 integer_total(scan_strip *strip, size_t lane)
 {
-    const int64_t wraps = strip->has_remainder[lane] ? strip_remainder(strip, lane)[0] : 0;
-    return wraps * ((int128)1 << 64) + strip->totals->whole[lane];
+    const uint64_t bits = element_load(strip->total_type, integer_at(strip, lane));
+    int128 rest = 0;
+    if (strip->has_remainder[lane])
+        memcpy(&rest, strip_remainder(strip, lane), sizeof rest);
+    return strip->job->op == GPUCORE_SUM ? rest + integer_value(strip->total_type, bits) : bits;
 }
 
 static void set_integer_total(scan_strip *strip, size_t lane, int128 total)
 {
-    strip->totals->whole[lane] = (int64_t)total;
-    if (strip->has_remainder[lane] || total != (int64_t)total)
-        strip_remainder(strip, lane)[0] = (int64_t)((total - (int64_t)total) >> 64);
+    const gpucore_type type = strip->total_type;
+    const uint64_t bits = (uint64_t)total & type_all_bits(type);
+    const int128 rest = strip->job->op == GPUCORE_SUM ? total - integer_value(type, bits) : 0;
+    element_store(type, integer_at(strip, lane), bits);
+    if (strip->has_remainder[lane] || rest != 0)
+        memcpy(strip_remainder(strip, lane), &rest, sizeof rest);
 }
 
 static void sum_integers_singly(scan_strip *strip, const scan_tile *tile, size_t lane)
@@ -28,7 +45,7 @@ static void sum_integers_singly(scan_strip *strip, const scan_tile *tile, size_t
     for (size_t step = 0; step < tile->steps; step++) {
         const uint64_t bits = element_load(tile->type, scan_array_at(tile->x, tile->type, step, lane));
         const int128 before = total;
-        total += tile->type == GPUCORE_U64 ? (int128)bits : (int128)element_integer(tile->type, bits);
+        total += integer_value(tile->type, bits);
         if (!tile->out.data)
             continue;
         const int128 result = tile->exclusive ? before : total;
@@ -73,8 +90,9 @@ static scan_tile open_tile(scan_strip *strip, const scan_windows *windows)
     const size_t size = type_size(x->type), out_size = type_size(job->out.type);
     scan_tile tile = {.type = x->type,
                       .out_type = job->out.type,
+                      .total_type = strip->total_type,
                       .x = array_of(x, lanes),
-                      .out = array_of(&windows->out, lanes),
+                      .out = strip->totals_only ? (scan_array){0} : array_of(&windows->out, lanes),
                       .steps = lanes == 1 ? count : x->rows,
                       .lanes = lanes,
                       .before = strip->totals,
@@ -82,7 +100,7 @@ static scan_tile open_tile(scan_strip *strip, const scan_windows *windows)
                       .largest = job->op == GPUCORE_MAX,
                       .exclusive = job->exclusive,
                       .rests = strip->rests};
-    const size_t lane_size = job->op == GPUCORE_SUM ? 8 : size;
+    const size_t lane_size = type_size(strip->total_type);
     const bool fits = lanes == 1 ? count * lane_size % SCAN_VECTOR_BYTES == 0 && count * size >= SCAN_VECTOR_BYTES
                                  : lanes * lane_size >= SCAN_VECTOR_BYTES;
     const scan_array gathered = {(char *)strip->gathered, lanes * size};
@@ -96,7 +114,7 @@ static scan_tile open_tile(scan_strip *strip, const scan_windows *windows)
         tile.x = gathered;
     }
     /* A kernel that fails leaves useless results, and x is needed again. */
-    if (windows->out.data && (!tile.out.data || !fits || tile.out.data == tile.x.data))
+    if (!strip->totals_only && (!tile.out.data || !fits || tile.out.data == tile.x.data))
         tile.out = results;
     else
         tile.streams = strip->streams && lanes == 1 &&
@@ -106,7 +124,7 @@ static scan_tile open_tile(scan_strip *strip, const scan_windows *windows)
 
 static void close_tile(const scan_strip *strip, const scan_tile *tile, const gpucore_view *out)
 {
-    if (tile->out.data == out->data)
+    if (!tile->out.data || tile->out.data == out->data)
         return;
     const gpucore_view dense = view_dense(out->type, tile->out.data, out->rows, out->cols);
     copy_window(strip, out, &dense);
@@ -125,15 +143,30 @@ static bool run_kernel(const scan_strip *strip, const scan_tile *tile)
 
 /* ---- Strips ---- */
 
+static gpucore_type total_type_of(const gpucore_scan_job *job, bool totals_only)
+{
+    const gpucore_type out = job->out.type;
+    if (job->op != GPUCORE_SUM)
+        return out;
+    if (type_is_float(job->x.type))
+        return GPUCORE_F64;
+    if (totals_only || type_is_float(out))
+        return GPUCORE_I64;
+    if (type_size(out) < 8 && type_size(job->x.type) == 8)
+        return GPUCORE_I64;
+    return type_size(out) < 4 ? GPUCORE_I32 : out;
+}
+
 void gpucore_scan_strip_start(scan_strip *strip, size_t lanes)
 {
+    strip->total_type = total_type_of(strip->job, strip->totals_only);
     strip->lanes = lanes;
     strip->inexact = false;
     strip->elements = 0;
     strip->totals = &strip->both_totals[0];
     strip->next_totals = &strip->both_totals[1];
     memset(strip->has_remainder, 0, lanes * sizeof(bool));
-    const size_t bytes = round_up(lanes * sizeof(double), SCAN_VECTOR_BYTES);
+    const size_t bytes = round_up(lanes * type_size(strip->total_type), SCAN_VECTOR_BYTES);
     memset(strip->totals->high, 0, bytes);
     if (scan_sums_floats(strip->job)) {
         memset(strip->totals->low, 0, bytes);
@@ -147,7 +180,7 @@ void gpucore_scan_strip_advance(scan_strip *strip, const scan_windows *windows)
     if (run_kernel(strip, &tile))
         strip_accept_totals(strip);
     else if (scan_sums_floats(strip->job))
-        gpucore_scan_floats_carefully(strip, &tile, windows->are_last);
+        gpucore_scan_floats_carefully(strip, &tile, windows->are_last && !strip->totals_only);
     else
         for (size_t lane = 0; lane < tile.lanes; lane++)
             sum_integers_singly(strip, &tile, lane);
@@ -164,19 +197,13 @@ bool gpucore_scan_strip_rows(scan_strip *strip, const scan_windows *windows)
     return true;
 }
 
-static char *merit_of(const scan_strip *strip, size_t lane)
-{
-    return strip->totals->merits + lane * type_size(strip->job->x.type);
-}
-
 void gpucore_scan_strip_save(scan_strip *strip, size_t lane, void *carry)
 {
     if (scan_sums_floats(strip->job)) {
         gpucore_scan_floats_save(strip, lane, carry);
         return;
     }
-    const int128 total = strip->job->op == GPUCORE_SUM ? integer_total(strip, lane)
-                                                       : element_load(strip->job->x.type, merit_of(strip, lane));
+    const int128 total = integer_total(strip, lane);
     memcpy(carry, &total, sizeof total);
 }
 
@@ -188,8 +215,6 @@ void gpucore_scan_strip_add(scan_strip *strip, size_t lane, const void *carry)
     }
     int128 total;
     memcpy(&total, carry, sizeof total);
-    if (strip->job->op == GPUCORE_SUM)
-        set_integer_total(strip, lane, integer_total(strip, lane) + total);
-    else if (total > element_load(strip->job->x.type, merit_of(strip, lane)))
-        element_store(strip->job->x.type, merit_of(strip, lane), (uint64_t)total);
+    const int128 own = integer_total(strip, lane);
+    set_integer_total(strip, lane, strip->job->op == GPUCORE_SUM ? own + total : own > total ? own : total);
 }

@@ -13,9 +13,10 @@ typedef struct scan_strip {
     const scan_kernels *kernels;
     const map_kernels *map;
     gpucore_faults *faults;
-    bool streams;
+    bool streams, totals_only;
 
     /* The rest is private. */
+    gpucore_type total_type;
     size_t lanes;
     size_t elements; /* since the remainders were carried */
     bool inexact;    /* some sequence may have a remainder other than zero */
@@ -24,17 +25,17 @@ typedef struct scan_strip {
     _Alignas(SCAN_VECTOR_BYTES) scan_totals both_totals[2];
     uint64_t gathered[SCAN_BUFFER], results[SCAN_BUFFER];
     double rests[SCAN_BUFFER];
-    /* For each sequence, scan_carry_bytes() with what its running total lacks: an exact sum of floats, or a
-     * multiple of 2^64. Valid where has_remainder says so. */
+    /* For each sequence, scan_carry_bytes() with what its running total lacks: an exact sum of floats, or an
+     * int128. Valid where has_remainder says so. */
     int64_t remainders[];
 } scan_strip;
 
 /* The next elements of a strip. With one lane the windows are read in row-major order. Otherwise each of
  * their columns belongs to a sequence. */
 typedef struct scan_windows {
-    gpucore_view out, x;      /* `out` has no data where just the totals are wanted */
+    gpucore_view out, x;
     ptrdiff_t out_ahead, x_ahead; /* the bytes from there to windows that will follow */
-    bool are_last;            /* the totals after them are of no use */
+    bool are_last;            /* of the strip */
 } scan_windows;
 
 /* Starts `lanes` empty sequences. */

@@ -116,24 +116,26 @@ SIMD bool sum_in_one_double(const scan_tile *tile, float_types types, row_column
         return false;
 
     running_scan scan = {0};
-    simd_u8 doubts = {0};
+    simd_u64 changes = {0}; /* between the bounds */
     for (size_t i = 0; i < tile->steps; i += LANES_64) {
         const simd_f64 sums = next_sums(tile, &scan, rows, read_doubles(tile, types.x, 0, i));
         if (rows)
             advance_columns(rows);
         if (!tile->out.data)
             continue;
-        const simd_u8 results = rounded_to(types.out, rows ? sums : sums + (before.high + margin));
-        write_floats(tile, types.out, 0, i, results);
+        const simd_f64 results = rows ? sums : sum_by_multiplier(sums, splat_f64(before.high));
+        write_floats(tile, types.out, 0, i, rounded_to(types.out, results));
         if (!rows && !exact)
-            doubts |= results ^ rounded_to(types.out, sums + (before.high - margin));
+            changes |= (simd_u64)sum_by_multiplier(sums, splat_f64(before.high + margin)) ^
+                       (simd_u64)sum_by_multiplier(sums, splat_f64(before.high - margin));
     }
     const estimate high = estimate_of_sum(before.high, total_of(&scan));
     const estimate low = estimate_of_sum(before.low, high.low);
     tile->after->high[0] = high.high;
     tile->after->low[0] = low.high;
     tile->after->radius[0] = radius;
-    return low.low == 0 && !simd_any(lanes_with_bits(types.out, doubts));
+    /* Numbers that share 25 leading bits round alike, unless one has no others; a result lies well within. */
+    return low.low == 0 && !simd_any((simd_u8)(changes >> 28));
 }
 
 /* ---- Sums in two doubles ---- */
@@ -144,7 +146,7 @@ SIMD simd_f64 add_with_error(simd_f64 *sum, simd_f64 value)
     const simd_f64 before = *sum;
     *sum = before + value;
     const simd_f64 value_part = *sum - before;
-    return (before - (*sum - value_part)) + (value - value_part);
+    return sum_by_multiplier(sum_by_multiplier(before, -(*sum - value_part)), sum_by_multiplier(value, -value_part));
 }
 
 SIMD bool any_but_zero(simd_f64 values)
@@ -260,7 +262,7 @@ typedef struct side_by_side {
 SIMD simd_f64 add_side_by_side(side_by_side *totals, bool narrow, simd_f64 values)
 {
     const simd_f64 high = totals->high, sums = high + values;
-    const simd_u8 errors = ((simd_u8)(sums - high) ^ (simd_u8)values) | ((simd_u8)(sums - values) ^ (simd_u8)high);
+    const simd_u8 errors = ((simd_u8)sum_by_multiplier(sums, -high) ^ (simd_u8)values) | ((simd_u8)sum_by_multiplier(sums, -values) ^ (simd_u8)high);
     if (narrow && __builtin_expect(!simd_any(errors), 1)) {
         totals->high = sums;
         return (simd_f64){0};
@@ -272,7 +274,7 @@ SIMD simd_f64 add_side_by_side(side_by_side *totals, bool narrow, simd_f64 value
 
 SIMD size_t sum_across(const scan_tile *tile, float_types types, bool bounds)
 {
-    const simd_u8 in_use = lanes_in_use(tile);
+    const simd_u8 in_use = lanes_in_use(tile, 8);
     simd_u8 any_radius = {0};
     for (size_t next = 0; next < tile->lanes; next += LANES_64) {
         const size_t lane = vector_start(tile, next, LANES_64);

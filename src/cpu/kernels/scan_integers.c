@@ -3,139 +3,152 @@
 #include "numeric/convert.h"
 #include "numeric/order.h"
 
-/* ---- Sums, in lanes of 64 bits ---- */
-
-SIMD simd_u8 read_as(const scan_tile *tile, gpucore_type type, size_t step, size_t lane)
+SIMD void keep_last_prefix(const scan_tile *tile, size_t size, const running_scan *scan)
 {
-    const size_t size = type_size(type);
-    return lanes_extend(8, type, lanes_load_low(element_at(tile, size, step, lane), LANES_64 * size));
+    char *const totals = tile->after->integers;
+    simd_store(totals, scan->prefixes);
+    memmove(totals, totals + (tile->steps - 1) * size % SIMD_BYTES, size);
 }
 
-SIMD simd_u8 read_integers(const scan_tile *tile, size_t step, size_t lane)
+/* ---- Sums, in `lanes` of type i32 or i64 ---- */
+
+SIMD simd_u8 read_as(const scan_tile *tile, gpucore_type lanes, gpucore_type type, size_t step, size_t lane)
 {
-    switch (tile->type) {
-    case GPUCORE_I8:
-        return read_as(tile, GPUCORE_I8, step, lane);
-    case GPUCORE_U8:
-        return read_as(tile, GPUCORE_U8, step, lane);
-    case GPUCORE_I16:
-        return read_as(tile, GPUCORE_I16, step, lane);
-    case GPUCORE_U16:
-        return read_as(tile, GPUCORE_U16, step, lane);
-    case GPUCORE_I32:
-        return read_as(tile, GPUCORE_I32, step, lane);
-    case GPUCORE_U32:
-        return read_as(tile, GPUCORE_U32, step, lane);
-    default:
-        return read_as(tile, GPUCORE_I64, step, lane);
-    }
+    const size_t size = type_size(type), bytes = SIMD_BYTES / type_size(lanes) * size;
+    return lanes_extend(type_size(lanes), type, lanes_load_low(element_at(tile, size, step, lane), bytes));
 }
 
-/* Rounded to odd, at 42 bits or more, if they are yet to become a narrower `type`. */
-SIMD simd_f64 as_doubles(gpucore_type type, simd_u8 sums)
+SIMD simd_u8 read_integers(const scan_tile *tile, gpucore_type lanes, size_t step, size_t lane)
 {
-    simd_u64 bits = (simd_u64)sums;
-    const simd_u64 beyond = (bits + ((uint64_t)1 << 53)) >> 54;
+    const gpucore_type type = tile->type;
+    if (type >= lanes)
+        return read_as(tile, lanes, lanes, step, lane);
+    if (type <= GPUCORE_U8)
+        return type == GPUCORE_U8 ? read_as(tile, lanes, GPUCORE_U8, step, lane) : read_as(tile, lanes, GPUCORE_I8, step, lane);
+    if (type <= GPUCORE_U16)
+        return type == GPUCORE_U16 ? read_as(tile, lanes, GPUCORE_U16, step, lane) : read_as(tile, lanes, GPUCORE_I16, step, lane);
+    return type == GPUCORE_U32 ? read_as(tile, lanes, GPUCORE_U32, step, lane) : read_as(tile, lanes, GPUCORE_I32, step, lane);
+}
+
+SIMD simd_u8 integers_rounded_to(gpucore_type type, simd_u64 sums)
+{
+#if SIMD_BYTES == 64
+    if (type == GPUCORE_F32)
+        return (simd_u8)_mm512_castps256_ps512(_mm512_cvtepi64_ps((simd_native)sums));
+#endif
+    /* What a double cannot hold is first rounded to odd, if it is yet to become narrower. */
+    const simd_u64 beyond = (sums + ((uint64_t)1 << 53)) >> 54;
     if (type != GPUCORE_F64 && __builtin_expect(simd_any((simd_u8)beyond), 0)) {
         const simd_u64 cut = (simd_u64)(beyond != 0) & 0x7ff;
-        bits = (bits | ((bits & cut) + cut)) & ~cut;
+        sums = (sums | ((sums & cut) + cut)) & ~cut;
     }
-    return __builtin_convertvector((simd_i64)bits, simd_f64);
+    return rounded_to(type, __builtin_convertvector((simd_i64)sums, simd_f64));
 }
 
-SIMD void write_integers(const scan_tile *tile, size_t step, size_t lane, simd_u8 sums)
+SIMD void write_integers(const scan_tile *tile, gpucore_type lanes, size_t step, size_t lane, simd_u8 sums)
 {
     const gpucore_type type = tile->out_type;
-    if (type == GPUCORE_I32 || type == GPUCORE_U32) {
-        write_results(tile, 4, LANES_64, step, lane, lanes_truncate(4, 8, sums));
-    } else if (type == GPUCORE_I64 || type == GPUCORE_U64) {
-        write_results(tile, 8, LANES_64, step, lane, sums);
-    } else if (type_is_float(type)) {
-        write_floats(tile, type, step, lane, rounded_to(type, as_doubles(type, sums)));
-    } else if (type_size(type) == 2) {
-        write_results(tile, 2, LANES_64, step, lane, lanes_truncate(2, 8, sums));
-    } else {
-        write_results(tile, 1, LANES_64, step, lane, lanes_truncate(1, 8, sums));
-    }
+    const size_t size = type_size(lanes), count = SIMD_BYTES / size;
+    if (lanes == GPUCORE_I64 && type_is_float(type))
+        write_floats(tile, type, step, lane, integers_rounded_to(type, (simd_u64)sums));
+    else if (type >= lanes)
+        write_results(tile, size, count, step, lane, sums);
+    else if (type >= GPUCORE_I32)
+        write_results(tile, 4, count, step, lane, lanes_truncate(4, size, sums));
+    else if (type >= GPUCORE_I16)
+        write_results(tile, 2, count, step, lane, lanes_truncate(2, size, sums));
+    else
+        write_results(tile, 1, count, step, lane, lanes_truncate(1, size, sums));
 }
 
-/* What tells whether the sums of a tile fit both int64_t and the type of the results. */
+/* What tells whether the sums of a tile fit both the type of the totals and that of the results. */
 typedef struct misfits {
-    uint64_t smallest;
-    simd_u64 distances; /* of results from `smallest`, or-ed together */
-    simd_u64 elements, wraps;
+    simd_u8 is_unsigned, smallest; /* of the totals and of the results */
+    simd_u8 wraps, elements, distances; /* or-ed together; the last are of results from `smallest` */
 } misfits;
 
-SIMD misfits no_misfits(gpucore_type out_type)
+SIMD gpucore_type limiting_type(const scan_tile *tile)
 {
-    return (misfits){.smallest = type_is_float(out_type) ? 0 : (uint64_t)integer_smallest(out_type)};
+    return tile->out.data && !type_is_float(tile->out_type) ? tile->out_type : tile->total_type;
 }
 
-/* `sums` were reached by adding `values`. */
-SIMD void note_sums(misfits *seen, simd_u8 sums, simd_u8 values, simd_u8 results)
+SIMD misfits no_misfits(const scan_tile *tile, gpucore_type lanes)
 {
-    const simd_u64 before = (simd_u64)sums - (simd_u64)values;
-    seen->wraps |= (before ^ (simd_u64)sums) & (simd_u64)(values ^ sums);
-    seen->elements |= (simd_u64)values;
-    seen->distances |= (simd_u64)results - seen->smallest;
+    return (misfits){.is_unsigned = lanes_splat(1, tile->total_type == lanes ? 0 : UINT8_MAX),
+                     .smallest = lanes_splat(type_size(lanes), (uint64_t)integer_smallest(limiting_type(tile)))};
 }
 
-SIMD bool all_fit(const scan_tile *tile, const misfits *seen)
+/* `sums` were reached by adding `values`, which count as signed. */
+SIMD void note_sums(misfits *seen, gpucore_type lanes, simd_u8 sums, simd_u8 values, simd_u8 results)
 {
-    const uint64_t sign = type_sign_bit(GPUCORE_I64);
-    const gpucore_type type = tile->out.data && !type_is_float(tile->out_type) ? tile->out_type : GPUCORE_I64;
-    const simd_u64 too_large = seen->elements & (tile->type == GPUCORE_U64 ? sign : 0);
-    const simd_u64 beyond = seen->distances & (type == GPUCORE_U64 ? sign : ~type_all_bits(type));
-    return !simd_any((simd_u8)((seen->wraps & sign) | too_large | beyond));
+    seen->wraps |= (lanes_subtract(lanes, sums, values) ^ sums) & (values ^ sums ^ seen->is_unsigned);
+    seen->elements |= values;
+    seen->distances |= lanes_subtract(lanes, results, seen->smallest);
 }
 
-SIMD bool sum_along(const scan_tile *tile, row_columns *rows)
+SIMD bool all_fit(const scan_tile *tile, gpucore_type lanes, const misfits *seen)
 {
-    misfits seen = no_misfits(tile->out_type);
-    running_scan scan = {.prefixes = lanes_splat(8, (uint64_t)tile->before->whole[0])};
-    for (size_t i = 0; i < tile->steps; i += LANES_64) {
-        const simd_u8 values = read_integers(tile, 0, i);
-        const simd_u8 results = next_prefixes(GPUCORE_SUM, GPUCORE_I64, &scan, rows, tile->exclusive, values);
-        note_sums(&seen, scan.prefixes, values, results);
+    const size_t size = type_size(lanes);
+    const bool fills_lanes = type_size(tile->type) == size && !type_is_signed_integer(tile->type);
+    const simd_u8 signs = fills_lanes ? seen->wraps | seen->elements : seen->wraps;
+    return !simd_any((signs & lanes_splat(size, type_sign_bit(lanes))) |
+                     (seen->distances & lanes_splat(size, ~type_all_bits(limiting_type(tile)))));
+}
+
+SIMD bool sum_along(const scan_tile *tile, gpucore_type lanes, row_columns *rows)
+{
+    const size_t size = type_size(lanes);
+    misfits seen = no_misfits(tile, lanes);
+    running_scan scan = {.prefixes = lanes_splat(size, element_load(lanes, tile->before->integers))};
+    for (size_t i = 0; i < tile->steps; i += SIMD_BYTES / size) {
+        const simd_u8 values = read_integers(tile, lanes, 0, i);
+        const simd_u8 results = next_prefixes(GPUCORE_SUM, lanes, &scan, rows, tile->exclusive, values);
+        note_sums(&seen, lanes, scan.prefixes, values, results);
         if (tile->out.data)
-            write_integers(tile, 0, i, results);
+            write_integers(tile, lanes, 0, i, results);
         if (rows)
             advance_columns(rows);
     }
-    tile->after->whole[0] = ((simd_i64)scan.prefixes)[LANES_64 - 1];
-    return all_fit(tile, &seen);
+    keep_last_prefix(tile, size, &scan);
+    return all_fit(tile, lanes, &seen);
 }
 
-SIMD bool sum_across(const scan_tile *tile)
+SIMD bool sum_across(const scan_tile *tile, gpucore_type lanes)
 {
-    misfits seen = no_misfits(tile->out_type);
-    const simd_u8 in_use = lanes_in_use(tile);
-    for (size_t next = 0; next < tile->lanes; next += LANES_64) {
-        const size_t lane = vector_start(tile, next, LANES_64);
-        simd_u8 sums = simd_load(tile->before->whole + lane);
+    const size_t size = type_size(lanes), width = SIMD_BYTES / size;
+    const simd_u8 in_use = lanes_in_use(tile, size);
+    misfits seen = no_misfits(tile, lanes);
+    for (size_t next = 0; next < tile->lanes; next += width) {
+        const size_t lane = vector_start(tile, next, width);
+        simd_u8 sums = simd_load(tile->before->integers + lane * size);
         for (size_t step = 0; step < tile->steps; step++) {
-            const simd_u8 values = read_integers(tile, step, lane) & in_use;
+            const simd_u8 values = read_integers(tile, lanes, step, lane) & in_use;
             const simd_u8 before = sums;
-            sums = lanes_add(GPUCORE_I64, sums, values);
+            sums = lanes_add(lanes, sums, values);
             const simd_u8 results = tile->exclusive ? before : sums;
-            note_sums(&seen, sums, values, results);
+            note_sums(&seen, lanes, sums, values, results);
             if (tile->out.data)
-                write_integers(tile, step, lane, results);
+                write_integers(tile, lanes, step, lane, results);
         }
-        simd_store(tile->after->whole + lane, sums);
+        simd_store(tile->after->integers + lane * size, sums);
     }
-    return all_fit(tile, &seen);
+    return all_fit(tile, lanes, &seen);
+}
+
+SIMD bool sum_integers_in(const scan_tile *tile, gpucore_type lanes)
+{
+    if (tile->lanes > 1)
+        return sum_across(tile, lanes);
+    if (tile->period == 0)
+        return sum_along(tile, lanes, NULL);
+    row_columns rows = first_columns(type_size(lanes), tile->period);
+    return sum_along(tile, lanes, &rows);
 }
 
 static bool sum_integers(const scan_tile *shared)
 {
     const scan_tile tile = *shared; /* a copy that stores cannot alias stays in registers */
-    if (tile.lanes > 1)
-        return sum_across(&tile);
-    if (tile.period == 0)
-        return sum_along(&tile, NULL);
-    row_columns rows = first_columns(8, tile.period);
-    return sum_along(&tile, &rows);
+    return type_size(tile.total_type) == 4 ? sum_integers_in(&tile, GPUCORE_I32) : sum_integers_in(&tile, GPUCORE_I64);
 }
 
 /* ---- Extremes, as maxima of element_merit() in lanes of the elements' own size ---- */
@@ -193,7 +206,7 @@ SIMD void extremes_along(const scan_tile *tile, gpucore_type type, gpucore_type 
 {
     const size_t size = type_size(type), width = SIMD_BYTES / size;
     const merit_code code = merit_code_of(tile, size);
-    running_scan scan = {.prefixes = lanes_splat(size, element_load(type, tile->before->merits))};
+    running_scan scan = {.prefixes = lanes_splat(size, element_load(type, tile->before->integers))};
     for (size_t i = 0; i < tile->steps; i += width) {
         const simd_u8 merits = read_merits(tile, type, &code, 0, i);
         write_merits(tile, type, &code, 0, i,
@@ -201,8 +214,7 @@ SIMD void extremes_along(const scan_tile *tile, gpucore_type type, gpucore_type 
         if (rows)
             advance_columns(rows);
     }
-    simd_store(tile->after->merits, scan.prefixes);
-    memmove(tile->after->merits, tile->after->merits + (tile->steps - 1) % width * size, size);
+    keep_last_prefix(tile, size, &scan);
 }
 
 SIMD void extremes_across(const scan_tile *tile, gpucore_type type, gpucore_type merit_type)
@@ -211,13 +223,13 @@ SIMD void extremes_across(const scan_tile *tile, gpucore_type type, gpucore_type
     const merit_code code = merit_code_of(tile, size);
     for (size_t next = 0; next < tile->lanes; next += width) {
         const size_t lane = vector_start(tile, next, width);
-        simd_u8 best = simd_load(tile->before->merits + lane * size);
+        simd_u8 best = simd_load(tile->before->integers + lane * size);
         for (size_t step = 0; step < tile->steps; step++) {
             const simd_u8 before = best;
             best = lanes_extreme(merit_type, best, read_merits(tile, type, &code, step, lane), true);
             write_merits(tile, type, &code, step, lane, tile->exclusive ? before : best);
         }
-        simd_store(tile->after->merits + lane * size, best);
+        simd_store(tile->after->integers + lane * size, best);
     }
 }
 

@@ -20,9 +20,9 @@ SIMD simd_u8 shifted(simd_u8 value, simd_u8 below, size_t by)
     return (simd_u8)(by == 1    ? _mm512_alignr_epi8(high, middle, 15)
                      : by == 2  ? _mm512_alignr_epi8(high, middle, 14)
                      : by == 4  ? _mm512_alignr_epi32(high, low, 15)
-                     : by == 8  ? _mm512_alignr_epi32(high, low, 14)
-                     : by == 16 ? middle
-                                : _mm512_alignr_epi32(high, low, 8));
+                     : by == 8  ? _mm512_alignr_epi64(high, low, 7)
+                     : by == 16 ? _mm512_alignr_epi64(high, low, 6)
+                                : _mm512_alignr_epi64(high, low, 4));
 #elif SIMD_BYTES == 32
     const simd_native high = (simd_native)value;
     const simd_native middle = _mm256_permute2x128_si256((simd_native)below, high, 0x21);
@@ -63,9 +63,29 @@ SIMD void advance_columns(row_columns *rows)
 }
 
 /* Zeroes the lanes that have fewer than `distance` elements before them in their rows, if there are rows. */
-SIMD simd_u8 within_rows(const row_columns *rows, size_t distance, simd_u8 value)
+SIMD simd_u8 within_rows(const row_columns *rows, size_t size, size_t distance, simd_u8 value)
 {
-    return rows ? value & (simd_u8)(rows->columns > (int8_t)(distance - 1)) : value;
+    if (!rows)
+        return value;
+    const simd_i8 least = (simd_i8)lanes_splat(1, distance - 1);
+#if SIMD_BYTES == 64
+    if (size == 8) /* the shift before it then does the zeroing */
+        return (simd_u8)_mm512_maskz_mov_epi64(_mm512_cmpgt_epi64_mask((simd_native)rows->columns, (simd_native)least), (simd_native)value);
+#endif
+    (void)size;
+    return value & (simd_u8)(rows->columns > least);
+}
+
+/* a + b. The adders of x86 cores from AMD are busy with conversions, while their multipliers are idle. */
+SIMD simd_f64 sum_by_multiplier(simd_f64 a, simd_f64 b)
+{
+#ifdef NATIVE
+    simd_f64 one = (simd_f64){0} + 1;
+    __asm__("" : "+v"(one));
+    return simd_fma_f64(a, one, b);
+#else
+    return a + b;
+#endif
 }
 
 /* A scan of `type` in progress: a sum, or the maximum of unsigned integers. It starts with no windows, and
@@ -88,13 +108,14 @@ SIMD simd_u8 next_prefixes(gpucore_op op, gpucore_type type, running_scan *scan,
     const size_t size = type_size(type);
 #pragma GCC unroll 6
     for (size_t step = 0; size << step < SIMD_BYTES; step++) {
-        const simd_u8 earlier = shifted(value, scan->windows[step], size << step);
+        const simd_u8 earlier = within_rows(rows, size, (size_t)1 << step, shifted(value, scan->windows[step], size << step));
         scan->windows[step] = value;
-        value = combined(op, type, value, within_rows(rows, (size_t)1 << step, earlier));
+        value = type == GPUCORE_F64 ? (simd_u8)sum_by_multiplier((simd_f64)earlier, (simd_f64)value)
+                                    : combined(op, type, earlier, value);
     }
     const simd_u8 last = scan->prefixes;
-    scan->prefixes = combined(op, type, value, within_rows(rows, SIMD_BYTES / size, last));
-    return exclusive ? within_rows(rows, 1, shifted(scan->prefixes, last, size)) : scan->prefixes;
+    scan->prefixes = combined(op, type, value, within_rows(rows, size, SIMD_BYTES / size, last));
+    return exclusive ? within_rows(rows, size, 1, shifted(scan->prefixes, last, size)) : scan->prefixes;
 }
 
 /* ---- Tiles. A `size` or `type` that is not a constant costs a branch a vector. ---- */
@@ -105,13 +126,13 @@ SIMD size_t vector_start(const scan_tile *tile, size_t lane, size_t width)
     return min_size(lane, max_size(tile->lanes, width) - width);
 }
 
-/* Ones in the 64-bit lanes that have a sequence. */
-SIMD simd_u8 lanes_in_use(const scan_tile *tile)
+/* Ones in the lanes, of `size` bytes, that have a sequence. */
+SIMD simd_u8 lanes_in_use(const scan_tile *tile, size_t size)
 {
-    simd_i64 lanes = {0};
-    for (int i = 0; i < LANES_64; i++)
-        lanes[i] = i;
-    return (simd_u8)(lanes < (int64_t)tile->lanes);
+    simd_u8 bytes = {0};
+    for (size_t i = 0; i < SIMD_BYTES; i++)
+        bytes[i] = (uint8_t)i;
+    return (simd_u8)(bytes < (uint8_t)min_size(tile->lanes * size, SIMD_BYTES));
 }
 
 SIMD size_t offset_in(scan_array array, size_t size, size_t step, size_t lane)
