@@ -7,6 +7,7 @@
 
 enum {
     PART_UNIT = 64,
+    AHEAD_BYTES = SCAN_TILE * sizeof(double), /* of x, prefetched along a sequence */
     TASKS_PER_WORKER = 4,
     COST_PER_ELEMENT = 16 /* in bytes summed */
 };
@@ -51,7 +52,7 @@ static void scan_along(const scan_plan *plan, scan_strip *strip, size_t first, s
         tile_place place = tile_at(out->cols, from, min_size(most, end - from));
         from += place.rows * place.cols;
         place.row += first;
-        scan_windows windows = windows_at(plan, place, 0, SCAN_TILE);
+        scan_windows windows = windows_at(plan, place, 0, (ptrdiff_t)(AHEAD_BYTES / type_size(plan->job->x.type)));
         windows.are_last = from == end;
         gpucore_scan_strip_advance(strip, &windows);
     }

@@ -143,7 +143,7 @@ SIMD size_t offset_in(scan_array array, size_t size, size_t step, size_t lane)
 /* Where an element lies. The same one of the next tile starts on its way to the cache. */
 SIMD const char *element_at(const scan_tile *tile, size_t size, size_t step, size_t lane)
 {
-    __builtin_prefetch((const void *)((uintptr_t)tile->next_x.data + offset_in(tile->next_x, size, step, lane)), 0, 3);
+    __builtin_prefetch((const void *)((uintptr_t)tile->next_x.data + offset_in(tile->next_x, size, step, lane)), 0, 2);
     return tile->x.data + offset_in(tile->x, size, step, lane);
 }
 
@@ -156,7 +156,7 @@ SIMD void write_results(const scan_tile *tile, size_t size, size_t count, size_t
         lanes_stream_low(to, results, count * size);
         return;
     }
-    __builtin_prefetch((const void *)((uintptr_t)tile->next_out.data + offset_in(tile->next_out, size, step, lane)), 1, 3);
+    __builtin_prefetch((const void *)((uintptr_t)tile->next_out.data + offset_in(tile->next_out, size, step, lane)), 1, 2);
     lanes_store_low(to, results, count * size);
 }
 
