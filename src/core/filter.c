@@ -8,6 +8,7 @@
 enum { OUT, X, TAPS, OPERANDS };
 enum {
     CPU_TAPS_PER_NANOSECOND = 8,
+    SHORT_LINE = 20,
     LEAST_BAND_ROWS = 64,    /* halo included; a wider image is cut into columns too */
     FETCH_ELEMENTS = 1 << 22 /* from which the kernels for known taps repay a copy of them to the host */
 };
@@ -138,13 +139,21 @@ static gpucore_status filter_bands(gpucore_call *call, gpucore_filter_job *job,
     return status;
 }
 
+/* Kernels work along rows. So rows should be the lines of `out` in memory, unless those are very short. */
+static bool is_better_turned(const gpucore_view *out)
+{
+    if (min_size(out->rows, out->cols) < SHORT_LINE)
+        return out->rows > out->cols;
+    return view_is_column_major(out);
+}
+
 gpucore_status gpucore_core_filter(gpucore_queue *queue, const gpucore_view *out, const gpucore_view *x,
                                    const gpucore_view *taps, gpucore_border border)
 {
     gpucore_operand operands[OPERANDS] = {[OUT] = {.view = *out, .access = ACCESS_WRITE},
                                           [X] = {.view = *x, .access = ACCESS_READ},
                                           [TAPS] = {.view = *taps, .access = ACCESS_READ}};
-    for (size_t i = 0; i < OPERANDS && view_is_column_major(out); i++)
+    for (size_t i = 0; i < OPERANDS && is_better_turned(out); i++)
         operands[i].view = view_transposed(operands[i].view);
 
     const size_t speed_in_64ths = type_size(x->type) * 64 * CPU_TAPS_PER_NANOSECOND / view_count(taps);
