@@ -96,7 +96,11 @@ static void time_case(const stock *data, const sweep_call *call, const variation
                                      data->room,
                                      data->x[BENCH_NORMAL].data};
     size_t written = 0;
-    const double seconds = seconds_of(call, &operands, varied->elements ? 10 : 1, &written);
+    const double seconds = seconds_of(call, &operands,
+                                      varied->elements            ? 10
+                                      : mode_uses_gpu(row_mode()) ? 4
+                                                                  : 1,
+                                      &written);
     if (varied->elements) {
         printf("%9.2f", seconds * 1e6);
         return;

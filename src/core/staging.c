@@ -160,10 +160,10 @@ gpucore_status gpucore_staging_has_room(gpucore_station *station, bool *room)
 
 /* ---- Pieces ---- */
 
-/* A buffer holds the inputs, the updated operands and the outputs, so that each direction is one copy. */
+/* A buffer holds the inputs, the updated operands and the outputs, so that the upload is one copy. */
 typedef struct buffer_layout {
     size_t offsets[CALL_MAX_OPERANDS];
-    size_t upload_end, download_start, end;
+    size_t upload_end, end;
 } buffer_layout;
 
 static void append_operands(buffer_layout *layout, const gpucore_operand *windows, size_t count,
@@ -180,7 +180,6 @@ static void append_operands(buffer_layout *layout, const gpucore_operand *window
 static void lay_out(buffer_layout *layout, const gpucore_operand *windows, size_t count)
 {
     append_operands(layout, windows, count, ACCESS_READ);
-    layout->download_start = layout->end;
     append_operands(layout, windows, count, ACCESS_UPDATE);
     layout->upload_end = layout->end;
     append_operands(layout, windows, count, ACCESS_WRITE);
@@ -244,17 +243,19 @@ static gpucore_status upload(gpucore_station *station, gpucore_slot *slot, const
     return status == GPUCORE_OK ? gpucore_order_lanes(station->upload, &slot->mark, station->lane) : status;
 }
 
-/* Leaves the slot's mark at the end of the piece's work. */
-static gpucore_status download(gpucore_station *station, gpucore_slot *slot, const buffer_layout *layout)
+/* Fetches the outputs without their padding, which nothing has written. Leaves the slot's mark at the end of
+ * the piece's work. */
+static gpucore_status download(gpucore_station *station, gpucore_slot *slot)
 {
-    const size_t start = layout->download_start;
-    if (!slot->device || start == layout->end)
+    if (!slot->device || slot->output_count == 0)
         return gpucore_order_lanes(station->lane, &slot->mark, NULL);
     gpucore_status status = gpucore_order_lanes(station->lane, &slot->mark, station->download);
-    if (status == GPUCORE_OK)
-        status = station->processor->backend->memory->transfer(
-            station->download, (char *)slot->host->memory + start, (char *)slot->device->memory + start,
-            layout->end - start);
+    for (size_t i = 0; i < slot->output_count && status == GPUCORE_OK; i++) {
+        const gpucore_view *staged = &slot->outputs[i].staged;
+        const char *from = (char *)slot->device->memory + ((char *)staged->data - (char *)slot->host->memory);
+        status = station->processor->backend->memory->transfer(station->download, staged->data, from,
+                                                               view_distinct_bytes(staged));
+    }
     return status == GPUCORE_OK ? gpucore_order_lanes(station->download, &slot->mark, NULL) : status;
 }
 
@@ -279,5 +280,5 @@ gpucore_status gpucore_stage(gpucore_call *call, gpucore_station *station, gpuco
     station->next_slot++;
     if (status == GPUCORE_OK)
         status = step(context, &piece);
-    return status == GPUCORE_OK ? download(station, slot, &layout) : status;
+    return status == GPUCORE_OK ? download(station, slot) : status;
 }
