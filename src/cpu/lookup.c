@@ -3,7 +3,7 @@
 #include "cpu/scan.h"
 #include "cpu/tiles.h"
 
-enum { TILE_BYTES = 8 << 10, PARTS_PER_WORKER = 4, COST_PER_ELEMENT = 8 /* in bytes summed */ };
+enum { PARTS_PER_WORKER = 4, COST_PER_ELEMENT = 8 /* in bytes summed */ };
 
 typedef struct lookup_plan {
     const gpucore_lookup_job *job;
@@ -11,7 +11,6 @@ typedef struct lookup_plan {
     const map_kernels *map;
     gpucore_faults *faults;
     size_t parts;
-    bool streams;
 } lookup_plan;
 
 static void run_part(void *context, size_t part, unsigned worker)
@@ -19,17 +18,17 @@ static void run_part(void *context, size_t part, unsigned worker)
     (void)worker;
     const lookup_plan *plan = context;
     const gpucore_lookup_job *job = plan->job;
-    const size_t most = TILE_BYTES / max_size(type_size(job->out.type), type_size(job->indices.type));
+    const size_t most = SELECT_TILE_BYTES / max_size(type_size(job->out.type), type_size(job->indices.type));
     const size_t end = part_start(view_count(&job->out), plan->parts, part + 1, most);
-    _Alignas(64) char index_buffer[TILE_BYTES];
-    _Alignas(64) char value_buffer[TILE_BYTES];
+    _Alignas(64) char index_buffer[SELECT_TILE_BYTES];
+    _Alignas(64) char value_buffer[SELECT_TILE_BYTES];
 
     for (size_t at = part_start(view_count(&job->out), plan->parts, part, most); at < end;) {
         const tile_place place = tile_at(job->out.cols, at, min_size(most, end - at));
         const size_t count = place.rows * place.cols;
         const gpucore_view out = tile_window(&job->out, place);
         const gpucore_view indices = tile_window(&job->indices, place);
-        const bool direct = view_is_dense(&out) && !plan->streams;
+        const bool direct = view_is_dense(&out);
         const gpucore_lookup_job tile = {
             .out = view_dense(out.type, direct ? out.data : value_buffer, 1, count),
             .indices = view_dense(indices.type, tile_gather(plan->map, &indices, index_buffer), 1, count),
@@ -37,11 +36,9 @@ static void run_part(void *context, size_t part, unsigned worker)
         if (!plan->kernels->look_up(&tile))
             gpucore_lookup_reference(&tile, plan->faults);
         if (!direct)
-            tile_scatter(plan->map, &out, out.type, value_buffer, NULL, plan->streams);
+            tile_scatter(plan->map, &out, out.type, value_buffer, NULL, false);
         at += count;
     }
-    if (plan->streams)
-        plan->map->fence();
 }
 
 gpucore_status gpucore_cpu_lookup(gpucore_lane *lane, const gpucore_lookup_job *job)
@@ -57,9 +54,7 @@ gpucore_status gpucore_cpu_lookup(gpucore_lane *lane, const gpucore_lookup_job *
                         .kernels = ISA_PICK(isa, gpucore_select_kernels),
                         .map = ISA_PICK(isa, gpucore_map_kernels),
                         .faults = lane->faults,
-                        .parts = workers == 1 ? 1 : (size_t)workers * PARTS_PER_WORKER,
-                        .streams = job->out.data != job->indices.data &&
-                                   count * type_size(job->out.type) >= TILE_STREAMING_BYTES};
+                        .parts = workers == 1 ? 1 : (size_t)workers * PARTS_PER_WORKER};
     gpucore_cpu_run(lane, workers, plan.parts, run_part, &plan);
     return GPUCORE_OK;
 }

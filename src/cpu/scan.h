@@ -78,9 +78,14 @@ typedef struct scan_kernels {
     void (*find_extremes)(const scan_tile *tile);
 } scan_kernels;
 
+enum {
+    SELECT_TILE_BYTES = 8 << 10, /* the most of one array that a selection or a look-up takes at a time */
+    SELECT_SLACK = 8
+};
+
 typedef struct select_kernels {
     size_t (*count)(const uint8_t *mask, size_t count);
-    /* Returns how many it kept, and may write SCAN_SLACK more. */
+    /* Returns how many it kept, and may write SELECT_SLACK more. */
     size_t (*compress)(void *out, const void *x, size_t size, const uint8_t *mask, size_t count);
     /* For one dense row. Returns false, having written nothing, if an index is out of range. */
     bool (*look_up)(const gpucore_lookup_job *job);

@@ -3,7 +3,7 @@
 #include "cpu/scan.h"
 #include "cpu/tiles.h"
 
-enum { TILE_BYTES = 8 << 10, MOST_PARTS = 256, PARTS_PER_WORKER = 4 };
+enum { MOST_PARTS = 256, PARTS_PER_WORKER = 4 };
 
 typedef struct select_plan {
     const gpucore_select_job *job;
@@ -20,14 +20,14 @@ static void run_part(void *context, size_t part, unsigned worker)
     const select_plan *plan = context;
     const gpucore_select_job *job = plan->job;
     const size_t size = type_size(job->x.type);
-    const size_t end = part_start(view_count(&job->mask), plan->parts, part + 1, TILE_BYTES);
-    _Alignas(64) uint8_t mask_buffer[TILE_BYTES];
-    _Alignas(64) char x_buffer[TILE_BYTES];
-    _Alignas(64) char compressed[TILE_BYTES + SCAN_SLACK * sizeof(uint64_t)];
+    const size_t end = part_start(view_count(&job->mask), plan->parts, part + 1, SELECT_TILE_BYTES);
+    _Alignas(64) uint8_t mask_buffer[SELECT_TILE_BYTES];
+    _Alignas(64) char x_buffer[SELECT_TILE_BYTES];
+    _Alignas(64) char compressed[SELECT_TILE_BYTES + SELECT_SLACK * sizeof(uint64_t)];
 
     size_t kept = plan->moves ? plan->kept[part] : 0;
-    for (size_t at = part_start(view_count(&job->mask), plan->parts, part, TILE_BYTES); at < end;) {
-        const tile_place place = tile_at(job->mask.cols, at, min_size(TILE_BYTES / size, end - at));
+    for (size_t at = part_start(view_count(&job->mask), plan->parts, part, SELECT_TILE_BYTES); at < end;) {
+        const tile_place place = tile_at(job->mask.cols, at, min_size(SELECT_TILE_BYTES / size, end - at));
         const size_t count = place.rows * place.cols;
         const gpucore_view mask_window = tile_window(&job->mask, place);
         const uint8_t *mask = tile_gather(plan->map, &mask_window, mask_buffer);

@@ -59,14 +59,6 @@ static inline void tile_scatter(const map_kernels *kernels, const gpucore_view *
     kernels->move(window, &dense);
 }
 
-/* Starts a window with dense rows on its way to the cache. */
-static inline void tile_prefetch(gpucore_view window)
-{
-    for (size_t row = 0; row < window.rows && view_has_dense_rows(&window); row++)
-        for (size_t offset = 0; offset < window.cols * type_size(window.type); offset += 64)
-            __builtin_prefetch(view_at(&window, row, 0) + offset, 0, 2);
-}
-
 /* Where part `part` of `parts` starts among `count` things. Parts start at multiples of `unit`. */
 static inline size_t part_start(size_t count, size_t parts, size_t part, size_t unit)
 {

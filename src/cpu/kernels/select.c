@@ -99,33 +99,58 @@ static size_t compress(void *out, const void *x, size_t size, const uint8_t *mas
 
 /* ---- Look-up ---- */
 
-/* Looks up whole vectors of bytes in a table that registers hold, and returns how many bytes that was. */
-static size_t look_up_bytes(uint8_t *out, const uint8_t *indices, size_t count, const gpucore_view *table)
+/* Starts what a later tile will take on its way to the cache. */
+SIMD void prefetch_ahead(const void *address, size_t bytes)
+{
+    for (size_t i = 0; i < bytes; i += CACHE_LINE_BYTES)
+        __builtin_prefetch((const void *)((uintptr_t)address + SELECT_TILE_BYTES + i), 0, 2);
+}
+
+#if SIMD_BYTES == 64
+/* For the index in the low byte of each 16-bit lane, the pair of bytes of the table that it falls in. */
+SIMD simd_u16 look_up_pairs(const uint8_t *table, simd_u16 indices)
+{
+    simd_native halves[2];
+    for (size_t half = 0; half < 2; half++)
+        halves[half] = _mm512_permutex2var_epi16((simd_native)simd_load(table + 128 * half), (simd_native)(indices >> 1),
+                                                 (simd_native)simd_load(table + 128 * half + 64));
+    return (simd_u16)_mm512_mask_mov_epi16(halves[0], _mm512_test_epi16_mask((simd_native)indices, _mm512_set1_epi16(128)), halves[1]);
+}
+#endif
+
+/* In a table of 256 bytes, which registers can hold. */
+SIMD simd_u8 look_up_vector(const uint8_t *table, simd_u8 indices)
+{
+#if SIMD_BYTES == 64
+    const simd_u16 even = (simd_u16)indices, odd = even >> 8;
+    return simd_select(lanes_splat(2, 0xff), (simd_u8)(look_up_pairs(table, even) >> (even << 3 & 8)),
+                       (simd_u8)(look_up_pairs(table, odd) << (~(odd << 3) & 8)));
+#elif SIMD_BYTES == 32
+    /* The saturating addition sets the top bit of indices outside the part, which then give zero. */
+    simd_u8 found = {0};
+    for (int part = 0; part < 16; part++)
+        found |= (simd_u8)_mm256_shuffle_epi8(
+            _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + 16 * part))),
+            _mm256_adds_epu8((simd_native)(indices ^ (uint8_t)(16 * part)), _mm256_set1_epi8(0x70)));
+    return found;
+#else
+    simd_u8 found = {0};
+    for (int part = 0; part < 4; part++)
+        found |= vqtbl4q_u8(vld1q_u8_x4(table + 64 * part), indices ^ (uint8_t)(64 * part));
+    return found;
+#endif
+}
+
+/* Looks up whole vectors of bytes, and returns how many bytes that was. */
+static size_t look_up_bytes(char *out, const char *indices, size_t count, const gpucore_view *table)
 {
     uint8_t bytes[256] = {0};
     memcpy(bytes, table->data, min_size(table->cols, sizeof bytes));
     size_t i = 0;
     for (; i + SIMD_BYTES <= count; i += SIMD_BYTES) {
-        const simd_u8 index = simd_load(indices + i);
-        simd_u8 found = {0};
-#if SIMD_BYTES == 64
-        for (int part = 0; part < 16; part++)
-            found = (simd_u8)_mm512_mask_shuffle_epi8(
-                (simd_native)found,
-                _mm512_cmpeq_epi8_mask((simd_native)(index & 0xf0), _mm512_set1_epi8((char)(16 * part))),
-                _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)(bytes + 16 * part))),
-                (simd_native)(index & 15));
-#elif SIMD_BYTES == 32
-        /* The saturating addition sets the top bit of indices outside the part, which then give zero. */
-        for (int part = 0; part < 16; part++)
-            found |= (simd_u8)_mm256_shuffle_epi8(
-                _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(bytes + 16 * part))),
-                _mm256_adds_epu8((simd_native)(index ^ (uint8_t)(16 * part)), _mm256_set1_epi8(0x70)));
-#else
-        for (int part = 0; part < 4; part++)
-            found |= vqtbl4q_u8(vld1q_u8_x4(bytes + 64 * part), index ^ (uint8_t)(64 * part));
-#endif
-        simd_store(out + i, found);
+        prefetch_ahead(indices + i, SIMD_BYTES);
+        prefetch_ahead(out + i, SIMD_BYTES);
+        simd_store(out + i, look_up_vector(bytes, simd_load(indices + i)));
     }
     return i;
 }
@@ -143,18 +168,42 @@ SIMD bool all_in_range(gpucore_type type, const char *indices, size_t count, siz
     return !simd_any(beyond | lanes_less(type, last, lanes_load_part(indices + i, bytes - i)));
 }
 
-SIMD void look_up_from(gpucore_type index_type, gpucore_type type, const gpucore_lookup_job *job,
-                       size_t first)
+enum { GROUP = 16 };
+
+/* Indices and values move eight bytes at a time, as a core can shift more often than it can load or store. */
+SIMD void look_up_group(size_t index_size, gpucore_type type, char *out, const char *indices, const char *table)
 {
-    char *const out = job->out.data;
-    const char *const indices = job->indices.data;
-    const char *const table = job->table.data;
-    const size_t stride = job->table.col_stride_bytes;
-    const size_t count = job->out.cols;
-#pragma GCC unroll 4
-    for (size_t i = first; i < count; i++) {
-        const uint64_t index = element_load(index_type, indices + i * type_size(index_type));
-        element_store(type, out + i * type_size(type), element_load(type, table + index * stride));
+    const size_t size = type_size(type);
+    uint64_t index_word = 0, value_word = 0;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < GROUP; i++) {
+        if (i * index_size % 8 == 0)
+            memcpy(&index_word, indices + i * index_size, sizeof index_word);
+        const uint64_t index = index_word >> i * index_size % 8 * 8 & UINT64_MAX >> (64 - 8 * index_size);
+        value_word |= element_load(type, table + index * size) << i * size % 8 * 8;
+        if ((i + 1) * size % 8 == 0) {
+            __asm__("" : "+r"(value_word)); /* a vector of them would be slower to build */
+            memcpy(out + (i + 1) * size - 8, &value_word, sizeof value_word);
+            value_word = 0;
+        }
+    }
+}
+
+SIMD void look_up_as(gpucore_type index_type, gpucore_type type, const gpucore_lookup_job job)
+{
+    const size_t size = type_size(type), index_size = type_size(index_type), count = job.out.cols;
+    char *const out = job.out.data;
+    const char *const indices = job.indices.data;
+    const bool dense = view_has_dense_rows(&job.table);
+    size_t i = dense && size == 1 && index_size == 1 ? look_up_bytes(out, indices, count, &job.table) : 0;
+    for (; dense && i + GROUP <= count; i += GROUP) {
+        prefetch_ahead(indices + i * index_size, GROUP * index_size);
+        prefetch_ahead(out + i * size, GROUP * size);
+        look_up_group(index_size, type, out + i * size, indices + i * index_size, job.table.data);
+    }
+    for (; i < count; i++) {
+        const uint64_t index = element_load(index_type, indices + i * index_size);
+        element_store(type, out + i * size, element_load(type, view_at(&job.table, 0, index)));
     }
 }
 
@@ -163,17 +212,14 @@ SIMD bool look_up_by(gpucore_type index_type, const gpucore_lookup_job *job)
     if (!all_in_range(index_type, job->indices.data, job->out.cols, job->table.cols))
         return false;
     const size_t size = type_size(job->out.type);
-    if (size == 1 && index_type == GPUCORE_U8 && view_has_dense_rows(&job->table))
-        look_up_from(index_type, GPUCORE_U8, job,
-                     look_up_bytes(job->out.data, job->indices.data, job->out.cols, &job->table));
-    else if (size == 1)
-        look_up_from(index_type, GPUCORE_U8, job, 0);
+    if (size == 1)
+        look_up_as(index_type, GPUCORE_U8, *job);
     else if (size == 2)
-        look_up_from(index_type, GPUCORE_U16, job, 0);
+        look_up_as(index_type, GPUCORE_U16, *job);
     else if (size == 4)
-        look_up_from(index_type, GPUCORE_U32, job, 0);
+        look_up_as(index_type, GPUCORE_U32, *job);
     else
-        look_up_from(index_type, GPUCORE_U64, job, 0);
+        look_up_as(index_type, GPUCORE_U64, *job);
     return true;
 }
 
