@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "oracles/arrays.h"
+#include "patterns.h"
 
 typedef struct scan {
     gpucore_op op;
@@ -106,6 +106,24 @@ static void every_type_and_distribution(gpucore_queue *queue)
     }
 }
 
+/* In sorted data every element, or none, is a new extreme, and a sum goes far before it turns. */
+static void sorted_constant_and_few_values(gpucore_queue *queue)
+{
+    (void)queue;
+    const size_t mark = test_mark();
+    for (size_t i = 0; i < TEST_TYPE_COUNT * PATTERN_COUNT; i++) {
+        const gpucore_type type = test_types[i / PATTERN_COUNT];
+        test_step("%s in pattern %zu", test_type_name(type), i % PATTERN_COUNT);
+        const gpucore_view row = patterned(test_random(type, 1, 8400, i % 3 ? TEST_NORMAL : TEST_WIDE),
+                                           (pattern)(i % PATTERN_COUNT));
+        check(row, sum_into(type));
+        check(row, (scan){GPUCORE_MIN, type, {.exclusive = i % 3 == 1}});
+        check(row, (scan){GPUCORE_MAX, type, {.exclusive = i % 3 == 2}});
+        check(gpucore_matrix(type, row.data, 120, 70), random_scan(type));
+        test_release_since(mark);
+    }
+}
+
 static void every_output_type(gpucore_queue *queue)
 {
     (void)queue;
@@ -124,7 +142,7 @@ static void every_output_type(gpucore_queue *queue)
 static void sizes_around_tiles(gpucore_queue *queue)
 {
     (void)queue;
-    static const size_t sizes[] = {2, 8, 32, 1024, 4096, 8192, 16384};
+    static const size_t sizes[] = {2, 8, 32, 2048, 4096, 8192, 16384};
     static const gpucore_type types[] = {GPUCORE_I32, GPUCORE_F32, GPUCORE_F64};
     const size_t mark = test_mark();
     for (size_t i = 0; i < 3 * COUNT_OF(sizes); i++) {
@@ -141,7 +159,7 @@ static void sizes_around_tiles(gpucore_queue *queue)
 static void any_shape_layout_and_memory(gpucore_queue *queue)
 {
     (void)queue;
-    static const size_t sides[] = {1, 2, 3, 7, 8, 9, 31, 32, 33, 64, 100, 257, 600, 1025, 5000, 8192};
+    static const size_t sides[] = {1, 2, 3, 7, 8, 9, 31, 32, 33, 64, 127, 128, 513, 1025, 5000, 8192};
     const size_t mark = test_mark();
     for (size_t trial = 0; trial < test_size(400, 200); trial++) {
         test_step("trial %zu", trial);
@@ -204,6 +222,24 @@ static void ties_and_near_ties(gpucore_queue *queue)
             test_set_double(x, 0, 9000, ldexp(-sign, format.least_exponent));
             check(x, sum_into(type));
         }
+    }
+}
+
+/* A total that needs more than one double, which ordinary elements then bring next to ties. */
+static void long_totals_near_ties(gpucore_queue *queue)
+{
+    (void)queue;
+    for (int exponent = -40; exponent <= -20; exponent += 5) {
+        test_step("2^%d", exponent);
+        const gpucore_view x = test_matrix(GPUCORE_F32, 1, 9000);
+        for (size_t i = 4200; i < x.cols; i++)
+            test_set_double(x, 0, i, test_random_below(2) ? 1 : -1);
+        test_set_double(x, 0, 0, ldexp(test_random_below(2) ? 1 : -1, exponent));
+        test_set_double(x, 0, 2100, exponent % 2 ? 0x3p23 : -0x3p23);
+        check(x, sum_into(GPUCORE_F32));
+        check(x, sum_into(GPUCORE_F64));
+        check(gpucore_matrix(GPUCORE_F32, x.data, 3000, 3),
+              (scan){GPUCORE_SUM, GPUCORE_F32, {.axis = GPUCORE_PER_COLUMN}});
     }
 }
 
@@ -274,11 +310,13 @@ int main(void)
 {
     static const test_case cases[] = {TEST(known_answers),
                                       TEST(every_type_and_distribution),
+                                      TEST(sorted_constant_and_few_values),
                                       TEST(every_output_type),
                                       TEST(sizes_around_tiles),
                                       TEST(any_shape_layout_and_memory),
                                       TEST(long_sequences),
                                       TEST(ties_and_near_ties),
+                                      TEST(long_totals_near_ties),
                                       TEST(totals_leave_the_range_and_return),
                                       TEST(in_place),
                                       TEST_WITH(refusals_and_nothing, TEST_NO_WORK)};

@@ -112,6 +112,33 @@ static void streams_keep_order_and_report_late(gpucore_queue *queue)
     assert_same(count, TEST_VALUES(GPUCORE_I64, 3));
 }
 
+/* From 16 MiB on, the CPU writes whole cache lines of results past its caches. */
+static void long_results_at_any_offset(gpucore_queue *queue)
+{
+    static const gpucore_type types[][2] = {{GPUCORE_F32, GPUCORE_F32},
+                                            {GPUCORE_U8, GPUCORE_U32},
+                                            {GPUCORE_F16, GPUCORE_F64},
+                                            {GPUCORE_I32, GPUCORE_F32}};
+    const size_t mark = test_mark();
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        test_step("pair %zu", i);
+        const size_t count = ((size_t)16 << 20) / test_type_size(types[i][1]) + 77;
+        const gpucore_view x = test_matrix(types[i][0], 1, count),
+                           expected = test_matrix(types[i][1], 1, count);
+        const gpucore_view counting = test_matrix(GPUCORE_U32, 1, count);
+        for (uint32_t j = 0; j < count; j++)
+            ((uint32_t *)counting.data)[j] = j + 1;
+        assert_ok(gpucore_copy(queue, x, TEST_VALUES(x.type, 1)));
+        assert_ok(gpucore_copy(queue, expected, counting));
+        const gpucore_view out = test_output(expected.type, 1, count, TEST_AT(TEST_HOST, .offset = i));
+        assert_ok(gpucore_scan(queue, GPUCORE_SUM, out, x, NULL));
+        assert_same(out, expected);
+        assert_ok(gpucore_scan(queue, GPUCORE_MAX, out, expected, NULL));
+        assert_same(out, expected);
+        test_release_since(mark);
+    }
+}
+
 static gpucore_view allocate(gpucore_type type, size_t rows, size_t cols)
 {
     void *memory = gpucore_alloc(test_queue(), GPUCORE_DEVICE, rows * cols, test_type_size(type));
@@ -178,6 +205,7 @@ int main(void)
         TEST_WITH(scans_keep_to_a_memory_limit, TEST_CUDA_ONLY),
         TEST_WITH(selection_and_lookup_flow_in_pieces, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(streams_keep_order_and_report_late, TEST_NO_WORK),
+        TEST_WITH(long_results_at_any_offset, TEST_CPU_ONLY),
         TEST_WITH(scan_takes_several_launches, TEST_CUDA_ONLY | TEST_REAL_GPU),
         TEST_WITH(past_2_to_the_32, TEST_CUDA_ONLY | TEST_HUGE)};
     return test_main(cases, COUNT_OF(cases));

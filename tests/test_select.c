@@ -1,7 +1,7 @@
 /* gpucore_select() and gpucore_lookup() against plain loops. */
 #include <string.h>
 
-#include "oracles/arrays.h"
+#include "patterns.h"
 
 static const size_t sides[] = {1, 2, 3, 8, 15, 16, 17, 63, 64, 65, 1023, 1024, 1025, 8191, 8192, 8193, 20000};
 
@@ -72,6 +72,20 @@ static void select_long(gpucore_queue *queue)
         check_select(test_random(GPUCORE_U32, 1, count, TEST_UNIFORM), random_mask(1, count, 40),
                      trial % 2 ? count / 4 : count, (test_placement[]){place, place, place, place});
         test_release_since(mark);
+    }
+}
+
+/* A sorted mask keeps one run, so that whole tiles keep all or nothing. */
+static void select_sorted_constant_and_few_values(gpucore_queue *queue)
+{
+    (void)queue;
+    const test_placement place = TEST_AT(TEST_DEVICE);
+    for (size_t i = 0; i < PATTERN_COUNT * PATTERN_COUNT; i++) {
+        test_step("pair %zu", i);
+        const gpucore_view x = test_random(test_types[i % TEST_TYPE_COUNT], 1, 20000, TEST_NORMAL);
+        check_select(patterned(x, (pattern)(i % PATTERN_COUNT)),
+                     patterned(random_mask(1, x.cols, 60), (pattern)(i / PATTERN_COUNT)), x.cols,
+                     (test_placement[]){place, place, place, place});
     }
 }
 
@@ -160,6 +174,20 @@ static void lookup_every_pair_of_types(gpucore_queue *queue)
     }
 }
 
+static void lookup_sorted_constant_and_few_values(gpucore_queue *queue)
+{
+    (void)queue;
+    static const gpucore_type types[] = {GPUCORE_U8, GPUCORE_U16, GPUCORE_I32, GPUCORE_I64};
+    const test_placement place = TEST_AT(TEST_DEVICE);
+    for (size_t i = 0; i < COUNT_OF(types) * PATTERN_COUNT; i++) {
+        test_step("trial %zu", i);
+        const gpucore_view table = test_random(types[i / PATTERN_COUNT], 1, 1000, TEST_UNIFORM);
+        const gpucore_view indices = random_indices(types[i % 3], 1, 20000, table.cols);
+        check_lookup(table, patterned(indices, (pattern)(i % PATTERN_COUNT)),
+                     (test_placement[]){place, place, place});
+    }
+}
+
 static void lookup_long_with_ragged_edges(gpucore_queue *queue)
 {
     (void)queue;
@@ -199,10 +227,15 @@ static void lookup_refusals(gpucore_queue *queue)
 
 int main(void)
 {
-    static const test_case cases[] = {
-        TEST(select_any_shape_layout_and_memory), TEST(select_long),
-        TEST(select_counts_in_any_type),          TEST_WITH(select_refusals, TEST_NO_WORK),
-        TEST(lookup_every_pair_of_types),         TEST(lookup_long_with_ragged_edges),
-        TEST(lookup_in_place_and_in_nothing),     TEST_WITH(lookup_refusals, TEST_NO_WORK)};
+    static const test_case cases[] = {TEST(select_any_shape_layout_and_memory),
+                                      TEST(select_long),
+                                      TEST(select_sorted_constant_and_few_values),
+                                      TEST(lookup_sorted_constant_and_few_values),
+                                      TEST(select_counts_in_any_type),
+                                      TEST_WITH(select_refusals, TEST_NO_WORK),
+                                      TEST(lookup_every_pair_of_types),
+                                      TEST(lookup_long_with_ragged_edges),
+                                      TEST(lookup_in_place_and_in_nothing),
+                                      TEST_WITH(lookup_refusals, TEST_NO_WORK)};
     return test_main(cases, COUNT_OF(cases));
 }
