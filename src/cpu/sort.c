@@ -2,6 +2,9 @@
 #include "cpu/sort.h"
 
 enum { DIGITS = 256 };
+/* Of 16-bit keys with their order. Fewer are faster by comparing, and more can share counting among threads.
+ */
+enum { FEWEST_BY_BYTES = 512, MOST_BY_BYTES = 1 << 19 };
 
 typedef struct sort_arrays {
     char *elements;
@@ -63,6 +66,9 @@ gpucore_status gpucore_cpu_sort(gpucore_lane *lane, const gpucore_sort_job *job)
 {
     if (gpucore_cpu_isa(lane) == ISA_SCALAR)
         return sort_plainly(lane, job);
+    if (type_size(job->type) == 2 && job->order && job->count > FEWEST_BY_BYTES &&
+        job->count <= MOST_BY_BYTES)
+        return gpucore_cpu_sort_by_bytes(lane, job);
     /* Counting pays from about one element a counter on (Zen 4), and sooner beside the wider words of
      * `order`. */
     const uint64_t counters = type_all_bits(job->type);

@@ -11,6 +11,8 @@ gpucore_status gpucore_cpu_sort(gpucore_lane *lane, const gpucore_sort_job *job)
 gpucore_status gpucore_cpu_sort_by_counting(gpucore_lane *lane, const gpucore_sort_job *job);
 
 /* For any job, on a lane with vector instructions. */
+/* For fewer than 2^24 elements of 16 bits, with `order`. */
+gpucore_status gpucore_cpu_sort_by_bytes(gpucore_lane *lane, const gpucore_sort_job *job);
 gpucore_status gpucore_cpu_sort_by_comparing(gpucore_lane *lane, const gpucore_sort_job *job);
 
 /* Moves the NaNs among a job's `x`, which has this many, to the end of `out` in their order. It writes

@@ -220,10 +220,9 @@ static void decode_words(void *elements, const void *words, size_t count, size_t
         decode_as(GPUCORE_U8, elements, words, count, *code);
 }
 
-static bool copy_if_sorted(void *out, const void *x, size_t count, const sort_code *code)
+SIMD bool copy_if_sorted_by(void *out, const void *x, size_t count, const sort_code own)
 {
     enum { BLOCK = 16 * LANES };
-    const sort_code own = *code;
     size_t first = 0;
     for (; first + BLOCK < count; first += BLOCK) {
         const char *block = (const char *)x + first * sizeof(word);
@@ -240,4 +239,11 @@ static bool copy_if_sorted(void *out, const void *x, size_t count, const sort_co
             return false;
     memmove((word *)out + first, (const word *)x + first, (count - first) * sizeof(word));
     return true;
+}
+
+/* The keys of integers take one operation each. */
+static bool copy_if_sorted(void *out, const void *x, size_t count, const sort_code *code)
+{
+    return code->negative_flip ? copy_if_sorted_by(out, x, count, *code)
+                               : copy_if_sorted_by(out, x, count, (sort_code){.flip = code->flip});
 }
