@@ -30,13 +30,15 @@ static char *carry_of(const scan_plan *plan, size_t sequence, size_t part)
 }
 
 /* A place in the job's views, in which each row is a sequence, and the rows and columns to the next. */
-static scan_windows windows_at(const scan_plan *plan, tile_place place, size_t rows_ahead, ptrdiff_t cols_ahead)
+static scan_windows windows_at(const scan_plan *plan, tile_place place, size_t rows_ahead,
+                               ptrdiff_t cols_ahead)
 {
     const gpucore_view *out = &plan->job->out, *x = &plan->job->x;
     return (scan_windows){
         .out = tile_window(out, place),
         .x = tile_window(x, place),
-        .out_ahead = (ptrdiff_t)(rows_ahead * out->row_stride_bytes + (size_t)cols_ahead * out->col_stride_bytes),
+        .out_ahead =
+            (ptrdiff_t)(rows_ahead * out->row_stride_bytes + (size_t)cols_ahead * out->col_stride_bytes),
         .x_ahead = (ptrdiff_t)(rows_ahead * x->row_stride_bytes + (size_t)cols_ahead * x->col_stride_bytes)};
 }
 
@@ -52,7 +54,8 @@ static void scan_along(const scan_plan *plan, scan_strip *strip, size_t first, s
         tile_place place = tile_at(out->cols, from, min_size(most, end - from));
         from += place.rows * place.cols;
         place.row += first;
-        scan_windows windows = windows_at(plan, place, 0, (ptrdiff_t)(AHEAD_BYTES / type_size(plan->job->x.type)));
+        scan_windows windows =
+            windows_at(plan, place, 0, (ptrdiff_t)(AHEAD_BYTES / type_size(plan->job->x.type)));
         windows.are_last = from == end;
         gpucore_scan_strip_advance(strip, &windows);
     }

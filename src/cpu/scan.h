@@ -17,11 +17,11 @@ void gpucore_select_reference(const gpucore_select_job *job, gpucore_faults *fau
 void gpucore_lookup_reference(const gpucore_lookup_job *job, gpucore_faults *faults);
 
 enum {
-    SCAN_TILE = 2048, /* the most elements that a scan kernel takes */
-    SCAN_LANES = 512, /* the most sequences side by side among them */
+    SCAN_TILE = 2048,       /* the most elements that a scan kernel takes */
+    SCAN_LANES = 512,       /* the most sequences side by side among them */
     SCAN_PERIOD = INT8_MAX, /* the longest of sequences that follow each other in a tile */
     SCAN_VECTOR_BYTES = 64, /* of the widest instruction set */
-    SCAN_SLACK = 40 /* elements that a kernel may touch past the end of a buffer */
+    SCAN_SLACK = 40         /* elements that a kernel may touch past the end of a buffer */
 };
 
 /* The running totals of sequences. A float sum lies within `radius` of high + low. */

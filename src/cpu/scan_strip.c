@@ -101,8 +101,9 @@ static scan_tile open_tile(scan_strip *strip, const scan_windows *windows)
                       .exclusive = job->exclusive,
                       .rests = strip->rests};
     const size_t lane_size = type_size(strip->total_type);
-    const bool fits = lanes == 1 ? count * lane_size % SCAN_VECTOR_BYTES == 0 && count * size >= SCAN_VECTOR_BYTES
-                                 : lanes * lane_size >= SCAN_VECTOR_BYTES;
+    const bool fits = lanes == 1
+                          ? count * lane_size % SCAN_VECTOR_BYTES == 0 && count * size >= SCAN_VECTOR_BYTES
+                          : lanes * lane_size >= SCAN_VECTOR_BYTES;
     const scan_array gathered = {(char *)strip->gathered, lanes * size};
     const scan_array results = {(char *)strip->results, lanes * out_size};
     tile.next_x = tile.x.data ? array_ahead(tile.x, windows->x_ahead) : gathered;

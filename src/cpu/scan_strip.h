@@ -35,7 +35,7 @@ typedef struct scan_strip {
 typedef struct scan_windows {
     gpucore_view out, x;
     ptrdiff_t out_ahead, x_ahead; /* the bytes from there to windows that will follow */
-    bool are_last;            /* of the strip */
+    bool are_last;                /* of the strip */
 } scan_windows;
 
 /* Starts `lanes` empty sequences. */

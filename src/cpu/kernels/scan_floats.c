@@ -79,9 +79,9 @@ SIMD element_range range_of(const scan_tile *tile, gpucore_type type)
 #pragma GCC unroll 4
         for (size_t j = 0; j < CHAINS; j++) {
             const char *address = tile->x.data + min_size(i + j * LANES_32, last) * type_size(type);
-            const simd_u32 values = type == GPUCORE_F32
-                                        ? (simd_u32)simd_load(address)
-                                        : (simd_u32)halves_to_f32(type, lanes_load_low(address, 2 * LANES_32));
+            const simd_u32 values =
+                type == GPUCORE_F32 ? (simd_u32)simd_load(address)
+                                    : (simd_u32)halves_to_f32(type, lanes_load_low(address, 2 * LANES_32));
             sums[j] += (simd_f32)(values & INT32_MAX);
             least = simd_min_u32(least, (values & INT32_MAX) - 1);
         }
@@ -146,7 +146,8 @@ SIMD simd_f64 add_with_error(simd_f64 *sum, simd_f64 value)
     const simd_f64 before = *sum;
     *sum = before + value;
     const simd_f64 value_part = *sum - before;
-    return sum_by_multiplier(sum_by_multiplier(before, -(*sum - value_part)), sum_by_multiplier(value, -value_part));
+    return sum_by_multiplier(sum_by_multiplier(before, -(*sum - value_part)),
+                             sum_by_multiplier(value, -value_part));
 }
 
 SIMD bool any_but_zero(simd_f64 values)
@@ -157,8 +158,10 @@ SIMD bool any_but_zero(simd_f64 values)
 SIMD simd_f64 sums_rounded_to_odd(simd_f64 high, simd_f64 low)
 {
 #if SIMD_BYTES == 64
-    const simd_f64 below = _mm512_maskz_add_round_pd(0xff, high, low, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
-    const simd_f64 above = _mm512_maskz_add_round_pd(0xff, high, low, _MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC);
+    const simd_f64 below =
+        _mm512_maskz_add_round_pd(0xff, high, low, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    const simd_f64 above =
+        _mm512_maskz_add_round_pd(0xff, high, low, _MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC);
     return _mm512_mask_mov_pd(above, _mm512_test_epi64_mask((simd_native)below, _mm512_set1_epi64(1)), below);
 #else
     const simd_f64 error = add_with_error(&high, low);
@@ -262,7 +265,8 @@ typedef struct side_by_side {
 SIMD simd_f64 add_side_by_side(side_by_side *totals, bool narrow, simd_f64 values)
 {
     const simd_f64 high = totals->high, sums = high + values;
-    const simd_u8 errors = ((simd_u8)sum_by_multiplier(sums, -high) ^ (simd_u8)values) | ((simd_u8)sum_by_multiplier(sums, -values) ^ (simd_u8)high);
+    const simd_u8 errors = ((simd_u8)sum_by_multiplier(sums, -high) ^ (simd_u8)values) |
+                           ((simd_u8)sum_by_multiplier(sums, -values) ^ (simd_u8)high);
     if (narrow && __builtin_expect(!simd_any(errors), 1)) {
         totals->high = sums;
         return (simd_f64){0};
@@ -292,7 +296,8 @@ SIMD size_t sum_across(const scan_tile *tile, float_types types, bool bounds)
                 continue;
             if (!tile->exclusive)
                 shown = totals;
-            const simd_i64 margin = (shown.radius != 0) & (simd_i64)(4 * shown.radius + magnitude(shown.low) * 0x1p-51);
+            const simd_i64 margin =
+                (shown.radius != 0) & (simd_i64)(4 * shown.radius + magnitude(shown.low) * 0x1p-51);
             if (bounds)
                 doubts |= write_bounds(tile, types.out, step, lane, shown.high, shown.low, (simd_f64)margin);
             else
@@ -308,7 +313,8 @@ SIMD size_t sum_across(const scan_tile *tile, float_types types, bool bounds)
 
 /* ---- The choice ---- */
 
-SIMD size_t sum_along_as(const scan_tile *tile, float_types types, scan_precision precision, row_columns *rows)
+SIMD size_t sum_along_as(const scan_tile *tile, float_types types, scan_precision precision,
+                         row_columns *rows)
 {
     if (precision == SCAN_ONE_DOUBLE)
         return types.x != GPUCORE_F64 && sum_in_one_double(tile, types, rows) ? 0 : tile->steps;
@@ -339,7 +345,8 @@ size_t ISA_SYMBOL(gpucore_scan_floats)(const scan_tile *shared, scan_precision p
 
 /* Vectors cut each value at a digit boundary. The two pieces go into bins by digit, of which there are
  * several sets, so that successive additions seldom wait for each other. */
-void ISA_SYMBOL(gpucore_scan_add_exactly)(int64_t *sum, exact_format format, const double *values, size_t count)
+void ISA_SYMBOL(gpucore_scan_add_exactly)(int64_t *sum, exact_format format, const double *values,
+                                          size_t count)
 {
     typedef int64_t pieces __attribute__((vector_size(16)));
     enum { SETS = 4, BATCH = 32 };
@@ -352,7 +359,8 @@ void ISA_SYMBOL(gpucore_scan_add_exactly)(int64_t *sum, exact_format format, con
             const simd_i64 field = (simd_i64)((simd_u64)bits << 1 >> 53);
             const simd_i64 last_place = field - (field == 0) - (1075 + format.lowest);
             const simd_i64 position = last_place & (last_place > 0);
-            const simd_u64 significand = (simd_u64)((bits & 0xfffffffffffff) | ((field != 0) & 0x10000000000000));
+            const simd_u64 significand =
+                (simd_u64)((bits & 0xfffffffffffff) | ((field != 0) & 0x10000000000000));
             const simd_i64 size = (simd_i64)(significand >> (simd_u64)((position - last_place) & 63));
             const simd_i64 term = (size ^ (bits < 0)) - (bits < 0);
             simd_store(digits + j, (simd_u8)((simd_u64)position >> 5));

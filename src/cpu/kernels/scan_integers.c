@@ -24,10 +24,13 @@ SIMD simd_u8 read_integers(const scan_tile *tile, gpucore_type lanes, size_t ste
     if (type >= lanes)
         return read_as(tile, lanes, lanes, step, lane);
     if (type <= GPUCORE_U8)
-        return type == GPUCORE_U8 ? read_as(tile, lanes, GPUCORE_U8, step, lane) : read_as(tile, lanes, GPUCORE_I8, step, lane);
+        return type == GPUCORE_U8 ? read_as(tile, lanes, GPUCORE_U8, step, lane)
+                                  : read_as(tile, lanes, GPUCORE_I8, step, lane);
     if (type <= GPUCORE_U16)
-        return type == GPUCORE_U16 ? read_as(tile, lanes, GPUCORE_U16, step, lane) : read_as(tile, lanes, GPUCORE_I16, step, lane);
-    return type == GPUCORE_U32 ? read_as(tile, lanes, GPUCORE_U32, step, lane) : read_as(tile, lanes, GPUCORE_I32, step, lane);
+        return type == GPUCORE_U16 ? read_as(tile, lanes, GPUCORE_U16, step, lane)
+                                   : read_as(tile, lanes, GPUCORE_I16, step, lane);
+    return type == GPUCORE_U32 ? read_as(tile, lanes, GPUCORE_U32, step, lane)
+                               : read_as(tile, lanes, GPUCORE_I32, step, lane);
 }
 
 SIMD simd_u8 integers_rounded_to(gpucore_type type, simd_u64 sums)
@@ -63,7 +66,7 @@ SIMD void write_integers(const scan_tile *tile, gpucore_type lanes, size_t step,
 
 /* What tells whether the sums of a tile fit both the type of the totals and that of the results. */
 typedef struct misfits {
-    simd_u8 is_unsigned, smallest; /* of the totals and of the results */
+    simd_u8 is_unsigned, smallest;      /* of the totals and of the results */
     simd_u8 wraps, elements, distances; /* or-ed together; the last are of results from `smallest` */
 } misfits;
 
@@ -75,7 +78,8 @@ SIMD gpucore_type limiting_type(const scan_tile *tile)
 SIMD misfits no_misfits(const scan_tile *tile, gpucore_type lanes)
 {
     return (misfits){.is_unsigned = lanes_splat(1, tile->total_type == lanes ? 0 : UINT8_MAX),
-                     .smallest = lanes_splat(type_size(lanes), (uint64_t)integer_smallest(limiting_type(tile)))};
+                     .smallest =
+                         lanes_splat(type_size(lanes), (uint64_t)integer_smallest(limiting_type(tile)))};
 }
 
 /* `sums` were reached by adding `values`, which count as signed. */
@@ -148,7 +152,8 @@ SIMD bool sum_integers_in(const scan_tile *tile, gpucore_type lanes)
 static bool sum_integers(const scan_tile *shared)
 {
     const scan_tile tile = *shared; /* a copy that stores cannot alias stays in registers */
-    return type_size(tile.total_type) == 4 ? sum_integers_in(&tile, GPUCORE_I32) : sum_integers_in(&tile, GPUCORE_I64);
+    return type_size(tile.total_type) == 4 ? sum_integers_in(&tile, GPUCORE_I32)
+                                           : sum_integers_in(&tile, GPUCORE_I64);
 }
 
 /* ---- Extremes, as maxima of element_merit() in lanes of the elements' own size ---- */

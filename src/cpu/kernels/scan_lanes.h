@@ -70,7 +70,8 @@ SIMD simd_u8 within_rows(const row_columns *rows, size_t size, size_t distance, 
     const simd_i8 least = (simd_i8)lanes_splat(1, distance - 1);
 #if SIMD_BYTES == 64
     if (size == 8) /* the shift before it then does the zeroing */
-        return (simd_u8)_mm512_maskz_mov_epi64(_mm512_cmpgt_epi64_mask((simd_native)rows->columns, (simd_native)least), (simd_native)value);
+        return (simd_u8)_mm512_maskz_mov_epi64(
+            _mm512_cmpgt_epi64_mask((simd_native)rows->columns, (simd_native)least), (simd_native)value);
 #endif
     (void)size;
     return value & (simd_u8)(rows->columns > least);
@@ -108,7 +109,8 @@ SIMD simd_u8 next_prefixes(gpucore_op op, gpucore_type type, running_scan *scan,
     const size_t size = type_size(type);
 #pragma GCC unroll 6
     for (size_t step = 0; size << step < SIMD_BYTES; step++) {
-        const simd_u8 earlier = within_rows(rows, size, (size_t)1 << step, shifted(value, scan->windows[step], size << step));
+        const simd_u8 earlier =
+            within_rows(rows, size, (size_t)1 << step, shifted(value, scan->windows[step], size << step));
         scan->windows[step] = value;
         value = type == GPUCORE_F64 ? (simd_u8)sum_by_multiplier((simd_f64)earlier, (simd_f64)value)
                                     : combined(op, type, earlier, value);
@@ -143,7 +145,8 @@ SIMD size_t offset_in(scan_array array, size_t size, size_t step, size_t lane)
 /* Where an element lies. The same one of the next tile starts on its way to the cache. */
 SIMD const char *element_at(const scan_tile *tile, size_t size, size_t step, size_t lane)
 {
-    __builtin_prefetch((const void *)((uintptr_t)tile->next_x.data + offset_in(tile->next_x, size, step, lane)), 0, 2);
+    __builtin_prefetch(
+        (const void *)((uintptr_t)tile->next_x.data + offset_in(tile->next_x, size, step, lane)), 0, 2);
     return tile->x.data + offset_in(tile->x, size, step, lane);
 }
 
@@ -156,7 +159,8 @@ SIMD void write_results(const scan_tile *tile, size_t size, size_t count, size_t
         lanes_stream_low(to, results, count * size);
         return;
     }
-    __builtin_prefetch((const void *)((uintptr_t)tile->next_out.data + offset_in(tile->next_out, size, step, lane)), 1, 2);
+    __builtin_prefetch(
+        (const void *)((uintptr_t)tile->next_out.data + offset_in(tile->next_out, size, step, lane)), 1, 2);
     lanes_store_low(to, results, count * size);
 }
 

@@ -112,9 +112,11 @@ SIMD simd_u16 look_up_pairs(const uint8_t *table, simd_u16 indices)
 {
     simd_native halves[2];
     for (size_t half = 0; half < 2; half++)
-        halves[half] = _mm512_permutex2var_epi16((simd_native)simd_load(table + 128 * half), (simd_native)(indices >> 1),
-                                                 (simd_native)simd_load(table + 128 * half + 64));
-    return (simd_u16)_mm512_mask_mov_epi16(halves[0], _mm512_test_epi16_mask((simd_native)indices, _mm512_set1_epi16(128)), halves[1]);
+        halves[half] =
+            _mm512_permutex2var_epi16((simd_native)simd_load(table + 128 * half), (simd_native)(indices >> 1),
+                                      (simd_native)simd_load(table + 128 * half + 64));
+    return (simd_u16)_mm512_mask_mov_epi16(
+        halves[0], _mm512_test_epi16_mask((simd_native)indices, _mm512_set1_epi16(128)), halves[1]);
 }
 #endif
 
@@ -171,7 +173,8 @@ SIMD bool all_in_range(gpucore_type type, const char *indices, size_t count, siz
 enum { GROUP = 16 };
 
 /* Indices and values move eight bytes at a time, as a core can shift more often than it can load or store. */
-SIMD void look_up_group(size_t index_size, gpucore_type type, char *out, const char *indices, const char *table)
+SIMD void look_up_group(size_t index_size, gpucore_type type, char *out, const char *indices,
+                        const char *table)
 {
     const size_t size = type_size(type);
     uint64_t index_word = 0, value_word = 0;
