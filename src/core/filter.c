@@ -8,7 +8,7 @@
 enum { OUT, X, TAPS, OPERANDS };
 enum {
     CPU_TAPS_PER_NANOSECOND = 8,
-    SHORT_LINE = 20,
+    SHORT_LINE = 40,
     LEAST_BAND_ROWS = 64,    /* halo included; a wider image is cut into columns too */
     FETCH_ELEMENTS = 1 << 22 /* from which the kernels for known taps repay a copy of them to the host */
 };
