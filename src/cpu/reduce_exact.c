@@ -119,17 +119,30 @@ static void add_elements(const gpucore_reduce_job *job, reduce_range range, int6
 
 /* ---- With kernels ---- */
 
-/* Most fine estimates are exact, and much cheaper than the way that always is. The sums that
- * are `hopeless` skip them. Returns the sums that they failed. */
-static unsigned add_spans(const reduce_worker *worker, const reduce_spans *spans, unsigned hopeless,
-                          int64_t *state)
+static void add_integers(const reduce_worker *worker, const reduce_pass *pass, reduction_sum kind,
+                         const reduce_spans *spans, int64_t *state)
 {
     const reduction_format *format = &worker->job->format;
-    const reduce_pass pass = {format->type, format->needs, worker->job->skip_nan, .fine = true};
-    reduce_pass estimated = pass;
-    estimated.needs &= ~hopeless;
-    if (type_size(pass.type) == 8)
-        estimated.needs &= pass.needs & NEED_DOT ? 0 : ~(unsigned)NEED_SQUARES;
+    const reduce_term term = reduce_term_of(pass->needs, kind);
+    int64_t *sum = state + format->start[kind];
+    if (type_size(pass->type) == 8 && term >= TERM_SQUARE) {
+        worker->kernels->add_long_products(pass, spans->span, sum, reduction_sum_format(format, kind));
+        return;
+    }
+    summary_word words[3];
+    worker->kernels->sum_integers(pass, term, spans, (summary_lanes){words, 1});
+    exact_add_estimate(sum, reduction_sum_format(format, kind), estimate_load((summary_lanes){words, 1}));
+}
+
+static void add_spans(const reduce_worker *worker, const reduce_spans *spans, int64_t *state)
+{
+    const reduction_format *format = &worker->job->format;
+    const reduce_pass pass = {.type = format->type, format->needs, worker->job->skip_nan};
+    if (type_is_float(pass.type))
+        worker->kernels->add_floats(&pass, spans->span, format, state, worker->room->band_table);
+    for (int kind = SUM_KINDS - 1; kind >= 0 && !type_is_float(pass.type); kind--)
+        if (reduction_has(format, (reduction_sum)kind))
+            add_integers(worker, &pass, (reduction_sum)kind, spans, state);
 
     reduction_tally *tally = reduction_tally_of(state);
     summary_word words[SUMMARY_FIELDS] = {{0}};
@@ -137,30 +150,9 @@ static unsigned add_spans(const reduce_worker *worker, const reduce_spans *spans
     extreme_store(summaries_from(lane, FIELD_MIN, 0), tally->min);
     extreme_store(summaries_from(lane, FIELD_MAX, 0), tally->max);
     words[FIELD_COUNT].real = (double)spans->span->length;
-    summarize_spans(worker->kernels, &estimated, spans, lane);
+    tally_spans(worker->kernels, &pass, spans, lane);
     const reduction_tally found = summaries_tally(pass.needs, lane);
     tally_merge(tally, &found);
-
-    unsigned failed = 0;
-
-    for (reduction_sum kind = 0; kind < SUM_KINDS; kind++) {
-        if (!reduction_has(format, kind))
-            continue;
-        int64_t *sum = state + format->start[kind];
-        const exact_format sum_format = reduction_sum_format(format, kind);
-        const estimate value = estimate_load(summaries_sum(lane, kind, 0));
-        if (estimated.needs >> kind & 1 && value.radius == 0 && __builtin_isfinite(value.high)) {
-            exact_add_estimate(sum, sum_format, value);
-            continue;
-        }
-        failed |= 1U << kind;
-        if (type_is_float(pass.type))
-            worker->kernels->add_floats(&pass, reduce_term_of(pass.needs, kind), spans->span, sum, sum_format,
-                                        worker->room->terms);
-        else
-            worker->kernels->add_long_products(&pass, spans->span, sum, sum_format);
-    }
-    return failed;
 }
 
 /* Turns part of one run of several groups into the rows of a tile. */
@@ -192,28 +184,33 @@ static size_t add_cluster_window(const reduce_worker *worker, reduce_range range
     for (size_t g = 0; g < range.groups; g++) {
         const reduce_span span = {x + g * count * size, y + g * count * size, count,
                                   strides_at(&job->position, range.group + g, run, i)};
-        add_spans(worker, &(reduce_spans){&span, 1, .step = job->position.step}, 0,
+        add_spans(worker, &(reduce_spans){&span, 1, .step = job->position.step},
                   states + g * (size_t)job->format.words);
     }
     return count;
+}
+
+/* Floats that need no gathering go on past a window, as each span of them has a cost of its own. */
+static size_t longest_span(const reduce_worker *worker, reduce_range range, const reduce_span *window)
+{
+    const gpucore_reduce_job *job = worker->job;
+    if (!type_is_float(job->format.type) || window->x == worker->room->x_tile ||
+        window->y == worker->room->y_tile)
+        return window->length;
+    const size_t adjacent = min_size(range.end - range.first, job->length - range.first % job->length);
+    return max_size(window->length, min_size(adjacent, EXACT_SPAN_BYTES / type_size(job->format.type)));
 }
 
 static void add_windows(const reduce_worker *worker, reduce_range range, int64_t *states)
 {
     while (range.first < range.end && range.groups > 1)
         range.first += add_cluster_window(worker, range, states);
-    double sizes[SUM_KINDS];
-    unsigned hopeless = 0;
-    for (size_t window = 0; range.first < range.end; window++) {
-        if (window % (SIZE_WINDOWS / 4) == 0) {
-            memset(sizes, 0, sizeof sizes);
-            hopeless = 0;
-        }
+    while (range.first < range.end) {
         reduce_span span;
         reduce_spans spans;
         gpucore_reduce_window(worker, range, &span, &spans);
-        spans.sizes = sizes;
-        hopeless = add_spans(worker, &spans, hopeless, states);
+        span.length = longest_span(worker, range, &span);
+        add_spans(worker, &spans, states);
         range.first += span.length;
     }
 }

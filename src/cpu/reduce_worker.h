@@ -29,7 +29,7 @@ typedef struct reduce_room {
             reduce_span spans[BATCH];
         };
         struct {
-            double terms[2 * EXACT_TERMS];
+            char band_table[BAND_TABLE_BYTES];
             int64_t states[CLUSTER * REDUCTION_MAX_WORDS];
         };
     };

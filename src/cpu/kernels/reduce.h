@@ -13,13 +13,14 @@
 #include "numeric/summary.h"
 
 enum {
-    SPAN_BYTES = 16 << 10, /* the most in a fine span; accumulators have room for twice this */
-    CHUNK_ROWS = 16,       /* the most rows in a chunk, times 2 for 16-bit types and 4 for bytes */
-    RARELY_TIED = 1024,    /* ties need exact estimates, but are rare in sums of this many elements */
-    SHRINK_EXPONENT = 540, /* keeps any sum of products of f64 finite */
-    STACK_BYTES = 16,      /* stack() reads this much at a time */
-    CHUNK_PADDING = 64,    /* kernels may touch the summaries up to a multiple of this many lanes */
-    EXACT_TERMS = 1024     /* the terms that add_floats() takes at a time */
+    SPAN_BYTES = 16 << 10,        /* the most in a fine span; accumulators have room for twice this */
+    CHUNK_ROWS = 16,              /* the most rows in a chunk, times 2 for 16-bit types and 4 for bytes */
+    RARELY_TIED = 1024,           /* ties need exact estimates, but are rare in sums of this many elements */
+    SHRINK_EXPONENT = 540,        /* keeps any sum of products of f64 finite */
+    STACK_BYTES = 16,             /* stack() reads this much at a time */
+    CHUNK_PADDING = 64,           /* kernels may touch the summaries up to a multiple of this many lanes */
+    EXACT_SPAN_BYTES = 128 << 10, /* the most for add_floats(); it stays in the second cache */
+    BAND_TABLE_BYTES = 17 << 10
 };
 
 /* Shrinking drops elements that would become subnormal. They take less than this from a span's sum. */
@@ -31,6 +32,12 @@ typedef enum reduce_term { TERM_ELEMENT, TERM_MAGNITUDE, TERM_SQUARE, TERM_PRODU
 static inline reduce_term reduce_term_of(unsigned needs, reduction_sum kind)
 {
     return needs & NEED_DOT ? TERM_PRODUCT : (reduce_term)kind;
+}
+
+/* Products of f64 take two doubles. */
+NUMERIC bool terms_are_long(gpucore_type type, reduce_term term)
+{
+    return type == GPUCORE_F64 && term >= TERM_SQUARE;
 }
 
 /* ---- Summaries, field by field ---- */
@@ -95,7 +102,7 @@ NUMERIC void extreme_store(summary_lanes at, reduction_extreme value)
     at.words[at.pitch].bits = value.earliness;
 }
 
-/* Adds high + low, which are finite sums of the format's terms. */
+/* Adds high + low, which are sums of the format's terms. */
 NUMERIC_CALLED void exact_add_estimate(int64_t *sum, exact_format format, estimate value)
 {
     if (value.high != 0)
@@ -173,8 +180,10 @@ typedef void sum_across(const reduce_pass *pass, reduce_term term, const reduce_
                         summary_lanes out);
 typedef void tally_across(const reduce_pass *pass, const reduce_chunk *chunk, summary_lanes summaries);
 typedef size_t stack_pieces(const reduce_stack *stack);
-typedef void add_floats(const reduce_pass *pass, reduce_term term, const reduce_span *span, int64_t *sum,
-                        exact_format format, double *terms);
+typedef void add_floats(const reduce_pass *pass, const reduce_span *span, const reduction_format *format,
+                        int64_t *state, void *table);
+typedef void add_by_bands(const reduce_pass *pass, reduce_term term, const reduce_span *span, int64_t *sum,
+                          exact_format format, void *table);
 typedef void add_long_products(const reduce_pass *pass, const reduce_span *span, int64_t *sum,
                                exact_format format);
 
@@ -191,8 +200,8 @@ typedef struct reduce_kernels {
     /* Reads `rows` elements, rounded up to STACK_BYTES, of each piece. It takes whole vectors of columns,
      * and returns how many columns that makes. */
     stack_pieces *stack;
-    /* These add to an exact sum. `terms` has room for 2 * EXACT_TERMS. Of integers, the products of 64-bit
-     * ones alone need this: all their other estimates are exact. */
+    /* These add to exact sums. `table` has BAND_TABLE_BYTES, aligned to 16. Of integers, the products of
+     * 64-bit ones alone need this: all their other estimates are exact. */
     add_floats *add_floats;
     add_long_products *add_long_products;
     /* Writes one output of groups `group` to before group + count. Sets a byte of `open` for each lane that

@@ -1,263 +1,326 @@
-/* Adds floats of any range to an exact sum. Their terms become doubles, which are split again and again
- * if their exponents are close, and else scattered into digits one by one. */
-#include "cpu/kernels/reduce_split.h"
+/*
+ * Adds floats to an exact sum, in registers while their exponents are close.
+ *
+ * A level is an accumulator that starts at a large bias, and so takes the bits of each term down to a fixed
+ * unit; what it drops goes to the next. The units are guessed from the last block's exponents, and the
+ * block's own then tell whether every bit was taken.
+ */
+#include "cpu/kernels/reduce_lanes.h"
 
 enum {
-    /* Up to this distance of exponents, splitting beats scattering. */
-    SPLIT_EXPONENTS = 180,
-    /* A mantissa's last bits, then zero, may lie this far below the sum's first digit. */
-    DIGITS_BELOW = 2,
-    F64_BIAS = 1075 /* a mantissa counts units of 2^(field - F64_BIAS) */
+    BLOCK_STEPS = 64, /* terms that an accumulator takes */
+    BLOCK_TERMS = BLOCK_STEPS * LANES_32,
+    LEVEL_BITS = 46, /* from one unit to the next, which leaves room for those */
+    MOST_LEVELS = 3,
+    MOST_BLOCKS = 128, /* whose totals fit 64 bits */
+    ERROR_SHIFT = 52,  /* the levels for the errors of products of f64 lie this far below the others */
+    FAR_EXPONENT = 1 << 14
 };
 
-SIMD simd_u64 exponent_fields(simd_f64 value)
+/* Terms are multiples of 2^low, and at most 2^high. */
+typedef struct exponent_range {
+    int low, high;
+} exponent_range;
+
+/* ---- Exponents ---- */
+
+/* In the top 32 bits of each f32 or f64: the greatest magnitude, and the least but zero, less one. */
+typedef struct magnitudes {
+    simd_u8 greatest, least;
+} magnitudes;
+
+SIMD void magnitudes_add(magnitudes *seen, gpucore_type wide, simd_u8 bits)
 {
-    return (simd_u64)value << 1 >> 53;
+    const size_t size = type_size(wide);
+    const simd_u8 magnitude = bits & lanes_splat(size, type_sign_bit(wide) - 1);
+    const simd_u8 less = lanes_add(integer_type(size, false), magnitude, ~(simd_u8){0});
+    seen->greatest = lanes_extreme(GPUCORE_U32, seen->greatest, magnitude, true);
+    seen->least = lanes_extreme(GPUCORE_U32, seen->least, less, false);
 }
 
-/* The exponents of subnormals and of the least normal numbers are equal. */
-SIMD simd_i64 exponents_of(simd_f64 value)
+SIMD int field_of(lanes_operation operation, gpucore_type wide, simd_u8 bits)
 {
-    const simd_i64 fields = (simd_i64)exponent_fields(value);
-    return fields - (fields == 0) - F64_BIAS;
+    const simd_u8 folded = lanes_fold(operation, integer_type(type_size(wide), false), bits);
+    return (int)((((simd_u64)folded)[0] & type_all_bits(wide)) >> float_fraction_bits(wide));
 }
 
-SIMD simd_u64 mantissas_of(simd_f64 value)
+/* What no levels can take gets a huge range: infinities, NaNs, and subnormal factors of f64. */
+SIMD exponent_range range_of(gpucore_type type, reduce_term term, gpucore_type wide, magnitudes seen)
 {
-    const uint64_t leading = (uint64_t)1 << 52;
-    return ((simd_u64)value & (leading - 1)) | ((simd_u64)(exponent_fields(value) != 0) & leading);
+    const int greatest = field_of(LANES_MAX, wide, seen.greatest);
+    const int least = min_int(field_of(LANES_MIN, wide, seen.least), greatest);
+    const bool is_zero = !simd_any(~seen.least);
+    if (greatest > 2 * float_bias(wide) || (terms_are_long(type, term) && least == 0 && !is_zero))
+        return (exponent_range){-FAR_EXPONENT, FAR_EXPONENT};
+    if (is_zero)
+        return (exponent_range){0, 0};
+    return (exponent_range){
+        max_int(least - float_bias(wide) - float_fraction_bits(type), type_lowest_exponent(type)),
+        greatest - float_bias(wide) + 1};
 }
 
-/* ---- Scattering ---- */
+/* ---- One block ---- */
 
-/* Pair i counts units of digit i - DIGITS_BELOW and of the next; it has room for EXACT_TERMS terms. */
-typedef int64_t digit_pair __attribute__((vector_size(16)));
+/* What has levels of its own. Beside squares, the elements cost little and are summed too. */
+typedef enum level_row { ROW_TERMS, ROW_ERRORS, ROW_ELEMENTS, ROWS } level_row;
 
-/* Adds value * 2^scale of each lane, where 2^0 is the unit of the sum's first digit. */
-SIMD void scatter(digit_pair *pairs, simd_f64 value, simd_i64 scale)
+/* Levels for terms of at most 2^top. */
+typedef struct ladder {
+    int levels, top;
+} ladder;
+
+typedef struct level_sums {
+    simd_f64 level[ROWS][MOST_LEVELS];
+} level_sums;
+
+/* Each row holds a block if the terms' row does. */
+SIMD int row_levels(gpucore_type type, reduce_term term, int levels, level_row row)
 {
-    const simd_u64 place = (simd_u64)((exponents_of(value) + scale + 32 * DIGITS_BELOW) & (value != 0));
-    const simd_u64 mantissa = mantissas_of(value);
-    const simd_u64 negative = (simd_u64)(value < 0);
-    const simd_u64 low = (((mantissa << (place & 31)) & UINT32_MAX) ^ negative) - negative;
-    const simd_u64 high = ((mantissa >> (32 - (place & 31))) ^ negative) - negative;
-    struct {
-        uint64_t offset[LANES_64];
-        digit_pair pair[2][LANES_64 / 2];
-    } terms;
-    simd_store(terms.offset, (simd_u8)((place >> 5) * sizeof(digit_pair)));
-    simd_store(terms.pair[0], lanes_interleave(8, (simd_u8)low, (simd_u8)high, false));
-    simd_store(terms.pair[1], lanes_interleave(8, (simd_u8)low, (simd_u8)high, true));
-    /* Loads are much cheaper than the extractions that a compiler would make of them. */
-    __asm__("" : "+m"(terms));
-#pragma GCC unroll 8
-    for (size_t lane = 0; lane < LANES_64; lane++)
-        *(digit_pair *)((char *)pairs + terms.offset[lane]) += terms.pair[lane % 2][lane / 2];
+    if (row == ROW_ELEMENTS)
+        return term != TERM_SQUARE ? 0 : type == GPUCORE_F64 ? levels : levels - 1;
+    return row == ROW_TERMS || terms_are_long(type, term) ? levels : 0;
 }
 
-/* Multiplies the mantissas alone, which can neither overflow nor underflow. */
-SIMD void scatter_products(digit_pair *pairs, simd_f64 x, simd_f64 y, simd_i64 scale)
+SIMD int level_unit(int top, level_row row, int level)
 {
-    const simd_u64 sign = (simd_u64){0} + ((uint64_t)1 << 63);
-    const simd_f64 unit = reals_splat(0x1p52);
-    const simd_f64 x_whole =
-        (simd_f64)(mantissas_of(x) | (simd_u64)unit) - reals_keep(exponent_fields(x) == 0, unit);
-    const simd_f64 y_whole =
-        (simd_f64)(mantissas_of(y) | (simd_u64)unit) - reals_keep(exponent_fields(y) == 0, unit);
-    const simd_f64 x_signed = (simd_f64)((simd_u64)x_whole | (((simd_u64)x ^ (simd_u64)y) & sign));
-    const simd_f64 product = x_signed * y_whole;
-    scale += exponents_of(x) + exponents_of(y);
-    scatter(pairs, product, scale);
-    scatter(pairs, simd_fma_f64(x_signed, y_whole, -product), scale);
+    const int row_top = row == ROW_TERMS ? top : row == ROW_ERRORS ? top - ERROR_SHIFT : top >> 1;
+    return row_top + 1 - LEVEL_BITS * (level + 1);
 }
 
-/* `factors` is NULL unless the terms are products of f64. */
-static void add_by_scattering(const double *values, const double *factors, size_t count, int64_t *sum,
-                              exact_format format)
+/* The bits of 1.5 * 2^52 units. */
+SIMD uint64_t level_bias(int unit)
 {
-    digit_pair pairs[DIGITS_BELOW + EXACT_MAX_WORDS];
-    memset(pairs, 0, (size_t)(DIGITS_BELOW + format.words) * sizeof *pairs);
-    const simd_i64 scale = (simd_i64){0} - format.lowest;
-    for (size_t i = 0; i < count; i += LANES_64) {
-        if (factors)
-            scatter_products(pairs, reals_load(values + i), reals_load(factors + i), scale);
-        else
-            scatter(pairs, reals_load(values + i), scale);
+    return (uint64_t)(unit + 52 + float_bias(GPUCORE_F64)) << 52 | (uint64_t)1 << 51;
+}
+
+SIMD void levels_add(simd_f64 *level, int levels, simd_f64 term)
+{
+#pragma GCC unroll 2
+    for (int i = 0; i < levels - 1; i++) {
+        const simd_f64 total = level[i] + term;
+        term -= reals_subtract_aside(total, level[i]);
+        level[i] = total;
     }
-    for (int word = 1; word < format.words; word++) {
-        const digit_pair *pair = &pairs[DIGITS_BELOW + word - 1];
-        sum[word] += pair[0][0] + (uint32_t)pair[-1][1] + (pair[-2][1] >> 32);
-    }
+    level[levels - 1] = reals_add_aside(level[levels - 1], term);
 }
 
-/* ---- Splitting ---- */
-
-__attribute__((nonnull)) static void add_by_splitting(double *values, size_t count, int64_t *sum,
-                                                      exact_format format)
+SIMD void levels_add_term(gpucore_type type, reduce_term term, int levels, level_sums *sums, simd_f64 x,
+                          simd_f64 y)
 {
-    const reduce_span span = {(const char *)values, (const char *)values, count, 0};
-    estimate part;
-    do {
-        const double size = split_size(GPUCORE_F64, TERM_ELEMENT, 0, &span);
-        part = split_sum(GPUCORE_F64, TERM_ELEMENT, 0, &span, size, false, values);
-        exact_add_estimate(sum, format, part);
-    } while (part.radius != 0);
-}
-
-/* ---- Products of everyday range, split in registers ---- */
-
-enum { LEVELS = 4, CHECKED_TERMS = 128 };
-
-/* From this size on, a product that the levels hold has an error that did not underflow. */
-#define LEVELS_SMALLEST_SIZE 0x1p-700
-
-/* Adds to three levels, and marks `left` with bits other than the sign if they cannot hold the term. */
-SIMD void levels_add(simd_f64 *levels, simd_f64 term, simd_i64 *left)
-{
-#pragma GCC unroll 3
-    for (int i = 0; i < 3; i++) {
-        const simd_f64 total = levels[i] + term;
-        const simd_f64 taken = reals_subtract_aside(total, levels[i]);
-        levels[i] = total;
-        if (i == 2)
-            *left = lanes_or_difference(*left, (simd_i64)taken, (simd_i64)term);
-        term = i == 0 ? reals_subtract_aside(term, taken) : term - taken;
+    simd_f64 *level = sums->level[ROW_TERMS];
+    if (term == TERM_SQUARE)
+        levels_add(sums->level[ROW_ELEMENTS], row_levels(type, term, levels, ROW_ELEMENTS), x);
+    if (term < TERM_SQUARE) {
+        levels_add(level, levels, term == TERM_MAGNITUDE ? reals_magnitude(x) : x);
+    } else if (terms_are_long(type, term)) {
+        levels_add(level, levels, x * y);
+        levels_add(sums->level[ROW_ERRORS], levels, simd_fma_f64(x, y, -(x * y)));
+    } else {
+        const simd_f64 total = simd_fma_f64(x, y, level[0]);
+        levels_add(level + 1, levels - 1, simd_fma_f64(x, y, level[0] - total));
+        level[0] = total;
     }
 }
 
-SIMD void levels_add_product(gpucore_type type, simd_f64 *levels, real_factors pair, simd_i64 *left)
+typedef struct block_sums {
+    level_sums chain[2];
+    magnitudes x, y;
+} block_sums;
+
+SIMD simd_u8 load_widened(gpucore_type type, const char *address, size_t count)
 {
-    const simd_f64 product = pair.x * pair.y;
-    levels_add(levels, product, left);
-    if (type == GPUCORE_F64) {
-        levels_add(levels + 1, simd_fma_f64(pair.x, pair.y, -product), left);
-        *left |= (product == 0) & (pair.x != 0) & (pair.y != 0);
-    }
+    return type == GPUCORE_F64 ? load_elements(type, address, count, LANES_64)
+                               : (simd_u8)rough_floats(type, load_elements(type, address, count, LANES_32));
 }
 
-/* Adds all of the span and returns true, or else nothing. */
-SIMD bool add_by_levels_as(reduce_term term, unsigned filters, const reduce_span *span, int64_t *sum,
-                           exact_format format, gpucore_type type)
+/* Up to LANES_32 terms: a vector of doubles for each chain. */
+SIMD void add_step(gpucore_type type, reduce_term term, int levels, bool skip_nan, block_sums *sums,
+                   const reduce_span *span, size_t i, size_t count)
 {
-    const double size = split_size(type, term, filters, span);
-    if (!(size > LEVELS_SMALLEST_SIZE && size < SPLIT_LARGEST_SIZE))
-        return false;
-    double biases[LEVELS];
-    simd_f64 levels[LEVELS];
-#pragma GCC unroll 4
-    for (int i = 0; i < LEVELS; i++) {
-        biases[i] = split_bias(i ? split_dropped(biases[i - 1], 2 * span->length) : size);
-        levels[i] = reals_splat(biases[i]);
-    }
-    simd_i64 left = {0};
-    for (size_t i = 0; i < span->length;) {
-        const size_t end = min_size(i + CHECKED_TERMS, span->length);
-        for (; i + LANES_64 <= end; i += LANES_64) {
-            __builtin_prefetch(span->x + (i + EXACT_TERMS) * type_size(type));
+    const gpucore_type wide = type == GPUCORE_F64 ? type : GPUCORE_F32;
+    simd_u8 x = {0}, y = {0};
+#pragma GCC unroll 2
+    for (size_t half = 0; half < 2; half++) {
+        if (half == 0 || type == GPUCORE_F64) {
+            const size_t done = min_size(half * LANES_64, count), at = (i + done) * type_size(type);
+            x = load_widened(type, span->x + at, count - done);
+            y = term == TERM_PRODUCT ? load_widened(type, span->y + at, count - done) : x;
+            if (skip_nan) {
+                const simd_u8 kept = without_nans(wide, term, x, y);
+                x &= kept;
+                y &= kept;
+            }
+            magnitudes_add(&sums->x, wide, x);
             if (term == TERM_PRODUCT)
-                __builtin_prefetch(span->y + (i + EXACT_TERMS) * type_size(type));
-            levels_add_product(type, levels, factors_at(type, term, filters, span, i, LANES_64), &left);
+                magnitudes_add(&sums->y, wide, y);
         }
-        if (i < end)
-            levels_add_product(type, levels, factors_at(type, term, filters, span, i, end - i), &left);
-        if (simd_any((simd_u8)((simd_u64)left << 1)))
-            return false;
-        i = end;
-    }
-#pragma GCC unroll 4
-    for (int i = 0; i < LEVELS; i++)
-        exact_add_estimate(sum, format, estimate_make(reals_total(levels[i] - biases[i]), 0, 0));
-    return true;
-}
-
-static bool add_by_levels(const reduce_pass *pass, reduce_term term, reduce_span span, int64_t *sum,
-                          exact_format format)
-{
-    const unsigned filters = pass->skip_nan ? FILTER_NAN : 0;
-    if (term < TERM_SQUARE || type_size(pass->type) < 4)
-        return false;
-    if (pass->type == GPUCORE_F64)
-        return term == TERM_SQUARE ? add_by_levels_as(TERM_SQUARE, filters, &span, sum, format, GPUCORE_F64)
-                                   : add_by_levels_as(TERM_PRODUCT, filters, &span, sum, format, GPUCORE_F64);
-    return term == TERM_SQUARE ? add_by_levels_as(TERM_SQUARE, filters, &span, sum, format, GPUCORE_F32)
-                               : add_by_levels_as(TERM_PRODUCT, filters, &span, sum, format, GPUCORE_F32);
-}
-
-/* ---- Terms ---- */
-
-/* Stores the finite terms of a span, or for products of f64 their factors, padded with zeros to whole
- * vectors. Returns the flags of the others, and in `close` whether splitting can take the terms. */
-SIMD unsigned expand_as(const reduce_pass *pass, reduce_term term, const reduce_span *span, double *values,
-                        double *factors, bool *close, gpucore_type type)
-{
-    const simd_f64 infinity = reals_splat(__builtin_inf());
-    simd_f64 specials = {0};
-    simd_f64 most = {0};
-    simd_f64 least = infinity;
-    const bool rounds = split_rounds(type, term);
-    for (size_t i = 0; i < span->length; i += LANES_64) {
-        const real_factors pair =
-            factors_at(type, term, pass->skip_nan ? FILTER_NAN : 0, span, i, span->length - i);
-        const simd_f64 value = factors_term(term, pair);
-        const simd_i64 finite = (reals_magnitude(pair.x) < infinity) & (reals_magnitude(pair.y) < infinity);
-        specials += reals_keep(~finite, value);
-        simd_store(values + i, (simd_u8)reals_keep(finite, rounds ? pair.x : value));
-        if (rounds)
-            simd_store(factors + i, (simd_u8)reals_keep(finite, pair.y));
-        const simd_i64 counts = finite & (pair.x != 0) & (pair.y != 0);
-        most = simd_max_f64(most, reals_keep(counts, reals_magnitude(value)));
-        least = simd_min_f64(least, reals_select(counts, reals_magnitude(value), infinity));
-    }
-    const double top = ((simd_f64)lanes_fold(LANES_MAX, GPUCORE_I64, (simd_u8)most))[0];
-    const double bottom = ((simd_f64)lanes_fold(LANES_MIN, GPUCORE_I64, (simd_u8)least))[0];
-    *close = top < SPLIT_LARGEST_SIZE / (2 * EXACT_TERMS) &&
-             (!rounds || bottom > ESTIMATE_SMALLEST_PRODUCT) &&
-             (int)(f64_bits(top) >> 52) - (int)(f64_bits(bottom) >> 52) <= SPLIT_EXPONENTS;
-    return unrounded_from_element(GPUCORE_F64, f64_bits(reals_total(specials))).special;
-}
-
-static unsigned expand(const reduce_pass *pass, reduce_term term, reduce_span span, double *values,
-                       double *factors, bool *close)
-{
-    if (pass->type == GPUCORE_F64)
-        return expand_as(pass, term, &span, values, factors, close, GPUCORE_F64);
-    if (pass->type == GPUCORE_F32)
-        return expand_as(pass, term, &span, values, factors, close, GPUCORE_F32);
-    return pass->type == GPUCORE_F16 ? expand_as(pass, term, &span, values, factors, close, GPUCORE_F16)
-                                     : expand_as(pass, term, &span, values, factors, close, GPUCORE_BF16);
-}
-
-/* Replaces factors by their rounded products and the errors of those. */
-static void multiply_out(double *values, double *factors, size_t count)
-{
-    for (size_t i = 0; i < count; i += LANES_64) {
-        const simd_f64 x = reals_load(values + i);
-        const simd_f64 y = reals_load(factors + i);
-        simd_store(values + i, (simd_u8)(x * y));
-        simd_store(factors + i, (simd_u8)simd_fma_f64(x, y, -(x * y)));
+        levels_add_term(type, term, levels, &sums->chain[half],
+                        type == GPUCORE_F64 ? (simd_f64)x : rough_half((simd_f32)x, half),
+                        type == GPUCORE_F64 ? (simd_f64)y : rough_half((simd_f32)y, half));
     }
 }
 
-void ISA_SYMBOL(gpucore_reduce_add_floats)(const reduce_pass *pass, reduce_term term, const reduce_span *span,
-                                           int64_t *sum, exact_format format, double *terms)
+/* The sums in units of each level, which are right if the levels hold the range. */
+typedef struct block_totals {
+    uint64_t total[ROWS][MOST_LEVELS];
+    exponent_range range; /* for products of f64, that of the rounded ones */
+} block_totals;
+
+SIMD void sum_block_as(gpucore_type type, reduce_term term, int levels, bool skip_nan, reduce_span span,
+                       int top, block_totals *out)
 {
-    double *factors = split_rounds(pass->type, term) ? terms + EXACT_TERMS : NULL;
-    for (size_t first = 0; first < span->length; first += EXACT_TERMS) {
-        const size_t at = first * type_size(pass->type);
-        const reduce_span part = {span->x + at, span->y + at, min_size(span->length - first, EXACT_TERMS), 0};
-        if (add_by_levels(pass, term, part, sum, format))
+    block_sums sums = {.x.least = ~(simd_u8){0}, .y.least = ~(simd_u8){0}};
+#pragma GCC unroll 3
+    for (level_row row = 0; row < ROWS; row++)
+#pragma GCC unroll 3
+        for (int i = 0; i < row_levels(type, term, levels, row); i++)
+            sums.chain[0].level[row][i] = sums.chain[1].level[row][i] =
+                (simd_f64)lanes_splat(8, level_bias(level_unit(top, row, i)));
+    size_t done = 0;
+    for (; !skip_nan && done + LANES_32 <= span.length; done += LANES_32) {
+        prefetch_terms(type, term, &span, done, LANES_32);
+        add_step(type, term, levels, false, &sums, &span, done, LANES_32);
+    }
+    for (; done < span.length; done += LANES_32)
+        add_step(type, term, levels, skip_nan, &sums, &span, done, span.length - done);
+
+#pragma GCC unroll 3
+    for (level_row row = 0; row < ROWS; row++)
+#pragma GCC unroll 3
+        for (int i = 0; i < row_levels(type, term, levels, row); i++) {
+            const simd_u64 both =
+                (simd_u64)sums.chain[0].level[row][i] + (simd_u64)sums.chain[1].level[row][i];
+            out->total[row][i] = ((simd_u64)lanes_fold(LANES_ADD, GPUCORE_U64, (simd_u8)both))[0] -
+                                 LANES_32 * level_bias(level_unit(top, row, i));
+        }
+    const gpucore_type wide = type == GPUCORE_F64 ? type : GPUCORE_F32;
+    const exponent_range x = range_of(type, term, wide, sums.x);
+    const exponent_range y = term == TERM_PRODUCT ? range_of(type, term, wide, sums.y) : x;
+    const int rounded_off = terms_are_long(type, term) ? ERROR_SHIFT : 0;
+    out->range = term < TERM_SQUARE ? x : (exponent_range){x.low + y.low + rounded_off, x.high + y.high};
+}
+
+/* Enough for everyday data. One more level is there for the rest. */
+SIMD int usual_levels(gpucore_type type, reduce_term term)
+{
+    return type == GPUCORE_F64 || term >= TERM_SQUARE ? 2 : 1;
+}
+
+SIMD void sum_block_of_term(int levels, bool skip_nan, const reduce_span *span, int top, block_totals *out,
+                            gpucore_type type, reduce_term term)
+{
+    if (levels == usual_levels(type, term))
+        sum_block_as(type, term, usual_levels(type, term), skip_nan, *span, top, out);
+    else
+        sum_block_as(type, term, usual_levels(type, term) + 1, skip_nan, *span, top, out);
+}
+
+SIMD void sum_block_of_type(reduce_term term, int levels, bool skip_nan, const reduce_span *span, int top,
+                            block_totals *out, gpucore_type type)
+{
+    switch (term) {
+        EVERY_TERM_CASE(sum_block_of_term, levels, skip_nan, span, top, out, type);
+    }
+}
+
+__attribute__((noinline)) static void sum_block(const reduce_pass *pass, reduce_term term, int levels,
+                                                const reduce_span *span, int top, block_totals *out)
+{
+    switch (pass->type) {
+        TYPE_CASE(GPUCORE_F16, sum_block_of_type, term, levels, pass->skip_nan, span, top, out);
+        TYPE_CASE(GPUCORE_BF16, sum_block_of_type, term, levels, pass->skip_nan, span, top, out);
+        TYPE_CASE(GPUCORE_F32, sum_block_of_type, term, levels, pass->skip_nan, span, top, out);
+    default:
+        sum_block_of_type(term, levels, pass->skip_nan, span, top, out, GPUCORE_F64);
+    }
+}
+
+/* ---- Spans ---- */
+
+static bool ladder_holds(ladder plan, exponent_range range)
+{
+    return range.high <= plan.top && range.low >= level_unit(plan.top, ROW_TERMS, plan.levels - 1);
+}
+
+/* Every bias is a normal double. Of any bits to spare, a few go above the range. */
+static ladder ladder_for(exponent_range range, int levels, level_row lowest_row)
+{
+    const int spare = range.low - level_unit(range.high, ROW_TERMS, levels - 1);
+    const int lowest_top = type_lowest_exponent(GPUCORE_F64) - level_unit(0, lowest_row, levels - 1);
+    const int highest_top = float_bias(GPUCORE_F64) - 53 - level_unit(0, ROW_TERMS, 0);
+    return (ladder){levels, min_int(max_int(range.high + max_int(spare, 0) / 8, lowest_top), highest_top)};
+}
+
+/* Where the rows of a pass go. */
+typedef struct exact_target {
+    int64_t *sum; /* or NULL */
+    exact_format format;
+} exact_target;
+
+static void empty_totals(gpucore_type type, reduce_term term, ladder plan, const block_totals *totals,
+                         exact_target terms, exact_target elements)
+{
+    for (level_row row = 0; row < ROWS; row++) {
+        const exact_target *target = row == ROW_ELEMENTS ? &elements : &terms;
+        for (int i = 0; target->sum && i < row_levels(type, term, plan.levels, row); i++)
+            exact_add(target->sum, target->format,
+                      unrounded_from_integer((int64_t)totals->total[row][i], level_unit(plan.top, row, i)));
+    }
+}
+
+/* Returns what is left of the span at the first block that is too wide. */
+static reduce_span add_by_levels(const reduce_pass *pass, reduce_term term, reduce_span rest,
+                                 exact_target terms, exact_target elements)
+{
+    const int usual = usual_levels(pass->type, term);
+    const level_row lowest_row = terms_are_long(pass->type, term) ? ROW_ERRORS : ROW_TERMS;
+    const size_t size = type_size(pass->type);
+    block_totals found = {0};
+    sum_block(pass, term, usual, &(reduce_span){rest.x, rest.y, min_size(rest.length, LANES_32), 0}, 0,
+              &found);
+    while (rest.length > 0) {
+        ladder plan = ladder_for(found.range, usual, lowest_row);
+        if (!ladder_holds(plan, found.range))
+            plan = ladder_for(found.range, usual + 1, lowest_row);
+        if (!ladder_holds(plan, found.range))
+            break;
+        /* While a ladder holds, no block waits for the one before it. The longer kind must earn its place. */
+        block_totals totals = {0};
+        for (int left = plan.levels == usual ? MOST_BLOCKS : 4; left > 0 && rest.length > 0; left--) {
+            const size_t length = min_size(rest.length, BLOCK_TERMS);
+            sum_block(pass, term, plan.levels, &(reduce_span){rest.x, rest.y, length, 0}, plan.top, &found);
+            if (!ladder_holds(plan, found.range))
+                break;
+            for (level_row row = 0; row < ROWS; row++)
+                for (int i = 0; i < MOST_LEVELS; i++)
+                    totals.total[row][i] += found.total[row][i];
+            rest = (reduce_span){rest.x + length * size, rest.y + length * size, rest.length - length, 0};
+        }
+        empty_totals(pass->type, term, plan, &totals, terms, elements);
+    }
+    return rest;
+}
+
+static exact_target target_of(const reduction_format *format, reduction_sum kind, int64_t *state)
+{
+    return (exact_target){reduction_has(format, kind) ? state + format->start[kind] : NULL,
+                          reduction_sum_format(format, kind)};
+}
+
+void ISA_SYMBOL(gpucore_reduce_add_floats)(const reduce_pass *pass, const reduce_span *span,
+                                           const reduction_format *format, int64_t *state, void *table)
+{
+    reduce_span plain_rest = *span;
+    for (int kind = SUM_KINDS - 1; kind >= 0; kind--) {
+        const exact_target target = target_of(format, (reduction_sum)kind, state);
+        if (!target.sum)
             continue;
-        const size_t count = round_up(part.length, LANES_64);
-        bool close = false;
-        sum[0] |= expand(pass, term, part, terms, terms + EXACT_TERMS, &close);
-        if (!close) {
-            add_by_scattering(terms, factors, count, sum, format);
-            continue;
-        }
-        if (factors) {
-            multiply_out(terms, factors, count);
-            add_by_splitting(factors, count, sum, format);
-        }
-        add_by_splitting(terms, count, sum, format);
+        const reduce_term term = reduce_term_of(pass->needs, (reduction_sum)kind);
+        const reduce_span rest = add_by_levels(pass, term, kind == SUM_PLAIN ? plain_rest : *span, target,
+                                               target_of(format, SUM_PLAIN, state));
+        if (kind == SUM_SQUARES)
+            plain_rest = rest;
+        if (rest.length > 0 && *target.sum != SPECIAL_NAN)
+            ISA_SYMBOL(gpucore_reduce_add_by_bands)(pass, term, &rest, target.sum, target.format, table);
     }
 }

@@ -81,11 +81,11 @@ SIMD estimate fine_sum(gpucore_type type, reduce_term term, unsigned filters, co
                 *last_size = size;
             if (!(size < SPLIT_LARGEST_SIZE))
                 return estimate_make(0, 0, __builtin_inf());
-            if (split_rounds(type, term) && size < SPLIT_SMALLEST_PRODUCTS)
+            if (terms_are_long(type, term) && size < SPLIT_SMALLEST_PRODUCTS)
                 return estimate_make(0, 0,
                                      has_nonzero_product(filters, *span) ? 2 * SPLIT_SMALLEST_PRODUCTS : 0);
         }
-        const estimate sum = split_sum(type, term, filters, span, size, guessed, NULL);
+        const estimate sum = split_sum(type, term, filters, span, size, guessed);
         if (!guessed || sum.radius < __builtin_inf())
             return sum;
     }

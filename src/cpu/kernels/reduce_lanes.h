@@ -12,6 +12,7 @@ tally_across ISA_SYMBOL(gpucore_reduce_tally_across);
 sum_across ISA_SYMBOL(gpucore_reduce_sum_across);
 stack_pieces ISA_SYMBOL(gpucore_reduce_stack);
 add_floats ISA_SYMBOL(gpucore_reduce_add_floats);
+add_by_bands ISA_SYMBOL(gpucore_reduce_add_by_bands);
 add_long_products ISA_SYMBOL(gpucore_reduce_add_long_products);
 
 /* The cases of a switch that make `call(..., term)` with each term as a constant. */

@@ -69,24 +69,18 @@ SIMD double split_size(gpucore_type type, reduce_term term, unsigned filters, co
     return reals_total(size[0]);
 }
 
+/* Products of f64 are too long for two accumulators, so their `low` is a plain sum. */
 typedef struct split_sums {
     simd_f64 high, low;
 } split_sums;
-
-/* Products of f64 are too long for two accumulators, so their `low` is a plain sum. */
-SIMD bool split_rounds(gpucore_type type, reduce_term term)
-{
-    return type == GPUCORE_F64 && term >= TERM_SQUARE;
-}
 
 typedef struct split_flags {
     simd_i64 inexact; /* has bits other than the sign if something was left of a term */
     simd_i64 moved;   /* the bits in which a high accumulator has differed from its bias */
 } split_flags;
 
-/* Returns what is left of the terms. */
-SIMD simd_f64 split_add(gpucore_type type, reduce_term term, split_sums *sums, real_factors factors,
-                        simd_f64 bias, split_flags *flags)
+SIMD void split_add(gpucore_type type, reduce_term term, split_sums *sums, real_factors factors,
+                    simd_f64 bias, split_flags *flags)
 {
     const bool multiplies = term >= TERM_SQUARE;
     const simd_f64 high =
@@ -98,41 +92,32 @@ SIMD simd_f64 split_add(gpucore_type type, reduce_term term, split_sums *sums, r
     const simd_f64 low_taken = reals_subtract_aside(low, sums->low);
     *sums = (split_sums){high, low};
     flags->moved = lanes_or_difference(flags->moved, (simd_i64)high, (simd_i64)bias);
-    if (!split_rounds(type, term))
+    if (!terms_are_long(type, term))
         flags->inexact = lanes_or_difference(flags->inexact, (simd_i64)low_taken, (simd_i64)rest);
-    return rest - low_taken;
 }
 
 /* The sum of terms of about this size, or less. If the size is `guessed`, a guess too low gives an infinite
- * radius. With `rests`, what the sum leaves of each term is stored there. */
+ * radius. */
 SIMD estimate split_sum(gpucore_type type, reduce_term term, unsigned filters, const reduce_span *span,
-                        double size, bool guessed, double *rests)
+                        double size, bool guessed)
 {
     const double high_bias = split_bias(size);
-    const double low_bias = split_rounds(type, term) ? 0 : split_bias(split_dropped(high_bias, span->length));
+    const double low_bias =
+        terms_are_long(type, term) ? 0 : split_bias(split_dropped(high_bias, span->length));
     const split_sums bias = {reals_splat(high_bias), reals_splat(low_bias)};
     split_sums sums[SPLIT_CHAINS] = {bias, bias, bias, bias};
     split_flags flags = {{0}, {0}};
     size_t i = 0;
     for (; i + SPLIT_STRIDE <= span->length; i += SPLIT_STRIDE) {
-        if (!rests)
-            prefetch_terms(type, term, span, i, SPLIT_STRIDE);
+        prefetch_terms(type, term, span, i, SPLIT_STRIDE);
 #pragma GCC unroll 4
-        for (size_t chain = 0, at = i; chain < SPLIT_CHAINS; chain++, at += LANES_64) {
-            const simd_f64 rest =
-                split_add(type, term, &sums[chain], factors_at(type, term, filters, span, at, LANES_64),
-                          bias.high, &flags);
-            if (rests)
-                simd_store(rests + at, (simd_u8)rest);
-        }
-    }
-    for (; i < span->length; i += LANES_64) {
-        const simd_f64 rest =
-            split_add(type, term, &sums[0], factors_at(type, term, filters, span, i, span->length - i),
+        for (size_t chain = 0, at = i; chain < SPLIT_CHAINS; chain++, at += LANES_64)
+            split_add(type, term, &sums[chain], factors_at(type, term, filters, span, at, LANES_64),
                       bias.high, &flags);
-        if (rests)
-            simd_store(rests + i, (simd_u8)rest);
     }
+    for (; i < span->length; i += LANES_64)
+        split_add(type, term, &sums[0], factors_at(type, term, filters, span, i, span->length - i), bias.high,
+                  &flags);
     if (guessed && simd_any((simd_u8)((simd_u64)flags.moved >> (52 - SPLIT_STEADY_BITS))))
         return estimate_make(0, 0, __builtin_inf());
 
@@ -143,7 +128,7 @@ SIMD estimate split_sum(gpucore_type type, reduce_term term, unsigned filters, c
             total.high += sums[chain].high - bias.high;
             total.low += sums[chain].low - bias.low;
         }
-    const double radius = split_rounds(type, term)                  ? split_rounding(high_bias, span->length)
+    const double radius = terms_are_long(type, term)                ? split_rounding(high_bias, span->length)
                           : simd_any((simd_u8)(flags.inexact << 1)) ? split_dropped(low_bias, span->length)
                                                                     : 0;
     return estimate_make(reals_total(total.high), reals_total(total.low), radius);
