@@ -291,6 +291,23 @@ static void an_unusable_gpu_is_explained(gpucore_queue *queue)
     }
 }
 
+static void each_call_of_a_device_query_fails(gpucore_queue *queue)
+{
+    (void)queue;
+    const char *failed = "";
+    for (long nth = 1; failed; nth++) {
+        gpucore_device_info info;
+        arm(RUNTIME_CALL, nth);
+        const int count = gpucore_device_count();
+        const gpucore_status status = count ? gpucore_device_query(0, &info) : GPUCORE_OK;
+        failed = disarm(RUNTIME_CALL);
+        test_step("failure %ld, of %s", nth, failed ? failed : "nothing");
+        assert_true(count == 1 || failed);
+        assert_status(status, failed && count ? GPUCORE_ERROR_NO_MEMORY : GPUCORE_OK);
+        assert_ok(gpucore_device_query(0, &info));
+    }
+}
+
 int main(void)
 {
     static const test_case cases[] = {
@@ -299,6 +316,7 @@ int main(void)
         TEST_WITH(each_runtime_call_fails, TEST_SIMULATOR | TEST_NO_WORK),
         TEST_WITH(the_device_is_lost_at_each_call, TEST_SIMULATOR | TEST_NO_WORK),
         TEST_WITH(work_shared_between_processors_fails, TEST_SIMULATOR | TEST_NO_WORK),
+        TEST_WITH(each_call_of_a_device_query_fails, TEST_SIMULATOR | TEST_NO_WORK),
         TEST_WITH(an_unusable_gpu_is_explained, TEST_SIMULATOR | TEST_NO_WORK),
     };
     return test_main(cases, COUNT_OF(cases));

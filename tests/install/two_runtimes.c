@@ -1,5 +1,5 @@
-/* A user's program with a CUDA runtime of another major version. That runtime is `private` to a shared library,
- * or else it has taken the place of libgpucore's at the link. */
+/* A user's program with a CUDA runtime of another major version. That runtime is `private` to a shared
+ * library, or else it has taken the place of libgpucore's at the link. */
 #include <gpucore.h>
 #include <stdio.h>
 #include <string.h>

@@ -4,7 +4,8 @@
 
 #include "support/harness.h"
 
-enum { SAMPLE_ROWS = 4 };
+/* A sample's results take at most 16 bytes an element of its inputs, and the spare bytes. */
+enum { SAMPLE_ROWS = 4, SAMPLE_SPARE_BYTES = 4096 };
 
 typedef struct sample_inputs {
     gpucore_view f32, f64, f16, bytes, indices; /* of one shape; the indices are below its size */
