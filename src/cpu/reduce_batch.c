@@ -116,22 +116,23 @@ static size_t reduce_by_summaries(const reduce_work *work, const reduce_worker *
                                   size_t group, size_t groups)
 {
     const gpucore_reduce_job *job = worker->job;
+    const bool across = goes_across(job, &worker->pass);
     if (team > 1)
         share_range(work, worker, team, range_of(work, group, groups), false);
-    else if (work->across)
+    else if (across || groups == 1)
         gpucore_summarize_range(worker, range_of(work, group, groups), true);
     else if (job->offsets)
         gpucore_summarize_segments(worker, groups);
     else
         gpucore_summarize_each(worker, group, groups);
-    if (work->across)
-        gpucore_summaries_place(worker, groups);
+    if (across && groups > 1)
+        gpucore_summaries_place(worker, group, groups);
 
     const summary_lanes batch = room_batch(worker->room);
     uint8_t *open = memset(worker->room->open, 0, groups);
     bool any_open = false;
     for (unsigned i = 0; i < job->output_count; i++)
-        any_open |= worker->kernels->finish(job, &job->outputs[i], batch, group, groups, open);
+        any_open |= worker->kernels->finish(job, &worker->pass, &job->outputs[i], batch, group, groups, open);
     size_t count = 0;
     for (size_t lane = 0; any_open && lane < groups; lane++) {
         if (open[lane])
@@ -157,7 +158,7 @@ static bool reduce_shrunk(const reduce_work *work, reduce_worker worker, unsigne
 /* The extremes show that a group is constant, and so that its variance is zero. */
 static reduce_pass finest_pass(reduce_pass pass)
 {
-    pass.fine = true;
+    pass.fine = pass.careful = true;
     if (pass.needs & NEED_SUM && pass.needs & NEED_SQUARES)
         pass.needs |= NEED_MIN | NEED_MAX;
     return pass;
@@ -169,10 +170,8 @@ void gpucore_reduce_batch(const reduce_work *work, reduce_worker *worker, unsign
     uint8_t *open = worker->room->open;
     if (worker->kernels && worker->job->stage == REDUCE_ALL) {
         size_t count = reduce_by_summaries(work, worker, team, group, groups);
-        const reduce_pass finest = finest_pass(worker->pass);
-        if (groups > 1 && count > groups / 16 &&
-            (finest.fine != worker->pass.fine || finest.needs != worker->pass.needs)) {
-            worker->pass = finest;
+        if (groups > 1 && count > groups / 16 && !worker->pass.careful) {
+            worker->pass = finest_pass(worker->pass);
             count = reduce_by_summaries(work, worker, team, group, groups);
         }
         if (count == 0)

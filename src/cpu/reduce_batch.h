@@ -7,7 +7,10 @@
 #include "cpu/lane.h"
 #include "cpu/reduce_worker.h"
 
-enum { SHARED_BYTES = 1 << 20 }; /* the least that all threads share */
+enum {
+    SHARED_BYTES = 1 << 20, /* the least that all threads share */
+    STACKED_BYTES = 32      /* the most in a row that is better stacked than bundled */
+};
 
 typedef struct reduce_work {
     gpucore_lane *lane;
@@ -16,7 +19,6 @@ typedef struct reduce_work {
     size_t weight;       /* of an element, in the bytes of a plain sum */
     unsigned workers;
     size_t tasks;
-    bool across;
     size_t batch;
 
     /* Segments of `long_length` or more are left for all threads to share. */
@@ -24,6 +26,18 @@ typedef struct reduce_work {
     size_t *long_groups;
     atomic_size_t long_count;
 } reduce_work;
+
+/* Whether groups of one length are quicker taken as the columns of chunks than along their elements. */
+static inline bool goes_across(const gpucore_reduce_job *job, const reduce_pass *pass)
+{
+    const size_t length = job->runs * job->length, size = type_size(pass->type);
+    const bool bundles =
+        longest_bundled(pass) > 0 && job->runs == 1 && job->x.step == size && job->y.step == size;
+    return job_is_interleaved(job) ||
+           (!job->offsets && job->groups > 1 &&
+            (bundles ? length * size <= (size == 1 ? STACKED_BYTES : 5 * STACKED_BYTES)
+                     : length <= CHUNK_ROWS));
+}
 
 static inline void finish_state(const reduce_work *work, size_t group, int64_t *state)
 {

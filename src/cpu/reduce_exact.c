@@ -22,15 +22,16 @@ static gpucore_view group_view(const gpucore_reduce_job *job, const reduce_strid
                           strides->step};
 }
 
-/* Copies `count` elements of a matrix in row-major order. */
-static const char *gather_runs(const map_kernels *map, gpucore_view runs, size_t first, size_t count,
-                               char *tile)
+const char *gpucore_reduce_gather(const reduce_worker *worker, const reduce_strides *strides,
+                                  reduce_range range, char *tile)
 {
+    const gpucore_view runs = group_view(worker->job, strides, range.group);
+    const size_t first = range.first, count = range.end - first;
     for (size_t done = 0; done < count;) {
         const gpucore_view from = tile_window(&runs, tile_at(runs.cols, first + done, count - done));
         const gpucore_view to =
             view_dense(runs.type, tile + done * type_size(runs.type), from.rows, from.cols);
-        map->move(&to, &from);
+        worker->map->move(&to, &from);
         done += view_count(&from);
     }
     return tile;
@@ -41,7 +42,8 @@ static const char *gather_window(const reduce_worker *worker, const reduce_strid
 {
     const gpucore_view runs = group_view(worker->job, strides, range.group);
     if (place.rows == 0)
-        return gather_runs(worker->map, runs, range.first, place.cols, tile);
+        return gpucore_reduce_gather(
+            worker, strides, (reduce_range){range.group, 1, range.first, range.first + place.cols}, tile);
     const gpucore_view window =
         turned ? view_transposed(tile_window(&runs, place)) : tile_window(&runs, place);
     return tile_gather(worker->map, &window, tile);

@@ -4,8 +4,7 @@
 #include "cpu/tiles.h"
 
 enum {
-    SHORT_GROUP = 24, /* below this many elements, groups are quicker taken across than along */
-    GROUP_COST = 32,  /* of a group itself, in elements */
+    GROUP_COST = 32, /* of a group itself, in elements */
     TASKS_A_WORKER = 8
 };
 
@@ -38,35 +37,6 @@ static size_t first_segment(const reduce_work *work, size_t task)
     return low;
 }
 
-/* Reads offsets up to the first segment that is long or bad, and returns how many come before it. */
-NUMERIC size_t read_bounds_as(const reduce_work *work, size_t *bounds, size_t group, size_t most,
-                              gpucore_type type)
-{
-    const gpucore_reduce_job *job = work->model.job;
-    const size_t stride = job->offsets_stride, start = job->position.start;
-    const size_t length = work->length, long_length = work->long_length;
-    const char *offset = job->offsets + group * stride;
-    size_t last = bounds[0] = reduce_offset(job, group);
-    for (size_t count = 0; count < most; count++) {
-        offset += stride;
-        const size_t next = bounds[count + 1] =
-            (size_t)element_integer(type, element_load(type, offset)) - start;
-        if (next < last || next > length || next - last >= long_length)
-            return count;
-        last = next;
-    }
-    return most;
-}
-
-static size_t read_bounds(const reduce_work *work, size_t *bounds, size_t group, size_t most)
-{
-    const gpucore_type type = work->model.job->offsets_type;
-    if (type_size(type) == 8)
-        return read_bounds_as(work, bounds, group, most, GPUCORE_U64);
-    return type == GPUCORE_I32 ? read_bounds_as(work, bounds, group, most, GPUCORE_I32)
-                               : read_bounds_as(work, bounds, group, most, type);
-}
-
 static size_t most_long_segments(const reduce_work *work)
 {
     return 2 * (size_t)work->workers * TASKS_A_WORKER;
@@ -76,16 +46,17 @@ static void take_segments(void *context, size_t task, unsigned index)
 {
     reduce_work *work = context;
     reduce_worker worker = worker_of(work, index);
-    size_t *bounds = worker.room->bounds;
     for (size_t group = first_segment(work, task), end = first_segment(work, task + 1); group < end;) {
-        const size_t count = read_bounds(work, bounds, group, min_size(end - group, BATCH));
+        const size_t count =
+            gpucore_read_segments(&worker, group, min_size(end - group, BATCH), work->long_length);
         if (count > 0) {
             gpucore_reduce_batch(work, &worker, 1, group, count);
             group += count;
             continue;
         }
         /* Offsets that ascend leave room for every long segment. */
-        const bool is_long = bounds[0] <= bounds[1] && bounds[1] <= work->length;
+        const size_t stop = reduce_offset(worker.job, group + 1);
+        const bool is_long = reduce_offset(worker.job, group) <= stop && stop <= work->length;
         const size_t slot = is_long ? atomic_fetch_add(&work->long_count, 1) : SIZE_MAX;
         if (slot >= most_long_segments(work)) {
             fault_raise(work->lane->faults, FAULT_OFFSETS);
@@ -114,7 +85,7 @@ static void take_groups(void *context, size_t task, unsigned index)
 {
     const reduce_work *work = context;
     reduce_worker worker = worker_of(work, index);
-    const size_t unit = work->across ? CHUNK_PADDING : 1;
+    const size_t unit = goes_across(worker.job, &worker.pass) ? CHUNK_PADDING : 1;
     const size_t end = part_start(worker.job->groups, work->tasks, task + 1, unit);
     for (size_t group = part_start(worker.job->groups, work->tasks, task, unit); group < end;
          group += work->batch)
@@ -124,11 +95,8 @@ static void take_groups(void *context, size_t task, unsigned index)
 static void reduce_groups(reduce_work *work)
 {
     const gpucore_reduce_job *job = work->model.job;
-    const size_t size = type_size(job->format.type);
-    work->across = job_is_interleaved(job) || (job->groups > 1 && work->length < SHORT_GROUP);
-    work->batch = work->across && job->x.group == size && (job->y.group == size || job->y.group == 0)
-                      ? WIDE_BATCH
-                      : BATCH;
+    const bool across = goes_across(job, &work->model.pass);
+    work->batch = job_is_interleaved(job) && job_is_side_by_side(job) ? WIDE_BATCH : BATCH;
 
     /* What one thread would take at once: the columns that share rows of memory, or else one group. */
     const size_t together = job_is_interleaved(job) ? min_size(job->groups, work->batch) : 1;
@@ -140,7 +108,7 @@ static void reduce_groups(reduce_work *work)
                                  min_size(together, job->groups - group));
         return;
     }
-    if (work->across && work->workers > 1)
+    if (across && work->workers > 1)
         work->tasks = min_size(work->tasks, round_up(divide_up(job->groups, work->batch), work->workers));
     gpucore_cpu_run(work->lane, work->workers, work->tasks, take_groups, work);
 }

@@ -1,127 +1,180 @@
-/* Summaries of segments, taken a window of the data at a time. */
+/* Summaries of segments: short ones are stacked side by side, and long ones are read along. */
+#include "core/layout.h"
 #include "cpu/reduce_worker.h"
 
-enum { FEWEST_STACKED = 32 };
-
-/* A window of the data, which starts at the first of some segments. */
-typedef struct segment_window {
-    reduce_span span;
-    const size_t *bounds;
-    size_t first_lane, count;
-} segment_window;
-
-static reduce_span segment_span(const segment_window *window, size_t size, size_t segment)
+/* Whether the kernels may read a segment, and a chunk's rows from its start, where they lie. */
+static bool is_in_place(const gpucore_reduce_job *job, size_t start)
 {
-    const size_t skipped = window->bounds[segment] - window->bounds[0];
-    return (reduce_span){window->span.x + skipped * size, window->span.y + skipped * size,
-                         window->bounds[segment + 1] - window->bounds[segment],
-                         window->span.position + skipped};
+    const size_t size = type_size(job->format.type);
+    return job->runs == 1 && job->x.step == size && job->y.step == size &&
+           job->length - min_size(start, job->length) >= CHUNK_ROWS;
 }
 
-/* The rows of a chunk that would hold most of the segments, or 0 if too many are long. */
-static size_t stacked_rows(const segment_window *window)
+/* Reads sound offsets of a window's worth of short segments at once, or else returns false. */
+static bool read_all(const reduce_worker *worker, size_t group, size_t count, size_t long_length)
 {
-    size_t over_four = 0, over_eight = 0, over_all = 0;
-    for (size_t i = 0; i < window->count; i++) {
-        const size_t length = window->bounds[i + 1] - window->bounds[i];
-        over_four += length > 4;
-        over_eight += length > 8;
-        over_all += length > CHUNK_ROWS;
+    const gpucore_reduce_job *job = worker->job;
+    segment_plan *plan = &worker->room->segments;
+    const size_t end = reduce_offset(job, group + count);
+    if (!worker->kernels || end < plan->origin || !is_in_place(job, end))
+        return false;
+    plan->longest = worker->kernels->read_offsets(job, group, count, &plan->all);
+    return plan->longest < min_size(long_length, INT32_MAX / BATCH) &&
+           plan->all.starts[count - 1] + plan->all.lengths[count - 1] == end - plan->origin;
+}
+
+size_t gpucore_read_segments(const reduce_worker *worker, size_t group, size_t most, size_t long_length)
+{
+    const gpucore_reduce_job *job = worker->job;
+    segment_plan *plan = &worker->room->segments;
+    const size_t origin = plan->origin = reduce_offset(job, group);
+    if (read_all(worker, group, most, long_length))
+        return most;
+    const bool in_place = is_in_place(job, origin);
+    const size_t window = in_place ? INT32_MAX : SPAN_BYTES / type_size(job->format.type);
+    plan->longest = 0;
+    for (size_t count = 0, start = origin; count < most; count++) {
+        const size_t end = reduce_offset(job, group + count + 1);
+        if (end < start || end > job->runs * job->length || end - start >= long_length ||
+            (count > 0 && (end - origin > window || is_in_place(job, start) != in_place)))
+            return count;
+        plan->all.starts[count] = (uint32_t)(start - origin);
+        plan->all.lengths[count] = (uint32_t)(end - start);
+        plan->longest = max_size(plan->longest, end - start);
+        start = end;
     }
-    const size_t few = window->count / 16;
-    return over_four <= few ? 4 : over_eight <= few ? 8 : over_all <= 4 * few ? CHUNK_ROWS : 0;
+    return most;
 }
 
-/* Takes the first segments as the columns of a chunk, and returns how many. Those longer than `rows` come
- * out wrong. */
-static size_t summarize_stacked(const reduce_worker *worker, const segment_window *window, size_t rows)
+static const char *window_of(const reduce_worker *worker, const reduce_strides *strides, reduce_range range,
+                             char *tile)
 {
-    const reduce_pass *pass = &worker->pass;
-    const size_t size = type_size(pass->type);
+    return is_in_place(worker->job, range.first) ? reduce_address(strides, 0, 0, range.first)
+                                                 : gpucore_reduce_gather(worker, strides, range, tile);
+}
+
+/* ---- Side by side ---- */
+
+/* Leaves the lanes of segments with more than the plan's rows wrong. */
+static void summarize_short(const reduce_worker *worker, const reduce_span *window, size_t count)
+{
     reduce_room *room = worker->room;
-    reduce_stack stack = {
-        size,          window->span.x, 0, window->bounds, rows, window->count, room->x_tile + SPAN_BYTES,
-        room->lengths, BATCH * size};
-    while (stack.width &&
-           window->bounds[stack.width - 1] - window->bounds[0] + max_size(rows, STACK_BYTES / size) >
-               window->span.length)
-        stack.width--;
-    reduce_chunk chunk = {
-        .x = stack.tile,
-        .y = stack.tile,
-        .x_pitch = stack.tile_pitch,
-        .y_pitch = stack.tile_pitch,
-        .x_ahead = {window->span.x + window->span.length * size, window->span.length * size, 0},
-        .first = true,
-        .rows = rows,
-        .width = worker->kernels->stack(&stack),
-        .step = 1,
-        .lengths = room->lengths};
-    if (pass->needs & NEED_DOT) {
-        stack.data = window->span.y;
-        chunk.y = stack.tile = room->y_tile + SPAN_BYTES;
+    const segment_plan *plan = &room->segments;
+    const size_t size = type_size(worker->pass.type), most = strip_width(plan->rows, size);
+    const size_t bytes = window->length * size, end = round_up(count, LINE_BYTES / size);
+    const size_t pace = min_size(divide_up(bytes * LINE_BYTES, end * plan->rows * size), LINE_BYTES);
+    for (size_t first = 0; first < end; first += most) {
+        const size_t width = min_size(end - first, most),
+                     ahead = plan->all.starts[first] * size + AHEAD_BYTES;
+        reduce_stack stack = {size,
+                              window->x,
+                              0,
+                              plan->all.starts + first,
+                              plan->all.lengths + first,
+                              plan->rows,
+                              width,
+                              room->x_tile + SPAN_BYTES,
+                              width * size};
+        reduce_chunk chunk = {stack.tile,
+                              stack.tile,
+                              stack.tile_pitch,
+                              stack.tile_pitch,
+                              {window->x + ahead, SIZE_MAX, 0, pace},
+                              {window->y + ahead, SIZE_MAX, 0, pace},
+                              .first = true,
+                              .rows = plan->rows,
+                              .width = width,
+                              .position = window->position,
+                              .step = 1,
+                              .starts = stack.starts,
+                              .lengths = stack.lengths,
+                              .spare = room->spare};
         worker->kernels->stack(&stack);
-    }
-    const summary_lanes lanes = summaries_from(room_batch(room), 0, window->first_lane);
-    summarize_chunk(worker, &chunk, lanes);
-    for (size_t field = FIELD_MIN + 1; pass->needs & NEED_POSITION && field <= FIELD_MAX + 1; field += 2) {
-        summary_word *earliness = summaries_word(lanes, field, 0);
-        for (size_t i = 0; i < chunk.width; i++) {
-            const uint64_t known =
-                -(uint64_t)((earliness[i].bits != 0) & (window->bounds[i + 1] != window->bounds[i]));
-            earliness[i].bits =
-                (earliness[i].bits - (window->span.position + window->bounds[i] - window->bounds[0])) & known;
+        if (worker->pass.needs & NEED_DOT) {
+            stack.data = window->y;
+            chunk.y = stack.tile = room->y_tile + SPAN_BYTES;
+            worker->kernels->stack(&stack);
         }
+        summarize_chunk(worker, &chunk, summaries_from(room_batch(room), 0, first));
     }
-    return chunk.width;
 }
 
-static void summarize_window(const reduce_worker *worker, const segment_window *window)
+/* ---- Along ---- */
+
+/* Fills the batch's lanes from `first_lane` on. To the bundle, segments that are too long look empty. */
+static void summarize_long(const reduce_worker *worker, const reduce_span *window, reduce_pieces *pieces,
+                           size_t count, size_t first_lane)
 {
-    const size_t size = type_size(worker->pass.type);
-    const summary_lanes lanes = summaries_from(room_batch(worker->room), 0, window->first_lane);
-    reduce_span *spans = worker->room->spans + window->first_lane;
-    summary_word *counts = summaries_word(lanes, FIELD_COUNT, 0);
-    for (size_t i = 0; i < window->count; i++)
-        counts[i].real = (double)(int)(window->bounds[i + 1] - window->bounds[i]);
-
-    const size_t rows = window->count >= FEWEST_STACKED ? stacked_rows(window) : 0;
-    const size_t stacked = rows ? summarize_stacked(worker, window, rows) : 0;
-    for (size_t i = 0; i < stacked; i++) {
-        if (window->bounds[i + 1] - window->bounds[i] <= rows)
-            continue;
-        spans[i] = segment_span(window, size, i);
-        gpucore_summaries_clear(&worker->pass, summaries_from(lanes, 0, i), 1, false, spans[i].length);
-        gpucore_summarize_lanes(worker, window->first_lane + i, window->first_lane + i + 1);
+    const size_t size = type_size(worker->pass.type), most = longest_bundled(&worker->pass);
+    const size_t origin = worker->room->segments.origin;
+    reduce_range alone[BATCH];
+    size_t alone_count = 0;
+    for (size_t i = 0; worker->room->segments.longest > most && i < count; i++)
+        if (pieces->lengths[i] > most) {
+            alone[alone_count++] = (reduce_range){i, 1, origin + pieces->starts[i],
+                                                  origin + pieces->starts[i] + pieces->lengths[i]};
+            pieces->lengths[i] = 0;
+        }
+    const size_t mean_bytes = window->length * size / count;
+    const reduce_bundle bundle = {window->x,
+                                  window->y,
+                                  size,
+                                  size,
+                                  window->position,
+                                  1,
+                                  1,
+                                  bundle_distance(&worker->pass, mean_bytes, mean_bytes),
+                                  pieces->starts,
+                                  pieces->lengths,
+                                  count};
+    if (alone_count < count)
+        gpucore_summarize_bundle(worker, &bundle, summaries_from(room_batch(worker->room), 0, first_lane));
+    for (size_t i = 0; i < alone_count; i++) {
+        pieces->lengths[alone[i].group] = (uint32_t)(alone[i].end - alone[i].first);
+        gpucore_summarize_alone(worker, (reduce_range){0, 1, alone[i].first, alone[i].end},
+                                first_lane + alone[i].group);
     }
-    for (size_t i = stacked; i < window->count; i++)
-        spans[i] = segment_span(window, size, i);
-    gpucore_summarize_lanes(worker, window->first_lane + stacked, window->first_lane + window->count);
 }
 
-/* The segments that lie within a window go to the kernels together. */
+/* Those that the plan picks go to spare lanes of the batch, and from there to their own. */
+static void summarize_longer(const reduce_worker *worker, const reduce_span *window)
+{
+    reduce_room *room = worker->room;
+    const segment_plan *plan = &room->segments;
+    const size_t count = plan->longer_count;
+    const summary_lanes spare = summaries_from(room_batch(room), 0, 2 * (size_t)BATCH);
+    for (size_t i = 0; i < count; i++) {
+        room->pieces.starts[i] = plan->all.starts[plan->longer[i]];
+        summaries_word(spare, FIELD_COUNT, i)->real = room->pieces.lengths[i] =
+            plan->all.lengths[plan->longer[i]];
+    }
+    pieces_end(&room->pieces, count);
+    summarize_long(worker, window, &room->pieces, count, 2 * (size_t)BATCH);
+    for (unsigned fields = pass_fields(&worker->pass); fields; fields &= fields - 1) {
+        summary_word *to = summaries_word(room_batch(room), (size_t)__builtin_ctz(fields), 0);
+        for (size_t i = 0; i < count; i++)
+            to[plan->longer[i]] = to[2 * (size_t)BATCH + i];
+    }
+}
+
 void gpucore_summarize_segments(const reduce_worker *worker, size_t count)
 {
-    const size_t *bounds = worker->room->bounds;
-    gpucore_summaries_clear(&worker->pass, room_batch(worker->room), count, false, 0);
-    for (size_t lane = 0; lane < count;) {
-        const size_t start = bounds[lane];
-        segment_window window = {
-            {worker->room->x_tile, worker->room->x_tile, 0, 0}, bounds + lane, lane, count - lane};
-        reduce_spans unused;
-        if (start < worker->job->runs * worker->job->length &&
-            (bounds[lane + 1] - start) * type_size(worker->pass.type) <= SPAN_BYTES) {
-            /* A little more than the segments, so that the last can be stacked too. */
-            const size_t end = min_size(bounds[count] + CHUNK_ROWS, worker->job->runs * worker->job->length);
-            gpucore_reduce_window(worker, (reduce_range){0, 1, start, end}, &window.span, &unused);
-        }
-        if (bounds[count] - start > window.span.length)
-            for (window.count = 0; window.bounds[window.count + 1] - start <= window.span.length;)
-                window.count++;
-        if (window.count)
-            summarize_window(worker, &window);
-        else
-            gpucore_summarize_alone(worker, (reduce_range){0, 1, start, bounds[lane + 1]}, lane);
-        lane += max_size(window.count, 1);
+    const gpucore_reduce_job *job = worker->job;
+    reduce_room *room = worker->room;
+    segment_plan *plan = &room->segments;
+    const reduce_range range = {0, 1, plan->origin,
+                                plan->origin + plan->all.starts[count - 1] + plan->all.lengths[count - 1]};
+    const char *x = window_of(worker, &job->x, range, room->x_tile);
+    const reduce_span window = {
+        x, worker->pass.needs & NEED_DOT ? window_of(worker, &job->y, range, room->y_tile) : x,
+        range.end - range.first, job->position.start + range.first};
+    worker->kernels->arrange(plan, count, type_size(job->format.type), longest_bundled(&worker->pass) > 0,
+                             summaries_word(room_batch(room), FIELD_COUNT, 0));
+    if (plan->rows == 0) {
+        summarize_long(worker, &window, &plan->all, count, 0);
+        return;
     }
+    summarize_short(worker, &window, count);
+    if (plan->longer_count)
+        summarize_longer(worker, &window);
 }

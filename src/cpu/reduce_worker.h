@@ -9,12 +9,14 @@
 #include "cpu/map.h"
 
 enum {
-    WIDE_BATCH = 1024, /* groups that are summarized together if they lie side by side */
-    BATCH = 256,       /* the same for all others */
-    FOLD_LANES = 192,  /* over which a few interleaved groups are spread */
-    CLUSTER = 16,      /* interleaved groups that are added exactly together */
-    TILE_BYTES = CHUNK_ROWS * BATCH * 8,
-    SIZE_WINDOWS = 32, /* for which the size of one stands */
+    WIDE_BATCH = 1024,   /* groups that are summarized together if they lie side by side */
+    BATCH = PIECE_BATCH, /* the same for all others */
+    FOLD_LANES = 192,    /* over which a few interleaved groups are spread */
+    CLUSTER = 16,        /* interleaved groups that are added exactly together */
+    TILE_BYTES = 32 << 10,
+    STRIP_BYTES = 8 << 10,  /* of a chunk that is stacked, and read again from the first cache */
+    AHEAD_BYTES = 16 << 10, /* the least distance of a prefetch */
+    SIZE_WINDOWS = 32,      /* for which the size of one stands */
     /* Fields lie an odd number of cache lines apart. */
     BATCH_PITCH = WIDE_BATCH + 8,
     FOLD_PITCH = FOLD_LANES + 8
@@ -24,9 +26,8 @@ enum {
 typedef struct reduce_room {
     union {
         struct {
-            summary_word batch[SUMMARY_FIELDS * BATCH_PITCH];
+            alignas(LINE_BYTES) summary_word batch[SUMMARY_FIELDS * BATCH_PITCH];
             summary_word fold[SUMMARY_FIELDS * FOLD_PITCH];
-            reduce_span spans[BATCH];
         };
         struct {
             char band_table[BAND_TABLE_BYTES];
@@ -35,8 +36,9 @@ typedef struct reduce_room {
     };
     alignas(64) char x_tile[SPAN_BYTES + TILE_BYTES]; /* a window, and the segments stacked from it */
     char y_tile[SPAN_BYTES + TILE_BYTES];
-    char lengths[BATCH * 8];
-    size_t bounds[BATCH + 1]; /* the offsets of a batch of segments */
+    char spare[3 * CHUNK_ROWS * LINE_BYTES];
+    segment_plan segments;
+    reduce_pieces pieces;
     uint8_t open[WIDE_BATCH]; /* marks the lanes of the batch that have no result yet */
     bool engaged;             /* holds a share of the present range */
 } reduce_room;
@@ -66,6 +68,13 @@ static inline bool job_is_interleaved(const gpucore_reduce_job *job)
     return !job->offsets && job->groups > 1 && job->x.group < job->x.step;
 }
 
+/* The kernels can read neighbouring groups where they lie. */
+static inline bool job_is_side_by_side(const gpucore_reduce_job *job)
+{
+    const size_t size = type_size(job->format.type);
+    return job->x.group == size && (job->y.group == size || job->y.group == 0);
+}
+
 static inline reduce_pass first_pass(const gpucore_reduce_job *job)
 {
     reduce_pass pass = {.type = job->format.type, job->format.needs, job->skip_nan};
@@ -83,6 +92,10 @@ gpucore_status gpucore_reduce_by_plan(gpucore_lane *lane, const gpucore_reduce_j
  * adjacent. `spans` gets the span's positions. */
 void gpucore_reduce_window(const reduce_worker *worker, reduce_range range, reduce_span *span,
                            reduce_spans *spans);
+
+/* Copies a range of one group of x or y, at most SPAN_BYTES, into the tile and returns that. */
+const char *gpucore_reduce_gather(const reduce_worker *worker, const reduce_strides *strides,
+                                  reduce_range range, char *tile);
 
 /* ---- Exact states ---- */
 
@@ -105,18 +118,28 @@ void gpucore_summaries_merge_sums(const reduce_pass *pass, summary_lanes into, s
 /* Whether a sum of f64 in the first lane has overflowed, or met an infinity or a NaN. */
 bool gpucore_summaries_overflowed(const reduce_pass *pass, summary_lanes lane);
 
+/* Adds a range of one group to the first lane. */
+void gpucore_summarize_along(const reduce_worker *worker, reduce_range range, summary_lanes lane);
+
 /* Adds a range to the first lanes of the batch. With `fresh` it fills them instead. */
 void gpucore_summarize_range(const reduce_worker *worker, reduce_range range, bool fresh);
 
-/* Ends that: until now, the positions in every lane are those of the first. */
-void gpucore_summaries_place(const reduce_worker *worker, size_t groups);
+/* Ends that for several groups: until now, the positions in every lane are those of group 0. */
+void gpucore_summaries_place(const reduce_worker *worker, size_t group, size_t groups);
 
-/* These fill a lane of the batch for each of some whole groups, or of the segments between room->bounds. */
+/* Fills a lane of the batch for each of some whole groups, along their elements. */
 void gpucore_summarize_each(const reduce_worker *worker, size_t group, size_t groups);
+
+/* Reads the offsets of at most `most` segments that can be summarized together, and returns how many. It
+ * stops before one that is bad, or has `long_length` elements or more. */
+size_t gpucore_read_segments(const reduce_worker *worker, size_t group, size_t most, size_t long_length);
+
+/* Fills a lane for each of those segments, if they are several. */
 void gpucore_summarize_segments(const reduce_worker *worker, size_t count);
 
-/* Their steps: lanes `first` to before `end` from room->spans, and one lane from a range of any length. */
-void gpucore_summarize_lanes(const reduce_worker *worker, size_t first, size_t end);
+/* Their steps: a lane for each group of a bundle, whose counts must be set, and one lane from a range of any
+ * length. */
+void gpucore_summarize_bundle(const reduce_worker *worker, const reduce_bundle *bundle, summary_lanes lanes);
 void gpucore_summarize_alone(const reduce_worker *worker, reduce_range range, size_t lane);
 
 static inline void sum_spans(const reduce_kernels *kernels, const reduce_pass *pass,
@@ -149,14 +172,59 @@ static inline void summarize_spans(const reduce_kernels *kernels, const reduce_p
     tally_spans(kernels, pass, spans, lanes);
 }
 
+/* The sums to ask of chunks and bundles, whose squares bring the plain sum along. */
+static inline unsigned joint_sums(const reduce_pass *pass)
+{
+    return pass->needs & (NEED_MAGNITUDES | (pass->needs & NEED_SQUARES ? NEED_SQUARES : NEED_SUM));
+}
+
+/* A bit for each field of a summary that the kernels of a pass write. */
+static inline unsigned pass_fields(const reduce_pass *pass)
+{
+    unsigned fields =
+        (pass->needs & NEED_MIN ? 3U << FIELD_MIN : 0) | (pass->needs & NEED_MAX ? 3U << FIELD_MAX : 0) |
+        (pass->needs & NEED_NONZERO ? 1U << FIELD_NONZERO : 0) | (pass->skip_nan ? 1U << FIELD_COUNT : 0);
+    for (unsigned kind = 0; kind < SUM_KINDS; kind++)
+        fields |= (pass->needs >> kind & 1) * 7 << (FIELD_SUMS + 3 * kind);
+    return fields;
+}
+
+/* The most elements of a group in a bundle, or 0 if the pass has no bundles. Places of extremes must count
+ * in bytes, sums of integers fit their lanes, and floats that are read twice stay in the second cache. */
+static inline size_t longest_bundled(const reduce_pass *pass)
+{
+    const size_t size = type_size(pass->type);
+    if (pass->careful || (!type_is_float(pass->type) && size == 8 && pass->needs & (NEED_DOT | NEED_SQUARES)))
+        return 0;
+    if (pass->needs & (NEED_MIN | NEED_MAX))
+        return SPAN_BYTES / 4 / size;
+    if (!type_is_float(pass->type) || pass_tallies(pass))
+        return SPAN_BYTES / size;
+    return size == 8 || pass->fine ? 2 * SPAN_BYTES / size : 1 << 17;
+}
+
+/* For groups of about `bytes`. A prefetch must pass the eight that a kernel may read twice. */
+static inline size_t bundle_distance(const reduce_pass *pass, size_t pitch, size_t bytes)
+{
+    const bool reads_twice = type_is_float(pass->type) && (pass->type == GPUCORE_F64 || pass->fine);
+    if (!reads_twice && bytes >= AHEAD_BYTES)
+        return AHEAD_BYTES / 2;
+    return (AHEAD_BYTES / 2 / max_size(bytes, 1) + (reads_twice ? 8 : 1)) * pitch;
+}
+
+/* The columns of a chunk with this many rows that are stacked at once. */
+static inline size_t strip_width(size_t rows, size_t size)
+{
+    return (size_t)(STRIP_BYTES / LINE_BYTES / (unsigned)rows) * LINE_BYTES >> __builtin_ctzl(size);
+}
+
 static inline void summarize_chunk(const reduce_worker *worker, const reduce_chunk *chunk,
                                    summary_lanes lanes)
 {
     const reduce_pass *pass = &worker->pass;
-    for (reduction_sum kind = 0; kind < SUM_KINDS; kind++)
-        if (pass->needs >> kind & 1)
-            worker->kernels->sum_across(pass, reduce_term_of(pass->needs, kind), chunk,
-                                        summaries_sum(lanes, kind, 0));
+    for (unsigned kinds = joint_sums(pass); kinds; kinds &= kinds - 1)
+        worker->kernels->sum_across(pass, reduce_term_of(pass->needs, (reduction_sum)__builtin_ctz(kinds)),
+                                    chunk, lanes);
     if (pass_tallies(pass))
         worker->kernels->tally_across(pass, chunk, lanes);
 }

@@ -14,7 +14,8 @@
 
 enum {
     SPAN_BYTES = 16 << 10,        /* the most in a fine span; accumulators have room for twice this */
-    CHUNK_ROWS = 16,              /* the most rows in a chunk, times 2 for 16-bit types and 4 for bytes */
+    CHUNK_ROWS = 128,             /* the most rows in a chunk */
+    LINE_BYTES = 64,              /* of a cache, and the most in a vector */
     RARELY_TIED = 1024,           /* ties need exact estimates, but are rare in sums of this many elements */
     SHRINK_EXPONENT = 540,        /* keeps any sum of products of f64 finite */
     STACK_BYTES = 16,             /* stack() reads this much at a time */
@@ -119,6 +120,7 @@ typedef struct reduce_pass {
     unsigned needs;
     bool skip_nan;
     bool fine;    /* estimates should suffice for an f64 result, and be exact where that is cheap */
+    bool careful; /* across groups, estimates are as close as two doubles allow */
     bool shrinks; /* sums along spans of f64 are those of the elements times 2^-SHRINK_EXPONENT */
 } reduce_pass;
 
@@ -144,6 +146,7 @@ typedef struct reduce_spans {
 typedef struct reduce_ahead {
     const char *row;
     size_t bytes, pitch;
+    size_t pace; /* the bytes to ask for with each LINE_BYTES read */
 } reduce_ahead;
 
 /* Rows of `width` adjacent elements, of which column c belongs to lane c. */
@@ -152,23 +155,67 @@ typedef struct reduce_chunk {
     size_t x_pitch, y_pitch;
     reduce_ahead x_ahead, y_ahead;
     bool y_repeats; /* a row of y is one element */
-    bool first;     /* sums are stored, not added */
+    bool first;     /* the lanes are overwritten, their counts aside */
     size_t rows, width;
     size_t position, step; /* of the first row, and from one to the next */
-    const char
-        *lengths; /* NULL, or for each column the rows that count, in the elements' size; zeros follow */
+    /* NULL, or for each column what adds to its positions, and the rows that count; zeros follow those. */
+    const uint32_t *starts, *lengths;
+    char *spare; /* room for three lines a row */
 } reduce_chunk;
 
 /* Short pieces of adjacent elements, to be turned into the columns of a chunk. */
 typedef struct reduce_stack {
     size_t size;
     const char *data;
-    size_t pitch;         /* from one piece to the next, without bounds */
-    const size_t *bounds; /* NULL, or piece c is the elements from bounds[c] - bounds[0] to the next */
+    size_t pitch;                     /* from one piece to the next, without `starts` */
+    const uint32_t *starts, *lengths; /* NULL, or those of each piece in elements */
     size_t rows, width;
-    char *tile, *lengths; /* `lengths` with bounds alone */
+    char *tile;
     size_t tile_pitch;
 } reduce_stack;
+
+/* Groups of adjacent elements, no longer than longest_bundled(). Group g starts starts[g] pitches into x, y
+ * and the positions, and belongs to lane g. */
+typedef struct reduce_bundle {
+    const char *x, *y;
+    size_t x_pitch, y_pitch, position, position_pitch;
+    size_t step;                      /* of the positions within a group */
+    size_t distance;                  /* in bytes, from what is read to what to prefetch */
+    const uint32_t *starts, *lengths; /* CHUNK_PADDING zeros follow both */
+    size_t count;
+} reduce_bundle;
+
+/* Lanes past the bundle's count are empty. */
+NUMERIC reduce_span bundle_span(const reduce_bundle *bundle, size_t lane)
+{
+    const size_t start = bundle->starts[lane];
+    return (reduce_span){bundle->x + start * bundle->x_pitch, bundle->y + start * bundle->y_pitch,
+                         bundle->lengths[lane], bundle->position + start * bundle->position_pitch};
+}
+
+enum { PIECE_BATCH = 256, STACKED_LENGTH = 112 /* the most, as rows count in signed bytes */ };
+
+/* Where some groups lie, as chunks and bundles take it. */
+typedef struct reduce_pieces {
+    _Alignas(LINE_BYTES) uint32_t starts[PIECE_BATCH + CHUNK_PADDING];
+    uint32_t lengths[PIECE_BATCH + CHUNK_PADDING];
+} reduce_pieces;
+
+NUMERIC void pieces_end(reduce_pieces *pieces, size_t count)
+{
+    memset(pieces->starts + count, 0, CHUNK_PADDING * sizeof *pieces->starts);
+    memset(pieces->lengths + count, 0, CHUNK_PADDING * sizeof *pieces->lengths);
+}
+
+/* Segments are stacked up to some rows, and those that are longer are read again along their elements. */
+typedef struct segment_plan {
+    reduce_pieces all;
+    size_t origin, longest; /* the element from which the starts count, and a bound on the lengths */
+    size_t rows;
+    /* If `rows` is not 0, the segments over that length. */
+    size_t longer_count;
+    uint8_t longer[PIECE_BATCH];
+} segment_plan;
 
 /* ---- Kernels. `out` starts at the field that they write. ---- */
 
@@ -177,9 +224,16 @@ typedef void sum_along(const reduce_pass *pass, reduce_term term, const reduce_s
 typedef bool sum_moments(const reduce_pass *pass, const reduce_spans *spans, summary_lanes summaries);
 typedef void tally_along(const reduce_pass *pass, const reduce_spans *spans, summary_lanes summaries);
 typedef void sum_across(const reduce_pass *pass, reduce_term term, const reduce_chunk *chunk,
-                        summary_lanes out);
+                        summary_lanes summaries);
+typedef void sum_bundle(const reduce_pass *pass, reduce_term term, const reduce_bundle *bundle,
+                        summary_lanes summaries);
+typedef void extremes_bundle(const reduce_pass *pass, const reduce_bundle *bundle, bool largest,
+                             summary_lanes out);
 typedef void tally_across(const reduce_pass *pass, const reduce_chunk *chunk, summary_lanes summaries);
 typedef size_t stack_pieces(const reduce_stack *stack);
+typedef size_t read_offsets(const gpucore_reduce_job *job, size_t group, size_t count, reduce_pieces *pieces);
+typedef void arrange_segments(segment_plan *plan, size_t count, size_t size, bool bundles,
+                              summary_word *counts);
 typedef void add_floats(const reduce_pass *pass, const reduce_span *span, const reduction_format *format,
                         int64_t *state, void *table);
 typedef void add_by_bands(const reduce_pass *pass, reduce_term term, const reduce_span *span, int64_t *sum,
@@ -196,18 +250,28 @@ typedef struct reduce_kernels {
      * elements skipped off the count. */
     tally_along *tally_along;
     tally_across *tally_across;
+    /* With TERM_SQUARE these take the plain sum too. Bundles are overwritten, and are not for careful passes
+     * or products of 64-bit integers. */
     sum_across *sum_across;
-    /* Reads `rows` elements, rounded up to STACK_BYTES, of each piece. It takes whole vectors of columns,
+    sum_bundle *sum_bundle;
+    extremes_bundle *extremes_bundle;
+    /* Reads `rows` elements of each piece, but no fewer than STACK_BYTES. It takes whole vectors of columns,
      * and returns how many columns that makes. */
     stack_pieces *stack;
+    /* Makes pieces of `count` segments from `group` on, counted from the first, and returns the longest. All
+     * is modulo 2^32, but that a length beyond that, or offsets of unusual type or layout, give SIZE_MAX. */
+    read_offsets *read_offsets;
+    /* Completes a plan for segments of elements of `size`, and sets their counts. Without
+     * `bundles` it stacks all that it can. */
+    arrange_segments *arrange;
     /* These add to exact sums. `table` has BAND_TABLE_BYTES, aligned to 16. Of integers, the products of
      * 64-bit ones alone need this: all their other estimates are exact. */
     add_floats *add_floats;
     add_long_products *add_long_products;
     /* Writes one output of groups `group` to before group + count. Sets a byte of `open` for each lane that
      * it could not decide, and returns whether there is one. */
-    bool (*finish)(const gpucore_reduce_job *job, const reduce_output *output, summary_lanes summaries,
-                   size_t group, size_t count, uint8_t *open);
+    bool (*finish)(const gpucore_reduce_job *job, const reduce_pass *pass, const reduce_output *output,
+                   summary_lanes summaries, size_t group, size_t count, uint8_t *open);
 } reduce_kernels;
 
 /* The scalar table is empty: the reference needs no kernels. */

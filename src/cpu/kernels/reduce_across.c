@@ -1,47 +1,95 @@
-/* Sums down the columns of a chunk, LANES_32 columns at a time. */
-#include "cpu/kernels/reduce_estimates.h"
+/* Sums down the columns of a chunk. */
+#include "cpu/kernels/reduce_blocks.h"
+#include "cpu/kernels/reduce_words.h"
 
-typedef struct element_pair {
-    simd_u8 x, y;
-} element_pair;
+/* A block, and the lanes that its sums overwrite. */
+typedef struct block_sums {
+    column_block block;
+    prefetcher x_ahead, y_ahead;
+    summary_lanes lanes;
+} block_sums;
 
-/* Up to `lanes` elements of a row, from `col` on. */
-SIMD element_pair load_pair(gpucore_type type, reduce_term term, const reduce_chunk *chunk, size_t row,
-                            size_t col, size_t lanes)
+SIMD void prefetch_row(block_sums *sums, reduce_term term)
 {
-    const size_t size = type_size(type);
-    const simd_u8 x =
-        load_elements(type, chunk->x + row * chunk->x_pitch + col * size, chunk->width - col, lanes);
-    if (term != TERM_PRODUCT)
-        return (element_pair){x, x};
-    const char *y = chunk->y + row * chunk->y_pitch;
-    return (element_pair){x, chunk->y_repeats
-                                 ? lanes_splat(size, element_load(type, y))
-                                 : load_elements(type, y + col * size, chunk->width - col, lanes)};
+    prefetcher_advance(&sums->x_ahead);
+    if (term == TERM_PRODUCT)
+        prefetcher_advance(&sums->y_ahead);
 }
 
-SIMD void add_to_lanes(const reduce_chunk *chunk, summary_lanes out, size_t col, simd_f64 sum,
-                       simd_f64 radius)
+SIMD real_factors block_factors(gpucore_type type, reduce_term term, const column_block *block, size_t row,
+                                size_t part)
 {
-    const summary_lanes at = summaries_from(out, 0, col);
-    estimates total = {sum, {0}, radius};
-    if (!chunk->first) {
-        total = estimates_add_real(estimates_load(at), sum);
-        total.radius = radius_widened(total.radius + radius);
+    return factors_of(term, 0, reals_of(type, block_x(type, block, row, part, LANES_64)),
+                      reals_of(type, block_y(type, block, row, part, LANES_64)));
+}
+
+/* ---- Floats in plain doubles ---- */
+
+/* Returns whether the sums are exact. */
+SIMD bool sum_roughly(gpucore_type type, reduce_term term, block_sums *sums)
+{
+    enum { MOST_PARTS = 2 };
+    const size_t parts = 4 / type_size(type);
+    const column_block *block = &sums->block;
+    rough_sums terms[MOST_PARTS] = {rough_empty(), rough_empty()};
+    rough_sums squares[MOST_PARTS] = {rough_empty(), rough_empty()};
+    for (size_t row = 0; row < block->rows; row++) {
+        prefetch_row(sums, term);
+#pragma GCC unroll 2
+        for (size_t part = 0; part < parts; part++) {
+            const simd_f32 x = rough_floats(type, block_x(type, block, row, part, LANES_32));
+            rough_add(&terms[part], main_term(term), false, true, x,
+                      rough_floats(type, block_y(type, block, row, part, LANES_32)));
+            if (term == TERM_SQUARE)
+                rough_add(&squares[part], TERM_SQUARE, false, false, x, x);
+        }
     }
-    estimates_store(at, total);
+    bool exact = true;
+#pragma GCC unroll 2
+    for (size_t part = 0; part < parts; part++)
+        exact &= store_rough(type, term, terms[part], squares[part], block->rows,
+                             summaries_from(sums->lanes, 0, part * LANES_32));
+    return exact;
 }
 
-/* ---- With error-free additions, LANES_64 columns at a time ---- */
+/* ---- Floats by splitting ---- */
 
-SIMD estimates add_finely(gpucore_type type, reduce_term term, bool skip_nan, estimates total,
-                          element_pair pair)
+SIMD void sum_by_splitting(gpucore_type type, reduce_term term, block_sums *sums, size_t part)
 {
-    if (type == GPUCORE_I64 || type == GPUCORE_U64)
-        return estimates_add(total, estimates_multiply(estimates_of_elements(type, pair.x),
-                                                       estimates_of_elements(type, pair.y)));
-    const real_factors factors = factors_of(term, skip_nan && type_is_float(type) ? FILTER_NAN : 0,
-                                            reals_of(type, pair.x), reals_of(type, pair.y));
+    const column_block *block = &sums->block;
+    term_range range = range_empty();
+    for (size_t row = 0; row < block->rows; row++)
+        range_add(&range, term, block_factors(type, term, block, row, part));
+    const simd_f64 count = reals_splat((double)(int)block->rows);
+    const lane_splits start = splits_start(type, range, count);
+    lane_splits splits = start;
+    for (size_t row = 0; row < block->rows; row++) {
+        if (part == 0)
+            prefetch_row(sums, term);
+        splits_add(&splits, term, block_factors(type, term, block, row, part));
+    }
+    store_splits(type, term, splits_end(splits, start), range, count,
+                 summaries_from(sums->lanes, 0, part * LANES_64));
+}
+
+/* ---- With error-free additions, whose radius is what they really lost ---- */
+
+SIMD estimates add_carefully(gpucore_type type, reduce_term term, estimates total, const column_block *block,
+                             size_t row, size_t part)
+{
+    if (type == GPUCORE_I64 || type == GPUCORE_U64) {
+        const simd_u8 x = block_x(type, block, row, part, LANES_64);
+        if (term >= TERM_SQUARE)
+            return estimates_add(
+                total,
+                estimates_multiply(estimates_of_elements(type, x),
+                                   estimates_of_elements(type, block_y(type, block, row, part, LANES_64))));
+        const estimates halves = term == TERM_MAGNITUDE
+                                     ? estimates_of_halves(false, integer_magnitudes(type, x))
+                                     : estimates_of_halves(type == GPUCORE_I64, x);
+        return (estimates){total.high + halves.high, total.low + halves.low, {0}};
+    }
+    const real_factors factors = block_factors(type, term, block, row, part);
     if (term < TERM_SQUARE || (type != GPUCORE_F64 && type_is_float(type)))
         return estimates_add_real(total, factors_term(term, factors));
     const estimates product = estimates_of_product(factors.x, factors.y);
@@ -56,133 +104,145 @@ SIMD estimates add_finely(gpucore_type type, reduce_term term, bool skip_nan, es
                        simd_fma_f64(rounded, reals_splat(0x1p-52), total.radius + product.radius)};
 }
 
-SIMD void sum_finely(gpucore_type type, reduce_term term, bool skip_nan, const reduce_chunk *chunk,
-                     size_t col, summary_lanes out)
+SIMD void sum_carefully(gpucore_type type, reduce_term term, block_sums *sums, size_t part)
 {
-#pragma GCC unroll 1
-    for (size_t first = col; first < min_size(col + LANES_32, chunk->width); first += LANES_64) {
-        estimates total = estimates_exactly((simd_f64){0});
-        for (size_t row = 0; row < chunk->rows; row++)
-            total =
-                add_finely(type, term, skip_nan, total, load_pair(type, term, chunk, row, first, LANES_64));
-        total.radius = radius_widened(total.radius);
-        const summary_lanes at = summaries_from(out, 0, first);
-        estimates_store(at, chunk->first ? total : estimates_add(estimates_load(at), total));
+    estimates total = estimates_exactly((simd_f64){0});
+    for (size_t row = 0; row < sums->block.rows; row++) {
+        if (part == 0)
+            prefetch_row(sums, term);
+        total = add_carefully(type, term, total, &sums->block, row, part);
     }
+    total.radius *= 1 + 0x1p-44;
+    store_sums(sums->lanes, term, part * LANES_64, type_is_float(type) ? total : estimates_normalized(total));
 }
 
-/* ---- With plain additions ---- */
+/* ---- Integers in 32-bit lanes ---- */
 
-/* Returns false, having added nothing, if the result would not be close enough. */
-SIMD bool sum_roughly(gpucore_type type, reduce_term term, const reduce_pass *pass, const reduce_chunk *chunk,
-                      size_t col, summary_lanes out)
+SIMD void words_add(gpucore_type type, reduce_term term, long_sums *sums, simd_u8 x, simd_u8 y)
 {
-    rough_sums sums = rough_empty();
-    for (size_t row = 0; row < chunk->rows; row++) {
-        const element_pair pair = load_pair(type, term, chunk, row, col, LANES_32);
-        rough_add(&sums, term, pass->skip_nan, true, rough_floats(type, pair.x), rough_floats(type, pair.y));
-    }
-    const simd_f32 least = (simd_f32)(sums.least + 1);
-    const simd_i32 exact = (sums.size < least * rough_exact_range(type)) | (sums.size == 0);
-    const simd_f32 size =
-        term == TERM_PRODUCT ? sums.size + (float)ROUGH_UNDERFLOW : (simd_f32)((simd_i32)sums.size & ~exact);
-    if (term != TERM_SQUARE && simd_any((simd_u8)(pass->fine ? size > 0 : size == __builtin_inff())))
-        return false;
-    const double relative_error = (double)(int)chunk->rows * 0x1p-53;
-#pragma GCC unroll 2
-    for (size_t half = 0; half < 2; half++)
-        add_to_lanes(chunk, out, col + half * LANES_64, sums.half[half],
-                     (term == TERM_SQUARE ? sums.half[half] : rough_half(size, half)) * relative_error);
-    return true;
+    const bool is_signed = type_is_signed_integer(type);
+    if (term == TERM_MAGNITUDE && is_signed)
+        x = integer_magnitudes(GPUCORE_I32, x);
+    if (term >= TERM_SQUARE)
+        x = lanes_multiply(type == GPUCORE_U8 ? GPUCORE_U16 : GPUCORE_U32, x, y);
+    if (term_size(type, term) == 4)
+        add_long(sums, 4, is_signed && term != TERM_MAGNITUDE, x);
+    else
+        sums->wrapped = lanes_add(GPUCORE_U32, sums->wrapped, x);
 }
 
-/* Terms of up to 16 bits add in 32-bit lanes. Those of 32 bits add their halves apart. */
-SIMD void sum_short_integers(gpucore_type type, reduce_term term, const reduce_chunk *chunk, size_t col,
-                             summary_lanes out)
+SIMD void sum_in_words(gpucore_type type, reduce_term term, block_sums *sums)
 {
-    const bool is_long = type_size(type) << (term >= TERM_SQUARE) == 4;
-    const bool is_signed = type_is_signed_integer(type) && term != TERM_MAGNITUDE;
-    simd_u32 wrapped = {0};
-    simd_i32 highs = {0};
-    for (size_t row = 0; row < chunk->rows; row++) {
-        const element_pair pair = load_pair(type, term, chunk, row, col, LANES_32);
-        simd_u32 terms = (simd_u32)lanes_extend(4, type, pair.x);
-        if (term == TERM_MAGNITUDE)
-            terms = (simd_u32)integer_magnitudes(GPUCORE_I32, (simd_u8)terms);
-        if (term >= TERM_SQUARE)
-            terms *= (simd_u32)lanes_extend(4, type, pair.y);
-        wrapped += terms;
-        if (is_long)
-            highs += is_signed ? (simd_i32)terms >> 16 : (simd_i32)(terms >> 16);
-    }
-    const simd_u32 lows = wrapped - ((simd_u32)highs << 16);
-#pragma GCC unroll 2
-    for (size_t half = 0; half < 2; half++) {
-        const size_t at = half * SIMD_BYTES / 2;
-        simd_f64 sum = reals_of(GPUCORE_I32, lanes_load_low((const char *)&lows + at, SIMD_BYTES / 2));
-        if (is_long)
-            sum += reals_of(GPUCORE_I32, lanes_load_low((const char *)&highs + at, SIMD_BYTES / 2)) * 0x1p16;
-        add_to_lanes(chunk, out, col + half * LANES_64, sum, (simd_f64){0});
-    }
-}
-
-SIMD void sum_long_integers(gpucore_type type, reduce_term term, const reduce_chunk *chunk, size_t col,
-                            summary_lanes out)
-{
-#pragma GCC unroll 1
-    for (size_t first = col; first < min_size(col + LANES_32, chunk->width); first += LANES_64) {
-        estimates total = estimates_exactly((simd_f64){0});
-        for (size_t row = 0; row < chunk->rows; row++) {
-            const simd_u8 x = load_pair(type, term, chunk, row, first, LANES_64).x;
-            const estimates halves = term == TERM_MAGNITUDE
-                                         ? estimates_of_halves(false, integer_magnitudes(type, x))
-                                         : estimates_of_halves(type == GPUCORE_I64, x);
-            total.high += halves.high;
-            total.low += halves.low;
+    enum { MOST_PARTS = 4 };
+    const size_t parts = 4 / type_size(type);
+    long_sums terms[MOST_PARTS] = {{{0}, {0}}}, squares[MOST_PARTS] = {{{0}, {0}}};
+    for (size_t row = 0; row < sums->block.rows; row++) {
+        prefetch_row(sums, term);
+#pragma GCC unroll 4
+        for (size_t part = 0; part < parts; part++) {
+            const simd_u8 x = lanes_extend(4, type, block_x(type, &sums->block, row, part, LANES_32));
+            words_add(type, main_term(term), &terms[part], x,
+                      lanes_extend(4, type, block_y(type, &sums->block, row, part, LANES_32)));
+            if (term == TERM_SQUARE)
+                words_add(type, TERM_SQUARE, &squares[part], x, x);
         }
-        const summary_lanes at = summaries_from(out, 0, first);
-        total = estimates_normalized(total);
-        estimates_store(at, chunk->first ? total : estimates_add(estimates_load(at), total));
+    }
+#pragma GCC unroll 4
+    for (size_t part = 0; part < parts; part++) {
+        store_words(type, main_term(term), terms[part], summaries_from(sums->lanes, 0, part * LANES_32));
+        if (term == TERM_SQUARE)
+            store_words(type, TERM_SQUARE, squares[part], summaries_from(sums->lanes, 0, part * LANES_32));
     }
 }
 
 /* ---- Chunks ---- */
+
+/* Copies the block with zeros for its NaNs, or in a dot for each pair that holds one. */
+SIMD column_block without_skipped(gpucore_type type, reduce_term term, const reduce_chunk *chunk,
+                                  column_block block)
+{
+    char *x_copy = spare_block(chunk, 0), *y_copy = spare_block(chunk, 1);
+    for (size_t row = 0; row < block.rows; row++) {
+        const simd_u8 x = simd_load(block.x + row * block.x_pitch);
+        const simd_u8 y = term == TERM_PRODUCT ? simd_load(block.y + row * block.y_pitch) : x;
+        const simd_u8 skipped = are_counted(type, false, true, x, y);
+        simd_store(x_copy + row * SIMD_BYTES, x & ~skipped);
+        if (term == TERM_PRODUCT)
+            simd_store(y_copy + row * SIMD_BYTES, y & ~skipped);
+    }
+    return (column_block){x_copy, term == TERM_PRODUCT ? y_copy : x_copy, SIMD_BYTES, SIMD_BYTES, block.rows};
+}
+
+SIMD void sum_block(gpucore_type type, reduce_term term, const reduce_pass *pass, block_sums *sums)
+{
+    const size_t size = type_size(type);
+    const bool multiplies = term >= TERM_SQUARE;
+    if (!type_is_float(type) && term_size(type, term) <= 4) {
+        sum_in_words(type, term, sums);
+        return;
+    }
+    if (type_is_float(type) && size < 8 && !(pass->fine && multiplies) &&
+        (sum_roughly(type, term, sums) || !pass->fine))
+        return;
+#pragma GCC unroll 1
+    for (size_t part = 0; part < 8 / size; part++) {
+        if (type_is_float(type) && !pass->careful) {
+            sum_by_splitting(type, term, sums, part);
+            continue;
+        }
+        if (term == TERM_SQUARE)
+            sum_carefully(type, TERM_ELEMENT, sums, part);
+        sum_carefully(type, term, sums, part);
+    }
+}
+
+/* With `are_small`, the sums of `from` are whole numbers far below 2^52. */
+__attribute__((noinline)) static void merge_sums(summary_lanes into, summary_lanes from, size_t count,
+                                                 bool are_small)
+{
+    for (size_t lane = 0; lane < count; lane += LANES_64) {
+        const summary_lanes at = summaries_from(into, 0, lane);
+        const estimates held = estimates_load(at), more = estimates_load(summaries_from(from, 0, lane));
+        if (are_small && !simd_any((simd_u8)(reals_magnitude(held.high) > 0x1p52)))
+            simd_store(at.words, (simd_u8)(held.high + more.high));
+        else
+            estimates_store(at, estimates_add(held, more));
+    }
+}
 
 SIMD void sum_across_as(const reduce_pass *given_pass, const reduce_chunk *given_chunk, summary_lanes out,
                         gpucore_type type, reduce_term term)
 {
     const reduce_pass pass = *given_pass;
     const reduce_chunk chunk = *given_chunk;
-    const size_t size = type_size(type);
-    const bool multiplies = term >= TERM_SQUARE;
-    chunk_prefetcher x_ahead = {chunk.x_ahead, 0};
-    chunk_prefetcher y_ahead = {chunk.y_ahead, 0};
-    for (size_t col = 0; col < chunk.width; col += LANES_32) {
-        prefetcher_advance(&x_ahead, chunk.rows * LANES_32 * size);
-        if (term == TERM_PRODUCT)
-            prefetcher_advance(&y_ahead, chunk.rows * LANES_32 * size);
-        if (!type_is_float(type) && size << multiplies <= 4)
-            sum_short_integers(type, term, &chunk, col, out);
-        else if (!type_is_float(type) && !multiplies)
-            sum_long_integers(type, term, &chunk, col, out);
-        else if (!type_is_float(type) || size == 8 || (pass.fine && multiplies) ||
-                 !sum_roughly(type, term, &pass, &chunk, col, out))
-            sum_finely(type, term, pass.skip_nan, &chunk, col, out);
+    const size_t lanes = SIMD_BYTES / type_size(type);
+    const reduction_sum kind = term == TERM_MAGNITUDE ? SUM_MAGNITUDES : SUM_PLAIN;
+    _Alignas(SIMD_BYTES) summary_word fresh[3 * SUM_KINDS * SIMD_BYTES];
+    block_sums sums = {.x_ahead = prefetcher_of(chunk.x_ahead), .y_ahead = prefetcher_of(chunk.y_ahead)};
+    blocks_start(type, &chunk);
+    for (size_t col = 0; col < chunk.width; col += lanes) {
+        sums.block = block_at(type, &chunk, col);
+        sums.lanes = chunk.first ? summaries_from(out, 0, col) : (summary_lanes){fresh, lanes};
+        if (type_is_float(type) && pass.skip_nan)
+            sums.block = without_skipped(type, term, &chunk, sums.block);
+        sum_block(type, term, &pass, &sums);
+        if (chunk.first)
+            continue;
+        const bool are_small = !type_is_float(type) && term_size(type, term) <= 4;
+        if (term != TERM_SQUARE || pass.needs & NEED_SUM)
+            merge_sums(summaries_sum(out, kind, col), summaries_sum(sums.lanes, kind, 0), lanes, are_small);
+        if (term == TERM_SQUARE)
+            merge_sums(summaries_sum(out, SUM_SQUARES, col), summaries_sum(sums.lanes, SUM_SQUARES, 0), lanes,
+                       are_small);
     }
 }
 
-/* Squares of integers go as products, and magnitudes of unsigned ones as elements. */
 SIMD void sum_across_of(const reduce_pass *pass, reduce_term term, const reduce_chunk *chunk,
                         summary_lanes out, gpucore_type type)
 {
-    if (term == TERM_SQUARE && type_is_float(type))
-        sum_across_as(pass, chunk, out, type, TERM_SQUARE);
-    else if (term >= TERM_SQUARE)
-        sum_across_as(pass, chunk, out, type, TERM_PRODUCT);
-    else if (term == TERM_MAGNITUDE && (type_is_float(type) || type_is_signed_integer(type)))
-        sum_across_as(pass, chunk, out, type, TERM_MAGNITUDE);
-    else
-        sum_across_as(pass, chunk, out, type, TERM_ELEMENT);
+    switch (term) {
+        EVERY_TERM_CASE(sum_across_as, pass, chunk, out, type);
+    }
 }
 
 void ISA_SYMBOL(gpucore_reduce_sum_across)(const reduce_pass *pass, reduce_term term,

@@ -98,16 +98,22 @@ SIMD estimates estimates_multiply(estimates a, estimates b)
                        reals_select(a_low + b_low + a.radius + b.radius == 0, product.radius, radius)};
 }
 
-/* Divides by counts from 1 to 2^51. */
+/* Divides a normalized value by counts from 1 to 2^53. A radius of zero here means less than exact: that
+ * high + low rounds as the quotient does, since no rounding of `low` can make or break a tie. */
 SIMD estimates estimates_divide(estimates value, simd_f64 count)
 {
     const simd_f64 inverse = 1 / count;
     const simd_f64 high = value.high * inverse;
-    const estimates rest = estimates_of_sum(simd_fma_f64(-high, count, value.high), value.low);
-    const simd_f64 low = rest.high / count;
-    const simd_f64 lost =
-        value.radius + reals_magnitude(rest.low) + reals_magnitude(simd_fma_f64(-low, count, rest.high));
-    return (estimates){high, low, reals_keep(lost != 0, radius_widened(lost * inverse) + ESTIMATE_UNDERFLOW)};
+    const simd_f64 remainder = simd_fma_f64(-high, count, value.high), rest = remainder + value.low;
+    const simd_f64 guess = rest * inverse,
+                   low = simd_fma_f64(simd_fma_f64(-guess, count, rest), inverse, guess);
+    const simd_i64 is_tiny = (reals_magnitude(rest) < 0x1p-900) & (rest != 0);
+    const simd_i64 is_rounded =
+        (rest - remainder != value.low) | (value.radius != 0) | (count > 0x1p26) | is_tiny;
+    const simd_f64 radius =
+        simd_fma_f64(value.radius, inverse * (1 + 0x1p-48),
+                     simd_fma_f64(reals_magnitude(high), reals_splat(0x1p-100), reals_splat(0x1p-1020)));
+    return (estimates){high, low, reals_keep(is_rounded, radius)};
 }
 
 SIMD estimates estimates_root(estimates square)

@@ -36,33 +36,72 @@ SIMD simd_u64 narrow_floats(gpucore_type type, simd_f64 value)
                                   lanes_f32_to_half(type, (simd_f32)lanes_f64_to_f32((simd_f64)odd)));
 }
 
-/* An integer type needs a whole value. */
-SIMD results estimates_round(gpucore_type type, estimates value)
+/* What puts low -+ margin outside the interval, even once that is rounded. */
+SIMD simd_f64 margin_of(estimates value)
 {
-    const bool exact = !simd_any((simd_u8)((simd_u64)value.low | (simd_u64)value.radius));
-    if (!exact)
-        value = estimates_normalized(value);
-    const simd_f64 high = value.high + 0.0;
-    const simd_i64 finite = reals_magnitude(high) + value.radius < 0x1p1023;
-    if (!type_is_float(type)) {
-        const simd_i64 fits = (high >= (double)integer_smallest(type)) &
-                              (high <= (double)integer_largest(type)) & (reals_magnitude(high) < 0x1p51);
-        return (results){(simd_u64)(high + 0x1.8p52) - f64_bits(0x1.8p52),
-                         fits & (value.low == 0) & (value.radius == 0)};
-    }
-    if (exact)
-        return (results){type == GPUCORE_F64 ? (simd_u64)high : narrow_floats(type, high), finite};
-
-    const simd_f64 margin =
-        reals_keep(value.radius != 0, 2 * value.radius + reals_magnitude(value.low) * 0x1p-51);
-    const simd_f64 below = value.low - margin, above = value.low + margin;
-    if (type == GPUCORE_F64)
-        return (results){(simd_u64)(high + below), finite & (high + below == high + above)};
-    const simd_u64 bits = narrow_floats(type, sums_rounded_to_odd(high, below));
-    return (results){bits, finite & (bits == narrow_floats(type, sums_rounded_to_odd(high, above)))};
+    return reals_keep(value.radius != 0, 2 * value.radius + reals_magnitude(value.low) * 0x1p-51);
 }
 
-/* ---- Values ---- */
+SIMD simd_i64 are_finite(estimates value)
+{
+    return reals_magnitude(value.high + value.low) + value.radius < 0x1p1023;
+}
+
+SIMD bool are_plain(estimates value)
+{
+    return !simd_any((simd_u8)((simd_u64)value.low << 1 | (simd_u64)value.radius));
+}
+
+/* Of a double that rounds as the exact value does. */
+SIMD results round_plain(gpucore_type out, simd_f64 value)
+{
+    return (results){out == GPUCORE_F64 ? (simd_u64)value : narrow_floats(out, value),
+                     reals_magnitude(value) < 0x1p1023};
+}
+
+/* To a narrow float, of what lies between two doubles. */
+SIMD results round_between(gpucore_type out, simd_f64 below, simd_f64 above)
+{
+    const simd_u64 bits = narrow_floats(out, below);
+    return (results){bits, (bits == narrow_floats(out, above)) & (above - below < 0x1p1023)};
+}
+
+/* To a narrow float, leaving open what lies within a few places of a double from a tie. */
+SIMD results round_roughly(gpucore_type out, simd_f64 value, simd_f64 radius)
+{
+    const simd_f64 margin = simd_fma_f64(reals_magnitude(value), reals_splat(0x1p-50), 2 * radius);
+    return round_between(out, value - margin, value + margin);
+}
+
+/* An integer type needs a whole value. */
+SIMD results estimates_round(gpucore_type out, estimates value)
+{
+    if (!type_is_float(out)) {
+        const simd_f64 whole = value.high + value.low;
+        const simd_i64 fits = (whole >= (double)integer_smallest(out)) &
+                              (whole <= (double)integer_largest(out)) & (reals_magnitude(whole) < 0x1p51);
+        return (results){(simd_u64)(whole + 0x1.8p52) - f64_bits(0x1.8p52), fits & (value.radius == 0)};
+    }
+    const simd_f64 high = value.high + 0.0, margin = margin_of(value);
+    const simd_f64 below = value.low - margin, above = value.low + margin;
+    if (out == GPUCORE_F64)
+        return (results){(simd_u64)(high + below), are_finite(value) & (high + below == high + above)};
+    return round_between(out, sums_rounded_to_odd(high, below), sums_rounded_to_odd(high, above));
+}
+
+/* Gives the lanes of `mask` these bits. */
+SIMD results overruled(results found, simd_i64 mask, simd_u64 bits)
+{
+    return (results){(simd_u64)simd_select((simd_u8)mask, (simd_u8)bits, (simd_u8)found.bits),
+                     found.decided | mask};
+}
+
+SIMD results with_nans(gpucore_type out, results found, simd_i64 mask)
+{
+    return overruled(found, mask, (simd_u64)lanes_splat(8, float_nan(out)));
+}
+
+/* ---- Extremes ---- */
 
 /* As element_from_merit(), but that a NaN keeps some payload. */
 SIMD simd_u64 elements_of_merits(gpucore_type type, const summary_word *merits, bool largest)
@@ -102,156 +141,266 @@ static estimates largest_magnitudes(gpucore_type type, summary_lanes at, simd_f6
                                : estimates_of_halves(false, bits);
 }
 
-SIMD estimates variances(summary_lanes at, simd_f64 count, unsigned ddof)
+/* ---- Sums, means and variances ---- */
+
+/* One output of a batch. */
+typedef struct finish_task {
+    gpucore_type type, out;
+    gpucore_op op;
+    unsigned needs;
+    double ddof;
+    summary_lanes summaries;
+    uint8_t *open;
+} finish_task;
+
+SIMD estimates sums_at(summary_lanes at, reduction_sum kind)
 {
-    const estimates sum = estimates_normalized(estimates_load(summaries_sum(at, SUM_PLAIN, 0)));
-    const estimates squares = estimates_normalized(estimates_load(summaries_sum(at, SUM_SQUARES, 0)));
-    const estimates spread =
-        estimates_add(estimates_multiply(squares, estimates_exactly(count)),
-                      estimates_multiply(sum, (estimates){-sum.high, -sum.low, sum.radius}));
-    estimates variance = estimates_divide(estimates_normalized(spread), count * (count - (double)ddof));
-    variance.radius = reals_select(count < 0x1p25, variance.radius, reals_splat(__builtin_inf()));
-    /* The variance of one finite element is zero. */
-    const simd_i64 varies = (count != 1) | ~(reals_magnitude(sum.high) + sum.radius < __builtin_inf());
-    return (estimates){reals_keep(varies, variance.high), reals_keep(varies, variance.low),
-                       reals_keep(varies, variance.radius)};
+    return estimates_load(summaries_sum(at, kind, 0));
 }
 
-/* ---- Shortcuts in plain doubles, for results narrower than f64 ---- */
-
-/* The quotient of an exact sum, rounded to odd, rounds as the exact one does. */
-SIMD results quick_means(gpucore_type out, summary_lanes at, simd_f64 count)
+SIMD results quick_sums(gpucore_type out, estimates sum)
 {
-    const estimates sum = estimates_load(summaries_sum(at, SUM_PLAIN, 0));
-    const simd_f64 mean = sum.high / count + 0.0;
-    const simd_f64 size = reals_magnitude(mean);
-    return (results){narrow_floats(out, rounded_to_odd(mean, simd_fma_f64(-mean, count, sum.high))),
-                     (reals_magnitude(sum.low) + sum.radius == 0) & (size < 0x1p1000) &
-                         ((size > 0x1p-900) | (sum.high == 0))};
+    if (!type_is_float(out) || out == GPUCORE_F64)
+        return estimates_round(out, sum);
+    return are_plain(sum) ? round_plain(out, sum.high + 0.0)
+                          : round_roughly(out, sum.high + sum.low, sum.radius);
 }
 
-SIMD results quick_variances(gpucore_type out, summary_lanes at, simd_f64 count, unsigned ddof, bool root)
+/* A quotient of doubles by a count below 2^28 never rounds onto a tie of a narrow float. */
+SIMD results quick_means(gpucore_type out, estimates sum, simd_f64 count)
 {
-    const estimates sum = estimates_load(summaries_sum(at, SUM_PLAIN, 0));
-    const estimates squares = estimates_load(summaries_sum(at, SUM_SQUARES, 0));
+    if (are_plain(sum)) {
+        const results found = round_plain(out, (sum.high + 0.0) / count);
+        return (results){found.bits, found.decided & (count < 0x1p28)};
+    }
+    if (out == GPUCORE_F64)
+        return estimates_round(out, estimates_divide(estimates_normalized(sum), count));
+    return round_roughly(out, (sum.high + sum.low) / count, sum.radius);
+}
+
+/* The groups whose variance is known to be zero, unless it is NaN. */
+SIMD simd_i64 are_constant(const finish_task *task, summary_lanes at, simd_f64 count)
+{
+    const estimates squares = sums_at(at, SUM_SQUARES);
+    simd_i64 alike = (count == 1) | (squares.high + squares.radius == 0);
+    if (task->needs & NEED_MIN && task->needs & NEED_MAX)
+        alike |= (simd_u64)(simd_load(summaries_word(at, FIELD_MIN, 0)) ^
+                            simd_load(summaries_word(at, FIELD_MAX, 0))) == type_all_bits(task->type);
+    return alike & (squares.high + squares.radius < 0x1p1023);
+}
+
+/* The count times the sum of squares, less the square of the sum. */
+SIMD estimates spreads_of(estimates sum, estimates squares, simd_f64 count)
+{
+    const simd_f64 scaled = count * squares.high, square = sum.high * sum.high, high = scaled - square;
+    const simd_f64 errors =
+        (simd_fma_f64(count, squares.high, -scaled) - simd_fma_f64(sum.high, sum.high, -square)) +
+        ((scaled - high) - square);
+    const simd_f64 scaled_low = count * squares.low, square_low = sum.low * (2 * sum.high + sum.low);
+    const simd_f64 rounding =
+        simd_fma_f64(scaled, reals_splat(0x1p-51), reals_magnitude(scaled_low) + reals_magnitude(square_low));
+    const simd_f64 inherited = simd_fma_f64(
+        count, squares.radius, sum.radius * (2 * reals_magnitude(sum.high + sum.low) + sum.radius));
+    const simd_f64 radius = simd_fma_f64(rounding, reals_splat(0x1p-50), inherited * (1 + 0x1p-48));
+    return (estimates){high, errors + (scaled_low - square_low),
+                       reals_select(high > 0x1p-900, radius, reals_splat(__builtin_inf()))};
+}
+
+SIMD results variances(const finish_task *task, gpucore_type out, summary_lanes at, simd_f64 count,
+                       bool roughly)
+{
+    const estimates sum = sums_at(at, SUM_PLAIN), squares = sums_at(at, SUM_SQUARES);
+    const simd_f64 divisor = count * (count - task->ddof);
     const simd_f64 total = sum.high + sum.low, scaled = count * (squares.high + squares.low);
     const simd_f64 spread = simd_fma_f64(-total, total, scaled);
-    const simd_f64 error = scaled * 0x1p-48 + 2 * (count * squares.radius +
-                                                   sum.radius * (2 * reals_magnitude(total) + sum.radius));
-    const simd_f64 inverse = 1 / (count * (count - (double)ddof));
-    const simd_f64 below = (spread - error) * inverse, above = (spread + error) * inverse;
-    const simd_u64 bits = narrow_floats(out, root ? (simd_f64)simd_sqrt_f64(below) : below);
-    return (results){bits, (bits == narrow_floats(out, root ? (simd_f64)simd_sqrt_f64(above) : above)) &
-                               (below > 0x1p-900) & (above < 0x1p1000)};
+    const bool root = task->op == GPUCORE_STDDEV;
+    if (roughly) {
+        const simd_f64 error =
+            scaled * 0x1p-48 +
+            2 * (count * squares.radius + sum.radius * (2 * reals_magnitude(total) + sum.radius));
+        const simd_f64 inverse = 1 / divisor;
+        const simd_f64 below = (spread - error) * inverse, above = (spread + error) * inverse;
+        const results found = round_between(out, root ? (simd_f64)simd_sqrt_f64(below) : below,
+                                            root ? (simd_f64)simd_sqrt_f64(above) : above);
+        return (results){found.bits, found.decided & (below > 0x1p-900)};
+    }
+
+    /* The spread of small integers is exact. */
+    const bool is_whole =
+        !type_is_float(task->type) &&
+        simd_all((simd_u8)((scaled < 0x1p53) & (count < 0x1p26) & (sum.radius + squares.radius == 0)));
+    if (is_whole && !root && out == GPUCORE_F64)
+        return round_plain(out, spread / divisor);
+    const estimates variance = estimates_divide(
+        is_whole ? estimates_exactly(spread) : estimates_normalized(spreads_of(sum, squares, count)),
+        divisor);
+    const results found = estimates_round(out, root ? estimates_root(variance) : variance);
+    return (results){found.bits, found.decided & (count < 0x1p26)};
 }
 
-SIMD results with_nans(gpucore_type out, simd_i64 mask, results found)
+/* ---- Results ---- */
+
+SIMD results with_definitions(const finish_task *task, gpucore_op op, gpucore_type out, summary_lanes at,
+                              simd_f64 count, results found)
 {
-    return (results){
-        (simd_u64)simd_select((simd_u8)mask, lanes_splat(8, float_nan(out)), (simd_u8)found.bits),
-        found.decided | mask};
+    if (op == GPUCORE_VARIANCE || op == GPUCORE_STDDEV)
+        return with_nans(out, overruled(found, are_constant(task, at, count), (simd_u64){0}),
+                         count <= task->ddof);
+    return op == GPUCORE_MEAN ? with_nans(out, found, count == 0) : found;
 }
 
-SIMD results results_of(const gpucore_reduce_job *job, gpucore_op op, gpucore_type out, summary_lanes at)
+/* Any operation but the extremes and their positions, as closely as its estimates allow. */
+SIMD results any_results(const finish_task *task, summary_lanes at)
 {
-    const gpucore_type type = job->format.type;
+    const gpucore_op op = task->op;
+    const gpucore_type out = task->out;
     const simd_f64 count = reals_load(summaries_word(at, FIELD_COUNT, 0));
-    const simd_i64 all = ~(simd_i64){0};
-    const bool spreads = op == GPUCORE_VARIANCE || op == GPUCORE_STDDEV;
-    const simd_i64 undefined = spreads ? count <= (double)job->ddof : op == GPUCORE_MEAN ? count == 0 : ~all;
-    if (type_is_float(out) && out != GPUCORE_F64 && (spreads || op == GPUCORE_MEAN)) {
-        const results quick =
-            with_nans(out, undefined,
-                      spreads ? quick_variances(out, at, count, job->ddof, op == GPUCORE_STDDEV)
-                              : quick_means(out, at, count));
-        if (simd_all((simd_u8)quick.decided))
-            return quick;
-    }
+    if (!reduction_reads_sums(op))
+        return estimates_round(
+            out, op == GPUCORE_NORM_INF
+                     ? largest_magnitudes(task->type, at, count)
+                     : estimates_exactly(
+                           op == GPUCORE_COUNT ? count : reals_load(summaries_word(at, FIELD_NONZERO, 0))));
 
-    estimates value;
-    switch (op) {
-    case GPUCORE_MIN:
-    case GPUCORE_MAX:
-        return (results){extremes_of(type, summaries_word(at, op == GPUCORE_MAX ? FIELD_MAX : FIELD_MIN, 0),
-                                     op == GPUCORE_MAX),
-                         all};
-    case GPUCORE_ARGMIN:
-    case GPUCORE_ARGMAX:
-        return (results){
-            ~(simd_u64)simd_load(summaries_word(at, (op == GPUCORE_ARGMAX ? FIELD_MAX : FIELD_MIN) + 1, 0)),
-            all};
-    case GPUCORE_COUNT:
-    case GPUCORE_COUNT_NONZERO:
-        value =
-            estimates_exactly(op == GPUCORE_COUNT ? count : reals_load(summaries_word(at, FIELD_NONZERO, 0)));
-        break;
-    case GPUCORE_NORM_INF:
-        value = largest_magnitudes(type, at, count);
-        break;
-    case GPUCORE_MEAN:
-        value = estimates_divide(estimates_load(summaries_sum(at, SUM_PLAIN, 0)), count);
-        break;
-    case GPUCORE_VARIANCE:
-    case GPUCORE_STDDEV:
-        value = variances(at, count, job->ddof);
-        break;
-    default:
-        value = estimates_load(summaries_sum(at, reduction_main_sum(op), 0));
+    const estimates sum = sums_at(at, reduction_main_sum(op));
+    const bool spreads = op == GPUCORE_VARIANCE || op == GPUCORE_STDDEV;
+    results found =
+        spreads ? variances(task, out, at, count, false)
+                : estimates_round(out, op == GPUCORE_MEAN ? estimates_divide(estimates_normalized(sum), count)
+                                       : op == GPUCORE_NORM2 ? estimates_root(sum)
+                                                             : estimates_normalized(sum));
+    if (type_is_float(task->type) && task->type != GPUCORE_F64) {
+        const simd_i64 is_special = ~(reals_magnitude(sum.high) < __builtin_inf());
+        const simd_u64 infinity = ((simd_u64)(sum.high < 0) & type_sign_bit(out)) | float_infinity(out);
+        found = with_nans(out, overruled(found, is_special, infinity),
+                          spreads ? is_special : ~(sum.high <= __builtin_inf()));
     }
-    if (op == GPUCORE_NORM2 || op == GPUCORE_STDDEV)
-        value = estimates_root(value);
-    const results rounded = estimates_round(out, value);
-    return type_is_float(out) ? with_nans(out, undefined, rounded) : rounded;
+    return with_definitions(task, op, out, at, count, found);
 }
 
-/* ---- Outputs ---- */
-
-/* `size`, that of `out`, is a constant. */
-SIMD bool finish_as(const gpucore_reduce_job *job, reduce_output output, summary_lanes summaries,
-                    size_t group, size_t count, uint8_t *open, gpucore_type out, size_t size)
+/* `op` and `out` are constants that stand for the task's and their like. */
+SIMD results quick_results(const finish_task *task, gpucore_op op, gpucore_type out, summary_lanes at)
 {
-    bool any_open = false;
-    for (size_t lane = 0; lane < count; lane += LANES_64) {
-        const results found = results_of(job, output.op, out, summaries_from(summaries, 0, lane));
-        const size_t lanes = min_size(count - lane, LANES_64);
-        char *to = output.data + (group + lane) * output.stride;
-        if (lanes == LANES_64 && output.stride == size)
-            lanes_store_low(to, lanes_truncate(size, 8, (simd_u8)found.bits), LANES_64 * size);
+    const simd_f64 count = reals_load(summaries_word(at, FIELD_COUNT, 0));
+    const bool largest = task->op == GPUCORE_MAX || task->op == GPUCORE_ARGMAX;
+    const summary_word *merits = summaries_word(at, largest ? FIELD_MAX : FIELD_MIN, 0);
+    switch (op) {
+    case GPUCORE_MAX:
+        return (results){extremes_of(task->type, merits, largest), ~(simd_i64){0}};
+    case GPUCORE_ARGMAX:
+        return (results){~(simd_u64)simd_load(merits + at.pitch), ~(simd_i64){0}};
+    case GPUCORE_SUM:
+        return quick_sums(out, sums_at(at, reduction_main_sum(task->op)));
+    case GPUCORE_MEAN:
+        return with_definitions(task, op, out, at, count, quick_means(out, sums_at(at, SUM_PLAIN), count));
+    default:
+        return with_definitions(task, op, out, at, count,
+                                variances(task, out, at, count, out != GPUCORE_F64));
+    }
+}
+
+/* Stores whole vectors of adjacent results, and returns whether it has decided them all. */
+SIMD bool finish_as(const finish_task *given, size_t first, size_t end, char *to, gpucore_op op,
+                    gpucore_type out)
+{
+    const finish_task task = *given;
+    const size_t size = type_size(out);
+    simd_i64 decided = ~(simd_i64){0};
+    for (size_t lane = first; lane < end; lane += LANES_64, to += LANES_64 * size) {
+        const results found = quick_results(&task, op, out, summaries_from(task.summaries, 0, lane));
+        decided &= found.decided;
+        __builtin_prefetch(to + 4096, 1);
+        lanes_store_low(to, lanes_truncate(size, 8, (simd_u8)found.bits), LANES_64 * size);
+    }
+    return simd_all((simd_u8)decided);
+}
+
+SIMD bool finish_extremes(const finish_task *task, size_t first, size_t end, char *to)
+{
+    switch (type_size(task->out)) {
+    case 1:
+        return finish_as(task, first, end, to, GPUCORE_MAX, GPUCORE_U8);
+    case 2:
+        return finish_as(task, first, end, to, GPUCORE_MAX, GPUCORE_U16);
+    case 4:
+        return finish_as(task, first, end, to, GPUCORE_MAX, GPUCORE_U32);
+    default:
+        return finish_as(task, first, end, to, GPUCORE_MAX, GPUCORE_U64);
+    }
+}
+
+SIMD bool finish_floats(const finish_task *task, size_t first, size_t end, char *to, gpucore_type out)
+{
+    if (task->op == GPUCORE_MEAN)
+        return finish_as(task, first, end, to, GPUCORE_MEAN, out);
+    if (task->op == GPUCORE_VARIANCE || task->op == GPUCORE_STDDEV)
+        return finish_as(task, first, end, to, GPUCORE_VARIANCE, out);
+    return finish_as(task, first, end, to, GPUCORE_SUM, out);
+}
+
+/* The common results have loops of their own, which do not branch on what they find. */
+static bool finish_quickly(const finish_task *task, size_t first, size_t end, char *to)
+{
+    const gpucore_op op = task->op;
+    const bool is_quick = reduction_reads_sums(op) && op != GPUCORE_NORM2;
+    if (op == GPUCORE_ARGMIN || op == GPUCORE_ARGMAX)
+        return finish_as(task, first, end, to, GPUCORE_ARGMAX, GPUCORE_I64);
+    if (op == GPUCORE_MIN || op == GPUCORE_MAX)
+        return finish_extremes(task, first, end, to);
+    if (is_quick && task->out == GPUCORE_F32)
+        return finish_floats(task, first, end, to, GPUCORE_F32);
+    if (is_quick && task->out == GPUCORE_F64)
+        return finish_floats(task, first, end, to, GPUCORE_F64);
+    if (is_quick && task->out == GPUCORE_I64)
+        return finish_as(task, first, end, to, GPUCORE_SUM, GPUCORE_I64);
+    return false;
+}
+
+/* The same for all other results. It marks the lanes that stay open. */
+static bool finish_closely(const finish_task *task, size_t first, size_t end, char *to)
+{
+    const size_t size = type_size(task->out);
+    bool decided = true;
+    for (size_t lane = first; lane < end; lane += LANES_64, to += LANES_64 * size) {
+        const results found = any_results(task, summaries_from(task->summaries, 0, lane));
+        const simd_u8 bits = (simd_u8)found.bits;
+        if (size == 8)
+            simd_store(to, bits);
+        else if (size == 4)
+            lanes_store_low(to, lanes_truncate(4, 8, bits), LANES_64 * size);
+        else if (size == 2)
+            lanes_store_low(to, lanes_truncate(2, 8, bits), LANES_64 * size);
         else
-            for (size_t i = 0; i < lanes; i++)
-                element_store(integer_type(size, false), to + i * output.stride, found.bits[i]);
-        if (simd_all((simd_u8)found.decided))
-            continue;
-        for (size_t i = 0; i < lanes; i++) {
-            open[lane + i] |= !found.decided[i];
-            any_open |= !found.decided[i];
+            lanes_store_low(to, lanes_truncate(1, 8, bits), LANES_64 * size);
+        for (size_t i = 0; !simd_all((simd_u8)found.decided) && i < min_size(end - lane, LANES_64); i++) {
+            task->open[lane + i] |= !found.decided[i];
+            decided &= found.decided[i] != 0;
         }
     }
-    return any_open;
+    return decided;
 }
 
-static bool finish(const gpucore_reduce_job *job, const reduce_output *output, summary_lanes summaries,
-                   size_t group, size_t count, uint8_t *open)
+static bool finish(const gpucore_reduce_job *job, const reduce_pass *pass, const reduce_output *output,
+                   summary_lanes summaries, size_t group, size_t count, uint8_t *open)
 {
-    const gpucore_type out = output->type;
-    if (out == GPUCORE_F32)
-        return finish_as(job, *output, summaries, group, count, open, GPUCORE_F32, 4);
-    if (out == GPUCORE_F64)
-        return finish_as(job, *output, summaries, group, count, open, GPUCORE_F64, 8);
-    if (out == GPUCORE_I64)
-        return finish_as(job, *output, summaries, group, count, open, GPUCORE_I64, 8);
-    switch (type_size(out)) {
-    case 1:
-        return finish_as(job, *output, summaries, group, count, open,
-                         out == GPUCORE_I8 ? GPUCORE_I8 : GPUCORE_U8, 1);
-    case 2:
-        return finish_as(job, *output, summaries, group, count, open, out, 2);
-    case 4:
-        return finish_as(job, *output, summaries, group, count, open,
-                         out == GPUCORE_I32 ? GPUCORE_I32 : GPUCORE_U32, 4);
-    default:
-        return finish_as(job, *output, summaries, group, count, open, GPUCORE_U64, 8);
+    enum { STRETCH = 128 };
+    const finish_task task = {pass->type,        output->type, output->op, pass->needs,
+                              (double)job->ddof, summaries,    open};
+    const size_t size = type_size(output->type);
+    bool any_open = false;
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        _Alignas(SIMD_BYTES) char values[STRETCH * 8];
+        end =
+            first + min_size(count - first < LANES_64 ? count - first : (count - first) / LANES_64 * LANES_64,
+                             STRETCH);
+        const bool in_place = output->stride == size && end - first >= LANES_64;
+        char *to = in_place ? output->data + (group + first) * size : values;
+        if (!finish_quickly(&task, first, end, to))
+            any_open |= !finish_closely(&task, first, end, to);
+        for (size_t lane = first; !in_place && lane < end; lane++)
+            reduce_store(output, group + lane, element_load(output->type, values + (lane - first) * size));
     }
+    return any_open;
 }
 
 const reduce_kernels ISA_SYMBOL(gpucore_reduce_kernels) = {
@@ -259,9 +408,13 @@ const reduce_kernels ISA_SYMBOL(gpucore_reduce_kernels) = {
     .sum_integers = ISA_SYMBOL(gpucore_reduce_sum_integers),
     .sum_moments = ISA_SYMBOL(gpucore_reduce_sum_moments),
     .tally_along = ISA_SYMBOL(gpucore_reduce_tally_along),
+    .sum_bundle = ISA_SYMBOL(gpucore_reduce_sum_bundle),
+    .extremes_bundle = ISA_SYMBOL(gpucore_reduce_extremes_bundle),
     .tally_across = ISA_SYMBOL(gpucore_reduce_tally_across),
     .sum_across = ISA_SYMBOL(gpucore_reduce_sum_across),
     .add_floats = ISA_SYMBOL(gpucore_reduce_add_floats),
     .add_long_products = ISA_SYMBOL(gpucore_reduce_add_long_products),
     .stack = ISA_SYMBOL(gpucore_reduce_stack),
+    .read_offsets = ISA_SYMBOL(gpucore_reduce_read_offsets),
+    .arrange = ISA_SYMBOL(gpucore_reduce_arrange),
     .finish = finish};

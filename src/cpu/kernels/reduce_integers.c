@@ -1,90 +1,5 @@
 /* Sums of integers along spans. */
-#include "cpu/kernels/reduce_lanes.h"
-
-/* Terms too long to add in their lanes: `wrapped` loses its top bits, which `highs`, the sum of the terms'
- * upper halves, keeps. */
-typedef struct long_sums {
-    simd_u8 wrapped, highs;
-} long_sums;
-
-/* The upper half of each lane of a 16-, 32- or 64-bit type. */
-SIMD simd_u8 upper_halves(size_t size, bool is_signed, simd_u8 value)
-{
-    if (size == 2)
-        return is_signed ? (simd_u8)((simd_i16)value >> 8) : (simd_u8)((simd_u16)value >> 8);
-    if (size == 4)
-        return is_signed ? (simd_u8)((simd_i32)value >> 16) : (simd_u8)((simd_u32)value >> 16);
-    return is_signed ? (simd_u8)((simd_i64)value >> 32) : (simd_u8)((simd_u64)value >> 32);
-}
-
-SIMD simd_u8 lower_halves(size_t size, bool is_signed, simd_u8 value)
-{
-    if (!is_signed)
-        return value & lanes_splat(size, UINT64_MAX >> (64 - 4 * size));
-    return upper_halves(size, true,
-                        size == 2 ? (simd_u8)((simd_u16)value << 8) : (simd_u8)((simd_u32)value << 16));
-}
-
-SIMD void add_long(long_sums *sums, size_t size, bool is_signed, simd_u8 terms)
-{
-    const gpucore_type lane = integer_type(size, false);
-    sums->wrapped = lanes_add(lane, sums->wrapped, terms);
-    sums->highs = lanes_add(lane, sums->highs, upper_halves(size, is_signed, terms));
-}
-
-/* The products of i16 lanes, added in pairs. */
-SIMD simd_i32 multiply_pairs(simd_u8 a, simd_u8 b)
-{
-#ifdef NATIVE
-    return (simd_i32)NATIVE(madd_epi16)((simd_native)a, (simd_native)b);
-#else
-    return vmlal_high_s16(vmull_s16(vget_low_s16((simd_i16)a), vget_low_s16((simd_i16)b)), (simd_i16)a,
-                          (simd_i16)b);
-#endif
-}
-
-/* The 64-bit products of the lower halves of 64-bit lanes. */
-SIMD simd_u8 multiply_lower_halves(bool is_signed, simd_u8 a, simd_u8 b)
-{
-#ifdef NATIVE
-    return (simd_u8)(is_signed ? NATIVE(mul_epi32)((simd_native)a, (simd_native)b)
-                               : NATIVE(mul_epu32)((simd_native)a, (simd_native)b));
-#else
-    return is_signed ? (simd_u8)vmull_s32(vmovn_s64((simd_i64)a), vmovn_s64((simd_i64)b))
-                     : (simd_u8)vmull_u32(vmovn_u64((simd_u64)a), vmovn_u64((simd_u64)b));
-#endif
-}
-
-/* Bytes, and sums of 16-bit elements, fit the 32-bit lanes of `wrapped` for a whole span. */
-SIMD void add_vector(long_sums *sums, gpucore_type type, reduce_term term, simd_u8 x, simd_u8 y)
-{
-    const size_t size = type_size(type);
-    const bool is_signed = type_is_signed_integer(type) && term != TERM_MAGNITUDE;
-    if (term == TERM_MAGNITUDE)
-        x = integer_magnitudes(type, x);
-    if (size >= 4 && term < TERM_SQUARE) {
-        add_long(sums, size, is_signed, x);
-    } else if (size == 4) {
-        add_long(sums, 8, is_signed, multiply_lower_halves(is_signed, x, y));
-        add_long(sums, 8, is_signed,
-                 multiply_lower_halves(is_signed, upper_halves(8, false, x), upper_halves(8, false, y)));
-    } else {
-        const simd_u8 x_even = lower_halves(2 * size, is_signed, x),
-                      x_odd = upper_halves(2 * size, is_signed, x);
-        const simd_u8 y_even = lower_halves(2 * size, is_signed, y),
-                      y_odd = upper_halves(2 * size, is_signed, y);
-        if (size == 2 && term >= TERM_SQUARE) {
-            add_long(sums, 4, is_signed, lanes_multiply(GPUCORE_U32, x_even, y_even));
-            add_long(sums, 4, is_signed, lanes_multiply(GPUCORE_U32, x_odd, y_odd));
-            return;
-        }
-        const simd_i32 terms = size == 2 ? (simd_i32)x_even + (simd_i32)x_odd
-                               : term >= TERM_SQUARE
-                                   ? multiply_pairs(x_even, y_even) + multiply_pairs(x_odd, y_odd)
-                                   : multiply_pairs(lanes_add(GPUCORE_I16, x_even, x_odd), lanes_splat(2, 1));
-        sums->wrapped = lanes_add(GPUCORE_I32, sums->wrapped, (simd_u8)terms);
-    }
-}
+#include "cpu/kernels/reduce_words.h"
 
 SIMD void add_vector_at(long_sums *sums, gpucore_type type, reduce_term term, const reduce_span *span,
                         size_t at, size_t bytes)
@@ -109,14 +24,14 @@ SIMD estimate sum_in_vectors(gpucore_type type, reduce_term term, const reduce_s
     for (; at < bytes; at += SIMD_BYTES)
         add_vector_at(&sums, type, term, span, at, bytes - at);
 
-    const size_t term_size = term >= TERM_SQUARE ? 2 * size : size;
-    if (term_size == 8) {
+    if (term_size(type, term) == 8) {
         const int64_t highs = ((simd_i64)lanes_fold(LANES_ADD, GPUCORE_I64, sums.highs))[0];
         const uint64_t wrapped = ((simd_u64)lanes_fold(LANES_ADD, GPUCORE_I64, sums.wrapped))[0];
         return estimate_of_sum((double)highs * 0x1p32, (double)(int64_t)(wrapped - ((uint64_t)highs << 32)));
     }
     const uint32_t wrapped = ((simd_u32)lanes_fold(LANES_ADD, GPUCORE_I32, sums.wrapped))[0];
-    const int32_t highs = term_size == 4 ? ((simd_i32)lanes_fold(LANES_ADD, GPUCORE_I32, sums.highs))[0] : 0;
+    const int32_t highs =
+        term_size(type, term) == 4 ? ((simd_i32)lanes_fold(LANES_ADD, GPUCORE_I32, sums.highs))[0] : 0;
     return estimate_make((double)highs * 0x1p16 + (int32_t)(wrapped - ((uint32_t)highs << 16)), 0, 0);
 }
 

@@ -10,7 +10,11 @@ sum_moments ISA_SYMBOL(gpucore_reduce_sum_moments);
 tally_along ISA_SYMBOL(gpucore_reduce_tally_along);
 tally_across ISA_SYMBOL(gpucore_reduce_tally_across);
 sum_across ISA_SYMBOL(gpucore_reduce_sum_across);
+sum_bundle ISA_SYMBOL(gpucore_reduce_sum_bundle);
+extremes_bundle ISA_SYMBOL(gpucore_reduce_extremes_bundle);
 stack_pieces ISA_SYMBOL(gpucore_reduce_stack);
+read_offsets ISA_SYMBOL(gpucore_reduce_read_offsets);
+arrange_segments ISA_SYMBOL(gpucore_reduce_arrange);
 add_floats ISA_SYMBOL(gpucore_reduce_add_floats);
 add_by_bands ISA_SYMBOL(gpucore_reduce_add_by_bands);
 add_long_products ISA_SYMBOL(gpucore_reduce_add_long_products);
@@ -47,26 +51,6 @@ SIMD void prefetch_terms(gpucore_type type, reduce_term term, const reduce_span 
     prefetch_span(span->x + i * type_size(type), count * type_size(type));
     if (term == TERM_PRODUCT)
         prefetch_span(span->y + i * type_size(type), count * type_size(type));
-}
-
-/* Asks for the next chunk in the order of its addresses, which memory delivers far faster than the order
- * in which a kernel reads it. */
-typedef struct chunk_prefetcher {
-    reduce_ahead rows;
-    size_t offset;
-} chunk_prefetcher;
-
-/* Keeps pace with a kernel that reads `bytes`. */
-SIMD void prefetcher_advance(chunk_prefetcher *ahead, size_t bytes)
-{
-    for (size_t done = 0; ahead->rows.bytes && done < bytes; done += CACHE_LINE_BYTES) {
-        __builtin_prefetch(ahead->rows.row + ahead->offset, 0, 2);
-        ahead->offset += CACHE_LINE_BYTES;
-        if (ahead->offset >= ahead->rows.bytes) {
-            ahead->rows.row += ahead->rows.pitch;
-            ahead->offset = 0;
-        }
-    }
 }
 
 /* `count` elements, at most `lanes`, in the low lanes. Any others up to `lanes` are zero. */
@@ -134,6 +118,16 @@ SIMD simd_f64 reals_magnitude(simd_f64 value)
     return (simd_f64)((simd_i64)value & INT64_MAX);
 }
 
+/* The lesser, or `b` if `a` is a quiet NaN. */
+SIMD simd_f64 reals_lesser(simd_f64 a, simd_f64 b)
+{
+#ifdef NATIVE
+    return simd_min_f64(a, b);
+#else
+    return vminnmq_f64(a, b);
+#endif
+}
+
 /* a + b and a - b in a multiplier, which on Zen 4 and 5 are separate from the adders and else idle. */
 SIMD simd_f64 reals_add_aside(simd_f64 a, simd_f64 b)
 {
@@ -170,6 +164,12 @@ SIMD double reals_total(simd_f64 value)
 SIMD simd_f64 reals_load(const void *address)
 {
     return (simd_f64)simd_load(address);
+}
+
+/* Signed integers below 2^51. */
+SIMD simd_f64 reals_of_whole(simd_u64 value)
+{
+    return (simd_f64)(value + f64_bits(0x1.8p52)) - 0x1.8p52;
 }
 
 /* The low LANES_64 elements of any type but the 64-bit integers. */

@@ -4,6 +4,21 @@
 
 #include "cpu/kernels/reduce_lanes.h"
 
+/* `yes` in the lanes where a < b as signed integers of `size`, and `no` elsewhere. */
+SIMD simd_u8 where_less(size_t size, simd_u8 a, simd_u8 b, simd_u8 yes, simd_u8 no)
+{
+#if SIMD_BYTES == 64
+    const simd_native left = (simd_native)a, right = (simd_native)b;
+    const simd_native taken = (simd_native)yes, kept = (simd_native)no;
+    return (simd_u8)(size == 1   ? _mm512_mask_mov_epi8(kept, _mm512_cmplt_epi8_mask(left, right), taken)
+                     : size == 2 ? _mm512_mask_mov_epi16(kept, _mm512_cmplt_epi16_mask(left, right), taken)
+                     : size == 4 ? _mm512_mask_mov_epi32(kept, _mm512_cmplt_epi32_mask(left, right), taken)
+                                 : _mm512_mask_mov_epi64(kept, _mm512_cmplt_epi64_mask(left, right), taken));
+#else
+    return simd_select(lanes_less(integer_type(size, true), a, b), yes, no);
+#endif
+}
+
 SIMD gpucore_type unsigned_type(gpucore_type type)
 {
     return integer_type(type_size(type), false);
@@ -43,12 +58,58 @@ SIMD contest contest_of(gpucore_type type, bool largest, bool skip_nan)
                      lanes_splat(8, skip_nan ? 0 : UINT64_MAX)};
 }
 
+/* Signed integers can share the code of unsigned ones, with another contest. */
+SIMD gpucore_type merit_type(gpucore_type type)
+{
+    return type_is_float(type) ? type : unsigned_type(type);
+}
+
+#define EVERY_MERIT_TYPE_CASE(...)                                                                           \
+    TYPE_CASE(GPUCORE_U8, __VA_ARGS__);                                                                      \
+    TYPE_CASE(GPUCORE_U16, __VA_ARGS__);                                                                     \
+    TYPE_CASE(GPUCORE_U32, __VA_ARGS__);                                                                     \
+    TYPE_CASE(GPUCORE_U64, __VA_ARGS__);                                                                     \
+    TYPE_CASE(GPUCORE_F16, __VA_ARGS__);                                                                     \
+    TYPE_CASE(GPUCORE_BF16, __VA_ARGS__);                                                                    \
+    TYPE_CASE(GPUCORE_F32, __VA_ARGS__);                                                                     \
+    TYPE_CASE(GPUCORE_F64, __VA_ARGS__)
+
+/* Merits with their top bit inverted compare as signed integers, which all instruction sets can do. */
+SIMD simd_u8 no_merits(gpucore_type type)
+{
+    return lanes_splat(type_size(type), type_sign_bit(type));
+}
+
+/* Gives such merits. `type` is the pass's merit_type(). */
+SIMD contest signed_contest(gpucore_type type, const reduce_pass *pass, bool largest)
+{
+    const contest rules = contest_of(type, largest, pass->skip_nan);
+    return (contest){type_is_signed_integer(pass->type) ? rules.flip : rules.flip ^ no_merits(type),
+                     rules.nan_merit ^ no_merits(type)};
+}
+
+/* Each lane's best signed merit so far, and where it first met that. */
+typedef struct contenders {
+    simd_u8 merits, places;
+} contenders;
+
+SIMD void contenders_meet(gpucore_type type, contenders *best, simd_u8 merits, simd_u8 places)
+{
+    best->places = where_less(type_size(type), best->merits, merits, places, best->places);
+    best->merits = lanes_extreme(integer_type(type_size(type), true), best->merits, merits, true);
+}
+
 SIMD simd_u8 merits_of(gpucore_type type, contest rules, simd_u8 bits)
 {
     if (!type_is_float(type))
         return bits ^ rules.flip;
-    const simd_u8 merits = bits ^ without_signs(type, lanes_negative(type_size(type), bits)) ^ rules.flip;
-    return simd_select(are_nan(type, bits), rules.nan_merit, merits);
+    const size_t size = type_size(type);
+    const simd_u8 negative = size == 2   ? (simd_u8)((simd_i16)bits >> 15)
+                             : size == 4 ? (simd_u8)((simd_i32)bits >> 31)
+                                         : (simd_u8)((simd_i64)bits >> 63);
+    const simd_u8 merits = bits ^ without_signs(type, negative) ^ rules.flip;
+    return where_less(size, lanes_splat(size, float_infinity(type)), without_signs(type, bits),
+                      rules.nan_merit, merits);
 }
 
 SIMD simd_u8 best_of(gpucore_type type, simd_u8 a, simd_u8 b)
@@ -61,6 +122,14 @@ SIMD simd_u8 first_bytes(size_t bytes)
     static const uint64_t edge[2 * 8] = {UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX,
                                          UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX};
     return simd_load((const char *)edge + sizeof edge / 2 - min_size(bytes, SIMD_BYTES));
+}
+
+/* Part `part` of some unsigned elements, as 64-bit lanes. */
+SIMD simd_u64 widened_part(gpucore_type type, const void *value, size_t part)
+{
+    const size_t bytes = LANES_64 * type_size(type);
+    return (simd_u64)lanes_extend(8, unsigned_type(type),
+                                  lanes_load_low((const char *)value + part * bytes, bytes));
 }
 
 #endif
