@@ -225,7 +225,7 @@ static gpucore_status launch_job(gpucore_lane *lane, const gpucore_kernel *kerne
         cuda_mailbox *mailbox = own->mailbox->memory;
         *signal = (gpucore_signal){blocking ? &mailbox->signal : NULL, ++own->signals};
     }
-    const gpucore_status status = launch(lane, kernel, blocks, shared_bytes, arguments, early && !blocking);
+    const gpucore_status status = launch(lane, kernel, blocks, shared_bytes, arguments, early);
     if (status != GPUCORE_OK) /* this may have been the kernel that clears up */
         own->zero_scratch_is_clean = false;
     own->ends_in_signal = status == GPUCORE_OK && signal && signal->word;

@@ -2,7 +2,12 @@
 
 extern const unsigned char gpucore_fatbin_reduce_long[];
 
-enum { MOST_SHARED_BYTES = 72 << 10 /* so that three blocks fit an H100's multiprocessor */ };
+enum {
+    MOST_SHARED_BYTES =
+        64 << 10, /* so that three blocks fit an H100's multiprocessor, and leave it some L1 */
+    MOST_STAGED_BYTES = 32 << 10, /* of states to be finished */
+    CHUNKS_OF_A_LONG_RUN = 16
+};
 
 typedef enum kernel_kind { KIND_ANY, KIND_DOT, KIND_SUM, KINDS } kernel_kind;
 
@@ -26,25 +31,76 @@ static const gpucore_kernel *kernel_for(const gpucore_reduce_job *job)
     return &row[row[KIND_SUM].name && job->format.needs == NEED_SUM ? KIND_SUM : KIND_ANY];
 }
 
-/* Lays out the shared memory, with as many columns as fit, and returns its size. */
-static size_t plan_shared(const gpucore_lane *lane, const gpucore_reduce_job *job,
-                          reduce_long_arguments *arguments)
+static size_t stream_count(const gpucore_reduce_job *job)
 {
-    const size_t states_at =
-        table_layout_of(&job->format, 1).bytes + band_bytes(&job->format, REDUCE_THREADS);
-    const size_t tallies = reduce_tallies(job) ? REDUCE_THREADS * sizeof(reduction_tally) : 0;
-    const size_t room = min_size(gpucore_cuda_limits_of(lane)->shared_bytes, MOST_SHARED_BYTES);
-    size_t columns = TABLE_COLUMNS;
-    while (states_at + columns * state_bytes(job) + tallies > room)
-        columns /= 2;
-    /* Tiles of one width go at one pace, and so find in L2 the sectors that they share. */
-    columns = divide_up(job->groups, divide_up(job->groups, columns));
-    if (!is_interleaved(job))
-        columns = 1;
-    arguments->table = table_layout_of(&job->format, (unsigned)columns);
+    return STREAM_BATCH_BYTES / type_size(reduce_wide_type(job->format.type));
+}
+
+/* Lays out the shared memory, and returns its size. The states of several columns lie over the bands. */
+static size_t lay_out(const gpucore_reduce_job *job, size_t lanes, size_t columns,
+                      reduce_long_arguments *arguments)
+{
+    const size_t bands = kernel_for(job) == &long_kernels[0][KIND_SUM] ? band_bytes(REDUCE_THREADS) : 0;
+    arguments->table = table_layout_of(&job->format, (unsigned)lanes, (unsigned)columns);
+    const size_t states_at = arguments->table.bytes + (columns == 1 ? bands : 0);
     arguments->states_at = (unsigned)states_at;
-    arguments->tallies_at = (unsigned)(states_at + columns * state_bytes(job));
-    return arguments->tallies_at + tallies;
+    arguments->tallies_at =
+        (unsigned)max_size(states_at + columns * state_bytes(job), arguments->table.bytes + bands);
+    return arguments->tallies_at + (reduce_tallies(job) ? REDUCE_THREADS * sizeof(reduction_tally) : 0);
+}
+
+/* What a block needs for each column of a tile that it shares. */
+static size_t slot_bytes(const gpucore_reduce_job *job)
+{
+    return sizeof(int64_t) + state_bytes(job);
+}
+
+static size_t column_records(const gpucore_reduce_job *job)
+{
+    return reduce_tallies(job) ? 2 : 0;
+}
+
+/* The most columns, over all blocks, that the scratch may serve. */
+static size_t affordable_columns(const gpucore_lane *lane, const gpucore_reduce_job *job)
+{
+    const size_t bytes = slot_bytes(job) + column_records(job) * sizeof(reduction_tally);
+    return max_size(gpucore_cuda_scratch_allowance(lane) / bytes, 1);
+}
+
+/* Makes the tiles as wide as pays and fits, since those that share a memory sector may each fetch it. */
+static size_t plan_tiles(const gpucore_lane *lane, const gpucore_reduce_job *job,
+                         reduce_long_arguments *arguments)
+{
+    if (!is_interleaved(job))
+        return lay_out(job, SLICE_LANES, 1, arguments);
+    const size_t room = min_size(gpucore_cuda_limits_of(lane)->shared_bytes, MOST_SHARED_BYTES);
+    for (size_t width = REDUCE_THREADS;; width /= 2) {
+        const size_t columns = divide_up(job->groups, divide_up(job->groups, width));
+        const size_t lanes = columns == 1 ? SLICE_LANES : max_size(width, SLICE_LANES);
+        const size_t bytes = lay_out(job, lanes, columns, arguments);
+        /* One block merges the records of all that share its tile. */
+        const bool many_records = reduce_tallies(job) && columns * columns > SLICE_LANES * job->groups;
+        const bool short_runs =
+            job->runs > 1 && job->length < CHUNKS_OF_A_LONG_RUN * lanes / columns * stream_count(job);
+        const bool pays = lanes == SLICE_LANES || !(many_records || short_runs);
+        if (columns == 1 || (pays && bytes <= room && columns <= affordable_columns(lane, job)))
+            return bytes;
+    }
+}
+
+static gpucore_status take_scratch(gpucore_lane *lane, const gpucore_reduce_job *job, size_t slots,
+                                   size_t block_columns, reduce_long_arguments *arguments)
+{
+    const size_t records = block_columns * column_records(job);
+    gpucore_status status =
+        gpucore_cuda_zero_scratch(lane, slots * slot_bytes(job), (void **)&arguments->slots);
+    if (status == GPUCORE_OK)
+        status = gpucore_cuda_scratch(
+            lane, records * sizeof(reduction_tally) + arguments->sighting_count * sizeof(unsigned),
+            (void **)&arguments->records);
+    if (status == GPUCORE_OK)
+        arguments->sightings = (unsigned *)(arguments->records + records);
+    return status;
 }
 
 gpucore_status gpucore_cuda_plan_long(gpucore_lane *lane, const gpucore_reduce_job *job, unsigned sightings,
@@ -53,43 +109,34 @@ gpucore_status gpucore_cuda_plan_long(gpucore_lane *lane, const gpucore_reduce_j
     reduce_long_arguments *arguments = &launch->arguments;
     *arguments = (reduce_long_arguments){.faults = lane->faults, .sighting_count = sightings, .job = *job};
     launch->kernel = kernel_for(job);
-    launch->shared_bytes = plan_shared(lane, job, arguments);
-    arguments->tiles = job->offsets ? SIZE_MAX : divide_up(job->groups, arguments->table.columns);
+    launch->shared_bytes = plan_tiles(lane, job, arguments);
+    const table_layout *table = &arguments->table;
+    arguments->tiles = job->offsets ? SIZE_MAX : divide_up(job->groups, table->columns);
     /* Narrow elements and long arithmetic leave too few bytes under way. */
     arguments->prefetches = type_size(job->format.type) < 4 || (job->format.needs & NEED_SQUARES);
+    arguments->abreast = table->lanes > SLICE_LANES && type_size(job->format.type) > 1;
     unsigned resident;
-    gpucore_status status =
+    const gpucore_status status =
         gpucore_cuda_resident_blocks(lane, launch->kernel, launch->shared_bytes, &resident);
     if (status != GPUCORE_OK)
         return status;
-
-    const size_t slot_bytes = sizeof(int64_t) + arguments->table.columns * state_bytes(job);
-    const size_t block_records = reduce_tallies(job) ? (size_t)2 * arguments->table.columns : 0;
-    const size_t block_bytes = slot_bytes + block_records * sizeof(reduction_tally);
-    resident = (unsigned)min_size(resident, max_size(gpucore_cuda_scratch_allowance(lane) / block_bytes, 1));
+    resident = (unsigned)min_size(resident, affordable_columns(lane, job) / table->columns);
 
     const size_t elements = max_size(job->runs * job->length * (job->offsets ? 1 : arguments->tiles), 1);
-    const size_t chunk =
-        arguments->table.team * STREAM_BATCH_BYTES / type_size(reduce_wide_type(job->format.type));
+    const size_t chunk = table->team * stream_count(job);
+    const size_t round = chunk * REDUCE_THREADS / table->lanes;
     if (job->runs == 1 && arguments->tiles <= resident) {
-        const size_t useful = divide_up(job->length, chunk * REDUCE_WARPS);
-        arguments->per_tile = (unsigned)min_size(resident / arguments->tiles, useful);
+        arguments->per_tile = (unsigned)min_size(resident / arguments->tiles, divide_up(job->length, round));
         arguments->share = 1;
         launch->blocks = (unsigned)arguments->tiles * arguments->per_tile;
     } else {
-        arguments->share = round_up(divide_up(elements, resident), chunk * REDUCE_WARPS);
+        arguments->share = round_up(divide_up(elements, resident), round);
         launch->blocks = (unsigned)divide_up(elements, arguments->share);
+        arguments->warps_apart = job->runs > 1 && table->lanes == SLICE_LANES && job->length >= chunk / 2 &&
+                                 job->length < CHUNKS_OF_A_LONG_RUN * chunk;
     }
-
-    const size_t records = launch->blocks * block_records;
-    status = gpucore_cuda_zero_scratch(lane, min_size(arguments->tiles, launch->blocks) * slot_bytes,
-                                       (void **)&arguments->slots);
-    if (status == GPUCORE_OK)
-        status = gpucore_cuda_scratch(lane, records * sizeof(reduction_tally) + sightings * sizeof(unsigned),
-                                      (void **)&arguments->records);
-    if (status == GPUCORE_OK)
-        arguments->sightings = (unsigned *)(arguments->records + records);
-    return status;
+    return take_scratch(lane, job, min_size(arguments->tiles, launch->blocks) * table->columns,
+                        (size_t)launch->blocks * table->columns, arguments);
 }
 
 gpucore_status gpucore_cuda_run_long(gpucore_lane *lane, long_launch *launch)
@@ -103,19 +150,30 @@ gpucore_status gpucore_cuda_run_long(gpucore_lane *lane, long_launch *launch)
 gpucore_status gpucore_cuda_prepare_long(gpucore_lane *lane, const gpucore_reduce_job *job,
                                          unsigned sightings)
 {
-    gpucore_reduce_job largest = *job;
-    largest.runs = 2;
-    if (!is_interleaved(job))
-        largest.groups = largest.length = UINT16_MAX;
     unsigned resident;
-    long_launch launch;
-    const gpucore_status status = gpucore_cuda_resident_blocks(lane, &states_kernel, 0, &resident);
-    return status == GPUCORE_OK ? gpucore_cuda_plan_long(lane, &largest, sightings, &launch) : status;
+    gpucore_status status = gpucore_cuda_resident_blocks(lane, &states_kernel, 0, &resident);
+    if (status == GPUCORE_OK)
+        status = gpucore_cuda_resident_blocks(lane, kernel_for(job), 0, &resident);
+    if (status != GPUCORE_OK)
+        return status;
+    const size_t widest =
+        is_interleaved(job)
+            ? min_size(job->groups, min_size(REDUCE_THREADS, MOST_SHARED_BYTES / state_bytes(job)))
+            : 1;
+    const size_t block_columns = min_size(resident * widest, affordable_columns(lane, job));
+    /* The last tile may be part empty. */
+    const size_t slots = is_interleaved(job) ? min_size(block_columns, job->groups + widest) : block_columns;
+    return take_scratch(lane, job, slots, block_columns,
+                        &(reduce_long_arguments){.sighting_count = sightings});
 }
 
 gpucore_status gpucore_cuda_reduce_states(gpucore_lane *lane, const gpucore_reduce_job *job)
 {
-    const reduce_states_arguments arguments = {lane->faults, *job};
-    const size_t blocks = min_size(divide_up(job->groups, REDUCE_THREADS), UINT16_MAX);
-    return gpucore_cuda_launch(lane, &states_kernel, (unsigned)blocks, 0, &arguments);
+    const size_t staged = job->stage == REDUCE_FINISH ? state_bytes(job) : 0;
+    const size_t per_turn =
+        min_size(min_size(job->groups, REDUCE_THREADS), MOST_STAGED_BYTES / max_size(staged, 1));
+    const reduce_states_arguments arguments = {lane->faults, (unsigned)per_turn, *job};
+    const size_t blocks = min_size(divide_up(job->groups, per_turn), UINT16_MAX);
+    return gpucore_cuda_launch_early(lane, &states_kernel, (unsigned)blocks, per_turn * staged, &arguments,
+                                     NULL);
 }

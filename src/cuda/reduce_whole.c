@@ -5,8 +5,11 @@
 
 extern const unsigned char gpucore_fatbin_reduce_whole[];
 
-/* One block is through with this many turns before several could have joined their sums. */
-enum { TURNS_FOR_ONE_BLOCK = 2 };
+enum {
+    TURNS_FOR_ONE_BLOCK = 2, /* it is through with these before several could have joined their sums */
+    TURNS_FOR_A_WAVE = 24,   /* later waves of blocks go to the faster multiprocessors: 1% on an H100 */
+    MOST_WAVES = 16
+};
 
 typedef struct whole_kernel {
     gpucore_type type;
@@ -17,6 +20,7 @@ typedef struct whole_kernel {
 static const whole_kernel kernels[] = {
     {GPUCORE_F32, GATHERS_SUM, {gpucore_fatbin_reduce_whole, "gpucore_sum_whole_f32", WHOLE_THREADS}},
     {GPUCORE_F64, GATHERS_SUM, {gpucore_fatbin_reduce_whole, "gpucore_sum_whole_f64", WHOLE_THREADS}},
+    {GPUCORE_I32, GATHERS_SUM, {gpucore_fatbin_reduce_whole, "gpucore_sum_whole_i32", WHOLE_THREADS}},
     {GPUCORE_F32, GATHERS_DOT, {gpucore_fatbin_reduce_whole, "gpucore_dot_whole_f32", WHOLE_THREADS}},
     {GPUCORE_F64, GATHERS_DOT, {gpucore_fatbin_reduce_whole, "gpucore_dot_whole_f64", WHOLE_THREADS}},
     {GPUCORE_F32,
@@ -59,8 +63,10 @@ static const gpucore_kernel *kernel_for(const gpucore_reduce_job *job)
 
 static size_t shared_bytes(const gpucore_reduce_job *job)
 {
-    return table_layout_of(&job->format, 1).bytes + band_bytes(&job->format, WHOLE_THREADS) +
-           (size_t)job->format.words * sizeof(int64_t);
+    const reduction_format format = reduction_format_of(job->format.type, gathering_for(job));
+    const bool banded = format.type == GPUCORE_F32 && format.needs & NEED_SUM && format.needs != GATHERS_DOT;
+    return table_layout_of(&format, SLICE_LANES, 1).bytes + (banded ? band_bytes(WHOLE_THREADS) : 0) +
+           (size_t)format.words * sizeof(int64_t);
 }
 
 bool gpucore_cuda_is_whole(const gpucore_lane *lane, const gpucore_reduce_job *job)
@@ -76,8 +82,8 @@ gpucore_status gpucore_cuda_reduce_whole(gpucore_lane *lane, const gpucore_reduc
                                                .y = reduce_address(&job->y, 0, 0, 0),
                                                .count = job->length,
                                                .stored = job->states,
-                                               .needs = job->format.needs},
-                                     .faults = lane->faults,
+                                               .needs = job->format.needs,
+                                               .faults = lane->faults},
                                      .job = *job};
     if (job->stage == REDUCE_ALL)
         arguments.whole.output = *job->outputs;
@@ -90,7 +96,8 @@ gpucore_status gpucore_cuda_reduce_whole(gpucore_lane *lane, const gpucore_reduc
         return status;
 
     const size_t turns = divide_up(job->length * job->x.step, (size_t)WHOLE_THREADS * STREAM_BATCH_BYTES);
-    const size_t blocks = turns <= TURNS_FOR_ONE_BLOCK ? 1 : min_size(turns, resident);
+    const size_t waves = min_size(max_size(turns / resident / TURNS_FOR_A_WAVE, 1), MOST_WAVES);
+    const size_t blocks = turns <= TURNS_FOR_ONE_BLOCK ? 1 : min_size(turns, waves * resident);
     /* A kernel that takes whole_arguments reads just the start of these. */
     return gpucore_cuda_launch_early(lane, kernel, (unsigned)blocks, bytes, &arguments,
                                      job->stage == REDUCE_ALL ? &arguments.whole.signal : NULL);

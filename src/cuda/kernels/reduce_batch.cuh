@@ -91,6 +91,17 @@ struct batch {
                 present >> k & 1 ? static_cast<word>(element_load(BITS_OF_SIZE<Size>, global(address))) : 0;
     }
 
+    /* A warp's full chunk of the wide type. As nothing reads it again, it is the first to leave the caches.
+     */
+    DEVICE void load_once(const char *chunk)
+    {
+        uint4 vector[Bytes / 16];
+#pragma unroll
+        for (unsigned v = 0; v < Bytes / 16; v++)
+            vector[v] = __ldcs(reinterpret_cast<const uint4 *>(chunk) + lane_index() + v * WARP);
+        memcpy(element, vector, Bytes);
+    }
+
     DEVICE void load_in_run(unsigned size, const char *address, size_t stride, bool packed, unsigned present)
     {
         if (size == sizeof(word))

@@ -170,12 +170,15 @@ struct exponent_range {
 template <class Batch>
 DEVICE exponent_range exponents_of(const Batch &x)
 {
-    constexpr int SHIFT = Batch::WIDE == GPUCORE_F64 ? 21 : 24;
+    constexpr int SHIFT = Batch::WIDE == GPUCORE_F64 ? 20 : 24;
     uint32_t highest = 0;
     uint32_t lowest = UINT32_MAX;
 #pragma unroll
     for (unsigned k = 0; k < Batch::COUNT; k++) {
-        const uint32_t magnitude = static_cast<uint32_t>(x.element[k] >> (8 * sizeof x.element[k] - 32)) * 2;
+        const uint32_t magnitude =
+            Batch::WIDE == GPUCORE_F64
+                ? static_cast<uint32_t>(__double2hiint(f64_from_bits(x.element[k])) & INT32_MAX)
+                : static_cast<uint32_t>(x.element[k]) * 2;
         highest = max(highest, magnitude);
         lowest = min(lowest, magnitude - 1);
     }
@@ -272,6 +275,14 @@ DEVICE void add_elements(Sink &sink, gpucore_type type, const Batch &x, exponent
             const double value = f64_from_bits(x.element[k]);
             sink.template add<Kind>(Kind == SUM_MAGNITUDES ? __builtin_fabs(value) : value);
         }
+    } else if (Batch::WIDE == GPUCORE_I32 && type < GPUCORE_I32) {
+        int32_t sum = 0;
+#pragma unroll
+        for (unsigned k = 0; k < Batch::COUNT; k++) {
+            const auto value = static_cast<int32_t>(x.element[k]);
+            sum += Kind == SUM_MAGNITUDES && value < 0 ? -value : value;
+        }
+        sink.template add<Kind>(int64_t{sum});
     } else {
         std::conditional_t<Batch::WIDE == GPUCORE_I32, int64_t, int128> sum = 0;
 #pragma unroll
@@ -295,6 +306,14 @@ DEVICE void add_products(Sink &sink, gpucore_type type, const Batch &x, const Ba
         const auto product = [&](unsigned k) {
             return int64_t{static_cast<int32_t>(x.element[k])} * static_cast<int32_t>(y.element[k]);
         };
+        if (type <= GPUCORE_U8) {
+            int32_t sum = 0;
+#pragma unroll
+            for (unsigned k = 0; k < Batch::COUNT; k++)
+                sum += static_cast<int32_t>(product(k));
+            sink.template add<Kind>(int128{sum});
+            return;
+        }
         /* The products of 32-bit elements overflow the whole sum, but not that of their upper halves. */
         int64_t whole = 0;
         int64_t upper = 0;

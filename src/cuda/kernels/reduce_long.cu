@@ -9,16 +9,23 @@ namespace
 struct walker {
     size_t group;
     unsigned member;
-    unsigned turn, turns; /* its warp's, among those that share the part */
+    bool idle;            /* its lane is beyond the tile, and just keeps to the barriers */
+    unsigned turn, turns; /* its crew's, among those that share the part */
+    unsigned crews;       /* of those, in this block: a power of two */
 
-    /* What follows these chunks starts with the next warp of the block. */
+    DEVICE unsigned first_turn_of_block() const
+    {
+        return turn & ~(crews - 1);
+    }
+
+    /* What follows these chunks starts with the next crew of the block. */
     DEVICE void pass(unsigned chunks)
     {
-        turn = turn / REDUCE_WARPS * REDUCE_WARPS + (turn - chunks) % REDUCE_WARPS;
+        turn = first_turn_of_block() + ((turn - chunks) & (crews - 1));
     }
 };
 
-/* The hot loop: `chunks` full chunks within one run, which the warps take in turn. */
+/* The hot loop: `chunks` full chunks within one run, which the crews take in turn. */
 template <gpucore_type Wide, unsigned Possible, class Sink>
 DEVICE void stream(const reduce_long_arguments &args, const walker &self, size_t run, size_t first,
                    size_t chunks, thread_tally<Wide> &tally, Sink &sink)
@@ -35,9 +42,19 @@ DEVICE void stream(const reduce_long_arguments &args, const walker &self, size_t
     const char *x_address = stream_batch::first_address(job.x, place);
     const char *y_address = stream_batch::first_address(job.y, place);
 
-    for (auto left =
-             static_cast<unsigned>(chunks > self.turn ? (chunks - self.turn - 1) / self.turns + 1 : 0);
-         left; left--) {
+    /* Warps side by side share memory sectors and pages. A barrier keeps them abreast, which on an H100 gains
+     * a tenth. */
+    const bool abreast = args.abreast;
+    const unsigned pace = abreast ? self.first_turn_of_block() : self.turn;
+    const auto rounds = static_cast<unsigned>(chunks > pace ? (chunks - pace - 1) / self.turns + 1 : 0);
+    const bool skips_last = self.turn + size_t{rounds - 1} * self.turns >= chunks;
+    const unsigned skipped = self.idle ? rounds : skips_last;
+
+    for (unsigned left = rounds; left; left--) {
+        if (abreast)
+            __syncthreads();
+        if (left <= skipped)
+            continue;
         stream_batch x;
         stream_batch y;
         x.load_whole(size, x_address, args.table.team * job.x.step, place.packed);
@@ -54,6 +71,15 @@ DEVICE void stream(const reduce_long_arguments &args, const walker &self, size_t
     }
 }
 
+/* A short run has too few bytes under way at a time, so the warp asks for the start of its next. */
+DEVICE void prefetch_run(const reduce_long_arguments &args, const walker &self, size_t run)
+{
+    const gpucore_reduce_job &job = args.job;
+    const size_t offset = lane_index() * size_t{128};
+    if (args.prefetches && offset < job.length * job.x.step && job.x.step <= 32 && !self.idle)
+        prefetch(reduce_address(&job.x, self.group, run, 0) + offset);
+}
+
 /* Streams the middle of each run, from a cache line on, and takes the rest in chunks of any layout. */
 template <gpucore_type Wide, unsigned Possible>
 DEVICE void walk(const reduce_long_arguments &args, walker self, size_t begin, size_t end,
@@ -64,16 +90,18 @@ DEVICE void walk(const reduce_long_arguments &args, walker self, size_t begin, s
     const unsigned size = batch<Wide, BATCH_BYTES>::stored_size(job.format.type);
     const unsigned stream_chunk = args.table.team * batch<Wide, STREAM_BATCH_BYTES>::COUNT;
     const unsigned edge_chunk = args.table.team * batch<Wide, BATCH_BYTES>::COUNT;
-    const bool streams = job.length >= 2 * stream_chunk;
-    table_sink<Wide> table = {args.table};
-    std::conditional_t<BANDED, banded_sink<REDUCE_THREADS>, table_sink<Wide>> stream_sink = {table};
+    const bool streams = args.warps_apart || job.length >= 2 * stream_chunk;
+    std::conditional_t<BANDED, banded_sink<REDUCE_THREADS>, plain_sink<Wide>> sink = {
+        table_sink<Wide>{args.table}};
 
     for (size_t run = job.runs == 1 ? 0 : begin / job.length; begin < end; run++) {
         const size_t run_start = run * job.length;
         const size_t stop = streams ? min_size(end, run_start + job.length) : end;
         size_t head_end = stop;
         size_t tail_begin = stop;
-        if (streams) {
+        if (args.warps_apart && run + 1 < job.runs)
+            prefetch_run(args, self, run + 1);
+        if (streams && stop - begin >= stream_chunk) {
             const auto to_line =
                 static_cast<unsigned>(0 - strides_at(&job.x, self.group, run, begin - run_start)) % 128;
             const unsigned head =
@@ -84,46 +112,52 @@ DEVICE void walk(const reduce_long_arguments &args, walker self, size_t begin, s
                                       : (stop - head_end) / stream_chunk;
             tail_begin = head_end + chunks * stream_chunk;
             tally.in_order = job.runs == 1 || job.position.run > job.position.step;
-            stream<Wide, Possible>(args, self, run, head_end - run_start, chunks, tally, stream_sink);
+            stream<Wide, Possible>(args, self, run, head_end - run_start, chunks, tally, sink);
             self.pass(static_cast<unsigned>(chunks));
         }
 
         tally.in_order = false;
 #pragma unroll 1
-        for (size_t first = begin, last = head_end; first < stop;
+        for (size_t first = begin, last = head_end; first < stop && !self.idle;
              first = last == stop ? stop : tail_begin, last = stop) {
             for (size_t next = first + self.turn * edge_chunk; next < last; next += self.turns * edge_chunk)
                 gather_chunk<(Possible & NEED_DOT) != 0>(job, job.format.needs & Possible, self.group, next,
-                                                         last, self.member, args.table.team, tally, table);
+                                                         last, self.member, args.table.team, tally, sink);
             self.pass(1);
         }
         begin = stop;
     }
-    if constexpr (BANDED)
-        stream_sink.flush();
+    sink.flush();
 }
 
 template <gpucore_type Wide, unsigned Possible>
 DEVICE void reduce_part(const reduce_long_arguments &args, const tile_part &part)
 {
     const gpucore_reduce_job &job = args.job;
-    const lane_role role = role_of_lane(args);
-    walker self = {job.offsets ? 0 : part.tile * args.table.columns + role.column, role.member, warp_index(),
-                   REDUCE_WARPS};
+    const lane_role role = role_of_lane(args.table);
+    const size_t group = job.offsets ? 0 : part.tile * args.table.columns + role.column;
+    walker self = {group,     role.member, role.member >= args.table.team || group >= job.groups,
+                   role.crew, role.crews,  role.crews};
     size_t begin = (job.offsets ? part.start : 0) + part.begin;
     size_t end = begin + (part.end - part.begin);
     if (args.per_tile) {
-        self.turn += static_cast<unsigned>(part.begin) * REDUCE_WARPS;
+        self.turn += static_cast<unsigned>(part.begin) * role.crews;
         self.turns *= args.per_tile;
         begin = 0;
         end = job.length;
+    } else if (args.warps_apart) {
+        const size_t piece = divide_up(end - begin, REDUCE_WARPS);
+        begin += warp_index() * piece;
+        end = min_size(begin + piece, end);
+        self.turn = 0;
+        self.turns = self.crews = 1;
     }
     thread_tally<Wide> tally;
-    if (self.member < args.table.team && self.group < job.groups)
-        walk<Wide, Possible>(args, self, begin, end, tally);
-    if (reduce_tallies(&job))
-        thread_tallies(args)[threadIdx.x] = tally.narrowed(job, job.format.needs & Possible);
-    settle(args, part);
+    walk<Wide, Possible>(args, self, begin, end, tally);
+    settle(args, part,
+           reduce_tallies(&job) ? tally.narrowed(job, job.format.needs & Possible) : reduction_tally{});
+    if (args.table.columns > 1) /* the states may lie over the bands */
+        __syncthreads();
 }
 
 /* The segment that holds a position, if it is long; else job.groups. */
@@ -258,14 +292,21 @@ LONG_KERNEL(3) gpucore_reduce_long_dot_i64(const reduce_long_arguments __grid_co
 LONG_KERNEL(1) gpucore_reduce_states(const reduce_states_arguments __grid_constant__ args)
 {
     const gpucore_reduce_job &job = args.job;
-    const size_t threads = size_t{gridDim.x} * REDUCE_THREADS;
-    for (size_t group = size_t{blockIdx.x} * REDUCE_THREADS + threadIdx.x; group < job.groups;
-         group += threads) {
-        int64_t *state = job.states + group * static_cast<unsigned>(job.format.words);
-        if (job.stage == REDUCE_MERGE)
-            reduction_merge(&job.format, state,
-                            job.other_states + group * static_cast<unsigned>(job.format.words));
-        else
-            reduce_finish_all(&job, group, state, args.faults);
+    const auto words = static_cast<unsigned>(job.format.words);
+    await_earlier_kernels();
+    for (size_t first = size_t{blockIdx.x} * args.per_turn; first < job.groups;
+         first += size_t{gridDim.x} * args.per_turn) {
+        const auto count = static_cast<unsigned>(min_size(args.per_turn, job.groups - first));
+        if (job.stage == REDUCE_MERGE) {
+            const size_t own = (first + threadIdx.x) * words;
+            if (threadIdx.x < count)
+                reduction_merge(&job.format, job.states + own, job.other_states + own);
+            continue;
+        }
+        for (unsigned i = threadIdx.x; i < count * words; i += REDUCE_THREADS)
+            dynamic_shared<int64_t>()[i] = job.states[first * words + i];
+        __syncthreads();
+        finish_groups(job, first, count, dynamic_shared<int64_t>(), args.faults);
+        __syncthreads();
     }
 }

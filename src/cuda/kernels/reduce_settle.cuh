@@ -12,16 +12,18 @@ struct tile_part {
     size_t begin, end;    /* of the part, within the tile */
 };
 
-/* Which group of a tile a lane walks, and as which member of that group's team. */
+/* Which group of a tile a thread walks, as which member of that group's team, and in which crew. */
 struct lane_role {
-    unsigned column, member;
+    unsigned column, member, crew, crews;
 };
 
-DEVICE lane_role role_of_lane(const reduce_long_arguments &args)
+DEVICE lane_role role_of_lane(const table_layout &table)
 {
-    if (args.table.columns == 1)
-        return {0, lane_index()};
-    return {lane_index() % args.table.columns, lane_index() / args.table.columns};
+    if (table.columns == 1)
+        return {0, lane_index(), warp_index(), REDUCE_WARPS};
+    const unsigned lane = crew_lane(table);
+    return {lane % table.columns, lane / table.columns, threadIdx.x / table.lanes,
+            REDUCE_THREADS / table.lanes};
 }
 
 DEVICE int64_t *state_of(const reduce_long_arguments &args, unsigned column)
@@ -46,20 +48,25 @@ DEVICE void for_each_word(const reduce_long_arguments &args, unsigned columns, V
     }
 }
 
-/* Merges the threads' tallies into the states. A barrier must come before, and one after. */
-static __device__ __noinline__ void merge_tallies(const reduce_long_arguments &args, unsigned columns)
+/* Merges the tallies of the block's threads into the states. */
+static __device__ __noinline__ void merge_tallies(const reduce_long_arguments &args, reduction_tally own)
 {
-    for (unsigned column = warp_index(); column < columns; column += REDUCE_WARPS) {
-        reduction_tally tally = {};
-#pragma unroll 1
-        for (unsigned i = lane_index(); i < REDUCE_WARPS * args.table.team; i += WARP)
-            tally_merge(&tally,
-                        &thread_tallies(
-                            args)[i % REDUCE_WARPS * WARP + i / REDUCE_WARPS * args.table.columns + column]);
-        tally = warp_tally(tally, args.job.format.needs, WARP);
-        if (lane_index() == 0)
-            *reduction_tally_of(state_of(args, column)) = tally;
+    const table_layout &table = args.table;
+    const lane_role role = role_of_lane(table);
+    const bool walks = role.member < table.team;
+    const unsigned rank = role.crew * table.team + role.member;
+    reduction_tally *place = thread_tallies(args) + rank * table.columns + role.column;
+    for (unsigned left = role.crews * table.team; left > 1;) {
+        const unsigned kept = (left + 1) / 2;
+        if (walks && rank >= kept && rank < left)
+            *place = own;
+        __syncthreads();
+        if (walks && rank + kept < left)
+            tally_merge(&own, place + kept * table.columns);
+        left = kept;
     }
+    if (walks && rank == 0)
+        *reduction_tally_of(state_of(args, role.column)) = own;
 }
 
 DEVICE reduction_tally *record_of(const reduce_long_arguments &args, size_t block, bool begins_tile,
@@ -72,13 +79,13 @@ DEVICE reduction_tally *record_of(const reduce_long_arguments &args, size_t bloc
 static __device__ __noinline__ void merge_records(const reduce_long_arguments &args, size_t start,
                                                   size_t length, unsigned columns)
 {
-    const lane_role role = role_of_lane(args);
+    const lane_role role = role_of_lane(args.table);
     const size_t first_block = start / args.share;
     const size_t last_block = (start + length - 1) / args.share;
     reduction_tally tally = {};
     if (role.column < columns && role.member < args.table.team) {
-        for (size_t block = first_block + warp_index() * args.table.team + role.member; block <= last_block;
-             block += REDUCE_WARPS * args.table.team) {
+        for (size_t block = first_block + role.crew * args.table.team + role.member; block <= last_block;
+             block += role.crews * args.table.team) {
             const reduction_tally *record = record_of(args, block, block == first_block, role.column);
             const reduction_tally loaded = {__ldcg(&record->count),
                                             __ldcg(&record->nonzero),
@@ -87,9 +94,7 @@ static __device__ __noinline__ void merge_records(const reduce_long_arguments &a
             tally_merge(&tally, &loaded);
         }
     }
-    thread_tallies(args)[threadIdx.x] = tally;
-    __syncthreads();
-    merge_tallies(args, columns);
+    merge_tallies(args, tally);
 }
 
 /* Adds the block's states to the tile's slot. If that completes it, the block gets the whole in its states,
@@ -142,34 +147,38 @@ DEVICE void add_to_stored(const reduce_long_arguments &args, size_t first_group,
                                                            : own + stored(column)[word];
     });
     __syncthreads();
-    const reduction_sum kind = static_cast<reduction_sum>(warp_index() % SUM_KINDS);
-    if (lane_index() < columns && warp_index() < SUM_KINDS && reduction_has(&format, kind))
-        exact_carry(state_of(args, lane_index()) + format.start[kind], reduction_sum_format(&format, kind));
-    if (lane_index() < columns && warp_index() == SUM_KINDS)
-        tally_merge(reduction_tally_of(stored(lane_index())),
-                    reduction_tally_of(state_of(args, lane_index())));
+    if (threadIdx.x < columns) {
+        int64_t *own = state_of(args, threadIdx.x);
+        tally_merge(reduction_tally_of(stored(threadIdx.x)), reduction_tally_of(own));
+#pragma unroll 1
+        for (int i = 0; i < SUM_KINDS; i++) {
+            const auto kind = static_cast<reduction_sum>(i);
+            if (reduction_has(&format, kind))
+                exact_carry(own + format.start[kind], reduction_sum_format(&format, kind));
+        }
+    }
     __syncthreads();
     for_each_word(args, columns, [&](unsigned column, unsigned word) {
         stored(column)[word] = state_of(args, column)[word];
     });
 }
 
-/* A warp writes one group's one sum. */
-DEVICE void finish_lone_sum(const reduce_long_arguments &args, size_t group)
+/* The block writes the results of `count` groups from their states. */
+DEVICE void finish_groups(const gpucore_reduce_job &job, size_t first, unsigned count, int64_t *states,
+                          gpucore_faults *faults)
 {
-    const gpucore_reduce_job &job = args.job;
-    const unrounded sum =
-        warp_exact_value(state_of(args, 0) + TALLY_WORDS, reduction_sum_format(&job.format, SUM_PLAIN));
-    if (lane_index() != 0)
-        return;
-    bool overflow = false;
-    reduce_store(job.outputs, group, round_to_element(job.outputs->type, sum, &overflow));
-    if (overflow)
-        fault_raise(args.faults, FAULT_OVERFLOW);
+    if (count == 1 && job.output_count == 1 && job.outputs->op == GPUCORE_SUM) {
+        if (warp_index() == 0)
+            finish_lone_sum(*job.outputs, first, states, reduction_sum_format(&job.format, SUM_PLAIN),
+                            faults);
+    } else if (threadIdx.x < count) {
+        reduce_finish_all(&job, first + threadIdx.x,
+                          states + threadIdx.x * static_cast<unsigned>(job.format.words), faults);
+    }
 }
 
-/* The threads have stored their tallies. The table is left zero. */
-DEVICE void settle(const reduce_long_arguments &args, const tile_part &part)
+/* Leaves the table zero. */
+DEVICE void settle(const reduce_long_arguments &args, const tile_part &part, const reduction_tally &tally)
 {
     const gpucore_reduce_job &job = args.job;
     const size_t first_group = part.tile * args.table.columns;
@@ -179,8 +188,7 @@ DEVICE void settle(const reduce_long_arguments &args, const tile_part &part)
         state_of(args, column)[word] = drain_word(args.table, word, column);
     });
     if (reduce_tallies(&job)) {
-        merge_tallies(args, columns);
-        __syncthreads();
+        merge_tallies(args, tally);
     } else if (threadIdx.x < columns) {
         *reduction_tally_of(state_of(args, threadIdx.x)) = {
             args.per_tile ? job.runs * job.length : part.length, 0, {0, 0}, {0, 0}};
@@ -191,14 +199,9 @@ DEVICE void settle(const reduce_long_arguments &args, const tile_part &part)
 
     if (job.stage == REDUCE_ADD) {
         add_to_stored(args, first_group, columns);
-    } else if (warp_index() == 0) {
-        if (columns == 1 && job.output_count == 1 && job.outputs->op == GPUCORE_SUM)
-            finish_lone_sum(args, first_group);
-        else if (lane_index() < columns)
-            reduce_finish_all(&job, first_group + lane_index(), state_of(args, lane_index()), args.faults);
-        __syncwarp();
-        if (lane_index() == 0)
-            signal_alone(args.signal);
+    } else {
+        finish_groups(job, first_group, columns, state_of(args, 0), args.faults);
+        signal_done(args.signal);
     }
 }
 

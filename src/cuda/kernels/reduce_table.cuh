@@ -1,7 +1,7 @@
 /*
- * Exact sums in shared memory, for a whole block: long numbers of 32-bit digits, one copy for each lane and
- * sign. A term costs one native atomic for each digit that it touches, whatever its exponent. The value
- * that an atomic returns gives the carry, so the digits never overflow and need no upkeep.
+ * Exact sums in shared memory, for a whole block: long numbers of 32-bit digits, one copy for each lane of a
+ * crew. A term costs one native atomic for each digit that it touches, whatever its exponent. The value that
+ * an atomic returns gives the carry, so the digits never overflow and need no upkeep.
  */
 #ifndef GPUCORE_CUDA_KERNELS_REDUCE_TABLE_CUH
 #define GPUCORE_CUDA_KERNELS_REDUCE_TABLE_CUH
@@ -9,109 +9,151 @@
 #include "cuda/kernels/reduce_gather.cuh"
 #include "cuda/kernels/reduce_long.h"
 
+/* What a counter holds for a digit of zero. A sum that changes its sign thus borrows from no higher digit. */
+constexpr uint32_t ZERO_DIGIT = 1U << 31;
+
+DEVICE unsigned crew_lane(const table_layout &table)
+{
+    return threadIdx.x & (table.lanes - 1);
+}
+
+DEVICE uint32_t *counter_at(const table_layout &table, unsigned row, unsigned lane)
+{
+    return dynamic_shared<uint32_t>() + lane / SLICE_LANES * table.slice_counters + row * SLICE_LANES +
+           lane % SLICE_LANES;
+}
+
 template <gpucore_type Wide>
 struct table_sink {
     const table_layout &table;
-    uint32_t *column = dynamic_shared<uint32_t>() +
-                       lane_index(); /* this lane's counter in the table's first row, margin included */
+    uint32_t *first_counter = counter_at(table, 0, crew_lane(table));
 
-    /* Adds +-magnitude * 2^exponent, where the magnitude has at most Bits bits. */
+    /* Adds +-magnitude * 2^exponent, where the magnitude has at most Bits bits. The sign is all ones or zero.
+     */
     template <reduction_sum Kind, unsigned Bits>
-    DEVICE void deposit(uint128 magnitude, int exponent, bool negative)
+    DEVICE void deposit(uint128 magnitude, int exponent, uint32_t sign)
     {
         constexpr unsigned PIECES = (Bits + 62) / 32;
         const unsigned position = static_cast<unsigned>(table.origin[Kind] + exponent);
-        const unsigned row = position / 32 + (negative ? table.words : 0);
-        uint32_t *counter = column + row * TABLE_COLUMNS;
+        uint32_t *counter = first_counter + position / 32 * SLICE_LANES;
 
-        uint32_t below = 0;
-        uint32_t carry = 0;
+        /* A negative term is the complement of its magnitude, plus one. */
+        uint32_t below = sign;
+        uint32_t carry = 0 - sign;
 #pragma unroll
-        for (unsigned i = 0; i < PIECES; i++) {
-            const uint32_t word = 32 * i < Bits ? static_cast<uint32_t>(magnitude >> 32 * i % 128) : 0;
+        for (unsigned i = 0; i < PIECES; i++, counter += SLICE_LANES) {
+            const uint32_t word =
+                sign ^ (32 * i < Bits ? static_cast<uint32_t>(magnitude >> 32 * i % 128) : 0);
             const uint32_t piece = __funnelshift_l(below, word, position);
             const uint32_t before = atomicAdd(counter, piece + carry);
             carry = static_cast<uint32_t>((uint64_t{before} + piece + carry) >> 32);
             below = word;
-            counter += TABLE_COLUMNS;
         }
-        for (; carry; counter += TABLE_COLUMNS)
-            carry = atomicAdd(counter, 1U) == UINT32_MAX;
+        if (carry + sign != 0)
+            while (atomicAdd(counter, sign | 1) == ~sign)
+                counter += SLICE_LANES;
     }
 
-    template <reduction_sum Kind, gpucore_type Type>
-    DEVICE void add_finite(uint64_t bits)
+    static DEVICE uint32_t sign_of(uint32_t top_word)
     {
-        const unrounded value = unrounded_from_finite(Type, bits);
-        deposit<Kind, Type == GPUCORE_F64 ? 53 : 24>(value.magnitude, value.exponent, value.negative);
+        return static_cast<uint32_t>(static_cast<int32_t>(top_word) >> 31);
     }
 
-    template <reduction_sum Kind, gpucore_type Type>
-    DEVICE void add_finite_product(uint64_t a, uint64_t b)
+    static DEVICE uint32_t top_word(double value)
     {
-        const unrounded value =
-            unrounded_product(unrounded_from_finite(Type, a), unrounded_from_finite(Type, b));
-        deposit<Kind, Type == GPUCORE_F64 ? 106 : 48>(value.magnitude, value.exponent, value.negative);
+        return static_cast<uint32_t>(__double2hiint(value));
+    }
+
+    /* unrounded_from_finite() with no 64-bit arithmetic, which would cost a fifth more. */
+    static DEVICE unrounded magnitude_of(double value)
+    {
+        const int top = __double2hiint(value) & INT32_MAX;
+        const int scale = max((top >> 20) - 1, 0);
+        const uint64_t magnitude = f64_bits(__hiloint2double(top - (scale << 20), __double2loint(value)));
+        return unrounded_make(false, magnitude, scale + type_lowest_exponent(GPUCORE_F64));
     }
 
     template <reduction_sum Kind>
     DEVICE void add(float term)
     {
-        add_finite<Kind, GPUCORE_F32>(f32_bits(term));
+        const unrounded value = unrounded_from_finite(GPUCORE_F32, f32_bits(term));
+        deposit<Kind, 24>(value.magnitude, value.exponent, sign_of(f32_bits(term)));
     }
 
     /* A double that is zero has an exponent far below the table of f32. */
     template <reduction_sum Kind>
     DEVICE void add(double term)
     {
+        const unrounded value = magnitude_of(term);
         if (Wide == GPUCORE_F64 || term != 0)
-            add_finite<Kind, GPUCORE_F64>(f64_bits(term));
-    }
-
-    template <reduction_sum Kind>
-    DEVICE void add(int64_t term)
-    {
-        deposit<Kind, 36>(static_cast<uint64_t>(term < 0 ? -term : term), 0, term < 0);
-    }
-
-    template <reduction_sum Kind>
-    DEVICE void add(int128 term)
-    {
-        deposit<Kind, 68>(static_cast<uint128>(term < 0 ? -term : term), 0, term < 0);
+            deposit<Kind, 53>(value.magnitude, value.exponent, sign_of(top_word(term)));
     }
 
     template <reduction_sum Kind>
     DEVICE void add_product(float a, float b)
     {
-        add_finite_product<Kind, GPUCORE_F32>(f32_bits(a), f32_bits(b));
+        const unrounded value = unrounded_product(unrounded_from_finite(GPUCORE_F32, f32_bits(a)),
+                                                  unrounded_from_finite(GPUCORE_F32, f32_bits(b)));
+        deposit<Kind, 48>(value.magnitude, value.exponent, sign_of(f32_bits(a) ^ f32_bits(b)));
     }
 
     template <reduction_sum Kind>
     DEVICE void add_product(double a, double b)
     {
-        add_finite_product<Kind, GPUCORE_F64>(f64_bits(a), f64_bits(b));
+        const unrounded value = unrounded_product(magnitude_of(a), magnitude_of(b));
+        deposit<Kind, 106>(value.magnitude, value.exponent, sign_of(top_word(a) ^ top_word(b)));
     }
 
     template <reduction_sum Kind>
     DEVICE void add_product(signed_magnitude a, signed_magnitude b)
     {
-        deposit<Kind, 128>(uint128{a.magnitude} * b.magnitude, 0, a.negative != b.negative);
+        deposit<Kind, 128>(uint128{a.magnitude} * b.magnitude, 0, a.negative != b.negative ? UINT32_MAX : 0);
     }
 
     DEVICE void expect_floats()
     {
     }
 
+    DEVICE void flush()
+    {
+    }
+
     /* The flags of a group all go to its first lane, where adding the lanes leaves them as they are. */
     DEVICE void flag(unsigned flags)
     {
-        uint32_t *first_lane = dynamic_shared<uint32_t>() + lane_index() % table.columns;
 #pragma unroll
         for (int kind = 0; kind < SUM_KINDS; kind++)
             if (table.flag_row[kind])
                 atomicOr(
-                    first_lane + table.flag_row[kind] * TABLE_COLUMNS,
+                    counter_at(table, table.flag_row[kind], crew_lane(table) % table.columns),
                     reduction_flags(static_cast<reduction_sum>(kind), flags & SPECIAL_NAN, flags & SEEN_NAN));
+    }
+};
+
+/* Sums of integers, and of products of the narrower ones, fit registers until the flush. */
+template <gpucore_type Wide>
+struct integer_sink : table_sink<Wide> {
+    int128 total[SUM_KINDS] = {};
+
+    template <reduction_sum Kind>
+    DEVICE void add(int128 term)
+    {
+        total[Kind] += term;
+    }
+
+    template <reduction_sum Kind>
+    DEVICE void flush_one()
+    {
+        const unrounded value = unrounded_from_integer(total[Kind], 0);
+        if (value.magnitude)
+            this->template deposit<Kind, 128>(value.magnitude, 0, value.negative ? UINT32_MAX : 0);
+    }
+
+    DEVICE void flush()
+    {
+        flush_one<SUM_PLAIN>();
+        flush_one<SUM_MAGNITUDES>();
+        flush_one<SUM_SQUARES>();
     }
 };
 
@@ -156,6 +198,10 @@ struct banded_sink : table_sink<GPUCORE_F32> {
     }
 };
 
+template <gpucore_type Wide>
+using plain_sink =
+    std::conditional_t<Wide == GPUCORE_I32 || Wide == GPUCORE_I64, integer_sink<Wide>, table_sink<Wide>>;
+
 DEVICE bool is_flag_word(const reduction_format &format, int word)
 {
     return word == format.start[SUM_PLAIN] || word == format.start[SUM_MAGNITUDES] ||
@@ -165,41 +211,36 @@ DEVICE bool is_flag_word(const reduction_format &format, int word)
 DEVICE void clear_table(const table_layout &table, unsigned threads)
 {
     for (unsigned i = threadIdx.x; i < table.bytes / sizeof(uint4); i += threads)
-        dynamic_shared<uint4>()[i] = make_uint4(0, 0, 0, 0);
+        dynamic_shared<uint4>()[i] = make_uint4(ZERO_DIGIT, ZERO_DIGIT, ZERO_DIGIT, ZERO_DIGIT);
     __syncthreads();
-}
-
-/* Sums and clears the counters of one group in a row. */
-DEVICE int64_t drain_row(const table_layout &table, unsigned row, unsigned column)
-{
-    uint32_t *counters = dynamic_shared<uint32_t>() + (TABLE_MARGIN + row) * TABLE_COLUMNS;
-    int64_t total = 0;
-    if (table.columns > 1) {
-        for (unsigned member = 0; member < table.team; member++) {
-            total += counters[member * table.columns + column];
-            counters[member * table.columns + column] = 0;
-        }
-        return total;
-    }
-    /* Neighbouring threads have neighbouring rows, and so start in different banks. */
-    uint4 *fours = reinterpret_cast<uint4 *>(counters);
-    uint4 four[TABLE_COLUMNS / 4];
-#pragma unroll
-    for (unsigned i = 0; i < TABLE_COLUMNS / 4; i++)
-        four[i] = fours[i ^ row % (TABLE_COLUMNS / 4)];
-#pragma unroll
-    for (unsigned i = 0; i < TABLE_COLUMNS / 4; i++) {
-        total += int64_t{four[i].x} + four[i].y + four[i].z + four[i].w;
-        fours[i ^ row % (TABLE_COLUMNS / 4)] = make_uint4(0, 0, 0, 0);
-    }
-    return total;
 }
 
 /* Takes one word of a group's state out of the table. */
 DEVICE int64_t drain_word(const table_layout &table, unsigned word, unsigned column)
 {
-    const int64_t positive = drain_row(table, word, column);
-    return word < table.signed_words ? positive - drain_row(table, table.words + word, column) : positive;
+    const unsigned row = table.margin + word - TALLY_WORDS;
+    int64_t total = -int64_t{ZERO_DIGIT} * table.team;
+    if (table.columns > 1) {
+        for (unsigned member = 0; member < table.team; member++) {
+            uint32_t *counter = counter_at(table, row, member * table.columns + column);
+            total += *counter;
+            *counter = ZERO_DIGIT;
+        }
+        return total;
+    }
+    /* Neighbouring threads have neighbouring rows, and so start in different banks. */
+    constexpr unsigned FOURS = SLICE_LANES / 4;
+    uint4 *fours = reinterpret_cast<uint4 *>(counter_at(table, row, 0));
+    uint4 four[FOURS];
+#pragma unroll
+    for (unsigned i = 0; i < FOURS; i++)
+        four[i] = fours[i ^ row % FOURS];
+#pragma unroll
+    for (unsigned i = 0; i < FOURS; i++) {
+        total += int64_t{four[i].x} + four[i].y + four[i].z + four[i].w;
+        fours[i ^ row % FOURS] = make_uint4(ZERO_DIGIT, ZERO_DIGIT, ZERO_DIGIT, ZERO_DIGIT);
+    }
+    return total;
 }
 
 /* Adds to a ticket after all that the block wrote before its last barrier, and returns the new value. */
@@ -230,6 +271,19 @@ DEVICE unrounded warp_exact_value(const int64_t *sum, exact_format format)
                     first + bit_length(used)};
     }
     return exact_value_within(sum, format, span);
+}
+
+/* A warp writes the one result of a group, if that is a sum. */
+DEVICE void finish_lone_sum(const reduce_output &output, size_t group, const int64_t *state,
+                            exact_format format, gpucore_faults *faults)
+{
+    const unrounded sum = warp_exact_value(state + TALLY_WORDS, format);
+    if (lane_index() != 0)
+        return;
+    bool overflow = false;
+    reduce_store(&output, group, round_to_element(output.type, sum, &overflow));
+    if (overflow)
+        fault_raise(faults, FAULT_OVERFLOW);
 }
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * The commonest reductions of one dense array of floats, with every size and format a constant. That makes
+ * The commonest reductions of one dense array, with every size and format a constant. That makes
  * the kernels small, which matters at every size: a small call is over in a few microseconds, and a large
  * one has pushed its own code out of L2 by the time it finishes.
  */
@@ -36,10 +36,9 @@ DEVICE void gather_chunks(const whole_arguments &args, thread_tally<Type> &tally
         whole_batch x;
         whole_batch y;
         if (place.packed) {
-            x.template load_sized<SIZE>(args.x + first * SIZE + lane_index() * 16, WARP * 16, true, valid);
+            x.load_once(args.x + first * SIZE);
             if (DOT)
-                y.template load_sized<SIZE>(args.y + first * SIZE + lane_index() * 16, WARP * 16, true,
-                                            valid);
+                y.load_once(args.y + first * SIZE);
         } else {
             place.count = static_cast<unsigned>(chunk == full ? args.count - first : head);
             if (place.count == 0)
@@ -100,26 +99,25 @@ DEVICE void add_to_stored(const whole_arguments &args, const reduction_format &f
 template <gpucore_type Type, unsigned Gathers>
 DEVICE int64_t *gather_whole(const whole_arguments &args)
 {
-    constexpr bool BANDED = Type == GPUCORE_F32 && Gathers == GATHERS_SUM;
+    constexpr bool BANDED = Type == GPUCORE_F32 && (Gathers == GATHERS_SUM || Gathers == GATHERS_MOMENTS);
     const reduction_format format = reduction_format_of(Type, Gathers);
-    const table_layout table = table_layout_of(&format, 1);
+    const table_layout table = table_layout_of(&format, WARP, 1);
     int64_t *state = reinterpret_cast<int64_t *>(dynamic_shared<char>() + table.bytes +
-                                                 band_bytes(&format, WHOLE_THREADS));
+                                                 (BANDED ? band_bytes(WHOLE_THREADS) : 0));
     const int word = static_cast<int>(threadIdx.x);
     if (word < TALLY_WORDS)
         state[word] = 0;
-    clear_table(table, WHOLE_THREADS);
     /* L2 stays coherent, so the first chunks may come there while the kernel before is still finishing. */
     const size_t first_line = (size_t{blockIdx.x} * WHOLE_THREADS + threadIdx.x) * STREAM_BATCH_BYTES;
     if (!args.signal.word && word % 2 == 0 && first_line < args.count * type_size(Type))
         prefetch(args.x + first_line);
+    clear_table(table, WHOLE_THREADS);
     await_earlier_kernels();
 
     thread_tally<Type> tally;
-    std::conditional_t<BANDED, banded_sink<WHOLE_THREADS>, table_sink<Type>> sink = {table_sink<Type>{table}};
+    std::conditional_t<BANDED, banded_sink<WHOLE_THREADS>, plain_sink<Type>> sink = {table_sink<Type>{table}};
     gather_chunks<Type, Gathers>(args, tally, sink);
-    if constexpr (BANDED)
-        sink.flush();
+    sink.flush();
     if constexpr ((Gathers & NEED_MIN) != 0) {
         enter_extreme(state + MIN_WORD, tally.merit[0], tally.earliness[0]);
         enter_extreme(state + MAX_WORD, tally.merit[1], tally.earliness[1]);
@@ -169,14 +167,13 @@ DEVICE void sum_whole(const whole_arguments &args)
     if (!state)
         return;
 
-    const unrounded total = warp_exact_value(state + TALLY_WORDS, format);
-    if (lane_index() != 0)
-        return;
+    /* A constant type spares a small call most of the rounding's code. */
     if (args.output.type == Type)
-        element_store(Type, args.output.data, round_to_float(Type, total));
+        finish_lone_sum({args.output.data, 0, Type, GPUCORE_SUM}, 0, state, format, args.faults);
     else
-        reduce_store(&args.output, 0, round_to_float(args.output.type, total));
-    signal_alone(args.signal);
+        finish_lone_sum(args.output, 0, state, format, args.faults);
+    if (lane_index() == 0)
+        signal_alone(args.signal);
 }
 
 } // namespace
@@ -191,6 +188,11 @@ WHOLE_KERNEL gpucore_sum_whole_f32(const whole_arguments __grid_constant__ args)
 WHOLE_KERNEL gpucore_sum_whole_f64(const whole_arguments __grid_constant__ args)
 {
     sum_whole<GPUCORE_F64, GATHERS_SUM>(args);
+}
+
+WHOLE_KERNEL gpucore_sum_whole_i32(const whole_arguments __grid_constant__ args)
+{
+    sum_whole<GPUCORE_I32, GATHERS_SUM>(args);
 }
 
 WHOLE_KERNEL gpucore_dot_whole_f32(const whole_arguments __grid_constant__ args)
@@ -221,6 +223,6 @@ WHOLE_KERNEL gpucore_moments_whole_f32(const whole_job_arguments __grid_constant
     if (!state || lane_index() != 0)
         return;
     *reduction_tally_of(state) = whole_tally(args.whole, state);
-    reduce_finish_all(&args.job, 0, state, args.faults);
+    reduce_finish_all(&args.job, 0, state, args.whole.faults);
     signal_alone(args.whole.signal);
 }
