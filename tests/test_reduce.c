@@ -151,6 +151,32 @@ static void survives_hard_data(gpucore_queue *queue)
             }
 }
 
+/* One result from a few floats, in their own type, has a kernel of its own on the CPU. */
+static void reduces_a_few_floats(gpucore_queue *queue)
+{
+    static const size_t lengths[] = {1, 2, 3, 8, 16, 17, 32, 45, 256, 257};
+    for (gpucore_type type = GPUCORE_F32; type <= GPUCORE_F64; type++)
+        for (size_t kind = 0; kind < HARDSHIP_COUNT + TEST_DISTRIBUTION_COUNT; kind++)
+            for (size_t l = 0; l < COUNT_OF(lengths); l++) {
+                test_step("%s, data %zu, %zu long", test_type_name(type), kind, lengths[l]);
+                const size_t mark = test_mark();
+                gpucore_view data[2];
+                for (size_t i = 0; i < 2; i++)
+                    data[i] =
+                        kind < HARDSHIP_COUNT
+                            ? hard_data((hardship)kind, type, &(shape){.rows = 1, lengths[l]})
+                            : test_random(type, 1, lengths[l], (test_distribution)(kind - HARDSHIP_COUNT));
+                reduce_problem problem = {data[0], .options.ddof = (unsigned)test_random_below(3)};
+                for (size_t r = 0; r < REDUCTION_COUNT; r++)
+                    check_reduction(queue, problem, reductions[r],
+                                    reduction_allows(reductions[r], type, type) ? type : GPUCORE_I64,
+                                    TEST_AT(TEST_HOST));
+                problem.y = data[1];
+                check_reduction(queue, problem, GPUCORE_SUM, type, TEST_AT(TEST_HOST));
+                test_release_since(mark);
+            }
+}
+
 /* Long enough for many windows, whose scales are guessed from each other, and for threads to share. */
 static void survives_long_hard_data(gpucore_queue *queue)
 {
@@ -259,6 +285,7 @@ int main(void)
                                       TEST(dots_every_type_and_distribution),
                                       TEST(rounds_to_every_output_type),
                                       TEST(survives_hard_data),
+                                      TEST_WITH(reduces_a_few_floats, TEST_CPU_ONLY),
                                       TEST(survives_long_hard_data),
                                       TEST(integers_at_their_limits),
                                       TEST(breaks_ties_by_the_last_bit),

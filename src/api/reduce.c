@@ -174,24 +174,55 @@ NUMERIC gpucore_status reduce(gpucore_queue *queue, const gpucore_request *reque
     return count ? gpucore_reduction_run(queue, &reduction, operands) : GPUCORE_OK;
 }
 
+NUMERIC bool is_dense_row(const gpucore_view *view, gpucore_type type, size_t length)
+{
+    return view->type == type && view->rows == 1 && view->cols == length &&
+           view->col_stride_bytes == type_size(type) && view_is_ordinary(view);
+}
+
+/* The usual call on a few floats takes half as long without the operands and the plan that others need. */
+NUMERIC bool done_as_few(gpucore_queue *queue, gpucore_op op, const gpucore_view *out, const gpucore_view *x,
+                         const gpucore_view *y, const gpucore_reduce_options *options, gpucore_type type)
+{
+    const bool is_index = op == GPUCORE_ARGMIN || op == GPUCORE_ARGMAX;
+    if (!is_dense_row(x, type, x->cols) || x->cols - 1 >= FEW_ELEMENTS || !queue || out->read_only ||
+        !(is_index ? is_dense_row(out, GPUCORE_I64, 1) : is_dense_row(out, type, 1)) ||
+        !extents_are_apart(out, x) || (y && !(is_dense_row(y, type, x->cols) && extents_are_apart(out, y))))
+        return false;
+    if (options && (options->axis != GPUCORE_WHOLE || options->channels || view_is_given(&options->offsets) ||
+                    options->skip_nan))
+        return false;
+    const gpucore_few_job job = {
+        type, op, options ? options->ddof : 0, (unsigned)x->cols, x->data, y ? y->data : NULL, out->data};
+    return gpucore_reduction_try_few(queue, &job);
+}
+
+NUMERIC gpucore_status reduce_single(const char *name, gpucore_queue *queue, gpucore_op op,
+                                     const gpucore_view *out, const gpucore_view *x, const gpucore_view *y,
+                                     const gpucore_reduce_options *options)
+{
+    if (x->type == GPUCORE_F32 ? done_as_few(queue, op, out, x, y, options, GPUCORE_F32)
+                               : done_as_few(queue, op, out, x, y, options, GPUCORE_F64))
+        return GPUCORE_OK;
+    const gpucore_request request = {op, *out};
+    return gpucore_report(name, reduce(queue, &request, 1, false, x, y, options));
+}
+
 __attribute__((flatten)) gpucore_status gpucore_sum(gpucore_queue *queue, gpucore_view out, gpucore_view x)
 {
-    const gpucore_request request = {GPUCORE_SUM, out};
-    return gpucore_report(__func__, reduce(queue, &request, 1, false, &x, NULL, NULL));
+    return reduce_single(__func__, queue, GPUCORE_SUM, &out, &x, NULL, NULL);
 }
 
 __attribute__((flatten)) gpucore_status gpucore_dot(gpucore_queue *queue, gpucore_view out, gpucore_view x,
                                                     gpucore_view y, const gpucore_reduce_options *options)
 {
-    const gpucore_request request = {GPUCORE_SUM, out};
-    return gpucore_report(__func__, reduce(queue, &request, 1, false, &x, &y, options));
+    return reduce_single(__func__, queue, GPUCORE_SUM, &out, &x, &y, options);
 }
 
 __attribute__((flatten)) gpucore_status gpucore_reduce(gpucore_queue *queue, gpucore_op op, gpucore_view out,
                                                        gpucore_view x, const gpucore_reduce_options *options)
 {
-    const gpucore_request request = {op, out};
-    return gpucore_report(__func__, reduce(queue, &request, 1, false, &x, NULL, options));
+    return reduce_single(__func__, queue, op, &out, &x, NULL, options);
 }
 
 gpucore_status gpucore_reduce_many(gpucore_queue *queue, const gpucore_request *requests, size_t count,

@@ -99,6 +99,7 @@ typedef struct gpucore_mark_table {
 
 struct gpucore_map_job;
 struct gpucore_reduce_job;
+struct gpucore_few_job;
 struct gpucore_histogram_job;
 struct gpucore_scan_job;
 struct gpucore_select_job;
@@ -118,6 +119,8 @@ typedef struct gpucore_backend_table {
 
     gpucore_status (*map)(gpucore_lane *lane, const struct gpucore_map_job *job);
     gpucore_status (*reduce)(gpucore_lane *lane, const struct gpucore_reduce_job *job);
+    /* The CPU alone has this. It declines with false, and has then written nothing. */
+    bool (*reduce_few)(gpucore_lane *lane, const struct gpucore_few_job *job);
     gpucore_status (*histogram)(gpucore_lane *lane, const struct gpucore_histogram_job *job);
     gpucore_status (*scan)(gpucore_lane *lane, const struct gpucore_scan_job *job);
     gpucore_status (*select)(gpucore_lane *lane, const struct gpucore_select_job *job);

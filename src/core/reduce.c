@@ -1,4 +1,6 @@
 /* Reductions in one job, and as partial, merge and finish. */
+#include "core/float_mode.h"
+#include "core/queue.h"
 #include "core/reduce_job.h"
 
 /* Outputs of up to this many elements are borrowed whole. */
@@ -28,6 +30,20 @@ gpucore_status gpucore_reduction_run(gpucore_queue *queue, const gpucore_reducti
                             : gpucore_reduce_in_pieces(&call, reduction, operands);
     }
     return gpucore_call_end(&call, status);
+}
+
+bool gpucore_reduction_try_few(gpucore_queue *queue, const gpucore_few_job *job)
+{
+    gpucore_seat *seat = queue->machine->gpu_count ? NULL : seat_take(queue);
+    if (!seat)
+        return false;
+    const uint64_t float_mode = float_mode_enter();
+    const bool done = seat->cpu->backend->reduce_few(seat->cpu, job);
+    if (done)
+        seat_count(seat, CPU_BYTES, job->length * type_size(job->type) * (job->y ? 2 : 1));
+    seat_leave(seat);
+    float_mode_leave(float_mode);
+    return done;
 }
 
 gpucore_status gpucore_reduction_merge(gpucore_lane *lane, const gpucore_reduction *reduction, size_t groups,

@@ -14,6 +14,7 @@ const gpucore_backend_table gpucore_cpu_backend = {
     .marks = &gpucore_cpu_marks,
     .map = gpucore_cpu_map,
     .reduce = gpucore_cpu_reduce,
+    .reduce_few = gpucore_cpu_reduce_few,
     .histogram = gpucore_cpu_histogram,
     .scan = gpucore_cpu_scan,
     .select = gpucore_cpu_select,

@@ -11,30 +11,20 @@ static bool is_one_span(const gpucore_reduce_job *job)
            job->x.step == size && job->y.step == size && job->length * size <= SPAN_BYTES;
 }
 
-/* estimate_round(), with a shortcut past its long chain of dependent operations for a plain double. */
-NUMERIC bool round_sum(gpucore_type out, estimate sum, uint64_t *bits, bool *overflow)
-{
-    if (out == GPUCORE_F32 && sum.low == 0 && sum.radius < __builtin_fabs(sum.high) * 0x1p-41) {
-        *bits = f32_bits((float)(sum.high * (1 - 0x1p-40)));
-        if (*bits == f32_bits((float)(sum.high * (1 + 0x1p-40))))
-            return true;
-    }
-    return estimate_round(out, sum, bits, overflow);
-}
-
 /* One span needs no scratch and no plan. Returns false if a result stays open. */
 static bool reduce_one_span(const reduce_kernels *kernels, const gpucore_reduce_job *job,
                             gpucore_faults *faults)
 {
     const reduce_pass pass = first_pass(job);
     const char *x = reduce_address(&job->x, 0, 0, 0);
-    const reduce_span span = {x, pass.needs & NEED_DOT ? reduce_address(&job->y, 0, 0, 0) : x, job->length,
-                              job->position.start};
+    const char *y = pass.needs & NEED_DOT ? reduce_address(&job->y, 0, 0, 0) : x;
+    const reduce_window window = {{x, y, job->length, job->position.start}, .step = job->position.step};
     summary_word words[SUMMARY_FIELDS];
     const summary_lanes lane = {words, 1};
     memset(&words[FIELD_MIN], 0, (SUMMARY_FIELDS - FIELD_MIN) * sizeof *words);
-    words[FIELD_COUNT].real = (double)(int)span.length;
-    summarize_spans(kernels, &pass, &(reduce_spans){&span, 1, .step = job->position.step}, lane);
+    words[FIELD_COUNT].real = (double)(int)job->length;
+    sum_span(kernels, &pass, &window.span, (double[SUM_KINDS]){0}, lane);
+    tally_window(kernels, &pass, &window, lane);
 
     const reduce_output *output = job->outputs;
     uint64_t bits = 0;
@@ -43,7 +33,7 @@ static bool reduce_one_span(const reduce_kernels *kernels, const gpucore_reduce_
         const reduction_tally tally = summaries_tally(pass.needs, lane);
         bits = tally_result(&tally, pass.type, output->op, output->type, &overflow);
     } else if (job->output_count > 1 || output->op != GPUCORE_SUM ||
-               !round_sum(output->type, estimate_load(lane), &bits, &overflow)) {
+               !estimate_round(output->type, estimate_load(lane), &bits, &overflow)) {
         return gpucore_summaries_finish(job, &pass, lane, 0, faults) == SUMMARY_DECIDES;
     }
     reduce_store(output, 0, bits);
@@ -59,4 +49,10 @@ gpucore_status gpucore_cpu_reduce(gpucore_lane *lane, const gpucore_reduce_job *
         reduce_one_span(ISA_PICK(isa, gpucore_reduce_kernels), job, lane->faults))
         return GPUCORE_OK;
     return gpucore_reduce_by_plan(lane, job);
+}
+
+bool gpucore_cpu_reduce_few(gpucore_lane *lane, const gpucore_few_job *job)
+{
+    const gpucore_isa isa = gpucore_cpu_isa(lane);
+    return isa != ISA_SCALAR && ISA_PICK(isa, gpucore_reduce_kernels)->few(job);
 }

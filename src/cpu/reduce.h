@@ -6,5 +6,6 @@
 #include "core/jobs/reduce.h"
 
 gpucore_status gpucore_cpu_reduce(gpucore_lane *lane, const gpucore_reduce_job *job);
+bool gpucore_cpu_reduce_few(gpucore_lane *lane, const gpucore_few_job *job);
 
 #endif

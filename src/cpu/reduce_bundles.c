@@ -6,9 +6,8 @@ static void count_each(const reduce_worker *worker, const reduce_bundle *bundle,
     reduce_pass pass = worker->pass;
     pass.needs &= NEED_NONZERO;
     for (size_t lane = 0; pass_tallies(&pass) && lane < bundle->count; lane++) {
-        const reduce_span span = bundle_span(bundle, lane);
         summaries_word(lanes, FIELD_NONZERO, lane)->real = 0;
-        worker->kernels->tally_along(&pass, &(reduce_spans){&span, 1, .step = 1},
+        worker->kernels->tally_along(&pass, &(reduce_window){bundle_span(bundle, lane), .step = 1},
                                      summaries_from(lanes, 0, lane));
     }
 }

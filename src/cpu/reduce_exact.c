@@ -1,94 +1,8 @@
-/* Windows of a job's data, and their addition to exact states. */
+/* Adds a job's data to exact states. */
 #include "cpu/reduce_worker.h"
 #include "cpu/tiles.h"
 
-enum {
-    SHORT_RUN_BYTES = 512, /* runs below this are gathered, several to a window */
-    FEWEST_FOR_KERNELS = 8,
-    CARRY_ELEMENTS = EXACT_TERMS_BETWEEN_CARRIES / 2
-};
-
-/* ---- Windows ---- */
-
-/* The runs of a group, as the rows of a matrix. */
-static gpucore_view group_view(const gpucore_reduce_job *job, const reduce_strides *strides, size_t group)
-{
-    return (gpucore_view){(void *)reduce_address(strides, group, 0, 0),
-                          job->format.type,
-                          true,
-                          job->runs,
-                          job->length,
-                          strides->run,
-                          strides->step};
-}
-
-const char *gpucore_reduce_gather(const reduce_worker *worker, const reduce_strides *strides,
-                                  reduce_range range, char *tile)
-{
-    const gpucore_view runs = group_view(worker->job, strides, range.group);
-    const size_t first = range.first, count = range.end - first;
-    for (size_t done = 0; done < count;) {
-        const gpucore_view from = tile_window(&runs, tile_at(runs.cols, first + done, count - done));
-        const gpucore_view to =
-            view_dense(runs.type, tile + done * type_size(runs.type), from.rows, from.cols);
-        worker->map->move(&to, &from);
-        done += view_count(&from);
-    }
-    return tile;
-}
-
-static const char *gather_window(const reduce_worker *worker, const reduce_strides *strides,
-                                 reduce_range range, tile_place place, bool turned, char *tile)
-{
-    const gpucore_view runs = group_view(worker->job, strides, range.group);
-    if (place.rows == 0)
-        return gpucore_reduce_gather(
-            worker, strides, (reduce_range){range.group, 1, range.first, range.first + place.cols}, tile);
-    const gpucore_view window =
-        turned ? view_transposed(tile_window(&runs, place)) : tile_window(&runs, place);
-    return tile_gather(worker->map, &window, tile);
-}
-
-void gpucore_reduce_window(const reduce_worker *worker, reduce_range range, reduce_span *span,
-                           reduce_spans *spans)
-{
-    const gpucore_reduce_job *job = worker->job;
-    const reduce_strides *position = &job->position;
-    const size_t size = type_size(job->format.type);
-    /* One rough pass gains from long spans; several must find theirs in the first cache. */
-    const bool is_rough =
-        !worker->pass.fine && size < 8 && job->stage == REDUCE_ALL && !job->offsets &&
-        !(job->format.needs & (job->format.needs - 1) & ~(unsigned)(NEED_DOT | NEED_POSITION));
-    const size_t most =
-        min_size(range.end - range.first, (size_t)SPAN_BYTES << is_rough >> __builtin_ctzl(size));
-    const size_t run = range.first < job->length ? 0 : range.first / job->length;
-    const size_t i = range.first - run * job->length;
-    *spans = (reduce_spans){span, 1, .step = position->step};
-    span->position = strides_at(position, range.group, run, i);
-
-    /* No rows stand for elements that run on from one row to the next. */
-    tile_place place = {run, i, 1, min_size(most, job->length - i)};
-    bool turned = false;
-    if (place.cols < most && job->length * size < SHORT_RUN_BYTES) {
-        if (!(job->format.needs & NEED_POSITION) || position->run == job->length * position->step) {
-            place = (tile_place){0, 0, 0, most};
-        } else if (i == 0) {
-            /* The kernels take the first of equal elements, so the window must ascend in position. */
-            place.rows = most / job->length;
-            turned = position->run < position->step;
-            spans->period = turned ? place.rows : place.cols;
-            spans->step = turned ? position->run : position->step;
-            spans->leap = turned ? position->step : position->run;
-        }
-    }
-    span->length = max_size(place.rows, 1) * place.cols;
-    span->x = place.rows == 1 && job->x.step == size
-                  ? reduce_address(&job->x, range.group, run, i)
-                  : gather_window(worker, &job->x, range, place, turned, worker->room->x_tile);
-    span->y = job->format.needs & NEED_DOT
-                  ? gather_window(worker, &job->y, range, place, turned, worker->room->y_tile)
-                  : span->x;
-}
+enum { FEWEST_FOR_KERNELS = 8, CARRY_ELEMENTS = EXACT_TERMS_BETWEEN_CARRIES / 2 };
 
 /* ---- The reference ---- */
 
@@ -122,37 +36,37 @@ static void add_elements(const gpucore_reduce_job *job, reduce_range range, int6
 /* ---- With kernels ---- */
 
 static void add_integers(const reduce_worker *worker, const reduce_pass *pass, reduction_sum kind,
-                         const reduce_spans *spans, int64_t *state)
+                         const reduce_span *span, int64_t *state)
 {
     const reduction_format *format = &worker->job->format;
     const reduce_term term = reduce_term_of(pass->needs, kind);
     int64_t *sum = state + format->start[kind];
     if (type_size(pass->type) == 8 && term >= TERM_SQUARE) {
-        worker->kernels->add_long_products(pass, spans->span, sum, reduction_sum_format(format, kind));
+        worker->kernels->add_long_products(pass, span, sum, reduction_sum_format(format, kind));
         return;
     }
     summary_word words[3];
-    worker->kernels->sum_integers(pass, term, spans, (summary_lanes){words, 1});
+    worker->kernels->sum_integers(pass, term, span, NULL, (summary_lanes){words, 1});
     exact_add_estimate(sum, reduction_sum_format(format, kind), estimate_load((summary_lanes){words, 1}));
 }
 
-static void add_spans(const reduce_worker *worker, const reduce_spans *spans, int64_t *state)
+static void add_window(const reduce_worker *worker, const reduce_window *window, int64_t *state)
 {
     const reduction_format *format = &worker->job->format;
     const reduce_pass pass = {.type = format->type, format->needs, worker->job->skip_nan};
     if (type_is_float(pass.type))
-        worker->kernels->add_floats(&pass, spans->span, format, state, worker->room->band_table);
+        worker->kernels->add_floats(&pass, &window->span, format, state, worker->room->band_table);
     for (int kind = SUM_KINDS - 1; kind >= 0 && !type_is_float(pass.type); kind--)
         if (reduction_has(format, (reduction_sum)kind))
-            add_integers(worker, &pass, (reduction_sum)kind, spans, state);
+            add_integers(worker, &pass, (reduction_sum)kind, &window->span, state);
 
     reduction_tally *tally = reduction_tally_of(state);
     summary_word words[SUMMARY_FIELDS] = {{0}};
     const summary_lanes lane = {words, 1};
     extreme_store(summaries_from(lane, FIELD_MIN, 0), tally->min);
     extreme_store(summaries_from(lane, FIELD_MAX, 0), tally->max);
-    words[FIELD_COUNT].real = (double)spans->span->length;
-    tally_spans(worker->kernels, &pass, spans, lane);
+    words[FIELD_COUNT].real = (double)window->span.length;
+    tally_window(worker->kernels, &pass, window, lane);
     const reduction_tally found = summaries_tally(pass.needs, lane);
     tally_merge(tally, &found);
 }
@@ -186,8 +100,8 @@ static size_t add_cluster_window(const reduce_worker *worker, reduce_range range
     for (size_t g = 0; g < range.groups; g++) {
         const reduce_span span = {x + g * count * size, y + g * count * size, count,
                                   strides_at(&job->position, range.group + g, run, i)};
-        add_spans(worker, &(reduce_spans){&span, 1, .step = job->position.step},
-                  states + g * (size_t)job->format.words);
+        add_window(worker, &(reduce_window){span, .step = job->position.step},
+                   states + g * (size_t)job->format.words);
     }
     return count;
 }
@@ -208,12 +122,10 @@ static void add_windows(const reduce_worker *worker, reduce_range range, int64_t
     while (range.first < range.end && range.groups > 1)
         range.first += add_cluster_window(worker, range, states);
     while (range.first < range.end) {
-        reduce_span span;
-        reduce_spans spans;
-        gpucore_reduce_window(worker, range, &span, &spans);
-        span.length = longest_span(worker, range, &span);
-        add_spans(worker, &spans, states);
-        range.first += span.length;
+        reduce_window window = gpucore_reduce_window(worker, range);
+        window.span.length = longest_span(worker, range, &window.span);
+        add_window(worker, &window, states);
+        range.first += window.span.length;
     }
 }
 

@@ -1,32 +1,126 @@
-/* Summaries of groups, gathered along their elements. */
+/* One group, read along its elements a window at a time. */
 #include "cpu/reduce_worker.h"
+#include "cpu/tiles.h"
+
+enum {
+    SHORT_RUN_BYTES = 512, /* runs below this are gathered, several to a window */
+    SIZE_WINDOWS = 128     /* for which the size of one stands */
+};
+
+/* ---- Windows ---- */
+
+/* The runs of a group, as the rows of a matrix. */
+static gpucore_view group_view(const gpucore_reduce_job *job, const reduce_strides *strides, size_t group)
+{
+    return (gpucore_view){(void *)reduce_address(strides, group, 0, 0),
+                          job->format.type,
+                          true,
+                          job->runs,
+                          job->length,
+                          strides->run,
+                          strides->step};
+}
+
+const char *gpucore_reduce_gather(const reduce_worker *worker, const reduce_strides *strides,
+                                  reduce_range range, char *tile)
+{
+    const gpucore_view runs = group_view(worker->job, strides, range.group);
+    const size_t first = range.first, count = range.end - first;
+    for (size_t done = 0; done < count;) {
+        const gpucore_view from = tile_window(&runs, tile_at(runs.cols, first + done, count - done));
+        const gpucore_view to =
+            view_dense(runs.type, tile + done * type_size(runs.type), from.rows, from.cols);
+        worker->map->move(&to, &from);
+        done += view_count(&from);
+    }
+    return tile;
+}
+
+static const char *gather_window(const reduce_worker *worker, const reduce_strides *strides,
+                                 reduce_range range, tile_place place, bool turned, char *tile)
+{
+    const gpucore_view runs = group_view(worker->job, strides, range.group);
+    if (place.rows == 0)
+        return gpucore_reduce_gather(
+            worker, strides, (reduce_range){range.group, 1, range.first, range.first + place.cols}, tile);
+    const gpucore_view window =
+        turned ? view_transposed(tile_window(&runs, place)) : tile_window(&runs, place);
+    return tile_gather(worker->map, &window, tile);
+}
+
+/* Each window has a cost of its own. Yet several kernels should find theirs in the first cache, and fine sums
+ * of narrow floats are exact more often in short ones. */
+static size_t window_bytes(const reduce_pass *pass)
+{
+    const unsigned needs = pass->needs & ~(unsigned)(NEED_DOT | NEED_POSITION);
+    const bool is_one_kernel = !(needs & (needs - 1)) || (needs == NEED_MOMENTS && type_is_float(pass->type));
+    const bool proves = pass->fine && needs & (NEED_SUM | NEED_MAGNITUDES) && type_is_float(pass->type) &&
+                        pass->type != GPUCORE_F64;
+    return is_one_kernel && !proves ? 2 * SPAN_BYTES : SPAN_BYTES;
+}
+
+reduce_window gpucore_reduce_window(const reduce_worker *worker, reduce_range range)
+{
+    const gpucore_reduce_job *job = worker->job;
+    const reduce_strides *position = &job->position;
+    const size_t size = type_size(job->format.type);
+    const size_t most =
+        min_size(range.end - range.first, window_bytes(&worker->pass) >> __builtin_ctzl(size));
+    const size_t run = range.first < job->length ? 0 : range.first / job->length;
+    const size_t i = range.first - run * job->length;
+    reduce_window window = {.span.position = strides_at(position, range.group, run, i),
+                            .step = position->step};
+
+    /* No rows stand for elements that run on from one row to the next. */
+    tile_place place = {run, i, 1, min_size(most, job->length - i)};
+    bool turned = false;
+    if (place.cols < most && job->length * size < SHORT_RUN_BYTES) {
+        if (!(job->format.needs & NEED_POSITION) || position->run == job->length * position->step) {
+            place = (tile_place){0, 0, 0, most};
+        } else if (i == 0) {
+            /* The kernels take the first of equal elements, so the window must ascend in position. */
+            place.rows = most / job->length;
+            turned = position->run < position->step;
+            window.period = turned ? place.rows : place.cols;
+            window.step = turned ? position->run : position->step;
+            window.leap = turned ? position->step : position->run;
+        }
+    }
+    window.span.length = max_size(place.rows, 1) * place.cols;
+    window.span.x = place.rows == 1 && job->x.step == size
+                        ? reduce_address(&job->x, range.group, run, i)
+                        : gather_window(worker, &job->x, range, place, turned, worker->room->x_tile);
+    window.span.y = job->format.needs & NEED_DOT
+                        ? gather_window(worker, &job->y, range, place, turned, worker->room->y_tile)
+                        : window.span.x;
+    return window;
+}
+
+/* ---- Summaries ---- */
 
 void gpucore_summarize_along(const reduce_worker *worker, reduce_range range, summary_lanes lane)
 {
     summary_word words[SUMMARY_FIELDS] = {{0}};
     const summary_lanes sums = {words, 1};
-    const unsigned moments = NEED_SUM | NEED_SQUARES;
     double sizes[SUM_KINDS];
     summaries_word(lane, FIELD_COUNT, 0)->real += (double)(range.end - range.first);
-    for (size_t window = 0; range.first < range.end; window++) {
-        if (gpucore_summaries_overflowed(&worker->pass, lane) && !pass_tallies(&worker->pass))
-            return;
-        if (window % SIZE_WINDOWS == 0)
+    for (size_t turn = 0; range.first < range.end; turn++) {
+        if (turn % SIZE_WINDOWS == 0)
             memset(sizes, 0, sizeof sizes);
-        reduce_span span;
-        reduce_spans spans;
-        gpucore_reduce_window(worker, range, &span, &spans);
-        spans.sizes = sizes;
+        const reduce_window window = gpucore_reduce_window(worker, range);
         reduce_pass others = worker->pass;
-        if ((others.needs & moments) == moments && span.length >= RARELY_TIED &&
-            worker->kernels->sum_moments(&others, &spans, sums))
-            others.needs &= ~moments;
-        sum_spans(worker->kernels, &others, &spans, sums);
-        tally_spans(worker->kernels, &worker->pass, &spans, lane);
+        if ((others.needs & NEED_MOMENTS) == NEED_MOMENTS && window.span.length >= RARELY_TIED &&
+            worker->kernels->sum_moments(&others, &window.span, sizes[SUM_SQUARES], sums))
+            others.needs &= ~(unsigned)NEED_MOMENTS;
+        sum_span(worker->kernels, &others, &window.span, sizes, sums);
+        tally_window(worker->kernels, &worker->pass, &window, lane);
         for (reduction_sum kind = 0; worker->pass.shrinks && kind < SUM_KINDS; kind++)
             summaries_word(summaries_sum(sums, kind, 0), 2, 0)->real += SHRINK_LOSS;
         gpucore_summaries_merge_sums(&worker->pass, lane, sums);
-        range.first += span.length;
+        range.first += window.span.length;
+        if (turn % 8 == 0 && !pass_tallies(&worker->pass) &&
+            gpucore_summaries_overflowed(&worker->pass, lane))
+            return;
     }
 }
 

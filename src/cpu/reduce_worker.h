@@ -16,11 +16,12 @@ enum {
     TILE_BYTES = 32 << 10,
     STRIP_BYTES = 8 << 10,  /* of a chunk that is stacked, and read again from the first cache */
     AHEAD_BYTES = 16 << 10, /* the least distance of a prefetch */
-    SIZE_WINDOWS = 32,      /* for which the size of one stands */
     /* Fields lie an odd number of cache lines apart. */
     BATCH_PITCH = WIDE_BATCH + 8,
     FOLD_PITCH = FOLD_LANES + 8
 };
+
+enum { NEED_MOMENTS = NEED_SUM | NEED_SQUARES, NEED_SUMS = NEED_MOMENTS | NEED_MAGNITUDES };
 
 /* A worker's scratch. */
 typedef struct reduce_room {
@@ -75,11 +76,25 @@ static inline bool job_is_side_by_side(const gpucore_reduce_job *job)
     return job->x.group == size && (job->y.group == size || job->y.group == 0);
 }
 
+/* By the ends and the middle of a lone group's first run. */
+static inline bool job_looks_constant(const gpucore_reduce_job *job)
+{
+    if (job->groups != 1 || job->offsets || job->length == 0)
+        return false;
+    const gpucore_type type = job->format.type;
+    const uint64_t first = element_load(type, reduce_address(&job->x, 0, 0, 0));
+    return element_load(type, reduce_address(&job->x, 0, 0, job->length / 2)) == first &&
+           element_load(type, reduce_address(&job->x, 0, 0, job->length - 1)) == first;
+}
+
+/* Estimates seldom show that a variance is zero, but equal extremes do. */
 static inline reduce_pass first_pass(const gpucore_reduce_job *job)
 {
     reduce_pass pass = {.type = job->format.type, job->format.needs, job->skip_nan};
     for (unsigned i = 0; i < job->output_count; i++)
         pass.fine |= job->outputs[i].type == GPUCORE_F64;
+    if ((pass.needs & NEED_MOMENTS) == NEED_MOMENTS && job_looks_constant(job))
+        pass.needs |= NEED_MIN | NEED_MAX;
     return pass;
 }
 
@@ -88,10 +103,8 @@ gpucore_status gpucore_reduce_by_plan(gpucore_lane *lane, const gpucore_reduce_j
 
 /* ---- Windows ---- */
 
-/* Makes a span of as many elements from the range's first on as suits, gathering them if they are not
- * adjacent. `spans` gets the span's positions. */
-void gpucore_reduce_window(const reduce_worker *worker, reduce_range range, reduce_span *span,
-                           reduce_spans *spans);
+/* As many elements from the range's first on as suits, gathered if they are not adjacent. */
+reduce_window gpucore_reduce_window(const reduce_worker *worker, reduce_range range);
 
 /* Copies a range of one group of x or y, at most SPAN_BYTES, into the tile and returns that. */
 const char *gpucore_reduce_gather(const reduce_worker *worker, const reduce_strides *strides,
@@ -142,13 +155,16 @@ void gpucore_summarize_segments(const reduce_worker *worker, size_t count);
 void gpucore_summarize_bundle(const reduce_worker *worker, const reduce_bundle *bundle, summary_lanes lanes);
 void gpucore_summarize_alone(const reduce_worker *worker, reduce_range range, size_t lane);
 
-static inline void sum_spans(const reduce_kernels *kernels, const reduce_pass *pass,
-                             const reduce_spans *spans, summary_lanes lanes)
+/* Overwrites the sums of the first lane; `sizes` has an entry for each. The squares come first, as their
+ * longer arithmetic best hides the wait for memory. */
+static inline void sum_span(const reduce_kernels *kernels, const reduce_pass *pass, const reduce_span *span,
+                            double *sizes, summary_lanes lane)
 {
-    for (unsigned kinds = pass->needs & ((1U << SUM_KINDS) - 1); kinds; kinds &= kinds - 1) {
-        const reduction_sum kind = (reduction_sum)__builtin_ctz(kinds);
+    for (unsigned kinds = pass->needs & NEED_SUMS; kinds;) {
+        const reduction_sum kind = (reduction_sum)(bit_length(kinds) - 1);
+        kinds ^= 1U << kind;
         (type_is_float(pass->type) ? kernels->sum_floats : kernels->sum_integers)(
-            pass, reduce_term_of(pass->needs, kind), spans, summaries_sum(lanes, kind, 0));
+            pass, reduce_term_of(pass->needs, kind), span, &sizes[kind], summaries_sum(lane, kind, 0));
     }
 }
 
@@ -157,19 +173,11 @@ static inline bool pass_tallies(const reduce_pass *pass)
     return pass->needs & (NEED_MIN | NEED_MAX | NEED_NONZERO) || pass->skip_nan;
 }
 
-static inline void tally_spans(const reduce_kernels *kernels, const reduce_pass *pass,
-                               const reduce_spans *spans, summary_lanes lanes)
+static inline void tally_window(const reduce_kernels *kernels, const reduce_pass *pass,
+                                const reduce_window *window, summary_lanes lane)
 {
     if (pass_tallies(pass))
-        kernels->tally_along(pass, spans, lanes);
-}
-
-/* Fills a lane for each span. The counts and the rest of the tally must be set. */
-static inline void summarize_spans(const reduce_kernels *kernels, const reduce_pass *pass,
-                                   const reduce_spans *spans, summary_lanes lanes)
-{
-    sum_spans(kernels, pass, spans, lanes);
-    tally_spans(kernels, pass, spans, lanes);
+        kernels->tally_along(pass, window, lane);
 }
 
 /* The sums to ask of chunks and bundles, whose squares bring the plain sum along. */

@@ -56,6 +56,18 @@ typedef struct gpucore_reduce_job {
     reduce_output outputs[GPUCORE_MAX_REQUESTS];
 } gpucore_reduce_job;
 
+/* One result from 1 to FEW_ELEMENTS adjacent f32 or f64 in host memory, which the CPU may try first. It has
+ * their type, or is an index. `y` is NULL without a dot. */
+typedef struct gpucore_few_job {
+    gpucore_type type;
+    gpucore_op op;
+    unsigned ddof, length;
+    const char *x, *y;
+    void *out;
+} gpucore_few_job;
+
+enum { FEW_ELEMENTS = 256 };
+
 NUMERIC const char *reduce_address(const reduce_strides *strides, size_t group, size_t run, size_t i)
 {
     return (const char *)strides_at(strides, group, run, i); // NOLINT(performance-no-int-to-ptr)

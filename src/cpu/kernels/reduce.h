@@ -131,16 +131,12 @@ typedef struct reduce_span {
     size_t position; /* of the first element */
 } reduce_span;
 
-/* Span s belongs to lane s. Its element i lies i * step positions after the first, or with a period
+/* A span whose element i lies i * step positions after the first, or with a period
  * i % period * step + i / period * leap. */
-typedef struct reduce_spans {
-    const reduce_span *span;
-    size_t count;
+typedef struct reduce_window {
+    reduce_span span;
     size_t step, period, leap;
-    /* If not NULL, the sum of the terms' magnitudes in an earlier span, for each reduction_sum, or 0. Kernels
-     * keep it up to date; with it they may save a pass, but cannot promise that small sums are close. */
-    double *sizes;
-} reduce_spans;
+} reduce_window;
 
 /* Rows of bytes that will be needed next. */
 typedef struct reduce_ahead {
@@ -219,10 +215,12 @@ typedef struct segment_plan {
 
 /* ---- Kernels. `out` starts at the field that they write. ---- */
 
-typedef void sum_along(const reduce_pass *pass, reduce_term term, const reduce_spans *spans,
+typedef bool reduce_few(const gpucore_few_job *job);
+typedef void sum_along(const reduce_pass *pass, reduce_term term, const reduce_span *span, double *size,
                        summary_lanes out);
-typedef bool sum_moments(const reduce_pass *pass, const reduce_spans *spans, summary_lanes summaries);
-typedef void tally_along(const reduce_pass *pass, const reduce_spans *spans, summary_lanes summaries);
+typedef bool sum_moments(const reduce_pass *pass, const reduce_span *span, double size,
+                         summary_lanes summaries);
+typedef void tally_along(const reduce_pass *pass, const reduce_window *window, summary_lanes summaries);
 typedef void sum_across(const reduce_pass *pass, reduce_term term, const reduce_chunk *chunk,
                         summary_lanes summaries);
 typedef void sum_bundle(const reduce_pass *pass, reduce_term term, const reduce_bundle *bundle,
@@ -242,9 +240,12 @@ typedef void add_long_products(const reduce_pass *pass, const reduce_span *span,
                                exact_format format);
 
 typedef struct reduce_kernels {
-    /* These overwrite their sum. */
+    /* Writes the result, or else returns false. */
+    reduce_few *few;
+    /* These overwrite their sum. `size` is the sum of the terms' magnitudes in an earlier span, or 0, and is
+     * kept up to date. It saves a pass, but small sums are then less close. */
     sum_along *sum_floats, *sum_integers;
-    /* Overwrites the plain sum and the squares of one span with sizes at once, or else returns false. */
+    /* Overwrites the plain sum and the squares at once, given the `size` of those, or else returns false. */
     sum_moments *sum_moments;
     /* These bring the extremes and the count of nonzero elements up to date, and under skip_nan take the
      * elements skipped off the count. */

@@ -404,6 +404,7 @@ static bool finish(const gpucore_reduce_job *job, const reduce_pass *pass, const
 }
 
 const reduce_kernels ISA_SYMBOL(gpucore_reduce_kernels) = {
+    .few = ISA_SYMBOL(gpucore_reduce_few),
     .sum_floats = ISA_SYMBOL(gpucore_reduce_sum_floats),
     .sum_integers = ISA_SYMBOL(gpucore_reduce_sum_integers),
     .sum_moments = ISA_SYMBOL(gpucore_reduce_sum_moments),

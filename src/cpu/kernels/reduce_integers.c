@@ -42,22 +42,59 @@ typedef struct product_sum {
     int128 high, low;
 } product_sum;
 
-SIMD product_sum sum_products_as(bool is_signed, const reduce_span *span)
+/* The products of the lower halves, of a lower and an upper one, and of the upper halves. */
+typedef struct product_sums {
+    long_sums low, middle, high;
+} product_sums;
+
+/* Of x's lower half, which has no sign, and y's upper one. */
+SIMD simd_u8 multiply_crosswise(bool is_signed, simd_u8 x, simd_u8 y)
 {
-    product_sum sum = {0, 0};
-    for (size_t i = 0; i < span->length; i++) {
-        const uint64_t x = element_load(GPUCORE_U64, span->x + 8 * i);
-        const uint64_t y = element_load(GPUCORE_U64, span->y + 8 * i);
-        const uint128 product = is_signed ? (uint128)((int128)(int64_t)x * (int64_t)y) : (uint128)x * y;
-        sum.high += is_signed ? (int128)product >> 64 : (int128)(product >> 64);
-        sum.low += (uint64_t)product;
+    const simd_u64 product = (simd_u64)multiply_lower_halves(false, x, upper_halves(8, false, y));
+    return (simd_u8)(is_signed ? product - ((simd_u64)x << 32 & (simd_u64)lanes_negative(8, y)) : product);
+}
+
+/* Squares leave out one of their two equal middle products. */
+SIMD void add_products_at(product_sums *sums, bool is_signed, bool squares, const reduce_span *span, size_t i,
+                          size_t count)
+{
+    const simd_u8 x = load_elements(GPUCORE_U64, span->x + 8 * i, count, LANES_64);
+    const simd_u8 y = squares ? x : load_elements(GPUCORE_U64, span->y + 8 * i, count, LANES_64);
+    add_long(&sums->low, 8, false, multiply_lower_halves(false, x, y));
+    add_long(&sums->middle, 8, is_signed, multiply_crosswise(is_signed, x, y));
+    if (!squares)
+        add_long(&sums->middle, 8, is_signed, multiply_crosswise(is_signed, y, x));
+    add_long(&sums->high, 8, is_signed,
+             multiply_lower_halves(is_signed, upper_halves(8, false, x), upper_halves(8, false, y)));
+}
+
+SIMD int128 long_total(long_sums sums)
+{
+    const int64_t highs = ((simd_i64)lanes_fold(LANES_ADD, GPUCORE_I64, sums.highs))[0];
+    const uint64_t wrapped = ((simd_u64)lanes_fold(LANES_ADD, GPUCORE_I64, sums.wrapped))[0];
+    return (int128)highs * ((int64_t)1 << 32) + (wrapped - ((uint64_t)highs << 32));
+}
+
+SIMD product_sum sum_products_as(bool is_signed, bool squares, reduce_span span)
+{
+    product_sums sums = {0};
+    size_t i = 0;
+    for (; i + LANES_64 <= span.length; i += LANES_64) {
+        prefetch_terms(GPUCORE_U64, squares ? TERM_SQUARE : TERM_PRODUCT, &span, i, LANES_64);
+        add_products_at(&sums, is_signed, squares, &span, i, LANES_64);
     }
-    return sum;
+    if (i < span.length)
+        add_products_at(&sums, is_signed, squares, &span, i, span.length - i);
+    const int128 middle = long_total(sums.middle) * (squares ? 2 : 1);
+    return (product_sum){long_total(sums.high) + (middle >> 32),
+                         long_total(sums.low) + ((uint64_t)middle << 32)};
 }
 
 static product_sum sum_products(gpucore_type type, const reduce_span *span)
 {
-    return type == GPUCORE_I64 ? sum_products_as(true, span) : sum_products_as(false, span);
+    if (span->x == span->y)
+        return type == GPUCORE_I64 ? sum_products_as(true, true, *span) : sum_products_as(false, true, *span);
+    return type == GPUCORE_I64 ? sum_products_as(true, false, *span) : sum_products_as(false, false, *span);
 }
 
 /* Cuts the sum into three whole doubles. */
@@ -74,33 +111,32 @@ static estimate estimate_products(gpucore_type type, const reduce_span *span)
 
 /* ---- Spans ---- */
 
-SIMD void sum_spans_as(const reduce_spans *spans, summary_lanes out, gpucore_type type, reduce_term term)
+SIMD void sum_span_as(reduce_span span, summary_lanes out, gpucore_type type, reduce_term term)
 {
-    for (size_t s = 0; s < spans->count; s++) {
-        const reduce_span span = spans->span[s];
-        const bool is_long = type_size(type) == 8 && term >= TERM_SQUARE;
-        estimate_store(summaries_from(out, 0, s),
-                       is_long ? estimate_products(type, &span) : sum_in_vectors(type, term, &span));
-    }
+    const bool is_long = type_size(type) == 8 && term >= TERM_SQUARE;
+    estimate_store(out, is_long ? estimate_products(type, &span) : sum_in_vectors(type, term, &span));
 }
 
-SIMD void sum_spans_of(reduce_term term, const reduce_spans *spans, summary_lanes out, gpucore_type type)
+SIMD void sum_span_of(reduce_term term, const reduce_span *span, summary_lanes out, gpucore_type type)
 {
     if (type_is_float(type))
         return;
     if (term == TERM_PRODUCT || term == TERM_SQUARE)
-        sum_spans_as(spans, out, type, TERM_PRODUCT);
+        sum_span_as(*span, out, type, TERM_PRODUCT);
     else if (term == TERM_MAGNITUDE && type_is_signed_integer(type))
-        sum_spans_as(spans, out, type, TERM_MAGNITUDE);
+        sum_span_as(*span, out, type, TERM_MAGNITUDE);
     else
-        sum_spans_as(spans, out, type, TERM_ELEMENT);
+        sum_span_as(*span, out, type, TERM_ELEMENT);
 }
 
 void ISA_SYMBOL(gpucore_reduce_sum_integers)(const reduce_pass *pass, reduce_term term,
-                                             const reduce_spans *spans, summary_lanes out)
+                                             const reduce_span *span,
+                                             double *size, // NOLINT(readability-non-const-parameter)
+                                             summary_lanes out)
 {
+    (void)size;
     switch (pass->type) {
-        EVERY_TYPE_CASE(sum_spans_of, term, spans, out);
+        EVERY_TYPE_CASE(sum_span_of, term, span, out);
     default:
         break;
     }

@@ -6,6 +6,7 @@
 #include "cpu/kernels/reduce.h"
 
 sum_along ISA_SYMBOL(gpucore_reduce_sum_floats), ISA_SYMBOL(gpucore_reduce_sum_integers);
+reduce_few ISA_SYMBOL(gpucore_reduce_few);
 sum_moments ISA_SYMBOL(gpucore_reduce_sum_moments);
 tally_along ISA_SYMBOL(gpucore_reduce_tally_along);
 tally_across ISA_SYMBOL(gpucore_reduce_tally_across);
@@ -177,6 +178,14 @@ SIMD simd_f64 reals_of(gpucore_type type, simd_u8 value)
 {
     if (type_size(type) >= 4)
         return type == GPUCORE_F64 ? (simd_f64)value : lanes_to_f64(type, value);
+#if SIMD_BYTES == 64
+    /* Some cores take twice as long over a whole vector. */
+    const __m128i halves = _mm512_castsi512_si128((simd_native)value);
+    if (type_is_float(type))
+        return _mm512_cvtps_pd(type == GPUCORE_F16
+                                   ? _mm256_cvtph_ps(halves)
+                                   : (__m256)_mm256_slli_epi32(_mm256_cvtepu16_epi32(halves), 16));
+#endif
     return type_is_float(type) ? lanes_to_f64(GPUCORE_F32, (simd_u8)lanes_to_f32(type, value))
                                : lanes_to_f64(GPUCORE_I32, lanes_extend(4, type, value));
 }

@@ -132,4 +132,33 @@ SIMD simd_u64 widened_part(gpucore_type type, const void *value, size_t part)
                                   lanes_load_low((const char *)value + part * bytes, bytes));
 }
 
+/* The best of `best` and of the merits of a span's elements from the i-th on. */
+SIMD uint64_t best_merit(gpucore_type type, contest rules, const reduce_span *span, size_t i, simd_u8 best)
+{
+    const size_t size = type_size(type);
+    for (; i + SIMD_BYTES / size <= span->length; i += SIMD_BYTES / size)
+        best = best_of(type, best, merits_of(type, rules, simd_load(span->x + i * size)));
+    if (i < span->length) {
+        const size_t rest = (span->length - i) * size;
+        best = best_of(type, best,
+                       merits_of(type, rules, lanes_load_part(span->x + i * size, rest)) & first_bytes(rest));
+    }
+    return ((simd_u64)lanes_fold(LANES_MAX, unsigned_type(type), best))[0] & type_all_bits(type);
+}
+
+/* The index of the first element that has this merit. */
+SIMD size_t find_winner(gpucore_type type, const reduce_span *span, uint64_t merit, bool largest)
+{
+    const size_t size = type_size(type);
+    const uint64_t winner = element_from_merit(type, merit, largest);
+    for (size_t i = 0;; i += SIMD_BYTES / size) {
+        const simd_u8 bits = load_elements(type, span->x + i * size, span->length - i, SIMD_BYTES / size);
+        const uint64_t found = lanes_mask_bits(
+            element_is_nan(type, winner) ? are_nan(type, bits)
+                                         : lanes_equal(unsigned_type(type), bits, lanes_splat(size, winner)));
+        if (found)
+            return i + (size_t)__builtin_ctzll(found) / (LANES_MASK_BITS * size);
+    }
+}
+
 #endif

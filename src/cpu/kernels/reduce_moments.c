@@ -12,24 +12,20 @@ SIMD double size_from_squares(double squares, size_t count)
     return __builtin_sqrt(squares) * __builtin_sqrt((double)(int)count) * 1.01;
 }
 
-SIMD moments rough_moments(gpucore_type type, bool skip_nan, const reduce_span *span)
+SIMD moments rough_moments(gpucore_type type, unsigned filters, const reduce_span *span)
 {
-    rough_sums sums[2] = {rough_empty(), rough_empty()};
-    rough_sums squares[2] = {rough_empty(), rough_empty()};
-    for (size_t i = 0; i < span->length; i += 2 * LANES_32) {
-        prefetch_terms(type, TERM_SQUARE, span, i, 2 * LANES_32);
-#pragma GCC unroll 2
-        for (size_t chain = 0; chain < 2; chain++) {
-            const simd_f32 x =
-                rough_floats(type, lanes_load_low(span->x + (i + chain * LANES_32) * type_size(type),
-                                                  LANES_32 * type_size(type)));
-            rough_add(&sums[chain], TERM_ELEMENT, skip_nan, false, x, x);
-            rough_add(&squares[chain], TERM_SQUARE, skip_nan, false, x, x);
+    simd_f64 sums[SPLIT_CHAINS] = {{0}}, squares[SPLIT_CHAINS] = {{0}};
+    for (size_t i = 0; i < span->length; i += SPLIT_STRIDE) {
+        prefetch_terms(type, TERM_SQUARE, span, i, SPLIT_STRIDE);
+#pragma GCC unroll 4
+        for (size_t chain = 0; chain < SPLIT_CHAINS; chain++) {
+            const simd_f64 x = factors_at(type, TERM_SQUARE, filters, span, i + chain * LANES_64, LANES_64).x;
+            sums[chain] = reals_add_aside(sums[chain], x);
+            squares[chain] = simd_fma_f64(x, x, squares[chain]);
         }
     }
-    const double sum = reals_total((sums[0].half[0] + sums[0].half[1]) + (sums[1].half[0] + sums[1].half[1]));
-    const double square =
-        reals_total((squares[0].half[0] + squares[0].half[1]) + (squares[1].half[0] + squares[1].half[1]));
+    const double sum = reals_total((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    const double square = reals_total((squares[0] + squares[1]) + (squares[2] + squares[3]));
     const double relative_error = rough_relative_error(span->length);
     return (moments){{sum, 0, size_from_squares(square, span->length) * relative_error},
                      {square, 0, square * relative_error}};
@@ -68,14 +64,12 @@ SIMD moments fine_moments(gpucore_type type, unsigned filters, const reduce_span
                      split_total(squares, square_bias, span->length)};
 }
 
-SIMD bool sum_moments_as(const reduce_pass *pass, const reduce_spans *spans, summary_lanes out,
+SIMD bool sum_moments_as(const reduce_pass *pass, reduce_span span, double size, summary_lanes out,
                          gpucore_type type)
 {
-    const reduce_span span = *spans->span;
-    const double size = spans->sizes[SUM_SQUARES] * SPLIT_HEADROOM;
     moments found;
     if (type != GPUCORE_F64 && !pass->fine) {
-        found = rough_moments(type, pass->skip_nan, &span);
+        found = rough_moments(type, filters_of(type, pass), &span);
     } else {
         if (!split_can_guess(size))
             return false;
@@ -88,19 +82,20 @@ SIMD bool sum_moments_as(const reduce_pass *pass, const reduce_spans *spans, sum
     return true;
 }
 
-bool ISA_SYMBOL(gpucore_reduce_sum_moments)(const reduce_pass *pass, const reduce_spans *spans,
+bool ISA_SYMBOL(gpucore_reduce_sum_moments)(const reduce_pass *pass, const reduce_span *span, double size,
                                             summary_lanes out)
 {
-    if (spans->span->length % SPLIT_STRIDE != 0)
+    if (span->length % SPLIT_STRIDE != 0)
         return false;
+    size *= SPLIT_HEADROOM;
     switch (pass->type) {
     case GPUCORE_F16:
-        return sum_moments_as(pass, spans, out, GPUCORE_F16);
+        return sum_moments_as(pass, *span, size, out, GPUCORE_F16);
     case GPUCORE_BF16:
-        return sum_moments_as(pass, spans, out, GPUCORE_BF16);
+        return sum_moments_as(pass, *span, size, out, GPUCORE_BF16);
     case GPUCORE_F32:
-        return sum_moments_as(pass, spans, out, GPUCORE_F32);
+        return sum_moments_as(pass, *span, size, out, GPUCORE_F32);
     default:
-        return pass->type == GPUCORE_F64 && sum_moments_as(pass, spans, out, GPUCORE_F64);
+        return pass->type == GPUCORE_F64 && sum_moments_as(pass, *span, size, out, GPUCORE_F64);
     }
 }

@@ -85,7 +85,8 @@ SIMD void split_add(gpucore_type type, reduce_term term, split_sums *sums, real_
     const bool multiplies = term >= TERM_SQUARE;
     const simd_f64 high =
         multiplies ? simd_fma_f64(factors.x, factors.y, sums->high) : sums->high + factors.x;
-    const simd_f64 taken = high - sums->high;
+    /* Beside the elements of a variance, this shares the work evenly among adders and multipliers. */
+    const simd_f64 taken = term == TERM_SQUARE ? reals_subtract_aside(high, sums->high) : high - sums->high;
     const simd_f64 rest =
         multiplies ? simd_fma_f64(factors.x, factors.y, -taken) : reals_subtract_aside(factors.x, taken);
     const simd_f64 low = sums->low + rest;

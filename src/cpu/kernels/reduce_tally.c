@@ -35,59 +35,74 @@ SIMD finalists find_finalists(gpucore_type type, const char *x, size_t bytes)
     return found;
 }
 
-/* The index of the first element that has this merit. */
-SIMD size_t find_winner(gpucore_type type, const reduce_span *span, uint64_t merit, bool largest)
+SIMD simd_i64 keep_if_ordered(simd_i64 mask, simd_f64 a, simd_f64 b)
 {
-    const size_t size = type_size(type);
-    const uint64_t winner = element_from_merit(type, merit, largest);
-    for (size_t i = 0;; i += SIMD_BYTES / size) {
-        const simd_u8 bits = load_elements(type, span->x + i * size, span->length - i, SIMD_BYTES / size);
-        const uint64_t found = lanes_mask_bits(
-            element_is_nan(type, winner) ? are_nan(type, bits)
-                                         : lanes_equal(unsigned_type(type), bits, lanes_splat(size, winner)));
-        if (found)
-            return i + (size_t)__builtin_ctzll(found) / (LANES_MASK_BITS * size);
-    }
+#if SIMD_BYTES == 64
+    return (simd_i64)_mm512_maskz_mov_epi64(_mm512_cmp_pd_mask(a, b, _CMP_ORD_Q), (simd_native)mask);
+#elif SIMD_BYTES == 32
+    return mask & (simd_i64)_mm256_cmp_pd(a, b, _CMP_ORD_Q);
+#else
+    (void)a, (void)b;
+    return mask; /* Arm's minimum and maximum pass NaNs on */
+#endif
 }
 
-SIMD void find_extremes(const reduce_pass *pass, const reduce_spans *spans, size_t lane,
-                        summary_lanes summaries, gpucore_type type)
+/* Doubles compare faster than 64-bit integers do, but know neither NaNs nor the order of zeros. */
+SIMD simd_u8 find_double_finalists(const char *x, size_t bytes, bool largest)
 {
-    const reduce_span span = spans->span[lane];
+    simd_f64 best[2] = {reals_load(x), reals_load(x)};
+    simd_i64 signs = (simd_i64)best[0], ordered = ~(simd_i64){0};
+    for (size_t at = 0; at < bytes; at += FINALIST_BYTES) {
+        prefetch_span(x + at, FINALIST_BYTES);
+#pragma GCC unroll 2
+        for (size_t i = 0; i < 2; i++) {
+            const simd_f64 a = (simd_f64)simd_load_once(x + at + 2 * i * SIMD_BYTES);
+            const simd_f64 b = (simd_f64)simd_load_once(x + at + (2 * i + 1) * SIMD_BYTES);
+            best[i] = largest ? simd_max_f64(best[i], simd_max_f64(a, b))
+                              : simd_min_f64(best[i], simd_min_f64(a, b));
+            signs = largest ? signs & (simd_i64)a & (simd_i64)b : signs | (simd_i64)a | (simd_i64)b;
+            ordered = keep_if_ordered(ordered, a, b);
+        }
+    }
+    const simd_f64 found = largest ? simd_max_f64(best[0], best[1]) : simd_min_f64(best[0], best[1]);
+    return (simd_u8)((simd_i64)reals_magnitude(found) | (signs & INT64_MIN) | ~ordered);
+}
+
+/* The best merits in each lane, of a multiple of FINALIST_BYTES. */
+SIMD simd_u8 bulk_merits(gpucore_type type, const char *x, size_t bytes, finalists found, bool largest)
+{
+    const contest rules = contest_of(type, largest, false);
+    if (type == GPUCORE_F64)
+        return merits_of(type, rules,
+                         largest ? find_double_finalists(x, bytes, true)
+                                 : find_double_finalists(x, bytes, false));
+    return best_of(type,
+                   best_of(type, merits_of(type, rules, found.least), merits_of(type, rules, found.greatest)),
+                   merits_of(type, rules, found.greatest_unsigned));
+}
+
+SIMD void find_extremes(const reduce_pass *pass, const reduce_window *window, summary_lanes summaries,
+                        gpucore_type type)
+{
+    const reduce_span span = window->span;
     const size_t size = type_size(type);
     const size_t bulk = pass->skip_nan ? 0 : span.length * size / FINALIST_BYTES * FINALIST_BYTES;
-    const finalists found = bulk ? find_finalists(type, span.x, bulk) : (finalists){{0}, {0}, {0}};
+    const finalists found =
+        bulk && type != GPUCORE_F64 ? find_finalists(type, span.x, bulk) : (finalists){{0}, {0}, {0}};
 #pragma GCC unroll 1
     for (int largest = !(pass->needs & NEED_MIN); largest <= !!(pass->needs & NEED_MAX); largest++) {
         const contest rules = contest_of(type, largest, pass->skip_nan);
-        simd_u8 best = {0};
-        if (bulk)
-            best = best_of(
-                type,
-                best_of(type, merits_of(type, rules, found.least), merits_of(type, rules, found.greatest)),
-                merits_of(type, rules, found.greatest_unsigned));
-        size_t i = bulk / size;
-        for (; i + SIMD_BYTES / size <= span.length; i += SIMD_BYTES / size) {
-            best = best_of(type, best, merits_of(type, rules, simd_load(span.x + i * size)));
-        }
-        if (i < span.length) {
-            const size_t rest = (span.length - i) * size;
-            best =
-                best_of(type, best,
-                        merits_of(type, rules, lanes_load_part(span.x + i * size, rest)) & first_bytes(rest));
-        }
-
-        const summary_lanes field = summaries_from(summaries, largest ? FIELD_MAX : FIELD_MIN, lane);
+        const simd_u8 best = bulk ? bulk_merits(type, span.x, bulk, found, largest) : (simd_u8){0};
+        const summary_lanes field = summaries_from(summaries, largest ? FIELD_MAX : FIELD_MIN, 0);
         const reduction_extreme holder = extreme_load(field);
-        reduction_extreme rival = {
-            ((simd_u64)lanes_fold(LANES_MAX, unsigned_type(type), best))[0] & type_all_bits(type), 0};
+        reduction_extreme rival = {best_merit(type, rules, &span, bulk / size, best), 0};
         if (pass->needs & NEED_POSITION && (type_is_float(type) ? rival.merit : span.length) != 0 &&
             (rival.merit > holder.merit ||
              (rival.merit == holder.merit && ~span.position > holder.earliness))) {
             const size_t index = find_winner(type, &span, rival.merit, largest);
-            rival.earliness = ~(span.position + (spans->period ? index % spans->period * spans->step +
-                                                                     index / spans->period * spans->leap
-                                                               : index * spans->step));
+            rival.earliness = ~(span.position + (window->period ? index % window->period * window->step +
+                                                                      index / window->period * window->leap
+                                                                : index * window->step));
         }
         extreme_store(field, extreme_better(holder, rival));
     }
@@ -107,25 +122,24 @@ SIMD double count_along(gpucore_type type, bool nonzero, bool skip_nan, reduce_s
     return (double)(int)count;
 }
 
-SIMD void tally_along_as(const reduce_pass *given, const reduce_spans *spans, summary_lanes summaries,
+SIMD void tally_along_as(const reduce_pass *given, const reduce_window *window, summary_lanes summaries,
                          gpucore_type type)
 {
     const reduce_pass pass = {.type = type, given->needs, given->skip_nan && type_is_float(type)};
-    for (size_t lane = 0; pass.needs & (NEED_MIN | NEED_MAX) && lane < spans->count; lane++)
-        find_extremes(&pass, spans, lane, summaries, type);
-    for (size_t lane = 0; pass.needs & NEED_NONZERO && lane < spans->count; lane++)
-        summaries_word(summaries, FIELD_NONZERO, lane)->real +=
-            count_along(type, true, pass.skip_nan, spans->span[lane]);
-    for (size_t lane = 0; pass.skip_nan && lane < spans->count; lane++)
-        summaries_word(summaries, FIELD_COUNT, lane)->real -=
-            count_along(type, false, true, spans->span[lane]);
+    if (pass.needs & (NEED_MIN | NEED_MAX))
+        find_extremes(&pass, window, summaries, type);
+    if (pass.needs & NEED_NONZERO)
+        summaries_word(summaries, FIELD_NONZERO, 0)->real +=
+            count_along(type, true, pass.skip_nan, window->span);
+    if (pass.skip_nan)
+        summaries_word(summaries, FIELD_COUNT, 0)->real -= count_along(type, false, true, window->span);
 }
 
-void ISA_SYMBOL(gpucore_reduce_tally_along)(const reduce_pass *pass, const reduce_spans *spans,
+void ISA_SYMBOL(gpucore_reduce_tally_along)(const reduce_pass *pass, const reduce_window *window,
                                             summary_lanes summaries)
 {
     switch (pass->type) {
-        EVERY_TYPE_CASE(tally_along_as, pass, spans, summaries);
+        EVERY_TYPE_CASE(tally_along_as, pass, window, summaries);
     default:
         break;
     }

@@ -1,0 +1,119 @@
+/* One result from a few f32 or f64, in a straight line: at this size, the steps between the general
+ * kernels take longer than the arithmetic. Whatever is unusual is left to those. */
+#include "cpu/kernels/reduce_merits.h"
+#include "cpu/kernels/reduce_rough.h"
+#include "cpu/kernels/reduce_split.h"
+
+/* The radius is infinite where products may have underflowed or sums overflowed. */
+SIMD estimate few_sum(gpucore_type type, reduce_term term, const reduce_span *span)
+{
+    if (type == GPUCORE_F32)
+        return rough_sum(type, term, false, true, span);
+    const double size = split_size(type, term, 0, span);
+    if (!split_can_guess(size))
+        return estimate_make(0, 0, __builtin_inf());
+    return split_sum(type, term, 0, span, size, false);
+}
+
+/* By the Cauchy-Schwarz inequality, the count times the squares bounds every error. A mean far above the
+ * deviation thus leaves the result open. */
+SIMD estimate few_variance(gpucore_type type, const reduce_span *span, unsigned ddof)
+{
+    const double count = (double)(int)span->length, divisor = count * (count - ddof), inverse = 1 / divisor;
+    const estimate sum = few_sum(type, TERM_ELEMENT, span), squares = few_sum(type, TERM_SQUARE, span);
+    const double scaled = squares.high * count, square = sum.high * sum.high;
+    if (type == GPUCORE_F32)
+        return estimate_make((scaled - square) * inverse, 0, scaled * 0x1p-45 * inverse);
+
+    const estimate spread = estimate_of_sum(scaled, -square);
+    const double errors =
+        __builtin_fma(squares.high, count, -scaled) - __builtin_fma(sum.high, sum.high, -square);
+    const double lows = __builtin_fma(squares.low, count, -(2 * sum.high + sum.low) * sum.low);
+    const double high = spread.high * inverse;
+    const double rest = (__builtin_fma(-high, divisor, spread.high) + spread.low) + (errors + lows);
+    return estimate_make(high, rest * inverse, (scaled * 0x1p-80 + squares.radius * count) * inverse);
+}
+
+/* A quotient that leaves no remainder stays exact, and so decides a tie. */
+SIMD estimate few_mean(gpucore_type type, const reduce_span *span)
+{
+    const estimate sum = few_sum(type, TERM_ELEMENT, span);
+    const estimate mean = estimate_divide(sum, (double)(int)span->length);
+    if (type == GPUCORE_F64)
+        return estimate_make(mean.high, mean.low,
+                             mean.radius == 0 ? 0 : mean.radius + __builtin_fabs(mean.low) * 0x1p-52);
+    return estimate_make(
+        mean.high, 0,
+        mean.radius == 0 && mean.low == 0 ? 0 : mean.radius + __builtin_fabs(mean.high) * 0x1p-51);
+}
+
+SIMD estimate few_root(gpucore_type type, estimate square)
+{
+    if (type == GPUCORE_F64)
+        return estimate_root(square);
+    const double root = __builtin_sqrt(square.high);
+    return estimate_make(root, 0, square.radius / root);
+}
+
+/* Doubling the radius covers the rounding in adding it, as all of these radii are zero or far above that. */
+SIMD bool store_rounded(gpucore_type type, estimate value, void *out)
+{
+    if (type == GPUCORE_F32) {
+        const float below = (float)(value.high - 2 * value.radius);
+        if (__builtin_isnan(below) || f32_bits(below) != f32_bits((float)(value.high + 2 * value.radius)))
+            return false;
+        element_store(type, out, f32_bits(below));
+        return true;
+    }
+    const double below = value.high + (value.low - 2 * value.radius);
+    if (below != value.high + (value.low + 2 * value.radius))
+        return false;
+    element_store(type, out, f64_bits(below));
+    return true;
+}
+
+SIMD bool store_extreme(gpucore_type type, const reduce_span *span, bool largest, bool is_index, void *out)
+{
+    const uint64_t merit = best_merit(type, contest_of(type, largest, false), span, 0, (simd_u8){0});
+    if (is_index)
+        element_store(GPUCORE_I64, out, find_winner(type, span, merit, largest));
+    else
+        element_store(type, out, element_from_merit(type, merit, largest));
+    return true;
+}
+
+SIMD bool reduce_few_as(gpucore_type type, const gpucore_few_job *job)
+{
+    const reduce_span span = {job->x, job->y, job->length, 0};
+    if (span.length - 1 >= FEW_ELEMENTS)
+        __builtin_unreachable();
+    switch (job->op) {
+    case GPUCORE_SUM:
+        return store_rounded(
+            type, job->y ? few_sum(type, TERM_PRODUCT, &span) : few_sum(type, TERM_ELEMENT, &span), job->out);
+    case GPUCORE_MEAN:
+        return store_rounded(type, few_mean(type, &span), job->out);
+    case GPUCORE_VARIANCE:
+        return span.length > job->ddof && store_rounded(type, few_variance(type, &span, job->ddof), job->out);
+    case GPUCORE_STDDEV:
+        return span.length > job->ddof &&
+               store_rounded(type, few_root(type, few_variance(type, &span, job->ddof)), job->out);
+    case GPUCORE_NORM1:
+        return store_rounded(type, few_sum(type, TERM_MAGNITUDE, &span), job->out);
+    case GPUCORE_NORM2:
+        return store_rounded(type, few_root(type, few_sum(type, TERM_SQUARE, &span)), job->out);
+    case GPUCORE_MIN:
+    case GPUCORE_MAX:
+        return store_extreme(type, &span, job->op == GPUCORE_MAX, false, job->out);
+    case GPUCORE_ARGMIN:
+    case GPUCORE_ARGMAX:
+        return store_extreme(type, &span, job->op == GPUCORE_ARGMAX, true, job->out);
+    default:
+        return false;
+    }
+}
+
+bool ISA_SYMBOL(gpucore_reduce_few)(const gpucore_few_job *job)
+{
+    return job->type == GPUCORE_F32 ? reduce_few_as(GPUCORE_F32, job) : reduce_few_as(GPUCORE_F64, job);
+}
