@@ -37,9 +37,14 @@ gpucore_status gpucore_check_reduce_data(const gpucore_reduction *reduction, con
     return status == GPUCORE_OK ? gpucore_check_repeated("y", y, "x", x) : status;
 }
 
+static bool is_reduction(gpucore_op op)
+{
+    return op == GPUCORE_MIN || op == GPUCORE_MAX || (op >= GPUCORE_SUM && op <= GPUCORE_COUNT_NONZERO);
+}
+
 gpucore_status gpucore_check_reduce_op(const char *name, gpucore_op op)
 {
-    if (op == GPUCORE_MIN || op == GPUCORE_MAX || (op >= GPUCORE_SUM && op <= GPUCORE_COUNT_NONZERO))
+    if (is_reduction(op))
         return GPUCORE_OK;
     return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "%s is %s, which is not a reduction", name,
                         gpucore_op_name(op));
@@ -174,26 +179,31 @@ NUMERIC gpucore_status reduce(gpucore_queue *queue, const gpucore_request *reque
     return count ? gpucore_reduction_run(queue, &reduction, operands) : GPUCORE_OK;
 }
 
-NUMERIC bool is_dense_row(const gpucore_view *view, gpucore_type type, size_t length)
+NUMERIC bool is_dense_row(const gpucore_view *view, size_t length)
 {
-    return view->type == type && view->rows == 1 && view->cols == length &&
-           view->col_stride_bytes == type_size(type) && view_is_ordinary(view);
+    return view->rows == 1 && view->cols == length && view_is_ordinary(view) &&
+           view->col_stride_bytes == type_size(view->type);
 }
 
-/* The usual call on a few floats takes half as long without the operands and the plan that others need. */
-NUMERIC bool done_as_few(gpucore_queue *queue, gpucore_op op, const gpucore_view *out, const gpucore_view *x,
-                         const gpucore_view *y, const gpucore_reduce_options *options, gpucore_type type)
+NUMERIC bool is_few_input(const gpucore_view *view, const gpucore_view *x, const gpucore_view *out)
 {
-    const bool is_index = op == GPUCORE_ARGMIN || op == GPUCORE_ARGMAX;
-    if (!is_dense_row(x, type, x->cols) || x->cols - 1 >= FEW_ELEMENTS || !queue || out->read_only ||
-        !(is_index ? is_dense_row(out, GPUCORE_I64, 1) : is_dense_row(out, type, 1)) ||
-        !extents_are_apart(out, x) || (y && !(is_dense_row(y, type, x->cols) && extents_are_apart(out, y))))
+    return view->type == x->type && is_dense_row(view, x->cols) && extents_are_apart(out, view);
+}
+
+/* The usual call on a few elements takes half as long without the operands and the plan that others need. */
+NUMERIC bool done_as_few(gpucore_queue *queue, gpucore_op op, const gpucore_view *out, const gpucore_view *x,
+                         const gpucore_view *y, const gpucore_reduce_options *options)
+{
+    if (x->cols - 1 >= FEW_ELEMENTS || !queue || out->read_only || !is_dense_row(out, 1) ||
+        !is_few_input(x, x, out) || (y && !is_few_input(y, x, out)) || !is_reduction(op) ||
+        wanted_type(op, x->type, out->type))
         return false;
     if (options && (options->axis != GPUCORE_WHOLE || options->channels || view_is_given(&options->offsets) ||
                     options->skip_nan))
         return false;
     const gpucore_few_job job = {
-        type, op, options ? options->ddof : 0, (unsigned)x->cols, x->data, y ? y->data : NULL, out->data};
+        x->type, out->type,          op,       options ? options->ddof : 0, (unsigned)x->cols,
+        x->data, y ? y->data : NULL, out->data};
     return gpucore_reduction_try_few(queue, &job);
 }
 
@@ -201,8 +211,7 @@ NUMERIC gpucore_status reduce_single(const char *name, gpucore_queue *queue, gpu
                                      const gpucore_view *out, const gpucore_view *x, const gpucore_view *y,
                                      const gpucore_reduce_options *options)
 {
-    if (x->type == GPUCORE_F32 ? done_as_few(queue, op, out, x, y, options, GPUCORE_F32)
-                               : done_as_few(queue, op, out, x, y, options, GPUCORE_F64))
+    if (done_as_few(queue, op, out, x, y, options))
         return GPUCORE_OK;
     const gpucore_request request = {op, *out};
     return gpucore_report(name, reduce(queue, &request, 1, false, x, y, options));

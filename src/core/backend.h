@@ -119,7 +119,7 @@ typedef struct gpucore_backend_table {
 
     gpucore_status (*map)(gpucore_lane *lane, const struct gpucore_map_job *job);
     gpucore_status (*reduce)(gpucore_lane *lane, const struct gpucore_reduce_job *job);
-    /* The CPU alone has this. It declines with false, and has then written nothing. */
+    /* The CPU alone has this. False leaves the result, and any fault, to reduce(). */
     bool (*reduce_few)(gpucore_lane *lane, const struct gpucore_few_job *job);
     gpucore_status (*histogram)(gpucore_lane *lane, const struct gpucore_histogram_job *job);
     gpucore_status (*scan)(gpucore_lane *lane, const struct gpucore_scan_job *job);

@@ -36,7 +36,7 @@ static inline float reduction_cpu_speed(const gpucore_reduction *reduction)
 gpucore_status gpucore_reduction_run(gpucore_queue *queue, const gpucore_reduction *reduction,
                                      gpucore_operand *operands);
 
-/* The same for a queue without GPUs. Returns false if it has done nothing. */
+/* The same for a queue without GPUs. False leaves the call to gpucore_reduction_run(). */
 bool gpucore_reduction_try_few(gpucore_queue *queue, const gpucore_few_job *job);
 
 /* ---- Partial, merge and finish. The states, one for each group, are in the lane's reach. ---- */

@@ -51,8 +51,31 @@ gpucore_status gpucore_cpu_reduce(gpucore_lane *lane, const gpucore_reduce_job *
     return gpucore_reduce_by_plan(lane, job);
 }
 
+/* Sets no more of a job than one span needs. */
+__attribute__((noinline, flatten)) static bool reduce_few_as_span(const reduce_kernels *kernels,
+                                                                  const gpucore_few_job *few)
+{
+    gpucore_reduce_job job;
+    job.format.type = few->type;
+    job.format.needs = reduction_needs(few->op) | (few->y ? NEED_DOT : 0);
+    job.skip_nan = false;
+    job.ddof = few->ddof;
+    job.groups = 1;
+    job.length = few->length;
+    job.x = (reduce_strides){.start = (uintptr_t)few->x, .step = type_size(few->type)};
+    job.y = (reduce_strides){.start = (uintptr_t)few->y, .step = job.x.step};
+    job.position = (reduce_strides){.step = 1};
+    job.offsets = NULL;
+    job.output_count = 1;
+    job.outputs[0] = (reduce_output){few->out, 0, few->out_type, few->op};
+    gpucore_faults faults = {0};
+    return reduce_one_span(kernels, &job, &faults) && !faults.raised[FAULT_OVERFLOW];
+}
+
 bool gpucore_cpu_reduce_few(gpucore_lane *lane, const gpucore_few_job *job)
 {
+    _Static_assert(FEW_ELEMENTS * sizeof(double) <= SPAN_BYTES, "a few elements must make one span");
     const gpucore_isa isa = gpucore_cpu_isa(lane);
-    return isa != ISA_SCALAR && ISA_PICK(isa, gpucore_reduce_kernels)->few(job);
+    const reduce_kernels *kernels = ISA_PICK(isa, gpucore_reduce_kernels);
+    return isa != ISA_SCALAR && (kernels->few(job) || reduce_few_as_span(kernels, job));
 }

@@ -106,24 +106,13 @@ static size_t add_cluster_window(const reduce_worker *worker, reduce_range range
     return count;
 }
 
-/* Floats that need no gathering go on past a window, as each span of them has a cost of its own. */
-static size_t longest_span(const reduce_worker *worker, reduce_range range, const reduce_span *window)
-{
-    const gpucore_reduce_job *job = worker->job;
-    if (!type_is_float(job->format.type) || window->x == worker->room->x_tile ||
-        window->y == worker->room->y_tile)
-        return window->length;
-    const size_t adjacent = min_size(range.end - range.first, job->length - range.first % job->length);
-    return max_size(window->length, min_size(adjacent, EXACT_SPAN_BYTES / type_size(job->format.type)));
-}
-
 static void add_windows(const reduce_worker *worker, reduce_range range, int64_t *states)
 {
     while (range.first < range.end && range.groups > 1)
         range.first += add_cluster_window(worker, range, states);
+    const size_t bytes = type_is_float(worker->job->format.type) ? LONG_SPAN_BYTES : 2 * SPAN_BYTES;
     while (range.first < range.end) {
-        reduce_window window = gpucore_reduce_window(worker, range);
-        window.span.length = longest_span(worker, range, &window.span);
+        const reduce_window window = gpucore_reduce_window(worker, range, bytes);
         add_window(worker, &window, states);
         range.first += window.span.length;
     }

@@ -3,8 +3,9 @@
 #include "cpu/tiles.h"
 
 enum {
-    SHORT_RUN_BYTES = 512, /* runs below this are gathered, several to a window */
-    SIZE_WINDOWS = 128     /* for which the size of one stands */
+    SHORT_RUN_BYTES = 512,    /* runs below this are gathered, several to a window */
+    ROUGH_ELEMENTS = 1 << 20, /* up to which the bounds of long spans seldom leave a sum open */
+    SIZE_WINDOWS = 128        /* for which the size of one stands */
 };
 
 /* ---- Windows ---- */
@@ -48,24 +49,14 @@ static const char *gather_window(const reduce_worker *worker, const reduce_strid
     return tile_gather(worker->map, &window, tile);
 }
 
-/* Each window has a cost of its own. Yet several kernels should find theirs in the first cache, and fine sums
- * of narrow floats are exact more often in short ones. */
-static size_t window_bytes(const reduce_pass *pass)
-{
-    const unsigned needs = pass->needs & ~(unsigned)(NEED_DOT | NEED_POSITION);
-    const bool is_one_kernel = !(needs & (needs - 1)) || (needs == NEED_MOMENTS && type_is_float(pass->type));
-    const bool proves = pass->fine && needs & (NEED_SUM | NEED_MAGNITUDES) && type_is_float(pass->type) &&
-                        pass->type != GPUCORE_F64;
-    return is_one_kernel && !proves ? 2 * SPAN_BYTES : SPAN_BYTES;
-}
-
-reduce_window gpucore_reduce_window(const reduce_worker *worker, reduce_range range)
+reduce_window gpucore_reduce_window(const reduce_worker *worker, reduce_range range, size_t bytes)
 {
     const gpucore_reduce_job *job = worker->job;
     const reduce_strides *position = &job->position;
     const size_t size = type_size(job->format.type);
-    const size_t most =
-        min_size(range.end - range.first, window_bytes(&worker->pass) >> __builtin_ctzl(size));
+    if (job->x.step != size || job->y.step != size || job->length * size < SHORT_RUN_BYTES)
+        bytes = min_size(bytes, 2 * (size_t)SPAN_BYTES);
+    const size_t most = min_size(range.end - range.first, bytes >> __builtin_ctzl(size));
     const size_t run = range.first < job->length ? 0 : range.first / job->length;
     const size_t i = range.first - run * job->length;
     reduce_window window = {.span.position = strides_at(position, range.group, run, i),
@@ -98,16 +89,33 @@ reduce_window gpucore_reduce_window(const reduce_worker *worker, reduce_range ra
 
 /* ---- Summaries ---- */
 
+/* Each window has a cost of its own. Yet several kernels should find theirs in the first cache, and a long
+ * one has wider bounds, which matters to fine sums of narrow floats and to long groups. */
+static size_t window_bytes(const reduce_worker *worker)
+{
+    const reduce_pass *pass = &worker->pass;
+    const unsigned needs = pass->needs & ~(unsigned)(NEED_DOT | NEED_POSITION);
+    const bool is_narrow = type_is_float(pass->type) && pass->type != GPUCORE_F64;
+    if (needs & (needs - 1) && !(needs == NEED_MOMENTS && type_is_float(pass->type)))
+        return SPAN_BYTES;
+    if (is_narrow && pass->fine && needs & NEED_SUMS)
+        return SPAN_BYTES;
+    if (is_narrow && needs == NEED_SUM && worker->job->runs * worker->job->length <= ROUGH_ELEMENTS)
+        return LONG_SPAN_BYTES;
+    return pass->needs & (NEED_SUMS | NEED_POSITION) || pass->skip_nan ? 2 * SPAN_BYTES : LONG_SPAN_BYTES;
+}
+
 void gpucore_summarize_along(const reduce_worker *worker, reduce_range range, summary_lanes lane)
 {
     summary_word words[SUMMARY_FIELDS] = {{0}};
     const summary_lanes sums = {words, 1};
+    const size_t bytes = window_bytes(worker);
     double sizes[SUM_KINDS];
     summaries_word(lane, FIELD_COUNT, 0)->real += (double)(range.end - range.first);
     for (size_t turn = 0; range.first < range.end; turn++) {
         if (turn % SIZE_WINDOWS == 0)
             memset(sizes, 0, sizeof sizes);
-        const reduce_window window = gpucore_reduce_window(worker, range);
+        const reduce_window window = gpucore_reduce_window(worker, range, bytes);
         reduce_pass others = worker->pass;
         if ((others.needs & NEED_MOMENTS) == NEED_MOMENTS && window.span.length >= RARELY_TIED &&
             worker->kernels->sum_moments(&others, &window.span, sizes[SUM_SQUARES], sums))

@@ -103,8 +103,9 @@ gpucore_status gpucore_reduce_by_plan(gpucore_lane *lane, const gpucore_reduce_j
 
 /* ---- Windows ---- */
 
-/* As many elements from the range's first on as suits, gathered if they are not adjacent. */
-reduce_window gpucore_reduce_window(const reduce_worker *worker, reduce_range range);
+/* Up to `bytes` of elements from the range's first on. If they are not adjacent it gathers them, and then at
+ * most twice SPAN_BYTES. */
+reduce_window gpucore_reduce_window(const reduce_worker *worker, reduce_range range, size_t bytes);
 
 /* Copies a range of one group of x or y, at most SPAN_BYTES, into the tile and returns that. */
 const char *gpucore_reduce_gather(const reduce_worker *worker, const reduce_strides *strides,

@@ -56,17 +56,16 @@ typedef struct gpucore_reduce_job {
     reduce_output outputs[GPUCORE_MAX_REQUESTS];
 } gpucore_reduce_job;
 
-/* One result from 1 to FEW_ELEMENTS adjacent f32 or f64 in host memory, which the CPU may try first. It has
- * their type, or is an index. `y` is NULL without a dot. */
+/* One result from 1 to FEW_ELEMENTS adjacent elements in host memory, which the CPU may try first. */
 typedef struct gpucore_few_job {
-    gpucore_type type;
+    gpucore_type type, out_type;
     gpucore_op op;
     unsigned ddof, length;
-    const char *x, *y;
+    const char *x, *y; /* y is NULL without a dot */
     void *out;
 } gpucore_few_job;
 
-enum { FEW_ELEMENTS = 256 };
+enum { FEW_ELEMENTS = 2048 };
 
 NUMERIC const char *reduce_address(const reduce_strides *strides, size_t group, size_t run, size_t i)
 {

@@ -13,14 +13,14 @@
 #include "numeric/summary.h"
 
 enum {
-    SPAN_BYTES = 16 << 10,        /* the most in a fine span; accumulators have room for twice this */
-    CHUNK_ROWS = 128,             /* the most rows in a chunk */
-    LINE_BYTES = 64,              /* of a cache, and the most in a vector */
-    RARELY_TIED = 1024,           /* ties need exact estimates, but are rare in sums of this many elements */
-    SHRINK_EXPONENT = 540,        /* keeps any sum of products of f64 finite */
-    STACK_BYTES = 16,             /* stack() reads this much at a time */
-    CHUNK_PADDING = 64,           /* kernels may touch the summaries up to a multiple of this many lanes */
-    EXACT_SPAN_BYTES = 128 << 10, /* the most for add_floats(); it stays in the second cache */
+    SPAN_BYTES = 16 << 10,       /* kernels along a span have room for twice this */
+    CHUNK_ROWS = 128,            /* the most rows in a chunk */
+    LINE_BYTES = 64,             /* of a cache, and the most in a vector */
+    RARELY_TIED = 1024,          /* ties need exact estimates, but are rare in sums of this many elements */
+    SHRINK_EXPONENT = 540,       /* keeps any sum of products of f64 finite */
+    STACK_BYTES = 16,            /* stack() reads this much at a time */
+    CHUNK_PADDING = 64,          /* kernels may touch the summaries up to a multiple of this many lanes */
+    LONG_SPAN_BYTES = 128 << 10, /* the most for tallies, and rough or exact sums of floats */
     BAND_TABLE_BYTES = 17 << 10
 };
 

@@ -4,6 +4,8 @@
 #include "cpu/kernels/reduce_rough.h"
 #include "cpu/kernels/reduce_split.h"
 
+enum { MOST_ELEMENTS = 256 }; /* for which the bounds of a variance hold */
+
 /* The radius is infinite where products may have underflowed or sums overflowed. */
 SIMD estimate few_sum(gpucore_type type, reduce_term term, const reduce_span *span)
 {
@@ -85,8 +87,8 @@ SIMD bool store_extreme(gpucore_type type, const reduce_span *span, bool largest
 SIMD bool reduce_few_as(gpucore_type type, const gpucore_few_job *job)
 {
     const reduce_span span = {job->x, job->y, job->length, 0};
-    if (span.length - 1 >= FEW_ELEMENTS)
-        __builtin_unreachable();
+    if (span.length - 1 >= MOST_ELEMENTS || (job->out_type != type && job->out_type != GPUCORE_I64))
+        return false;
     switch (job->op) {
     case GPUCORE_SUM:
         return store_rounded(
@@ -115,5 +117,6 @@ SIMD bool reduce_few_as(gpucore_type type, const gpucore_few_job *job)
 
 bool ISA_SYMBOL(gpucore_reduce_few)(const gpucore_few_job *job)
 {
-    return job->type == GPUCORE_F32 ? reduce_few_as(GPUCORE_F32, job) : reduce_few_as(GPUCORE_F64, job);
+    return job->type == GPUCORE_F32 ? reduce_few_as(GPUCORE_F32, job)
+                                    : job->type == GPUCORE_F64 && reduce_few_as(GPUCORE_F64, job);
 }
