@@ -209,6 +209,21 @@ static void cancelling_floor(gpucore_type type, bench_distribution distribution)
     time_floor(&call);
 }
 
+/* The squares cancel from the start, by more than estimates of them can bear. */
+static void offset_variance_floor(gpucore_type type)
+{
+    if (!bench_row("-", BENCH_CORE, "whole variance %s, far from zero", bench_type_name(type)))
+        return;
+    const bench_call call =
+        call_of(op_variance, type, 1, FLOOR_BYTES / bench_type_size(type), 1, BENCH_NORMAL);
+    const float small = 1e5F;
+    const double large = 1e12;
+    if (gpucore_add(bench_queue(BENCH_CORE), call.x, call.x,
+                    type == GPUCORE_F32 ? GPUCORE_SCALAR(&small) : GPUCORE_SCALAR(&large)) != GPUCORE_OK)
+        abort();
+    time_floor(&call);
+}
+
 static void axis_floor(bench_mode mode, operation what, gpucore_type type, gpucore_axis axis, size_t cols)
 {
     if (!bench_row("-", mode, "%s %s per %s, %zu columns%s", what.name, bench_type_name(type),
@@ -282,6 +297,7 @@ static void floors(void)
         whole_floor(op_argmax, blas_types[t], true, BENCH_NORMAL);
         whole_floor(op_variance, blas_types[t], false, BENCH_WIDE);
         whole_floor(op_variance, blas_types[t], false, BENCH_CONSTANT);
+        offset_variance_floor(blas_types[t]);
         cancelling_floor(blas_types[t], BENCH_NORMAL);
         cancelling_floor(blas_types[t], BENCH_WIDE);
         other_floors(blas_types[t]);

@@ -205,6 +205,27 @@ static void survives_long_hard_data(gpucore_queue *queue)
         }
 }
 
+/* The CPU tries the start of a long group first. Its results, and its overflow, must leave no trace. */
+static void the_start_of_a_long_group_misleads(gpucore_queue *queue)
+{
+    enum { COUNT = (1 << 20) + 5 };
+    float sum = 0;
+    const gpucore_view x = test_matrix(GPUCORE_F32, 1, COUNT);
+    test_set_double(x, 0, 0, 1e30);
+    test_set_double(x, 0, 1, 1);
+    test_set_double(x, 0, 2, -1e30);
+    test_set_double(x, 0, COUNT - 1, 2);
+    assert_ok(gpucore_sum(queue, GPUCORE_SCALAR(&sum), x));
+    assert_true(sum == 3);
+
+    int8_t total = 0;
+    const gpucore_view whole = test_matrix(GPUCORE_I16, 1, COUNT);
+    test_set_double(whole, 0, 0, 1000);
+    test_set_double(whole, 0, COUNT - 1, -993);
+    assert_ok(gpucore_sum(queue, GPUCORE_SCALAR(&total), whole));
+    assert_int_equal(total, 7);
+}
+
 /* Narrow accumulators overflow first when every element is at an end of its range. */
 static void integers_at_their_limits(gpucore_queue *queue)
 {
@@ -287,6 +308,7 @@ int main(void)
                                       TEST(survives_hard_data),
                                       TEST_WITH(reduces_a_few_floats, TEST_CPU_ONLY),
                                       TEST(survives_long_hard_data),
+                                      TEST_WITH(the_start_of_a_long_group_misleads, TEST_CPU_ONLY),
                                       TEST(integers_at_their_limits),
                                       TEST(breaks_ties_by_the_last_bit),
                                       TEST(quotients_and_roots_that_tie)};

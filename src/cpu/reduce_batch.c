@@ -9,6 +9,8 @@
 #include "cpu/tiles.h"
 
 enum {
+    FEWEST_SAMPLED = 1 << 20, /* elements of a group whose start is tried first */
+    SAMPLE_ELEMENTS = 4096,
     FEWEST_CLUSTERED = 24, /* elements of each interleaved group */
     MOST_TURNS = 32,       /* that a thread takes at one range */
     PIECE_ELEMENTS = 64    /* shares start at multiples of this */
@@ -155,11 +157,24 @@ static bool reduce_shrunk(const reduce_work *work, reduce_worker worker, unsigne
                                     work->lane->faults) == SUMMARY_DECIDES;
 }
 
+/* If estimates cannot decide the start of a long group, they will hardly decide the whole, and would cost a
+ * pass over memory. The start's results are written, to be replaced. */
+static bool starts_too_wide(const reduce_work *work, const reduce_worker *worker, size_t group)
+{
+    reduce_range start = range_of(work, group, 1);
+    if (start.end - start.first < FEWEST_SAMPLED || !(worker->pass.needs & NEED_SUMS))
+        return false;
+    start.end = start.first + SAMPLE_ELEMENTS;
+    gpucore_summarize_range(worker, start, true);
+    return gpucore_summaries_finish(worker->job, &worker->pass, room_batch(worker->room), group,
+                                    &(gpucore_faults){0}) == SUMMARY_TOO_WIDE;
+}
+
 /* The extremes show that a group is constant, and so that its variance is zero. */
 static reduce_pass finest_pass(reduce_pass pass)
 {
     pass.fine = pass.careful = true;
-    if (pass.needs & NEED_SUM && pass.needs & NEED_SQUARES)
+    if ((pass.needs & NEED_MOMENTS) == NEED_MOMENTS)
         pass.needs |= NEED_MIN | NEED_MAX;
     return pass;
 }
@@ -168,7 +183,8 @@ void gpucore_reduce_batch(const reduce_work *work, reduce_worker *worker, unsign
                           size_t groups)
 {
     uint8_t *open = worker->room->open;
-    if (worker->kernels && worker->job->stage == REDUCE_ALL) {
+    if (worker->kernels && worker->job->stage == REDUCE_ALL &&
+        (groups > 1 || !starts_too_wide(work, worker, group))) {
         size_t count = reduce_by_summaries(work, worker, team, group, groups);
         if (groups > 1 && count > groups / 16 && !worker->pass.careful) {
             worker->pass = finest_pass(worker->pass);
