@@ -153,6 +153,7 @@ gpucore_status gpucore_cpu_scan(gpucore_lane *lane, const gpucore_scan_job *job)
         scan_strip *strip = (scan_strip *)(plan.workspaces + worker * plan.workspace_bytes);
         strip->job = job;
         strip->kernels = ISA_PICK(isa, gpucore_scan_kernels);
+        strip->reduce = ISA_PICK(isa, gpucore_reduce_kernels);
         strip->map = ISA_PICK(isa, gpucore_map_kernels);
         strip->faults = lane->faults;
         strip->streams =

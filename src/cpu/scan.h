@@ -21,7 +21,7 @@ enum {
     SCAN_LANES = 512,       /* the most sequences side by side among them */
     SCAN_PERIOD = INT8_MAX, /* the longest of sequences that follow each other in a tile */
     SCAN_VECTOR_BYTES = 64, /* of the widest instruction set */
-    SCAN_SLACK = 40         /* elements that a kernel may touch past the end of a buffer */
+    SCAN_SLACK = 8          /* 64-bit words that a kernel may touch past the end of a buffer */
 };
 
 /* The running totals of sequences. A float sum lies within `radius` of high + low. */
@@ -56,23 +56,20 @@ typedef struct scan_tile {
     bool largest; /* an extreme is the maximum */
     bool exclusive;
     bool streams;
-    double *rests; /* see SCAN_BOUNDS */
+    double *rests; /* with SCAN_BOUNDS and several lanes, receives what `after` lacks of each element */
 } scan_tile;
 
 /* Ways to sum floats, from the fastest to the one that proves most. */
 typedef enum scan_precision {
     SCAN_ONE_DOUBLE,  /* for one lane */
     SCAN_TWO_DOUBLES, /* for radii of zero */
-    /* For no period. `rests` receives what `after` lacks of each element, and for one lane also of its high
-     * and low before. Of several lanes, those in doubt get a radius that is not finite. */
-    SCAN_BOUNDS
+    SCAN_BOUNDS       /* for no period */
 } scan_precision;
 
 typedef struct scan_kernels {
-    /* Returns how many steps there are up to the last that is in doubt. `after` is of use if none is. */
+    /* Returns how many steps there are up to the last in doubt. If none is, a lane whose radius is finite has
+     * its total in `after`; of several lanes, the others are in doubt throughout. */
     size_t (*sum_floats)(const scan_tile *tile, scan_precision precision);
-    /* exact_add() of a tile's rests, which SCAN_SLACK zeros follow. */
-    void (*add_exactly)(int64_t *sum, exact_format format, const double *values, size_t count);
     /* Returns whether all results fit both total_type and out_type. */
     bool (*sum_integers)(const scan_tile *tile);
     void (*find_extremes)(const scan_tile *tile);

@@ -112,33 +112,46 @@ static void sum_singly(scan_strip *strip, const scan_tile *tile, size_t lane, si
     }
 }
 
-/* Goes singly up to the last result in doubt. The results after it stand, but the total needs those steps. */
-static void sum_one_lane(scan_strip *strip, scan_tile tile, bool is_last)
+/* Adds the elements from `first` on with the kernel of exact reductions. */
+static void add_exactly(scan_strip *strip, const scan_tile *tile, size_t first)
 {
-    const size_t size = type_size(tile.type);
-    const size_t in_doubt = strip->kernels->sum_floats(&tile, SCAN_BOUNDS);
-    sum_singly(strip, &tile, 0, in_doubt);
-    if (is_last || in_doubt == tile.steps)
-        return;
-    if (in_doubt != 0) {
-        tile.x.data += in_doubt * size;
-        tile.out.data = NULL;
-        tile.steps -= in_doubt;
-        if (strip->kernels->sum_floats(&tile, SCAN_BOUNDS) != 0) {
-            sum_singly(strip, &tile, 0, tile.steps);
-            return;
-        }
-    }
-    if (tile.after->radius[0] != 0) {
-        memset(tile.rests + tile.steps + 2, 0, (SCAN_SLACK - 2) * sizeof(double));
-        strip->kernels->add_exactly(strip_remainder(strip, 0), exact_sum_format(tile.type), tile.rests,
-                                    tile.steps + 2);
-    }
-    strip_accept_totals(strip);
+    const char *x = scan_array_at(tile->x, tile->type, first, 0);
+    const reduce_span span = {x, x, tile->steps - first, 0};
+    const reduce_pass pass = {.type = tile->type, .needs = NEED_SUM};
+    const reduction_format format = {.type = tile->type, .needs = NEED_SUM};
+    strip->reduce->add_floats(&pass, &span, &format, gather_sum(strip, 0), strip->band_table);
+    (void)split_sum(strip, 0);
 }
 
-static void sum_lanes(scan_strip *strip, const scan_tile *tile, bool is_last)
+/* Results after the last in doubt stand. Those up to it are tried again, as their own bounds may be closer.
+ */
+static void sum_one_lane(scan_strip *strip, const scan_tile *tile, bool last)
 {
+    const scan_kernels *kernels = strip->kernels;
+    size_t in_doubt = kernels->sum_floats(tile, SCAN_ONE_DOUBLE);
+    if (in_doubt > tile->steps / 2 && tile->before->radius[0] == 0)
+        in_doubt = kernels->sum_floats(tile, SCAN_TWO_DOUBLES);
+    scan_tile part = *tile;
+    for (size_t most = SIZE_MAX; tile->out.data && in_doubt != 0 && in_doubt <= most; most = part.steps / 2) {
+        part.steps = in_doubt;
+        in_doubt = kernels->sum_floats(&part, SCAN_BOUNDS);
+    }
+    if (in_doubt == 0 && part.steps == tile->steps && isfinite(tile->after->radius[0])) {
+        strip_accept_totals(strip);
+        return;
+    }
+    const size_t singly = tile->out.data ? in_doubt : 0;
+    sum_singly(strip, tile, 0, singly);
+    if (!last && singly < tile->steps)
+        add_exactly(strip, tile, singly);
+}
+
+static void sum_lanes(scan_strip *strip, const scan_tile *tile, bool last)
+{
+    if (!strip->inexact && strip->kernels->sum_floats(tile, SCAN_TWO_DOUBLES) == 0) {
+        strip_accept_totals(strip);
+        return;
+    }
     (void)strip->kernels->sum_floats(tile, SCAN_BOUNDS);
     for (size_t lane = 0; lane < tile->lanes; lane++) {
         if (!isfinite(tile->after->radius[lane])) {
@@ -146,7 +159,7 @@ static void sum_lanes(scan_strip *strip, const scan_tile *tile, bool is_last)
             tile->after->high[lane] = tile->before->high[lane];
             tile->after->low[lane] = tile->before->low[lane];
             tile->after->radius[lane] = tile->before->radius[lane];
-        } else if (tile->after->radius[lane] != 0 && !is_last) {
+        } else if (tile->after->radius[lane] != 0 && !last) {
             int64_t *sum = strip_remainder(strip, lane);
             for (size_t i = lane; i < tile->steps * tile->lanes; i += tile->lanes)
                 add_double(sum, type_lowest_exponent(tile->type), tile->rests[i]);
@@ -167,21 +180,16 @@ static void carry_when_due(scan_strip *strip, size_t elements)
             exact_carry(strip_remainder(strip, lane), exact_sum_format(strip->job->x.type));
 }
 
-bool gpucore_scan_floats_quickly(const scan_strip *strip, const scan_tile *tile)
+void gpucore_scan_floats_advance(scan_strip *strip, const scan_tile *tile, bool last)
 {
-    if (tile->lanes == 1 && strip->kernels->sum_floats(tile, SCAN_ONE_DOUBLE) == 0)
-        return true;
-    const bool is_exact = tile->lanes == 1 ? tile->before->radius[0] == 0 : !strip->inexact;
-    return is_exact && strip->kernels->sum_floats(tile, SCAN_TWO_DOUBLES) == 0;
+    (tile->lanes == 1 ? sum_one_lane : sum_lanes)(strip, tile, last);
+    carry_when_due(strip, tile->steps * tile->lanes);
 }
 
-void gpucore_scan_floats_carefully(scan_strip *strip, const scan_tile *tile, bool is_last)
+bool gpucore_scan_floats_rows(const scan_strip *strip, const scan_tile *tile)
 {
-    if (tile->lanes == 1)
-        sum_one_lane(strip, *tile, is_last);
-    else
-        sum_lanes(strip, tile, is_last);
-    carry_when_due(strip, tile->steps * tile->lanes);
+    return strip->kernels->sum_floats(tile, SCAN_ONE_DOUBLE) == 0 ||
+           strip->kernels->sum_floats(tile, SCAN_TWO_DOUBLES) == 0;
 }
 
 void gpucore_scan_floats_save(scan_strip *strip, size_t lane, void *carry)

@@ -131,11 +131,9 @@ static void close_tile(const scan_strip *strip, const scan_tile *tile, const gpu
     copy_window(strip, out, &dense);
 }
 
-/* Whether the operation's kernel has done the tile. */
-static bool run_kernel(const scan_strip *strip, const scan_tile *tile)
+/* Whether the kernel for integer sums, or for extremes, has done the tile. */
+static bool run_integer_kernel(const scan_strip *strip, const scan_tile *tile)
 {
-    if (scan_sums_floats(strip->job))
-        return gpucore_scan_floats_quickly(strip, tile);
     if (strip->job->op == GPUCORE_SUM)
         return !strip->inexact && strip->kernels->sum_integers(tile);
     strip->kernels->find_extremes(tile);
@@ -178,10 +176,10 @@ void gpucore_scan_strip_start(scan_strip *strip, size_t lanes)
 void gpucore_scan_strip_advance(scan_strip *strip, const scan_windows *windows)
 {
     const scan_tile tile = open_tile(strip, windows);
-    if (run_kernel(strip, &tile))
+    if (scan_sums_floats(strip->job))
+        gpucore_scan_floats_advance(strip, &tile, windows->are_last && !strip->totals_only);
+    else if (run_integer_kernel(strip, &tile))
         strip_accept_totals(strip);
-    else if (scan_sums_floats(strip->job))
-        gpucore_scan_floats_carefully(strip, &tile, windows->are_last && !strip->totals_only);
     else
         for (size_t lane = 0; lane < tile.lanes; lane++)
             sum_integers_singly(strip, &tile, lane);
@@ -192,7 +190,7 @@ bool gpucore_scan_strip_rows(scan_strip *strip, const scan_windows *windows)
 {
     scan_tile tile = open_tile(strip, windows);
     tile.period = windows->x.cols;
-    if (!run_kernel(strip, &tile))
+    if (!(scan_sums_floats(strip->job) ? gpucore_scan_floats_rows : run_integer_kernel)(strip, &tile))
         return false;
     close_tile(strip, &tile, &windows->out);
     return true;

@@ -2,6 +2,7 @@
 #ifndef GPUCORE_CPU_SCAN_STRIP_H
 #define GPUCORE_CPU_SCAN_STRIP_H
 
+#include "cpu/kernels/reduce.h"
 #include "cpu/scan.h"
 #include "cpu/tiles.h"
 
@@ -11,6 +12,7 @@ typedef struct scan_strip {
     /* Set by the caller. */
     const gpucore_scan_job *job;
     const scan_kernels *kernels;
+    const reduce_kernels *reduce;
     const map_kernels *map;
     gpucore_faults *faults;
     bool streams, totals_only;
@@ -24,7 +26,10 @@ typedef struct scan_strip {
     scan_totals *totals, *next_totals;
     _Alignas(SCAN_VECTOR_BYTES) scan_totals both_totals[2];
     uint64_t gathered[SCAN_BUFFER], results[SCAN_BUFFER];
-    double rests[SCAN_BUFFER];
+    union {
+        double rests[SCAN_BUFFER];
+        char band_table[BAND_TABLE_BYTES];
+    };
     /* For each sequence, scan_carry_bytes() with what its running total lacks: an exact sum of floats, or an
      * int128. Valid where has_remainder says so. */
     int64_t remainders[];
@@ -75,10 +80,10 @@ static inline char *scan_array_at(scan_array array, gpucore_type type, size_t st
     return array.data + step * array.stride + lane * type_size(type);
 }
 
-/* Whether a kernel proves all results of the tile without a remainder. */
-bool gpucore_scan_floats_quickly(const scan_strip *strip, const scan_tile *tile);
-/* Does a tile whatever it holds. */
-void gpucore_scan_floats_carefully(scan_strip *strip, const scan_tile *tile, bool is_last);
+/* As gpucore_scan_strip_advance() and gpucore_scan_strip_rows(). The totals of a `last` tile are of no use.
+ */
+void gpucore_scan_floats_advance(scan_strip *strip, const scan_tile *tile, bool last);
+bool gpucore_scan_floats_rows(const scan_strip *strip, const scan_tile *tile);
 void gpucore_scan_floats_save(scan_strip *strip, size_t lane, void *carry);
 void gpucore_scan_floats_add(scan_strip *strip, size_t lane, const void *carry);
 

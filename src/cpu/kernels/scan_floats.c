@@ -101,22 +101,23 @@ SIMD bool adds_exactly(double base, element_range range)
     return grid <= range.quantum && steps == (double)(int64_t)steps;
 }
 
-/* Elements of 32 bits or fewer mostly add up exactly within a tile. The total before it is added last, as a
- * lower and an upper bound unless that is exact too. */
-SIMD bool sum_in_one_double(const scan_tile *tile, float_types types, row_columns *rows)
+/* Elements of 32 bits or fewer mostly add up exactly within a tile. The total before it is added last, and
+ * unless all that is exact, so are a lower and an upper bound of it. */
+SIMD size_t sum_in_one_double(const scan_tile *tile, float_types types, row_columns *rows)
 {
     const element_range range = range_of(tile, types.x);
     const estimate before = estimate_of_sum(tile->before->high[0], tile->before->low[0]);
     const double radius = tile->before->radius[0];
-    if (!(range.bound <= 0x1p53 * range.quantum && radius < 0x1p127))
-        return false;
-    const bool exact = before.low == 0 && radius == 0 && adds_exactly(before.high, range);
-    const double margin = exact ? 0 : 2 * radius + (fabs(before.high) + range.bound) * 0x1p-50;
-    if (!exact && types.out == GPUCORE_F64 && tile->out.data)
-        return false;
+    const bool has_total = range.bound <= 0x1p53 * range.quantum;
+    const bool exact = has_total && before.low == 0 && radius == 0 && adds_exactly(before.high, range);
+    const double errors = has_total ? 0 : range.bound * (SCAN_TILE / LANES_64 + 8) * 0x1p-53;
+    const double margin = 2 * (radius + errors) + (fabs(before.high) + range.bound) * 0x1p-50;
+    const bool is_of_use = tile->out.data ? exact || (!rows && types.out != GPUCORE_F64) : has_total;
+    if (!is_of_use || !isfinite(margin))
+        return tile->steps;
 
     running_scan scan = {0};
-    simd_u64 changes = {0}; /* between the bounds */
+    size_t in_doubt = 0;
     for (size_t i = 0; i < tile->steps; i += LANES_64) {
         const simd_f64 sums = next_sums(tile, &scan, rows, read_doubles(tile, types.x, 0, i));
         if (rows)
@@ -125,17 +126,20 @@ SIMD bool sum_in_one_double(const scan_tile *tile, float_types types, row_column
             continue;
         const simd_f64 results = rows ? sums : sum_by_multiplier(sums, splat_f64(before.high));
         write_floats(tile, types.out, 0, i, rounded_to(types.out, results));
-        if (!rows && !exact)
-            changes |= (simd_u64)sum_by_multiplier(sums, splat_f64(before.high + margin)) ^
-                       (simd_u64)sum_by_multiplier(sums, splat_f64(before.high - margin));
+        if (rows || exact)
+            continue;
+        /* What lies strictly between two numbers with the same 25 leading bits rounds one way. */
+        const simd_u64 changes = (simd_u64)sum_by_multiplier(sums, splat_f64(before.high + margin)) ^
+                                 (simd_u64)sum_by_multiplier(sums, splat_f64(before.high - margin));
+        if (__builtin_expect(simd_any((simd_u8)(changes & UINT64_MAX << 28)), 0))
+            in_doubt = min_size(i + LANES_64, tile->steps);
     }
     const estimate high = estimate_of_sum(before.high, total_of(&scan));
     const estimate low = estimate_of_sum(before.low, high.low);
     tile->after->high[0] = high.high;
     tile->after->low[0] = low.high;
-    tile->after->radius[0] = radius;
-    /* Numbers that share 25 leading bits round alike, unless one has no others; a result lies well within. */
-    return low.low == 0 && !simd_any((simd_u8)(changes >> 28));
+    tile->after->radius[0] = has_total && low.low == 0 ? radius : INFINITY;
+    return in_doubt;
 }
 
 /* ---- Sums in two doubles ---- */
@@ -237,7 +241,6 @@ SIMD size_t sum_along(const scan_tile *tile, float_types types, bool bounds, row
         if (rows)
             advance_columns(rows);
         if (bounds) {
-            simd_store(tile->rests + i, (simd_u8)rests);
             if (tile->out.data && simd_any(write_bounds(tile, types.out, 0, i, highs, lows, margin)))
                 in_doubt = min_size(i + LANES_64, tile->steps);
             continue;
@@ -248,11 +251,9 @@ SIMD size_t sum_along(const scan_tile *tile, float_types types, bool bounds, row
             write_floats(tile, types.out, 0, i, rounded_sum(types.out, highs, lows));
     }
     const bool has_rests = any_but_zero((simd_f64)any_rest);
-    if (bounds)
-        simd_store(tile->rests + tile->steps, (simd_u8)rests_before);
     tile->after->high[0] = total_of(&high);
     tile->after->low[0] = total_of(&low);
-    tile->after->radius[0] = before->radius[0] + (has_rests ? all_rests : 0);
+    tile->after->radius[0] = has_rests ? INFINITY : before->radius[0];
     return has_rests && !bounds ? tile->steps : in_doubt;
 }
 
@@ -317,7 +318,7 @@ SIMD size_t sum_along_as(const scan_tile *tile, float_types types, scan_precisio
                          row_columns *rows)
 {
     if (precision == SCAN_ONE_DOUBLE)
-        return types.x != GPUCORE_F64 && sum_in_one_double(tile, types, rows) ? 0 : tile->steps;
+        return types.x != GPUCORE_F64 ? sum_in_one_double(tile, types, rows) : tile->steps;
     return sum_along(tile, types, false, rows);
 }
 
@@ -341,43 +342,4 @@ size_t ISA_SYMBOL(gpucore_scan_floats)(const scan_tile *shared, scan_precision p
     if (tile.type == GPUCORE_F64 && tile.out_type == GPUCORE_F64)
         return sum_as(&tile, (float_types){GPUCORE_F64, GPUCORE_F64}, precision);
     return sum_as(&tile, (float_types){tile.type, tile.out_type}, precision);
-}
-
-/* Vectors cut each value at a digit boundary. The two pieces go into bins by digit, of which there are
- * several sets, so that successive additions seldom wait for each other. */
-void ISA_SYMBOL(gpucore_scan_add_exactly)(int64_t *sum, exact_format format, const double *values,
-                                          size_t count)
-{
-    typedef int64_t pieces __attribute__((vector_size(16)));
-    enum { SETS = 4, BATCH = 32 };
-    pieces bins[EXACT_MAX_SUM_WORDS][SETS];
-    memset(bins, 0, (size_t)format.words * sizeof *bins);
-    for (size_t i = 0; i < count; i += BATCH) {
-        int64_t digits[BATCH], lows[BATCH], uppers[BATCH];
-        for (size_t j = 0; j < BATCH; j += LANES_64) {
-            const simd_i64 bits = (simd_i64)simd_load(values + i + j);
-            const simd_i64 field = (simd_i64)((simd_u64)bits << 1 >> 53);
-            const simd_i64 last_place = field - (field == 0) - (1075 + format.lowest);
-            const simd_i64 position = last_place & (last_place > 0);
-            const simd_u64 significand =
-                (simd_u64)((bits & 0xfffffffffffff) | ((field != 0) & 0x10000000000000));
-            const simd_i64 size = (simd_i64)(significand >> (simd_u64)((position - last_place) & 63));
-            const simd_i64 term = (size ^ (bits < 0)) - (bits < 0);
-            simd_store(digits + j, (simd_u8)((simd_u64)position >> 5));
-            simd_store(lows + j, (simd_u8)((simd_u64)term << (simd_u64)(position & 31) & UINT32_MAX));
-            simd_store(uppers + j, (simd_u8)(term >> (32 - (position & 31))));
-        }
-        /* Loads are cheaper than taking the vectors apart, which compilers prefer. */
-        __asm__("" : "+m"(digits), "+m"(lows), "+m"(uppers));
-#pragma GCC unroll 8
-        for (size_t j = 0; j < BATCH; j++)
-            bins[digits[j]][j % SETS] += (pieces){lows[j], uppers[j]};
-    }
-    for (int word = 1; word + 2 < format.words; word++) {
-        const pieces *sets = bins[word - 1];
-        const pieces total = (sets[0] + sets[1]) + (sets[2] + sets[3]);
-        sum[word] += total[0];
-        sum[word + 1] += total[1] & UINT32_MAX;
-        sum[word + 2] += total[1] >> 32;
-    }
 }

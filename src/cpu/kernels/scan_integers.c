@@ -264,5 +264,5 @@ static void find_extremes(const scan_tile *shared)
         find_extremes_as(&tile, GPUCORE_I64, GPUCORE_U64);
 }
 
-const scan_kernels ISA_SYMBOL(gpucore_scan_kernels) = {
-    ISA_SYMBOL(gpucore_scan_floats), ISA_SYMBOL(gpucore_scan_add_exactly), sum_integers, find_extremes};
+const scan_kernels ISA_SYMBOL(gpucore_scan_kernels) = {ISA_SYMBOL(gpucore_scan_floats), sum_integers,
+                                                       find_extremes};

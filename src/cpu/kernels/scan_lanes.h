@@ -6,8 +6,6 @@
 #include "cpu/scan.h"
 
 size_t ISA_SYMBOL(gpucore_scan_floats)(const scan_tile *tile, scan_precision precision);
-void ISA_SYMBOL(gpucore_scan_add_exactly)(int64_t *sum, exact_format format, const double *values,
-                                          size_t count);
 
 /* ---- Prefixes ---- */
 
