@@ -56,7 +56,9 @@ typedef struct scan_tile {
     bool largest; /* an extreme is the maximum */
     bool exclusive;
     bool streams;
-    double *rests; /* with SCAN_BOUNDS and several lanes, receives what `after` lacks of each element */
+    /* With SCAN_BOUNDS, receives what `after` lacks of each element or, of one lane, of high and low before.
+     */
+    double *rests;
 } scan_tile;
 
 /* Ways to sum floats, from the fastest to the one that proves most. */

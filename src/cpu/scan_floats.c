@@ -128,6 +128,7 @@ static void add_exactly(scan_strip *strip, const scan_tile *tile, size_t first)
 static void sum_one_lane(scan_strip *strip, const scan_tile *tile, bool last)
 {
     const scan_kernels *kernels = strip->kernels;
+    tile->rests[0] = tile->rests[1] = 0;
     size_t in_doubt = kernels->sum_floats(tile, SCAN_ONE_DOUBLE);
     if (in_doubt > tile->steps / 2 && tile->before->radius[0] == 0)
         in_doubt = kernels->sum_floats(tile, SCAN_TWO_DOUBLES);
@@ -137,6 +138,9 @@ static void sum_one_lane(scan_strip *strip, const scan_tile *tile, bool last)
         in_doubt = kernels->sum_floats(&part, SCAN_BOUNDS);
     }
     if (in_doubt == 0 && part.steps == tile->steps && isfinite(tile->after->radius[0])) {
+        for (size_t i = 0; i < 2; i++)
+            if (tile->rests[i] != 0)
+                add_double(strip_remainder(strip, 0), type_lowest_exponent(tile->type), tile->rests[i]);
         strip_accept_totals(strip);
         return;
     }
@@ -144,6 +148,15 @@ static void sum_one_lane(scan_strip *strip, const scan_tile *tile, bool last)
     sum_singly(strip, tile, 0, singly);
     if (!last && singly < tile->steps)
         add_exactly(strip, tile, singly);
+}
+
+static void write_nans(const scan_strip *strip, const scan_tile *tile)
+{
+    const uint64_t nan = float_nan(tile->out_type);
+    const map_span span = {ELEMENT_COPY, tile->out_type, tile->out_type,       tile->streams,
+                           tile->steps,  tile->out.data, {(const char *)&nan}, {true}};
+    if (tile->out.data)
+        strip->map->run(&span);
 }
 
 static void sum_lanes(scan_strip *strip, const scan_tile *tile, bool last)
@@ -182,7 +195,12 @@ static void carry_when_due(scan_strip *strip, size_t elements)
 
 void gpucore_scan_floats_advance(scan_strip *strip, const scan_tile *tile, bool last)
 {
-    (tile->lanes == 1 ? sum_one_lane : sum_lanes)(strip, tile, last);
+    if (tile->lanes > 1)
+        sum_lanes(strip, tile, last);
+    else if (is_special(strip, 0) && strip_remainder(strip, 0)[0] == SPECIAL_NAN)
+        write_nans(strip, tile);
+    else
+        sum_one_lane(strip, tile, last);
     carry_when_due(strip, tile->steps * tile->lanes);
 }
 

@@ -4,20 +4,13 @@
 #include "cpu/kernels/scan_lanes.h"
 #include "numeric/estimate.h"
 
+/* Kernels look at their proofs every so many steps. */
+enum { CHECKED_STEPS = 64 };
+
 /* The type of the elements and that of the results, which are constants for the usual pairs. */
 typedef struct float_types {
     gpucore_type x, out;
 } float_types;
-
-SIMD simd_f64 splat_f64(double value)
-{
-    return (simd_f64)lanes_splat(8, f64_bits(value));
-}
-
-SIMD simd_f64 magnitude(simd_f64 value)
-{
-    return (simd_f64)((simd_i64)value & INT64_MAX);
-}
 
 SIMD double power_of_two_below(double value)
 {
@@ -34,7 +27,7 @@ SIMD simd_f64 load_doubles(gpucore_type type, const char *address)
     if (type == GPUCORE_F32)
         return simd_load_f32_as_f64(address);
     if (type == GPUCORE_F64)
-        return (simd_f64)simd_load(address);
+        return reals_load(address);
     return lanes_to_f64(GPUCORE_F32, (simd_u8)halves_to_f32(type, lanes_load_low(address, 2 * LANES_64)));
 }
 
@@ -117,6 +110,7 @@ SIMD size_t sum_in_one_double(const scan_tile *tile, float_types types, row_colu
         return tile->steps;
 
     running_scan scan = {0};
+    simd_u64 changes = {0};
     size_t in_doubt = 0;
     for (size_t i = 0; i < tile->steps; i += LANES_64) {
         const simd_f64 sums = next_sums(tile, &scan, rows, read_doubles(tile, types.x, 0, i));
@@ -124,15 +118,18 @@ SIMD size_t sum_in_one_double(const scan_tile *tile, float_types types, row_colu
             advance_columns(rows);
         if (!tile->out.data)
             continue;
-        const simd_f64 results = rows ? sums : sum_by_multiplier(sums, splat_f64(before.high));
+        const simd_f64 results = rows ? sums : reals_add_aside(sums, reals_splat(before.high));
         write_floats(tile, types.out, 0, i, rounded_to(types.out, results));
         if (rows || exact)
             continue;
         /* What lies strictly between two numbers with the same 25 leading bits rounds one way. */
-        const simd_u64 changes = (simd_u64)sum_by_multiplier(sums, splat_f64(before.high + margin)) ^
-                                 (simd_u64)sum_by_multiplier(sums, splat_f64(before.high - margin));
-        if (__builtin_expect(simd_any((simd_u8)(changes & UINT64_MAX << 28)), 0))
+        changes |= (simd_u64)reals_add_aside(sums, reals_splat(before.high + margin)) ^
+                   (simd_u64)reals_add_aside(sums, reals_splat(before.high - margin));
+        if ((i + LANES_64) % CHECKED_STEPS != 0 && i + LANES_64 < tile->steps)
+            continue;
+        if (simd_any((simd_u8)(changes >> 28)))
             in_doubt = min_size(i + LANES_64, tile->steps);
+        changes = (simd_u64){0};
     }
     const estimate high = estimate_of_sum(before.high, total_of(&scan));
     const estimate low = estimate_of_sum(before.low, high.low);
@@ -150,13 +147,13 @@ SIMD simd_f64 add_with_error(simd_f64 *sum, simd_f64 value)
     const simd_f64 before = *sum;
     *sum = before + value;
     const simd_f64 value_part = *sum - before;
-    return sum_by_multiplier(sum_by_multiplier(before, -(*sum - value_part)),
-                             sum_by_multiplier(value, -value_part));
+    return reals_add_aside(reals_subtract_aside(before, (*sum - value_part)),
+                           reals_subtract_aside(value, value_part));
 }
 
 SIMD bool any_but_zero(simd_f64 values)
 {
-    return simd_any((simd_u8)magnitude(values));
+    return simd_any((simd_u8)reals_magnitude(values));
 }
 
 SIMD simd_f64 sums_rounded_to_odd(simd_f64 high, simd_f64 low)
@@ -171,7 +168,7 @@ SIMD simd_f64 sums_rounded_to_odd(simd_f64 high, simd_f64 low)
     const simd_f64 error = add_with_error(&high, low);
     const simd_u64 bits = (simd_u64)high;
     const simd_u64 odd = (bits - ((bits ^ (simd_u64)error) >> 63)) | 1;
-    return (simd_f64)simd_select((simd_u8)(magnitude(error) > 0), (simd_u8)odd, (simd_u8)bits);
+    return (simd_f64)simd_select((simd_u8)(reals_magnitude(error) > 0), (simd_u8)odd, (simd_u8)bits);
 #endif
 }
 
@@ -202,35 +199,36 @@ SIMD double sum_of_magnitudes(const scan_tile *tile, gpucore_type type)
 {
     simd_f64 sums[3] = {{0}}; /* they take turns, so that no addition waits */
     for (size_t i = 0; i < tile->steps; i += LANES_64) {
-        const simd_f64 sum = sums[0] + magnitude(load_doubles(type, tile->x.data + i * type_size(type)));
+        const simd_f64 sum =
+            sums[0] + reals_magnitude(load_doubles(type, tile->x.data + i * type_size(type)));
         sums[0] = sums[1];
         sums[1] = sums[2];
         sums[2] = sum;
     }
-    return ((simd_f64)lanes_fold(LANES_ADD, GPUCORE_F64, (simd_u8)(sums[0] + sums[1] + sums[2])))[0];
+    return reals_total(sums[0] + sums[1] + sums[2]);
 }
 
 /*
  * Cuts each element into a high part, a low part and a rest, at two places that the whole tile shares. They
  * lie 51 and 92 bits below a bound on every prefix, so that both parts add up exactly in any order.
  */
-SIMD size_t sum_along(const scan_tile *tile, float_types types, bool bounds, row_columns *rows)
+SIMD size_t floats_along(const scan_tile *tile, float_types types, bool bounds, row_columns *rows)
 {
     const scan_totals *before = tile->before;
     const double bound = fabs(before->high[0]) + fabs(before->low[0]) + sum_of_magnitudes(tile, types.x);
     if (!(bound < 0x1p1019 && isfinite(before->radius[0])))
         return tile->steps;
     const double limit = 4 * power_of_two_below(bound + 0x1p-984);
-    const simd_f64 coarse = splat_f64(3 * limit), fine = splat_f64(3 * limit * 0x1p-41);
+    const simd_f64 coarse = reals_splat(3 * limit), fine = reals_splat(3 * limit * 0x1p-41);
     const double all_rests = limit * 0x1p-81; /* more than SCAN_TILE + 2 of them add up to */
-    const simd_f64 margin = splat_f64(2 * (before->radius[0] + all_rests));
+    const simd_f64 margin = reals_splat(2 * (before->radius[0] + all_rests));
 
     simd_f64 rests_before = {before->high[0], before->low[0]};
     const simd_f64 high_before = take_multiple(&rests_before, coarse);
     const simd_f64 low_before = take_multiple(&rests_before, fine);
-    running_scan high = {.prefixes = (simd_u8)splat_f64(high_before[0] + high_before[1])};
-    running_scan low = {.prefixes = (simd_u8)splat_f64(low_before[0] + low_before[1])};
-    simd_u8 any_rest = (simd_u8)rests_before;
+    running_scan high = {.prefixes = (simd_u8)reals_splat(high_before[0] + high_before[1])};
+    running_scan low = {.prefixes = (simd_u8)reals_splat(low_before[0] + low_before[1])};
+    simd_u8 any_rest = bounds ? (simd_u8){0} : (simd_u8)rests_before;
     size_t in_doubt = 0;
 
     for (size_t i = 0; i < tile->steps; i += LANES_64) {
@@ -245,7 +243,7 @@ SIMD size_t sum_along(const scan_tile *tile, float_types types, bool bounds, row
                 in_doubt = min_size(i + LANES_64, tile->steps);
             continue;
         }
-        if (i % (16 * LANES_64) == 0 && any_but_zero((simd_f64)any_rest))
+        if (i % CHECKED_STEPS == 0 && any_but_zero((simd_f64)any_rest))
             break;
         if (tile->out.data)
             write_floats(tile, types.out, 0, i, rounded_sum(types.out, highs, lows));
@@ -253,7 +251,10 @@ SIMD size_t sum_along(const scan_tile *tile, float_types types, bool bounds, row
     const bool has_rests = any_but_zero((simd_f64)any_rest);
     tile->after->high[0] = total_of(&high);
     tile->after->low[0] = total_of(&low);
-    tile->after->radius[0] = has_rests ? INFINITY : before->radius[0];
+    tile->after->radius[0] =
+        has_rests ? INFINITY : before->radius[0] + fabs(rests_before[0]) + fabs(rests_before[1]);
+    if (bounds)
+        simd_store(tile->rests, (simd_u8)rests_before);
     return has_rests && !bounds ? tile->steps : in_doubt;
 }
 
@@ -266,26 +267,25 @@ typedef struct side_by_side {
 SIMD simd_f64 add_side_by_side(side_by_side *totals, bool narrow, simd_f64 values)
 {
     const simd_f64 high = totals->high, sums = high + values;
-    const simd_u8 errors = ((simd_u8)sum_by_multiplier(sums, -high) ^ (simd_u8)values) |
-                           ((simd_u8)sum_by_multiplier(sums, -values) ^ (simd_u8)high);
+    const simd_u8 errors = ((simd_u8)reals_subtract_aside(sums, high) ^ (simd_u8)values) |
+                           ((simd_u8)reals_subtract_aside(sums, values) ^ (simd_u8)high);
     if (narrow && __builtin_expect(!simd_any(errors), 1)) {
         totals->high = sums;
         return (simd_f64){0};
     }
     const simd_f64 rests = add_with_error(&totals->low, add_with_error(&totals->high, values));
-    totals->radius += magnitude(rests);
+    totals->radius += reals_magnitude(rests);
     return rests;
 }
 
-SIMD size_t sum_across(const scan_tile *tile, float_types types, bool bounds)
+SIMD size_t floats_across(const scan_tile *tile, float_types types, bool bounds)
 {
     const simd_u8 in_use = lanes_in_use(tile, 8);
     simd_u8 any_radius = {0};
     for (size_t next = 0; next < tile->lanes; next += LANES_64) {
         const size_t lane = vector_start(tile, next, LANES_64);
-        side_by_side totals = {(simd_f64)simd_load(tile->before->high + lane),
-                               (simd_f64)simd_load(tile->before->low + lane),
-                               bounds ? (simd_f64)simd_load(tile->before->radius + lane) : (simd_f64){0}};
+        side_by_side totals = {reals_load(tile->before->high + lane), reals_load(tile->before->low + lane),
+                               bounds ? reals_load(tile->before->radius + lane) : (simd_f64){0}};
         simd_u8 doubts = {0};
         for (size_t step = 0; step < tile->steps; step++) {
             const simd_f64 values = (simd_f64)((simd_u8)read_doubles(tile, types.x, step, lane) & in_use);
@@ -298,7 +298,7 @@ SIMD size_t sum_across(const scan_tile *tile, float_types types, bool bounds)
             if (!tile->exclusive)
                 shown = totals;
             const simd_i64 margin =
-                (shown.radius != 0) & (simd_i64)(4 * shown.radius + magnitude(shown.low) * 0x1p-51);
+                (shown.radius != 0) & (simd_i64)(4 * shown.radius + reals_magnitude(shown.low) * 0x1p-51);
             if (bounds)
                 doubts |= write_bounds(tile, types.out, step, lane, shown.high, shown.low, (simd_f64)margin);
             else
@@ -314,24 +314,24 @@ SIMD size_t sum_across(const scan_tile *tile, float_types types, bool bounds)
 
 /* ---- The choice ---- */
 
-SIMD size_t sum_along_as(const scan_tile *tile, float_types types, scan_precision precision,
-                         row_columns *rows)
+SIMD size_t floats_along_as(const scan_tile *tile, float_types types, scan_precision precision,
+                            row_columns *rows)
 {
     if (precision == SCAN_ONE_DOUBLE)
         return types.x != GPUCORE_F64 ? sum_in_one_double(tile, types, rows) : tile->steps;
-    return sum_along(tile, types, false, rows);
+    return floats_along(tile, types, false, rows);
 }
 
 SIMD size_t sum_as(const scan_tile *tile, float_types types, scan_precision precision)
 {
     if (precision == SCAN_BOUNDS)
-        return tile->lanes > 1 ? sum_across(tile, types, true) : sum_along(tile, types, true, NULL);
+        return tile->lanes > 1 ? floats_across(tile, types, true) : floats_along(tile, types, true, NULL);
     if (tile->lanes > 1)
-        return sum_across(tile, types, false);
+        return floats_across(tile, types, false);
     if (tile->period == 0)
-        return sum_along_as(tile, types, precision, NULL);
+        return floats_along_as(tile, types, precision, NULL);
     row_columns rows = first_columns(8, tile->period);
-    return sum_along_as(tile, types, precision, &rows);
+    return floats_along_as(tile, types, precision, &rows);
 }
 
 size_t ISA_SYMBOL(gpucore_scan_floats)(const scan_tile *shared, scan_precision precision)

@@ -99,7 +99,7 @@ SIMD bool all_fit(const scan_tile *tile, gpucore_type lanes, const misfits *seen
                      (seen->distances & lanes_splat(size, ~type_all_bits(limiting_type(tile)))));
 }
 
-SIMD bool sum_along(const scan_tile *tile, gpucore_type lanes, row_columns *rows)
+SIMD bool integers_along(const scan_tile *tile, gpucore_type lanes, row_columns *rows)
 {
     const size_t size = type_size(lanes);
     misfits seen = no_misfits(tile, lanes);
@@ -117,7 +117,7 @@ SIMD bool sum_along(const scan_tile *tile, gpucore_type lanes, row_columns *rows
     return all_fit(tile, lanes, &seen);
 }
 
-SIMD bool sum_across(const scan_tile *tile, gpucore_type lanes)
+SIMD bool integers_across(const scan_tile *tile, gpucore_type lanes)
 {
     const size_t size = type_size(lanes), width = SIMD_BYTES / size;
     const simd_u8 in_use = lanes_in_use(tile, size);
@@ -142,14 +142,14 @@ SIMD bool sum_across(const scan_tile *tile, gpucore_type lanes)
 SIMD bool sum_integers_in(const scan_tile *tile, gpucore_type lanes)
 {
     if (tile->lanes > 1)
-        return sum_across(tile, lanes);
+        return integers_across(tile, lanes);
     if (tile->period == 0)
-        return sum_along(tile, lanes, NULL);
+        return integers_along(tile, lanes, NULL);
     row_columns rows = first_columns(type_size(lanes), tile->period);
-    return sum_along(tile, lanes, &rows);
+    return integers_along(tile, lanes, &rows);
 }
 
-static bool sum_integers(const scan_tile *shared)
+static bool scan_integers(const scan_tile *shared)
 {
     const scan_tile tile = *shared; /* a copy that stores cannot alias stays in registers */
     return type_size(tile.total_type) == 4 ? sum_integers_in(&tile, GPUCORE_I32)
@@ -250,7 +250,7 @@ SIMD void find_extremes_as(const scan_tile *tile, gpucore_type type, gpucore_typ
     }
 }
 
-static void find_extremes(const scan_tile *shared)
+static void scan_extremes(const scan_tile *shared)
 {
     const scan_tile tile = *shared;
     const size_t size = type_size(tile.type);
@@ -264,5 +264,5 @@ static void find_extremes(const scan_tile *shared)
         find_extremes_as(&tile, GPUCORE_I64, GPUCORE_U64);
 }
 
-const scan_kernels ISA_SYMBOL(gpucore_scan_kernels) = {ISA_SYMBOL(gpucore_scan_floats), sum_integers,
-                                                       find_extremes};
+const scan_kernels ISA_SYMBOL(gpucore_scan_kernels) = {ISA_SYMBOL(gpucore_scan_floats), scan_integers,
+                                                       scan_extremes};

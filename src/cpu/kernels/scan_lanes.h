@@ -2,7 +2,7 @@
 #ifndef GPUCORE_CPU_KERNELS_SCAN_LANES_H
 #define GPUCORE_CPU_KERNELS_SCAN_LANES_H
 
-#include "cpu/kernels/lanes.h"
+#include "cpu/kernels/reduce_lanes.h"
 #include "cpu/scan.h"
 
 size_t ISA_SYMBOL(gpucore_scan_floats)(const scan_tile *tile, scan_precision precision);
@@ -75,18 +75,6 @@ SIMD simd_u8 within_rows(const row_columns *rows, size_t size, size_t distance, 
     return value & (simd_u8)(rows->columns > least);
 }
 
-/* a + b. The adders of x86 cores from AMD are busy with conversions, while their multipliers are idle. */
-SIMD simd_f64 sum_by_multiplier(simd_f64 a, simd_f64 b)
-{
-#ifdef NATIVE
-    simd_f64 one = (simd_f64){0} + 1;
-    __asm__("" : "+v"(one));
-    return simd_fma_f64(a, one, b);
-#else
-    return a + b;
-#endif
-}
-
 /* A scan of `type` in progress: a sum, or the maximum of unsigned integers. It starts with no windows, and
  * with the total so far in every lane of `prefixes`. */
 typedef struct running_scan {
@@ -110,7 +98,7 @@ SIMD simd_u8 next_prefixes(gpucore_op op, gpucore_type type, running_scan *scan,
         const simd_u8 earlier =
             within_rows(rows, size, (size_t)1 << step, shifted(value, scan->windows[step], size << step));
         scan->windows[step] = value;
-        value = type == GPUCORE_F64 ? (simd_u8)sum_by_multiplier((simd_f64)earlier, (simd_f64)value)
+        value = type == GPUCORE_F64 ? (simd_u8)reals_add_aside((simd_f64)earlier, (simd_f64)value)
                                     : combined(op, type, earlier, value);
     }
     const simd_u8 last = scan->prefixes;
