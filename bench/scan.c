@@ -240,6 +240,7 @@ int main(int argc, char **argv)
         selection(modes[m], GPUCORE_U8, 50);
         selection(modes[m], GPUCORE_F64, 50);
         look_up(modes[m], GPUCORE_U8, GPUCORE_U8, 256);
+        look_up(modes[m], GPUCORE_U8, GPUCORE_U16, 65536);
         look_up(modes[m], GPUCORE_F32, GPUCORE_U8, 256);
         look_up(modes[m], GPUCORE_F32, GPUCORE_I32, 4096);
         look_up(modes[m], GPUCORE_U16, GPUCORE_U16, 65536);

@@ -5,6 +5,11 @@
 
 extern const unsigned char gpucore_fatbin_lookup[];
 
+enum {
+    MOST_SHARED_BYTES = 64 << 10,
+    LEAST_USES = 1024 /* of each entry, to repay the copies of a few hundred blocks */
+};
+
 static gpucore_view columns(gpucore_view view, size_t first, size_t count, size_t packet_length)
 {
     view = view_window(view, 0, first, view.rows, count / packet_length);
@@ -18,15 +23,22 @@ static gpucore_status launch(gpucore_lane *lane, const gpucore_lookup_job *job, 
     static const gpucore_kernel kernel = {gpucore_fatbin_lookup, "gpucore_lookup_columns", LOOKUP_THREADS};
     if (count == 0)
         return GPUCORE_OK;
+    const size_t length = job->table.cols;
+    const bool shares = packet_length > 1 && type_size(job->table.type) == 1 &&
+                        type_size(job->indices.type) <= 2 && length <= MOST_SHARED_BYTES &&
+                        length * LEAST_USES <= job->out.rows * count;
+    const size_t shared_bytes = shares ? length : 0;
     const lookup_arguments a = {.job = {columns(job->out, first, count, packet_length),
                                         columns(job->indices, first, count, packet_length), job->table},
                                 .faults = lane->faults,
-                                .packed = packet_length > 1};
+                                .packed = packet_length > 1,
+                                .shares = shares};
 
     unsigned resident = 0;
-    const gpucore_status status = gpucore_cuda_resident_blocks(lane, &kernel, 0, &resident);
+    const gpucore_status status = gpucore_cuda_resident_blocks(lane, &kernel, shared_bytes, &resident);
     const size_t blocks = min_size(divide_up(view_count(&a.job.out), LOOKUP_THREADS), resident);
-    return status ? status : gpucore_cuda_launch(lane, &kernel, (unsigned)blocks, 0, &a);
+    return status ? status
+                  : gpucore_cuda_launch_early(lane, &kernel, (unsigned)blocks, shared_bytes, &a, NULL);
 }
 
 /* How many elements of each row come before the first aligned packet, or SIZE_MAX if rows differ in that. */

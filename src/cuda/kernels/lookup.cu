@@ -1,5 +1,13 @@
-/* out[i] = table[indices[i]], for every size of index and of value. The table is read through the L1
- * and texture cache, which on an H100 is as fast as a copy in shared memory, for 256 B to 128 KiB. */
+/* out[i] = table[indices[i]], for every size of index and of value. The table is read through the L1 cache,
+ * or from shared memory if it is of bytes. On an H100, in GB/s with random / smooth indices:
+ *
+ *     table, indices        L1             shared         texture        constant
+ *     256 u8, u8            2,671 / 2,662  2,733 / 2,735  1,856 / 2,021  276 / 371
+ *     65,536 u8, u16        2,235 / 2,831  2,800 / 2,782  1,379 / 2,366  23 / 763
+ *     4,096 u16, u16        2,822 / 2,847  2,768 / 2,783  1,730 / 2,464  49 / 1,035
+ *     256 f32, u8           2,690 / 2,689  2,656 / 2,632  2,130 / 2,417  675 / 1,931
+ *     4,096 f32, u32        2,800 / 2,819  2,803 / 2,802  2,258 / 2,829  73 / 2,698
+ */
 #include "cuda/kernels/cursor.cuh"
 #include "cuda/kernels/lookup.h"
 #include "cuda/kernels/pack.cuh"
@@ -69,12 +77,26 @@ DEVICE bool look_up_elements(const gpucore_lookup_job &job)
     return stray;
 }
 
+DEVICE const uint8_t *shared_copy(const gpucore_view &table)
+{
+#pragma unroll 8
+    for (unsigned i = threadIdx.x; i < table.cols; i += LOOKUP_THREADS)
+        dynamic_shared<uint8_t>()[i] = static_cast<const uint8_t *>(table.data)[i];
+    __syncthreads();
+    return dynamic_shared<uint8_t>();
+}
+
 extern "C" __global__ void __launch_bounds__(LOOKUP_THREADS, 2)
     gpucore_lookup_columns(const lookup_arguments __grid_constant__ a)
 {
     const gpucore_lookup_job &job = a.job;
     bool stray = false;
-    if (a.packed)
+    await_earlier_kernels();
+    if (a.shares && type_size(job.indices.type) == 1)
+        stray = look_up_packets<uint8_t>(job, shared_copy(job.table));
+    else if (a.shares)
+        stray = look_up_packets<uint16_t>(job, shared_copy(job.table));
+    else if (a.packed)
         with_element_of_size(type_size(job.indices.type), [&](auto index) {
             with_element_of_size(type_size(job.table.type), [&](auto value) {
                 stray = look_up_packets<decltype(index)>(

@@ -11,7 +11,7 @@ typedef struct lookup_arguments {
     gpucore_lookup_job job;
     gpucore_faults *faults;
     bool packed; /* each column of `out` and `indices` stands for an aligned packet of adjacent elements */
-
+    bool shares; /* packets read a copy of the table, which is of bytes, in shared memory */
 } lookup_arguments;
 
 /* The elements in a packet. */
