@@ -20,6 +20,7 @@ typedef struct scan_plan {
     size_t tile_length;
     size_t totals_bytes; /* the exact totals of a band, which are also its notices */
     size_t shared_bytes;
+    void *notices; /* scratch with room for them, or NULL if no block looks back */
 } scan_plan;
 
 static scan_operand operand_of(const gpucore_view *view, size_t slot_bytes, unsigned width_log2)
@@ -55,7 +56,6 @@ static scan_plan plan_scan(const gpucore_scan_job *job, gpucore_faults *faults)
                              .carried = job->carried,
                              .carry = job->carry,
                              .faults = faults,
-
                              .totals_offset = (unsigned)totals_offset},
                        .kernel = slot_bytes == 8 ? &wide : &narrow,
                        .tile_length = SCAN_TILE_BYTES / slot_bytes >> width_log2,
@@ -64,13 +64,30 @@ static scan_plan plan_scan(const gpucore_scan_job *job, gpucore_faults *faults)
                                        ((size_t)(SCAN_THREADS / 32 + 1) * SCAN_PARTIAL_BYTES << width_log2)};
 }
 
-static gpucore_status launch(gpucore_lane *lane, const scan_plan *plan)
+gpucore_status gpucore_cuda_open_board(gpucore_lane *lane, void *scratch, size_t bytes, notice_board *board)
 {
-    const scan_arguments *a = &plan->a;
+    enum { ARRIVALS_BYTES = 128, SELF_CLEARING_BYTES = 64 << 10 };
+    *board = (notice_board){.notices = scratch};
+    if (ARRIVALS_BYTES + bytes > SELF_CLEARING_BYTES ||
+        SELF_CLEARING_BYTES > gpucore_cuda_scratch_allowance(lane))
+        return gpucore_cuda_clear(lane, scratch, bytes);
+    void *zeros = NULL;
+    const gpucore_status status = gpucore_cuda_zero_scratch(lane, SELF_CLEARING_BYTES, &zeros);
+    if (!status)
+        *board = (notice_board){(char *)zeros + ARRIVALS_BYTES, zeros, (unsigned)bytes};
+    return status;
+}
+
+static gpucore_status launch(gpucore_lane *lane, scan_plan *plan)
+{
+    scan_arguments *a = &plan->a;
     const size_t blocks = divide_up(a->end - a->first, a->stretch) * a->parts;
     const gpucore_status status =
-        a->notices ? gpucore_cuda_clear(lane, a->notices, blocks * plan->totals_bytes) : GPUCORE_OK;
-    return status ? status : gpucore_cuda_launch(lane, plan->kernel, (unsigned)blocks, plan->shared_bytes, a);
+        plan->notices ? gpucore_cuda_open_board(lane, plan->notices, blocks * plan->totals_bytes, &a->board)
+                      : GPUCORE_OK;
+    return status
+               ? status
+               : gpucore_cuda_launch_early(lane, plan->kernel, (unsigned)blocks, plan->shared_bytes, a, NULL);
 }
 
 /* How many blocks' notices the scratch may hold. */
@@ -96,7 +113,7 @@ static gpucore_status scan_along(gpucore_lane *lane, scan_plan *plan)
         blocks > 1 ? gpucore_cuda_scratch(lane, 2 * CARRY_BYTES + blocks * plan->totals_bytes, &scratch)
                    : GPUCORE_OK;
     if (scratch && (a->joined || a->chunk % x->cols != 0))
-        a->notices = (char *)scratch + 2 * CARRY_BYTES;
+        plan->notices = (char *)scratch + 2 * CARRY_BYTES;
     for (size_t turn = 0; a->first < count && !status; turn ^= 1) {
         a->stretch = min_size(blocks * a->chunk, count - a->first);
         a->end = a->first + a->stretch;
@@ -127,7 +144,7 @@ static gpucore_status scan_across(gpucore_lane *lane, scan_plan *plan)
     a->parts = (unsigned)divide_up(x->cols, a->chunk);
     a->stretch = x->cols;
     if (a->parts > 1) {
-        status = gpucore_cuda_scratch(lane, bands * a->parts * plan->totals_bytes, &a->notices);
+        status = gpucore_cuda_scratch(lane, bands * a->parts * plan->totals_bytes, &plan->notices);
     } else if (!a->carry) {
         /* Short bands share a tile, or a few if one would be left too empty. */
         const size_t wanted =

@@ -24,7 +24,7 @@ gpucore_status gpucore_cuda_select(gpucore_lane *lane, const gpucore_select_job 
     const size_t shared_bytes = job->out.cols ? SELECT_TILE * type_size(job->x.type) : 0;
     const size_t tiles = divide_up(view_count(&job->mask), SELECT_TILE);
     if (tiles <= 1)
-        return gpucore_cuda_launch(lane, &kernel, 1, shared_bytes, &a);
+        return gpucore_cuda_launch_early(lane, &kernel, 1, shared_bytes, &a, NULL);
 
     const size_t most =
         min_size(MOST_BLOCKS, max_size(gpucore_cuda_scratch_allowance(lane) / sizeof(uint64_t), 1));
@@ -35,11 +35,11 @@ gpucore_status gpucore_cuda_select(gpucore_lane *lane, const gpucore_select_job 
     for (size_t done = 0; done < tiles && !status; done += most) {
         const size_t blocks = min_size(tiles - done, most);
         a.first = done * SELECT_TILE;
-        a.notices = scratch->notices;
         a.carried = a.carry;
         a.carry = done + blocks < tiles ? &scratch->carry : NULL;
-        status = gpucore_cuda_clear(lane, a.notices, blocks * sizeof(uint64_t));
-        status = status ? status : gpucore_cuda_launch(lane, &kernel, (unsigned)blocks, shared_bytes, &a);
+        status = gpucore_cuda_open_board(lane, scratch->notices, blocks * sizeof(uint64_t), &a.board);
+        status = status ? status
+                        : gpucore_cuda_launch_early(lane, &kernel, (unsigned)blocks, shared_bytes, &a, NULL);
     }
     return status;
 }

@@ -3,6 +3,7 @@
 #define GPUCORE_CUDA_KERNELS_PREFIX_CUH
 
 #include "cuda/kernels/device.cuh"
+#include "cuda/kernels/notices.h"
 
 /* Passes a value of any type through `shuffle`, 32 bits at a time. */
 template <class T, class Shuffle>
@@ -130,6 +131,27 @@ DEVICE Value look_back(const notice<Value> *notices, unsigned block, Merge merge
     for (unsigned distance = team / 2; distance > 0; distance /= 2)
         total = merge(total, shuffle_xor(total, distance));
     return total;
+}
+
+/* One warp of each block calls this once the block has done with the notices, and later passes the result to
+ * clear_board_if_last(). The work in between hides the wait for it. */
+DEVICE unsigned leave_board(notice_board board)
+{
+    __syncwarp();
+    if (!board.arrivals || lane_index() != 0)
+        return 0;
+    __threadfence();
+    return atomicInc(board.arrivals, gridDim.x - 1) + 1;
+}
+
+DEVICE void clear_board_if_last(notice_board board, unsigned blocks_gone)
+{
+    if (value_of_lane(blocks_gone, 0) != gridDim.x)
+        return;
+    __threadfence();
+#pragma unroll 1
+    for (unsigned i = lane_index(); i * sizeof(uint4) < board.bytes; i += WARP)
+        static_cast<uint4 *>(board.notices)[i] = uint4{};
 }
 
 #endif

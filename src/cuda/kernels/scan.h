@@ -9,6 +9,7 @@
 
 #include "core/fault.h"
 #include "core/jobs/scan.h"
+#include "cuda/kernels/notices.h"
 
 enum {
     SCAN_THREADS = 128,
@@ -42,7 +43,7 @@ typedef struct scan_arguments {
 
     const void *carried; /* what the sequences start from, or NULL */
     void *carry;         /* receives their totals, or NULL */
-    void *notices;       /* for look-back, or NULL if every block starts a sequence */
+    notice_board board;  /* has no notices if every block starts a sequence */
     gpucore_faults *faults;
     /* Shared memory holds the tile, a float sum's table, and from this offset on two exact totals for each
      * row of the band, and a running total for each row and warp and one for the start of the tile. */

@@ -153,10 +153,32 @@ struct balanced_sum {
     }
 };
 
+struct thread_range {
+    unsigned first, end;
+};
+
+/* From the first thread with the flag to the last, of which there must be one. `votes` is shared memory for
+ * each warp. The whole block must call it. */
+DEVICE thread_range threads_with(bool flag, unsigned *votes)
+{
+    const unsigned own = __ballot_sync(ALL_LANES, flag);
+    if (lane_index() == 0)
+        votes[warp_index()] = own;
+    __syncthreads();
+    thread_range range = {0, 0};
+    for (unsigned warp = 0; warp < SCAN_THREADS / WARP; warp++) {
+        if (votes[warp] != 0 && range.end == 0)
+            range.first = warp * WARP + lowest_set_bit(votes[warp]);
+        if (votes[warp] != 0)
+            range.end = warp * WARP + static_cast<unsigned>(bit_length(votes[warp]));
+    }
+    return range;
+}
+
 /*
- * Scans a tile from x to out with an exact sum for each of as many threads as the memory of the tile and the
- * table can hold, and overwrites both. `before` has the total before the tile for each row of the band.
- * The whole block must call it.
+ * Scans a tile, or part of one, from x to out with an exact sum for each of as many threads as the memory of
+ * the tile and the table can hold, and overwrites both. `before` has the total before the tile for each row
+ * of the band. The whole block must call it.
  */
 static __device__ __noinline__ void scan_tile_exactly(const scan_arguments &a, size_t begin, size_t first,
                                                       unsigned count, const int64_t *before)
@@ -165,7 +187,8 @@ static __device__ __noinline__ void scan_tile_exactly(const scan_arguments &a, s
     /* A further word says whether a sequence started. An odd pitch spreads the sums over the banks. */
     const unsigned pitch = (words + 1) | 1;
     unsigned walkers = SCAN_THREADS;
-    while (walkers * pitch * sizeof(int64_t) > a.totals_offset)
+    while (walkers * pitch * sizeof(int64_t) > a.totals_offset ||
+           (walkers > WARP && 4 * walkers > count * width))
         walkers /= 2;
 
     const unsigned side = threadIdx.x & (width - 1), share = (count * width + walkers - 1) / walkers;

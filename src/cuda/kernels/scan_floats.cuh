@@ -1,7 +1,7 @@
 /*
  * Running sums of floats. A thread adds each element twice, rounding down and rounding up, which encloses
  * the exact prefix. Where both bounds round to one result, that result is right. While no addition rounds,
- * the bounds are equal, so that ties need no care. scan.cu says what each member is for.
+ * the bounds are equal, so that ties need no care. scan_block.cuh says what each member is for.
  */
 #ifndef GPUCORE_CUDA_KERNELS_SCAN_FLOATS_CUH
 #define GPUCORE_CUDA_KERNELS_SCAN_FLOATS_CUH
@@ -28,6 +28,7 @@ DEVICE exact_span span_in_flags(int64_t flags, exact_format format)
     return {max_int(2 * (__ffsll(pairs) - 1), 1),
             min_int(2 * bit_length(static_cast<uint64_t>(pairs)), format.words)};
 }
+
 struct float_sum {
     using Word = int64_t;
     static constexpr bool ESTIMATES = true;
@@ -35,6 +36,10 @@ struct float_sum {
     const scan_arguments &a;
 
     DEVICE explicit float_sum(const scan_arguments &a) : a(a)
+    {
+    }
+
+    DEVICE void observe(uint64_t) const
     {
     }
 
@@ -64,6 +69,15 @@ struct float_sum {
         return __hiloint2double((exponent + 1023) << 20, 0);
     }
 
+    /* Rounded to odd at 13 bits, all that does not vanish in a 16-bit float is an f32. */
+    DEVICE uint32_t round_to_half(double value) const
+    {
+        const int high = __double2hiint(value);
+        const int sticky = (high & 0xff) | __double2loint(value) ? 0x100 : 0;
+        return float_from_f32(a.out.view.type,
+                              static_cast<float>(__hiloint2double((high & ~0xff) | sticky, 0)));
+    }
+
     /* Rounds both bounds to the type of the results. */
     DEVICE uint32_t round_narrow(double below, double above, unsigned &doubt) const
     {
@@ -73,9 +87,9 @@ struct float_sum {
             doubt |= is_number && f32_bits(result) != f32_bits(static_cast<float>(below));
             return is_number ? f32_bits(result) : static_cast<uint32_t>(float_nan(GPUCORE_F32));
         }
-        const uint32_t result = float_from_f32(a.out.view.type, f64_to_odd_f32(above));
+        const uint32_t result = round_to_half(above);
         if (below != above)
-            doubt |= result != float_from_f32(a.out.view.type, f64_to_odd_f32(below));
+            doubt |= result != round_to_half(below);
         return result;
     }
 };
@@ -112,14 +126,13 @@ struct narrow_float_sum : float_sum {
 
     using float_sum::float_sum;
 
-    DEVICE bool decodes() const
+    DEVICE void decode_run() const
     {
-        return a.x.view.type != GPUCORE_F32;
-    }
-
-    DEVICE Slot decode(Slot bits) const
-    {
-        return f32_bits(element_to_f32(a.x.view.type, bits));
+        if (a.x.view.type == GPUCORE_BF16)
+            scan_tile<Slot>::for_each<true>([](Slot &slot, unsigned) { slot <<= 16; });
+        else if (a.x.view.type == GPUCORE_F16)
+            scan_tile<Slot>::for_each<true>(
+                [](Slot &slot, unsigned) { slot = f32_bits(element_to_f32(GPUCORE_F16, slot)); });
     }
 
     static DEVICE double value_of(Slot slot)
@@ -197,14 +210,11 @@ struct wide_float_sum : float_sum {
 
     using float_sum::float_sum;
 
-    DEVICE bool decodes() const
+    DEVICE void decode_run() const
     {
-        return a.x.view.type != GPUCORE_F64;
-    }
-
-    DEVICE Slot decode(Slot bits) const
-    {
-        return f64_bits(element_to_f64(a.x.view.type, bits));
+        if (a.x.view.type != GPUCORE_F64)
+            scan_tile<Slot>::for_each<true>(
+                [&](Slot &slot, unsigned) { slot = f64_bits(element_to_f32(a.x.view.type, slot)); });
     }
 
     static DEVICE double value_of(Slot slot)

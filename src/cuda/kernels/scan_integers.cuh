@@ -1,5 +1,5 @@
-/* The scans that integer arithmetic does exactly: sums of integers, and extremes. scan.cu says what each
- * member is for. */
+/* The scans that integer arithmetic does exactly: sums of integers, and extremes. scan_block.cuh says what
+ * each member is for. */
 #ifndef GPUCORE_CUDA_KERNELS_SCAN_INTEGERS_CUH
 #define GPUCORE_CUDA_KERNELS_SCAN_INTEGERS_CUH
 
@@ -23,6 +23,7 @@ struct integer_sum {
     gpucore_type out_type;
     Slot sign, range;
     Partial smallest;
+    Slot changes = 0; /* where any slot so far has a bit that differs from the next higher */
 
     DEVICE explicit integer_sum(const scan_arguments &a)
         : out_type(a.out.view.type),
@@ -32,14 +33,13 @@ struct integer_sum {
     {
     }
 
-    DEVICE bool decodes() const
+    DEVICE void decode_run() const
     {
-        return false;
     }
 
-    DEVICE Slot decode(Slot bits) const
+    DEVICE void observe(Slot bits)
     {
-        return bits;
+        changes |= bits ^ bits >> 1;
     }
 
     DEVICE Partial add(Partial total, Slot bits) const
@@ -66,15 +66,27 @@ struct integer_sum {
         return static_cast<Partial>(*total > LIMIT ? LIMIT : *total < -LIMIT ? -LIMIT : *total);
     }
 
-    DEVICE bool is_plain(Partial, Partial) const
+    /* No prefix of the run can leave the range of the results, or for a float that of int64_t. */
+    DEVICE bool is_plain(Partial start, Partial) const
     {
-        return !type_is_float(out_type);
+        const bool converts = sizeof(Slot) == 8 && type_is_float(out_type);
+        const Partial reach = Partial{scan_tile<Slot>::RUN} << bit_length(changes & (sign - 1));
+        const Partial above = start - (converts ? INT64_MIN : smallest);
+        const auto room = static_cast<Partial>(converts ? UINT64_MAX : range);
+        return above >= (sign ? reach : 0) && above + reach <= room && out_type != GPUCORE_F16 &&
+               out_type != GPUCORE_BF16;
     }
 
     template <bool PLAIN>
     DEVICE Slot finish(Partial total, unsigned &overflow) const
     {
-        if (!PLAIN && sizeof(Slot) == 8 && type_is_float(out_type))
+        if (PLAIN && sizeof(Slot) == 8 && out_type == GPUCORE_F32)
+            return f32_bits(static_cast<float>(static_cast<int64_t>(total)));
+        if (PLAIN && sizeof(Slot) == 8 && out_type == GPUCORE_F64)
+            return static_cast<Slot>(f64_bits(static_cast<double>(static_cast<int64_t>(total))));
+        if (PLAIN)
+            return static_cast<Slot>(total);
+        if (sizeof(Slot) == 8 && type_is_float(out_type))
             return total == static_cast<int64_t>(total)
                        ? integer_to_float(out_type, GPUCORE_I64, static_cast<uint64_t>(total))
                        : huge_integer_to_float(out_type, total);
@@ -94,6 +106,7 @@ struct extreme {
     static constexpr bool ESTIMATES = false;
 
     Slot sign, flip_positive, flip_negative, largest_magnitude, nan;
+    Slot plain_flip = 0;
 
     DEVICE explicit extreme(const scan_arguments &a)
     {
@@ -110,14 +123,19 @@ struct extreme {
         return (bits & (sign - 1)) > largest_magnitude;
     }
 
-    DEVICE bool decodes() const
+    DEVICE void decode_run() const
     {
-        return true;
+        if (flip_positive != flip_negative)
+            scan_tile<Slot>::template for_each<true>([&](Slot &bits, unsigned) {
+                bits =
+                    is_nan(bits) ? sign | (sign - 1) : bits ^ (bits & sign ? flip_negative : flip_positive);
+            });
+        else if (flip_positive != 0)
+            scan_tile<Slot>::template for_each<true>([&](Slot &bits, unsigned) { bits ^= flip_positive; });
     }
 
-    DEVICE Slot decode(Slot bits) const
+    DEVICE void observe(Slot) const
     {
-        return is_nan(bits) ? sign | (sign - 1) : bits ^ (bits & sign ? flip_negative : flip_positive);
     }
 
     DEVICE Partial add(Partial best, Slot merit) const
@@ -140,15 +158,25 @@ struct extreme {
         return static_cast<Partial>(*total);
     }
 
-    DEVICE bool is_plain(Partial, Partial) const
+    DEVICE Slot flip_of(Slot merit) const
     {
-        return true;
+        return (merit ^ flip_positive) & sign ? flip_negative : flip_positive;
     }
 
-    template <bool>
+    /* One flip serves the whole run, and it has no NaN, whose merits lie at both ends. */
+    DEVICE bool is_plain(Partial start, Partial run)
+    {
+        const Partial end = merge(start, run);
+        plain_flip = flip_of(start);
+        return plain_flip == flip_of(end) && !is_nan(start ^ plain_flip) && !is_nan(end ^ plain_flip);
+    }
+
+    template <bool PLAIN>
     DEVICE Slot finish(Partial merit, unsigned &) const
     {
-        const Slot bits = merit ^ ((merit ^ flip_positive) & sign ? flip_negative : flip_positive);
+        if (PLAIN)
+            return merit ^ plain_flip;
+        const Slot bits = merit ^ flip_of(merit);
         return is_nan(bits) ? nan : bits;
     }
 };

@@ -98,7 +98,7 @@ struct scan_tile {
     template <unsigned SIZE, bool LOADS>
     static DEVICE void move_packets(char *tile)
     {
-        constexpr unsigned BATCH = 8;
+        constexpr unsigned BATCH = LOADS && SIZE < sizeof(Slot) ? PACKETS : 8;
         const unsigned start = warp_index() * WARP * PACKETS + lane_index();
 #pragma unroll(SIZE == sizeof(Slot) ? PACKETS / BATCH : 1)
         for (unsigned done = 0; done < PACKETS; done += BATCH) {

@@ -5,11 +5,6 @@
 #include "cuda/kernels/prefix.cuh"
 #include "cuda/kernels/select.h"
 
-DEVICE unsigned bits_set(unsigned bits)
-{
-    return static_cast<unsigned>(__popc(bits));
-}
-
 /* A bit for each byte that is not zero. The multiplication gathers the four in the top of the word. */
 DEVICE unsigned nonzero_bytes(uint32_t word)
 {
@@ -63,7 +58,7 @@ DEVICE void gather_kept(unsigned bits, unsigned offset, Next next)
         for (unsigned i = 0; i < BATCH; i++) {
             const auto source = static_cast<int>(round + i);
             const unsigned kept = __shfl_sync(ALL_LANES, bits, source) << (WARP - 1 - lane_index());
-            const unsigned place = __shfl_sync(ALL_LANES, offset - 1, source) + bits_set(kept);
+            const unsigned place = __shfl_sync(ALL_LANES, offset - 1, source) + set_bits(kept);
             const auto *element = reinterpret_cast<const Element *>(next());
             places[i] = kept >> (WARP - 1) ? static_cast<int>(place) : -1;
             if constexpr (sizeof(Element) >= 4) {
@@ -108,7 +103,7 @@ DEVICE void write_kept(const gpucore_view &out, size_t first, int count)
  */
 DEVICE size_t kept_before(const select_arguments &a, int64_t own)
 {
-    auto *notices = static_cast<notice<int64_t> *>(a.notices);
+    auto *notices = static_cast<notice<int64_t> *>(a.board.notices);
     int64_t before = 0;
     if (blockIdx.x != 0)
         before = look_back(notices, blockIdx.x, [](int64_t x, int64_t y) { return x + y; });
@@ -140,15 +135,16 @@ extern "C" __global__ void __launch_bounds__(SELECT_THREADS, RESIDENT_BLOCKS)
     const gpucore_view &x = a.job.x, &out = a.job.out;
     const size_t warp_first = a.first + size_t{blockIdx.x} * SELECT_TILE + warp_index() * WARP * WARP;
 
+    await_earlier_kernels();
     const size_t ahead = warp_first + lane_index() * WARP + a.prefetch_distance;
     if (a.prefetch_distance != 0 && ahead < view_count(&a.job.mask) && lane_index() % 4 == 0)
         prefetch(static_cast<const char *>(a.job.mask.data) + ahead);
     const unsigned bits = mask_bits(a.job.mask, warp_first);
     const unsigned offset = block_exclusive_scan<unsigned>(
-        bits_set(bits), 0, [](unsigned earlier, unsigned later) { return earlier + later; }, warp_totals);
-    const unsigned through = offset + bits_set(bits);
+        set_bits(bits), 0, [](unsigned earlier, unsigned later) { return earlier + later; }, warp_totals);
+    const unsigned through = offset + set_bits(bits);
     if (threadIdx.x == SELECT_THREADS - 1 && blockIdx.x != 0)
-        static_cast<notice<int64_t> *>(a.notices)[blockIdx.x].post(NOTICE_OWN, through);
+        static_cast<notice<int64_t> *>(a.board.notices)[blockIdx.x].post(NOTICE_OWN, through);
 
     if (out.cols != 0 && __any_sync(ALL_LANES, bits != 0))
         with_element_of_size(type_size(x.type), [&](auto element) {
@@ -163,8 +159,10 @@ extern "C" __global__ void __launch_bounds__(SELECT_THREADS, RESIDENT_BLOCKS)
     }
     finish_copies();
     __syncthreads();
+    const unsigned blocks_gone = warp_index() == 0 ? leave_board(a.board) : 0;
     if (first_out < end_out)
         with_element_of_size(type_size(x.type), [&](auto element) {
             write_kept<decltype(element)>(out, first_out, static_cast<int>(end_out - first_out));
         });
+    clear_board_if_last(a.board, blocks_gone);
 }

@@ -3,10 +3,11 @@
 #define GPUCORE_CUDA_KERNELS_SELECT_H
 
 #include "core/jobs/select.h"
+#include "cuda/kernels/notices.h"
 
 enum {
-    SELECT_THREADS = 224,
-    /* a tile of the largest elements then fits 64 KiB of shared memory */ SELECT_TILE = SELECT_THREADS * 32
+    SELECT_THREADS = 224, /* a tile of the largest elements then fits 64 KiB of shared memory */
+    SELECT_TILE = SELECT_THREADS * 32
 };
 
 typedef struct select_arguments {
@@ -14,7 +15,7 @@ typedef struct select_arguments {
     size_t first;          /* the row-major position of this launch's first tile */
     const size_t *carried; /* how many elements earlier launches kept, or NULL */
     size_t *carry;         /* receives the same for the next launch; NULL in the last */
-    void *notices;         /* for look-back, or NULL with one block */
+    notice_board board;    /* has no notices with one block */
     gpucore_faults *faults;
     size_t prefetch_distance; /* how far ahead to fetch a dense mask, or 0 */
 } select_arguments;
