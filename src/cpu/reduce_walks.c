@@ -96,13 +96,13 @@ static size_t window_bytes(const reduce_worker *worker)
     const reduce_pass *pass = &worker->pass;
     const unsigned needs = pass->needs & ~(unsigned)(NEED_DOT | NEED_POSITION);
     const bool is_narrow = type_is_float(pass->type) && pass->type != GPUCORE_F64;
-    if (needs & (needs - 1) && !(needs == NEED_MOMENTS && type_is_float(pass->type)))
+    if (pass->skip_nan || (needs & (needs - 1) && !(needs == NEED_MOMENTS && type_is_float(pass->type))))
         return SPAN_BYTES;
     if (is_narrow && pass->fine && needs & NEED_SUMS)
         return SPAN_BYTES;
     if (is_narrow && needs == NEED_SUM && worker->job->runs * worker->job->length <= ROUGH_ELEMENTS)
         return LONG_SPAN_BYTES;
-    return pass->needs & (NEED_SUMS | NEED_POSITION) || pass->skip_nan ? 2 * SPAN_BYTES : LONG_SPAN_BYTES;
+    return pass->needs & (NEED_SUMS | NEED_POSITION) ? 2 * SPAN_BYTES : LONG_SPAN_BYTES;
 }
 
 void gpucore_summarize_along(const reduce_worker *worker, reduce_range range, summary_lanes lane)

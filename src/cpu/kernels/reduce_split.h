@@ -12,7 +12,7 @@
 /* Below this size, products of f64 may have underflowed by more than a split's radius allows for. */
 #define SPLIT_SMALLEST_PRODUCTS 0x1p-900
 /* A guess is an earlier span's size times this, which lets one lane take as much as that whole span. */
-#define SPLIT_HEADROOM 64
+#define SPLIT_HEADROOM 32
 
 enum { SPLIT_CHAINS = 4, SPLIT_STRIDE = SPLIT_CHAINS * LANES_64 };
 
@@ -29,7 +29,7 @@ SIMD double split_bias(double size)
     return f64_from_bits(exponent ? (exponent + 2) << 52 | fraction : 0);
 }
 
-/* More than the sum of what an accumulator with this bias drops of `count` terms. */
+/* More than three times the sum of what an accumulator with this bias drops of `count` terms. */
 SIMD double split_dropped(double bias, size_t count)
 {
     return (double)(int)count * 0x1p-52 * bias;
@@ -104,7 +104,7 @@ SIMD estimate split_sum(gpucore_type type, reduce_term term, unsigned filters, c
 {
     const double high_bias = split_bias(size);
     const double low_bias =
-        terms_are_long(type, term) ? 0 : split_bias(split_dropped(high_bias, span->length));
+        terms_are_long(type, term) ? 0 : split_bias(split_dropped(high_bias, span->length) / 3);
     const split_sums bias = {reals_splat(high_bias), reals_splat(low_bias)};
     split_sums sums[SPLIT_CHAINS] = {bias, bias, bias, bias};
     split_flags flags = {{0}, {0}};
