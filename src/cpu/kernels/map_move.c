@@ -130,6 +130,27 @@ static size_t gather_field(size_t size, char *out, const char *in, size_t stride
     }
     return groups * SQUARE_BYTES / size;
 }
+
+/* The same for 32-bit elements, a whole vector of which can be shuffled at once. */
+static size_t gather_word_field(char *out, const char *in, size_t channels, size_t count)
+{
+    simd_u32 picks = {0};
+    __mmask16 wanted[MAX_CHANNELS] = {0}, filled[MAX_CHANNELS] = {0};
+    for (size_t plain = 0, mixed = 0; plain < LANES_32; plain++, mixed += channels) {
+        picks[plain] = (uint32_t)mixed;
+        wanted[mixed / LANES_32] |= (__mmask16)(1U << mixed % LANES_32);
+        filled[mixed / LANES_32] |= (__mmask16)(1U << plain);
+    }
+    const size_t groups = count / LANES_32;
+    for (size_t group = 0; group < groups; group++) {
+        simd_native field = {0};
+        for (size_t i = 0; i < channels; i++, in += SIMD_BYTES)
+            field = _mm512_mask_permutexvar_epi32(field, filled[i], (simd_native)picks,
+                                                  _mm512_maskz_loadu_epi32(wanted[i], in));
+        simd_store(out + group * SIMD_BYTES, (simd_u8)field);
+    }
+    return groups * LANES_32;
+}
 #endif
 
 SIMD void move_elements(size_t size, gpucore_view out, gpucore_view x)
@@ -146,6 +167,9 @@ SIMD void move_elements(size_t size, gpucore_view out, gpucore_view x)
         if (size <= 2 && out.col_stride_bytes == size && x.col_stride_bytes <= MAX_CHANNELS &&
             x.col_stride_bytes != 0 && out.cols >= CHANNEL_ROWS)
             first = gather_field(size, to, from, x.col_stride_bytes, out.cols);
+        if (size == 4 && out.col_stride_bytes == size && x.col_stride_bytes <= 4 * size &&
+            x.col_stride_bytes != 0 && out.cols >= 4 * (size_t)CHANNEL_ROWS)
+            first = gather_word_field(to, from, x.col_stride_bytes / size, out.cols);
 #endif
 #pragma GCC unroll 4
         for (size_t col = first; col < out.cols; col++)
@@ -158,7 +182,7 @@ SIMD void move_sized(size_t size, gpucore_view out, gpucore_view x)
     const size_t side = SQUARE_BYTES / size;
     const bool crosses = out.col_stride_bytes == size && x.row_stride_bytes == size;
     const size_t rows = crosses ? out.rows / side * side : 0;
-    const size_t cols = crosses ? out.cols / side * side : 0;
+    const size_t cols = rows ? out.cols / side * side : 0;
     /* Down the columns, which uses up each cache line of x before a large stride can evict it. */
     for (size_t col = 0; col < cols; col += side) {
         size_t row = 0;
