@@ -25,8 +25,9 @@ typedef struct gpucore_lane {
     gpucore_processor *processor;
     void *native;                  /* the cudaStream_t */
     struct gpucore_block *scratch; /* see gpucore_pool_scratch() */
-    _Atomic uint64_t waits;        /* how often its work has been seen to finish */
-    bool capturing;                /* the present call goes into a CUDA graph */
+    void *lent_output;      /* pinned memory that stands in for an output of the present call, or NULL */
+    _Atomic uint64_t waits; /* how often its work has been seen to finish */
+    bool capturing;         /* the present call goes into a CUDA graph */
 } gpucore_lane;
 
 typedef enum gpucore_lane_kind {

@@ -101,6 +101,8 @@ __attribute__((noinline)) static gpucore_status lend_stand_in(gpucore_call *call
     operand->in_reach = true;
     if (operand->access != ACCESS_READ)
         block->home = home;
+    if (mapped)
+        call->lane->lent_output = block->memory;
     return operand->access == ACCESS_WRITE ? GPUCORE_OK : bring_in(call, &home, &operand->view);
 }
 
@@ -180,6 +182,7 @@ static gpucore_status release_station(gpucore_call *call, gpucore_station *stati
     gpucore_staging_release(station);
     return_block(call, lane->scratch, lane);
     lane->scratch = NULL;
+    lane->lent_output = NULL;
     station->engaged = false;
     return call->queue->is_stream || lane->processor->failed ? status : lane_collect_faults(lane, status);
 }

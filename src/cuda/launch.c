@@ -7,7 +7,7 @@
 
 extern const unsigned char gpucore_fatbin_store[];
 
-static const gpucore_kernel store_kernel = {gpucore_fatbin_store, "gpucore_store", 1};
+static const gpucore_kernel store_kernel = {gpucore_fatbin_store, "gpucore_store", STORE_THREADS};
 
 typedef struct loaded_library {
     const unsigned char *fatbin; /* NULL if no further kernel may come from it */
@@ -229,6 +229,7 @@ static gpucore_status launch_job(gpucore_lane *lane, const gpucore_kernel *kerne
     if (status != GPUCORE_OK) /* this may have been the kernel that clears up */
         own->zero_scratch_is_clean = false;
     own->ends_in_signal = status == GPUCORE_OK && signal && signal->word;
+    own->result = NULL;
     return status;
 }
 
@@ -251,11 +252,30 @@ gpucore_status gpucore_cuda_launch_early(gpucore_lane *lane, const gpucore_kerne
     return launch_job(lane, kernel, blocks, shared_bytes, arguments, signal, true);
 }
 
+gpucore_status gpucore_cuda_launch_for_float(gpucore_lane *lane, const gpucore_kernel *kernel,
+                                             unsigned blocks, size_t shared_bytes, const void *arguments,
+                                             size_t size)
+{
+    /* The NaN of a result has no sign. */
+    uint32_t *top_word = (uint32_t *)lane->lent_output + size / sizeof *top_word - 1;
+    *top_word = UINT32_MAX;
+    const gpucore_status status = launch_job(lane, kernel, blocks, shared_bytes, arguments, NULL, true);
+    cuda_lane *own = (cuda_lane *)lane;
+    own->ends_in_signal = status == GPUCORE_OK;
+    own->result = top_word;
+    return status;
+}
+
+gpucore_status gpucore_cuda_fill(gpucore_lane *lane, uint64_t *to, uint64_t bits, unsigned count)
+{
+    store_arguments arguments = {.bits = bits, .count = count};
+    arguments.to = to;
+    return launch(lane, &store_kernel, 1, 0, &arguments, true);
+}
+
 gpucore_status gpucore_cuda_store(gpucore_lane *lane, uint64_t *to, uint64_t bits)
 {
-    store_arguments arguments = {.bits = bits};
-    arguments.to = to;
-    return launch(lane, &store_kernel, 1, 0, &arguments, false);
+    return gpucore_cuda_fill(lane, to, bits, 1);
 }
 
 /* ---- Scratch ---- */

@@ -40,6 +40,12 @@ gpucore_status gpucore_cuda_launch_signalling(gpucore_lane *lane, const gpucore_
 gpucore_status gpucore_cuda_launch_early(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
                                          size_t shared_bytes, const void *arguments, gpucore_signal *signal);
 
+/* The same for a kernel whose last act is to store a result, an f32 or f64 of `size` bytes, in the lane's
+ * `lent_output`. Its arrival is the signal, which then needs no fence: that saves 0.8 us on an H100. */
+gpucore_status gpucore_cuda_launch_for_float(gpucore_lane *lane, const gpucore_kernel *kernel,
+                                             unsigned blocks, size_t shared_bytes, const void *arguments,
+                                             size_t size);
+
 /* The most scratch that a job should plan on, if it has a choice: an eighth of any device_memory_limit. */
 size_t gpucore_cuda_scratch_allowance(const gpucore_lane *lane);
 

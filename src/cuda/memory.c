@@ -35,6 +35,10 @@ static void release(gpucore_processor *processor, gpucore_memory kind, void *mem
 
 gpucore_status gpucore_cuda_clear(gpucore_lane *lane, void *memory, size_t bytes)
 {
+    /* Unlike a memset, a kernel overlaps its neighbours on the stream. */
+    enum { MOST_KERNEL_BYTES = 128 << 10 };
+    if (bytes <= MOST_KERNEL_BYTES && ((uintptr_t)memory | bytes) % sizeof(uint64_t) == 0)
+        return gpucore_cuda_fill(lane, memory, 0, (unsigned)(bytes / sizeof(uint64_t)));
     cuda_visit visit;
     const gpucore_status status = cuda_enter_lane(lane, &visit);
     if (status != GPUCORE_OK)

@@ -44,6 +44,7 @@ typedef struct cuda_lane {
     gpucore_block *mailbox; /* a cuda_mailbox */
     uint32_t signals;       /* the value of the latest one */
     bool ends_in_signal;    /* nothing has been queued after the kernel that gives it */
+    const uint32_t *result; /* if set, that signal is this word leaving UINT32_MAX */
     gpucore_block *zero_scratch;
     bool zero_scratch_is_clean;
 } cuda_lane;
@@ -95,6 +96,8 @@ gpucore_status gpucore_cuda_probe(cuda_processor *gpu);
 /* During a visit, or in a forked child with `unload` false. */
 void gpucore_cuda_forget_kernels(cuda_processor *gpu, bool unload);
 
+/* One block stores `count` copies of a word. */
+gpucore_status gpucore_cuda_fill(gpucore_lane *lane, uint64_t *to, uint64_t bits, unsigned count);
 gpucore_status gpucore_cuda_store(gpucore_lane *lane, uint64_t *to, uint64_t bits);
 void gpucore_cuda_close(gpucore_processor *processor);
 

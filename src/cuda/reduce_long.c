@@ -6,7 +6,9 @@ enum {
     MOST_SHARED_BYTES =
         64 << 10, /* so that three blocks fit an H100's multiprocessor, and leave it some L1 */
     MOST_STAGED_BYTES = 32 << 10, /* of states to be finished */
-    CHUNKS_OF_A_LONG_RUN = 16
+    CHUNKS_OF_A_LONG_RUN = 16,
+    MOST_FOLDED_GROUPS = 16,
+    ALIGNED_TILE_BYTES = 64
 };
 
 typedef enum kernel_kind { KIND_ANY, KIND_DOT, KIND_SUM, KINDS } kernel_kind;
@@ -41,7 +43,7 @@ static size_t lay_out(const gpucore_reduce_job *job, size_t lanes, size_t column
                       reduce_long_arguments *arguments)
 {
     const size_t bands = kernel_for(job) == &long_kernels[0][KIND_SUM] ? band_bytes(REDUCE_THREADS) : 0;
-    arguments->table = table_layout_of(&job->format, (unsigned)lanes, (unsigned)columns);
+    arguments->table = table_layout_of(&job->format, crew_shape_of(lanes, columns));
     const size_t states_at = arguments->table.bytes + (columns == 1 ? bands : 0);
     arguments->states_at = (unsigned)states_at;
     arguments->tallies_at =
@@ -67,6 +69,54 @@ static size_t affordable_columns(const gpucore_lane *lane, const gpucore_reduce_
     return max_size(gpucore_cuda_scratch_allowance(lane) / bytes, 1);
 }
 
+static bool runs_are_short(const gpucore_reduce_job *job, size_t team)
+{
+    return job->runs > 1 && job->length < CHUNKS_OF_A_LONG_RUN * team * stream_count(job);
+}
+
+static bool runs_interleave_groups(const reduce_strides *strides, size_t groups)
+{
+    return strides->step == groups * strides->group;
+}
+
+static bool folds(const gpucore_reduce_job *job)
+{
+    const size_t groups = job->groups;
+    if (job->offsets || groups > MOST_FOLDED_GROUPS || job->length < 2 ||
+        !runs_are_short(job, SLICE_LANES / groups))
+        return false;
+    return groups == 1 ||
+           (is_interleaved(job) && runs_interleave_groups(&job->x, groups) &&
+            runs_interleave_groups(&job->y, groups) && runs_interleave_groups(&job->position, groups));
+}
+
+static reduce_strides folded(reduce_strides strides, size_t groups)
+{
+    return (reduce_strides){strides.start, strides.step / groups, 0, strides.run};
+}
+
+/* The columns of each of the fewest even tiles that are at most `widest`. */
+static size_t even_width(size_t columns, size_t widest)
+{
+    return divide_up(columns, divide_up(columns, widest));
+}
+
+static void fold(reduce_long_arguments *arguments)
+{
+    gpucore_reduce_job *job = &arguments->job;
+    const size_t groups = job->groups;
+    const size_t lanes = groups == 1 ? REDUCE_THREADS : arguments->table.crew.lanes;
+    const size_t places = even_width(job->length, lanes / groups);
+    arguments->walk = crew_shape_of(lanes, places * groups);
+    arguments->strips = (unsigned)divide_up(job->length, places);
+    job->x = folded(job->x, groups);
+    job->y = folded(job->y, groups);
+    job->position = folded(job->position, groups);
+    job->groups *= job->length;
+    job->length = job->runs;
+    job->runs = 1;
+}
+
 /* Makes the tiles as wide as pays and fits, since those that share a memory sector may each fetch it. */
 static size_t plan_tiles(const gpucore_lane *lane, const gpucore_reduce_job *job,
                          reduce_long_arguments *arguments)
@@ -75,17 +125,47 @@ static size_t plan_tiles(const gpucore_lane *lane, const gpucore_reduce_job *job
         return lay_out(job, SLICE_LANES, 1, arguments);
     const size_t room = min_size(gpucore_cuda_limits_of(lane)->shared_bytes, MOST_SHARED_BYTES);
     for (size_t width = REDUCE_THREADS;; width /= 2) {
-        const size_t columns = divide_up(job->groups, divide_up(job->groups, width));
+        const size_t columns = even_width(job->groups, width);
         const size_t lanes = columns == 1 ? SLICE_LANES : max_size(width, SLICE_LANES);
         const size_t bytes = lay_out(job, lanes, columns, arguments);
         /* One block merges the records of all that share its tile. */
         const bool many_records = reduce_tallies(job) && columns * columns > SLICE_LANES * job->groups;
-        const bool short_runs =
-            job->runs > 1 && job->length < CHUNKS_OF_A_LONG_RUN * lanes / columns * stream_count(job);
-        const bool pays = lanes == SLICE_LANES || !(many_records || short_runs);
+        const bool pays =
+            lanes == SLICE_LANES || !(many_records || (runs_are_short(job, lanes / columns) && !folds(job)));
         if (columns == 1 || (pays && bytes <= room && columns <= affordable_columns(lane, job)))
             return bytes;
     }
+}
+
+/* Narrows the tiles if that lets their blocks fill the device, or whole waves of it, more evenly. */
+static void even_out_tiles(reduce_long_arguments *arguments, size_t resident)
+{
+    const size_t tiles = arguments->tiles;
+    const size_t most = tiles <= resident ? resident / (resident / tiles) : round_up(tiles, resident);
+    const size_t columns = round_up(divide_up(arguments->groups, most),
+                                    ALIGNED_TILE_BYTES / type_size(arguments->job.format.type));
+    if (columns < arguments->walk.columns) {
+        arguments->walk = arguments->table.crew = crew_shape_of(arguments->walk.lanes, columns);
+        arguments->tiles = divide_up(arguments->groups, columns);
+    }
+}
+
+/* Returns the number of blocks. */
+static size_t plan_blocks(reduce_long_arguments *arguments, size_t resident)
+{
+    const gpucore_reduce_job *job = &arguments->job;
+    const size_t round = arguments->walk.team * stream_count(job) * REDUCE_THREADS / arguments->walk.lanes;
+    /* Tiles of columns go in step, however many, as they share memory pages. */
+    if (job->runs == 1 && (arguments->tiles <= resident || arguments->walk.columns > 1)) {
+        const size_t turns =
+            min_size(resident / arguments->tiles / arguments->strips, divide_up(job->length, round));
+        arguments->per_tile = (unsigned)max_size(turns, 1) * arguments->strips;
+        arguments->share = 1;
+        return arguments->tiles * arguments->per_tile;
+    }
+    const size_t elements = max_size(job->runs * job->length * (job->offsets ? 1 : arguments->tiles), 1);
+    arguments->share = round_up(divide_up(elements, resident), round);
+    return divide_up(elements, arguments->share);
 }
 
 static gpucore_status take_scratch(gpucore_lane *lane, const gpucore_reduce_job *job, size_t slots,
@@ -107,36 +187,36 @@ gpucore_status gpucore_cuda_plan_long(gpucore_lane *lane, const gpucore_reduce_j
                                       long_launch *launch)
 {
     reduce_long_arguments *arguments = &launch->arguments;
-    *arguments = (reduce_long_arguments){.faults = lane->faults, .sighting_count = sightings, .job = *job};
+    *arguments = (reduce_long_arguments){.faults = lane->faults,
+                                         .sighting_count = sightings,
+                                         .strips = 1,
+                                         .groups = job->groups,
+                                         .count = job->runs * job->length,
+                                         .job = *job};
     launch->kernel = kernel_for(job);
     launch->shared_bytes = plan_tiles(lane, job, arguments);
-    const table_layout *table = &arguments->table;
-    arguments->tiles = job->offsets ? SIZE_MAX : divide_up(job->groups, table->columns);
-    /* Narrow elements and long arithmetic leave too few bytes under way. */
-    arguments->prefetches = type_size(job->format.type) < 4 || (job->format.needs & NEED_SQUARES);
-    arguments->abreast = table->lanes > SLICE_LANES && type_size(job->format.type) > 1;
+    const crew_shape *crew = &arguments->table.crew;
     unsigned resident;
     const gpucore_status status =
         gpucore_cuda_resident_blocks(lane, launch->kernel, launch->shared_bytes, &resident);
     if (status != GPUCORE_OK)
         return status;
-    resident = (unsigned)min_size(resident, affordable_columns(lane, job) / table->columns);
+    resident = (unsigned)min_size(resident, affordable_columns(lane, job) / crew->columns);
 
-    const size_t elements = max_size(job->runs * job->length * (job->offsets ? 1 : arguments->tiles), 1);
-    const size_t chunk = table->team * stream_count(job);
-    const size_t round = chunk * REDUCE_THREADS / table->lanes;
-    if (job->runs == 1 && arguments->tiles <= resident) {
-        arguments->per_tile = (unsigned)min_size(resident / arguments->tiles, divide_up(job->length, round));
-        arguments->share = 1;
-        launch->blocks = (unsigned)arguments->tiles * arguments->per_tile;
-    } else {
-        arguments->share = round_up(divide_up(elements, resident), round);
-        launch->blocks = (unsigned)divide_up(elements, arguments->share);
-        arguments->warps_apart = job->runs > 1 && table->lanes == SLICE_LANES && job->length >= chunk / 2 &&
-                                 job->length < CHUNKS_OF_A_LONG_RUN * chunk;
-    }
-    return take_scratch(lane, job, min_size(arguments->tiles, launch->blocks) * table->columns,
-                        (size_t)launch->blocks * table->columns, arguments);
+    arguments->walk = *crew;
+    arguments->tiles = job->offsets ? SIZE_MAX : divide_up(job->groups, crew->columns);
+    if (arguments->tiles == 1 && folds(job) && job->length <= (size_t)resident * crew->team)
+        fold(arguments);
+    else if (crew->columns > 1 && arguments->tiles > 1 && job->runs == 1)
+        even_out_tiles(arguments, resident);
+    /* Narrow elements and long arithmetic leave too few bytes under way. */
+    arguments->prefetches = type_size(job->format.type) < 4 || (job->format.needs & NEED_SQUARES);
+    arguments->abreast =
+        arguments->walk.columns > 1 && arguments->job.runs == 1 && type_size(job->format.type) > 1;
+    launch->blocks = (unsigned)plan_blocks(arguments, resident);
+    const size_t sharing = arguments->per_tile == 1 ? 0 : launch->blocks;
+    return take_scratch(lane, job, min_size(arguments->tiles, sharing) * crew->columns,
+                        sharing * crew->columns, arguments);
 }
 
 gpucore_status gpucore_cuda_run_long(gpucore_lane *lane, long_launch *launch)

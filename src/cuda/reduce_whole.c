@@ -8,7 +8,9 @@ extern const unsigned char gpucore_fatbin_reduce_whole[];
 enum {
     TURNS_FOR_ONE_BLOCK = 2, /* it is through with these before several could have joined their sums */
     TURNS_FOR_A_WAVE = 24,   /* later waves of blocks go to the faster multiprocessors: 1% on an H100 */
-    MOST_WAVES = 16
+    MOST_WAVES = 16,
+    EARLY_TURNS = 5,
+    EARLY_CACHE_PARTS = 3 /* one of which is filled early: 1.5 us on an H100 */
 };
 
 typedef struct whole_kernel {
@@ -65,8 +67,8 @@ static size_t shared_bytes(const gpucore_reduce_job *job)
 {
     const reduction_format format = reduction_format_of(job->format.type, gathering_for(job));
     const bool banded = format.type == GPUCORE_F32 && format.needs & NEED_SUM && format.needs != GATHERS_DOT;
-    return table_layout_of(&format, SLICE_LANES, 1).bytes + (banded ? band_bytes(WHOLE_THREADS) : 0) +
-           (size_t)format.words * sizeof(int64_t);
+    return table_layout_of(&format, crew_shape_of(SLICE_LANES, 1)).bytes +
+           (banded ? band_bytes(WHOLE_THREADS) : 0) + (size_t)format.words * sizeof(int64_t);
 }
 
 bool gpucore_cuda_is_whole(const gpucore_lane *lane, const gpucore_reduce_job *job)
@@ -95,12 +97,23 @@ gpucore_status gpucore_cuda_reduce_whole(gpucore_lane *lane, const gpucore_reduc
     if (status != GPUCORE_OK)
         return status;
 
-    const size_t turns = divide_up(job->length * job->x.step, (size_t)WHOLE_THREADS * STREAM_BATCH_BYTES);
+    const size_t turns = divide_up(job->length * job->x.step, WHOLE_TURN_BYTES);
     const size_t waves = min_size(max_size(turns / resident / TURNS_FOR_A_WAVE, 1), MOST_WAVES);
     const size_t blocks = turns <= TURNS_FOR_ONE_BLOCK ? 1 : min_size(turns, waves * resident);
+    whole_arguments *whole = &arguments.whole;
+    if (turns >= resident) {
+        whole->early_lines = (unsigned)(gpucore_cuda_limits_of(lane)->cache_bytes / EARLY_CACHE_PARTS / 128);
+        whole->early_turns = (unsigned)min_size(turns / blocks, EARLY_TURNS);
+    }
+
     /* A kernel that takes whole_arguments reads just the start of these. */
+    const bool is_float_sum = job->stage == REDUCE_ALL && whole->output.op == GPUCORE_SUM &&
+                              job->output_count == 1 && whole->output.type >= GPUCORE_F32;
+    if (is_float_sum && whole->output.data == lane->lent_output)
+        return gpucore_cuda_launch_for_float(lane, kernel, (unsigned)blocks, bytes, &arguments,
+                                             type_size(whole->output.type));
     return gpucore_cuda_launch_early(lane, kernel, (unsigned)blocks, bytes, &arguments,
-                                     job->stage == REDUCE_ALL ? &arguments.whole.signal : NULL);
+                                     job->stage == REDUCE_ALL ? &whole->signal : NULL);
 }
 
 gpucore_status gpucore_cuda_prepare_whole(gpucore_lane *lane, const gpucore_reduce_job *job)

@@ -26,7 +26,8 @@ static bool signal_comes_soon(cuda_lane *lane)
     const uint64_t deadline = gpucore_nanoseconds() + PATIENCE_NANOSECONDS;
     lane->ends_in_signal = false;
     for (unsigned spins = 1; spins % 256 || gpucore_nanoseconds() < deadline; spins++) {
-        if (__atomic_load_n(&mailbox->signal, __ATOMIC_ACQUIRE) == lane->signals)
+        if (lane->result ? __atomic_load_n(lane->result, __ATOMIC_ACQUIRE) != UINT32_MAX
+                         : __atomic_load_n(&mailbox->signal, __ATOMIC_ACQUIRE) == lane->signals)
             return true;
         spin_pause();
     }

@@ -168,7 +168,7 @@ struct exponent_range {
 };
 
 template <class Batch>
-DEVICE exponent_range exponents_of(const Batch &x)
+DEVICE exponent_range exponents_of(gpucore_type type, const Batch &x)
 {
     constexpr int SHIFT = Batch::WIDE == GPUCORE_F64 ? 20 : 24;
     uint32_t highest = 0;
@@ -182,7 +182,11 @@ DEVICE exponent_range exponents_of(const Batch &x)
         highest = max(highest, magnitude);
         lowest = min(lowest, magnitude - 1);
     }
-    return {static_cast<int>(highest >> SHIFT), static_cast<int>(lowest >> SHIFT)};
+    exponent_range range = {static_cast<int>(highest >> SHIFT), static_cast<int>(lowest >> SHIFT)};
+    /* Narrower floats count as the least f32 that has their last bit. */
+    if (Batch::WIDE == GPUCORE_F32 && type != GPUCORE_F32)
+        range.lowest = type == GPUCORE_F16 ? 127 + 23 - 24 : range.lowest + 16;
+    return range;
 }
 
 /* Flags the terms that are not finite, and makes them zero. */
@@ -230,22 +234,46 @@ DEVICE void add_f32(Sink &sink, const Batch &x, exponent_range range)
     }
 }
 
+/* A stray small float would send its batch the long way, through code that is far from any cache. */
+template <class Batch, class Sink>
+DEVICE void take_outliers(Sink &sink, unsigned needs, Batch &x, exponent_range &range)
+{
+    constexpr unsigned MOST_OUTLIERS = 2;
+    const int lowest = range.highest - EXACT_PRODUCT_SPAN / 2;
+    if (range.lowest >= lowest)
+        return;
+    const unsigned outliers =
+        x.where([=](uint32_t e) { return 2 * e - 1 < static_cast<uint32_t>(lowest) << 24; });
+    if (set_bits(outliers) > MOST_OUTLIERS)
+        return;
+#pragma unroll 1
+    for (unsigned left = outliers; left; left &= left - 1) {
+        const double value = f32_from_bits(x.at(lowest_set_bit(left)));
+        sink.template add<SUM_SQUARES>(value * value);
+        if (needs & NEED_SUM)
+            sink.template add<SUM_PLAIN>(value);
+    }
+    x.replace(outliers, 0);
+    range.lowest = lowest;
+}
+
 /* `high` starts so far above the products that its exponent never changes. It takes the top of each, and
- * `low` the exact rest. */
+ * `low` the exact rest. Returns whether it has also added x itself, as `also_sums` asks. */
 template <reduction_sum Kind, class Batch, class Sink>
-DEVICE void add_f32_products(Sink &sink, const Batch &x, const Batch &y, exponent_range x_range,
-                             exponent_range y_range)
+DEVICE bool add_f32_products(Sink &sink, const Batch &x, const Batch &y, exponent_range x_range,
+                             exponent_range y_range, bool also_sums)
 {
     const int highest = x_range.highest + y_range.highest;
     if (highest - x_range.lowest - y_range.lowest > EXACT_PRODUCT_SPAN) {
 #pragma unroll
         for (unsigned k = 0; k < Batch::COUNT; k++)
             sink.template add_product<Kind>(f32_from_bits(x.element[k]), f32_from_bits(y.element[k]));
-        return;
+        return false;
     }
     const double offset = __hiloint2double((highest - 2 * 127 + 1023 + 7) << 20 | 1 << 19, 0);
     double high = offset;
     double low = 0;
+    double sum = 0;
 #pragma unroll
     for (unsigned k = 0; k < Batch::COUNT; k++) {
         const double a = f32_from_bits(x.element[k]);
@@ -253,9 +281,13 @@ DEVICE void add_f32_products(Sink &sink, const Batch &x, const Batch &y, exponen
         const double next = __builtin_fma(a, b, high);
         low += __builtin_fma(a, b, high - next);
         high = next;
+        sum += a;
     }
     sink.template add<Kind>(high - offset);
     sink.template add<Kind>(low);
+    if (also_sums)
+        sink.template add<SUM_PLAIN>(sum);
+    return also_sums;
 }
 
 DEVICE signed_magnitude split_sign(uint64_t bits, gpucore_type type)
@@ -296,13 +328,11 @@ DEVICE void add_elements(Sink &sink, gpucore_type type, const Batch &x, exponent
     }
 }
 
+/* For any type but f32. */
 template <reduction_sum Kind, class Batch, class Sink>
-DEVICE void add_products(Sink &sink, gpucore_type type, const Batch &x, const Batch &y,
-                         exponent_range x_range, exponent_range y_range)
+DEVICE void add_products(Sink &sink, gpucore_type type, const Batch &x, const Batch &y)
 {
-    if constexpr (Batch::WIDE == GPUCORE_F32) {
-        add_f32_products<Kind>(sink, x, y, x_range, y_range);
-    } else if constexpr (Batch::WIDE == GPUCORE_I32) {
+    if constexpr (Batch::WIDE == GPUCORE_I32) {
         const auto product = [&](unsigned k) {
             return int64_t{static_cast<int32_t>(x.element[k])} * static_cast<int32_t>(y.element[k]);
         };
@@ -329,6 +359,13 @@ DEVICE void add_products(Sink &sink, gpucore_type type, const Batch &x, const Ba
         }
         const uint64_t lower = static_cast<uint64_t>(whole) - (static_cast<uint64_t>(upper) << 32);
         sink.template add<Kind>(int128{upper} * (int128{1} << 32) + lower);
+    } else if (Batch::WIDE == GPUCORE_I64 && type == GPUCORE_U32) {
+        int128 sum = 0;
+#pragma unroll
+        for (unsigned k = 0; k < Batch::COUNT; k++)
+            sum += uint64_t{static_cast<uint32_t>(x.element[k])} * static_cast<uint32_t>(y.element[k]);
+        if constexpr (Batch::WIDE == GPUCORE_I64)
+            sink.template add<Kind>(sum);
     } else {
 #pragma unroll
         for (unsigned k = 0; k < Batch::COUNT; k++) {
@@ -348,19 +385,27 @@ DEVICE void gather_sums(gpucore_type type, unsigned needs, Batch &x, Batch &y, S
     exponent_range x_range = {0, 0};
     exponent_range y_range = {0, 0};
     if (type_is_float(Batch::WIDE)) {
-        x_range = exponents_of(x);
-        y_range = Dot ? exponents_of(y) : x_range;
+        x_range = exponents_of(type, x);
+        y_range = Dot ? exponents_of(type, y) : x_range;
         if (max(x_range.highest, y_range.highest) > 2 * float_bias(Batch::WIDE))
             take_specials<Dot>(sink, x, y);
     }
-    if (Dot)
-        add_products<SUM_PLAIN>(sink, type, x, y, x_range, y_range);
-    else if (needs & NEED_SUM)
-        add_elements<SUM_PLAIN>(sink, type, x, x_range);
+    constexpr reduction_sum PRODUCTS = Dot ? SUM_PLAIN : SUM_SQUARES;
+    bool sums = !Dot && needs & NEED_SUM;
     if (needs & NEED_MAGNITUDES)
         add_elements<SUM_MAGNITUDES>(sink, type, x, x_range);
-    if (needs & NEED_SQUARES)
-        add_products<SUM_SQUARES>(sink, type, x, x, x_range, x_range);
+    if (Dot || needs & NEED_SQUARES) {
+        if constexpr (Batch::WIDE == GPUCORE_F32) {
+            if (!Dot && sizeof x == STREAM_BATCH_BYTES)
+                take_outliers(sink, needs, x, x_range);
+            if (add_f32_products<PRODUCTS>(sink, x, Dot ? y : x, x_range, Dot ? y_range : x_range, sums))
+                sums = false;
+        } else {
+            add_products<PRODUCTS>(sink, type, x, Dot ? y : x);
+        }
+    }
+    if (sums)
+        add_elements<SUM_PLAIN>(sink, type, x, x_range);
 }
 
 /* Gathers what `needs` asks for from a batch as it was loaded. `valid` marks the elements that exist. */

@@ -34,10 +34,10 @@ DEVICE void stream(const reduce_long_arguments &args, const walker &self, size_t
     using stream_batch = batch<Wide, STREAM_BATCH_BYTES>;
     const gpucore_reduce_job &job = args.job;
     const unsigned size = stream_batch::stored_size(job.format.type);
-    const unsigned chunk = args.table.team * stream_batch::COUNT;
-    batch_place place = {self.group, run,  first + self.turn * chunk, chunk, self.member, args.table.team,
+    const unsigned chunk = args.walk.team * stream_batch::COUNT;
+    batch_place place = {self.group, run,  first + self.turn * chunk, chunk, self.member, args.walk.team,
                          false,      false};
-    place.packed = args.table.columns == 1 && stream_batch::can_pack(job.x, place, size) &&
+    place.packed = args.walk.columns == 1 && stream_batch::can_pack(job.x, place, size) &&
                    (!DOT || stream_batch::can_pack(job.y, place, size));
     const char *x_address = stream_batch::first_address(job.x, place);
     const char *y_address = stream_batch::first_address(job.y, place);
@@ -57,9 +57,9 @@ DEVICE void stream(const reduce_long_arguments &args, const walker &self, size_t
             continue;
         stream_batch x;
         stream_batch y;
-        x.load_whole(size, x_address, args.table.team * job.x.step, place.packed);
+        x.load_whole(size, x_address, args.walk.team * job.x.step, place.packed);
         if (DOT)
-            y.load_whole(size, y_address, args.table.team * job.y.step, place.packed);
+            y.load_whole(size, y_address, args.walk.team * job.y.step, place.packed);
         x_address += size_t{self.turns} * chunk * job.x.step;
         y_address += size_t{self.turns} * chunk * job.y.step;
         /* The members' prefetches spread evenly over the next chunk. */
@@ -71,15 +71,6 @@ DEVICE void stream(const reduce_long_arguments &args, const walker &self, size_t
     }
 }
 
-/* A short run has too few bytes under way at a time, so the warp asks for the start of its next. */
-DEVICE void prefetch_run(const reduce_long_arguments &args, const walker &self, size_t run)
-{
-    const gpucore_reduce_job &job = args.job;
-    const size_t offset = lane_index() * size_t{128};
-    if (args.prefetches && offset < job.length * job.x.step && job.x.step <= 32 && !self.idle)
-        prefetch(reduce_address(&job.x, self.group, run, 0) + offset);
-}
-
 /* Streams the middle of each run, from a cache line on, and takes the rest in chunks of any layout. */
 template <gpucore_type Wide, unsigned Possible>
 DEVICE void walk(const reduce_long_arguments &args, walker self, size_t begin, size_t end,
@@ -88,9 +79,9 @@ DEVICE void walk(const reduce_long_arguments &args, walker self, size_t begin, s
     constexpr bool BANDED = Wide == GPUCORE_F32 && Possible == GATHERS_SUM;
     const gpucore_reduce_job &job = args.job;
     const unsigned size = batch<Wide, BATCH_BYTES>::stored_size(job.format.type);
-    const unsigned stream_chunk = args.table.team * batch<Wide, STREAM_BATCH_BYTES>::COUNT;
-    const unsigned edge_chunk = args.table.team * batch<Wide, BATCH_BYTES>::COUNT;
-    const bool streams = args.warps_apart || job.length >= 2 * stream_chunk;
+    const unsigned stream_chunk = args.walk.team * batch<Wide, STREAM_BATCH_BYTES>::COUNT;
+    const unsigned edge_chunk = args.walk.team * batch<Wide, BATCH_BYTES>::COUNT;
+    const bool streams = job.length >= 2 * stream_chunk;
     std::conditional_t<BANDED, banded_sink<REDUCE_THREADS>, plain_sink<Wide>> sink = {
         table_sink<Wide>{args.table}};
 
@@ -99,15 +90,13 @@ DEVICE void walk(const reduce_long_arguments &args, walker self, size_t begin, s
         const size_t stop = streams ? min_size(end, run_start + job.length) : end;
         size_t head_end = stop;
         size_t tail_begin = stop;
-        if (args.warps_apart && run + 1 < job.runs)
-            prefetch_run(args, self, run + 1);
-        if (streams && stop - begin >= stream_chunk) {
+        if (streams) {
             const auto to_line =
                 static_cast<unsigned>(0 - strides_at(&job.x, self.group, run, begin - run_start)) % 128;
             const unsigned head =
-                args.table.columns == 1 && job.x.step == size ? to_line >> (lowest_set_bit(size)) : 0;
+                args.walk.columns == 1 && job.x.step == size ? to_line >> (lowest_set_bit(size)) : 0;
             head_end = min_size(begin + head, stop);
-            const size_t chunks = args.table.team == WARP
+            const size_t chunks = args.walk.team == WARP
                                       ? (stop - head_end) / (WARP * batch<Wide, STREAM_BATCH_BYTES>::COUNT)
                                       : (stop - head_end) / stream_chunk;
             tail_begin = head_end + chunks * stream_chunk;
@@ -122,7 +111,7 @@ DEVICE void walk(const reduce_long_arguments &args, walker self, size_t begin, s
              first = last == stop ? stop : tail_begin, last = stop) {
             for (size_t next = first + self.turn * edge_chunk; next < last; next += self.turns * edge_chunk)
                 gather_chunk<(Possible & NEED_DOT) != 0>(job, job.format.needs & Possible, self.group, next,
-                                                         last, self.member, args.table.team, tally, sink);
+                                                         last, self.member, args.walk.team, tally, sink);
             self.pass(1);
         }
         begin = stop;
@@ -134,29 +123,25 @@ template <gpucore_type Wide, unsigned Possible>
 DEVICE void reduce_part(const reduce_long_arguments &args, const tile_part &part)
 {
     const gpucore_reduce_job &job = args.job;
-    const lane_role role = role_of_lane(args.table);
-    const size_t group = job.offsets ? 0 : part.tile * args.table.columns + role.column;
-    walker self = {group,     role.member, role.member >= args.table.team || group >= job.groups,
+    const lane_role role = role_of_lane(args.walk);
+    const auto place = static_cast<unsigned>(part.begin); /* with `per_tile`, among the tile's blocks */
+    const size_t group =
+        job.offsets ? 0 : (part.tile + place % args.strips) * args.walk.columns + role.column;
+    walker self = {group,     role.member, role.member >= args.walk.team || group >= job.groups,
                    role.crew, role.crews,  role.crews};
     size_t begin = (job.offsets ? part.start : 0) + part.begin;
     size_t end = begin + (part.end - part.begin);
     if (args.per_tile) {
-        self.turn += static_cast<unsigned>(part.begin) * role.crews;
-        self.turns *= args.per_tile;
+        self.turn += place / args.strips * role.crews;
+        self.turns *= args.per_tile / args.strips;
         begin = 0;
         end = job.length;
-    } else if (args.warps_apart) {
-        const size_t piece = divide_up(end - begin, REDUCE_WARPS);
-        begin += warp_index() * piece;
-        end = min_size(begin + piece, end);
-        self.turn = 0;
-        self.turns = self.crews = 1;
     }
     thread_tally<Wide> tally;
     walk<Wide, Possible>(args, self, begin, end, tally);
     settle(args, part,
            reduce_tallies(&job) ? tally.narrowed(job, job.format.needs & Possible) : reduction_tally{});
-    if (args.table.columns > 1) /* the states may lie over the bands */
+    if (args.table.crew.columns > 1) /* the states may lie over the bands */
         __syncthreads();
 }
 
@@ -236,60 +221,60 @@ DEVICE void reduce_long(const reduce_long_arguments &args)
 
 } // namespace
 
-#define LONG_KERNEL(blocks) extern "C" __global__ void __launch_bounds__(REDUCE_THREADS, blocks)
+#define LONG_KERNEL extern "C" __global__ void __launch_bounds__(REDUCE_THREADS, 3)
 
-LONG_KERNEL(3) gpucore_reduce_long_any_f32(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL gpucore_reduce_long_any_f32(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_F32, GATHERS_ANY>(args);
 }
 
-LONG_KERNEL(3) gpucore_reduce_long_dot_f32(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL gpucore_reduce_long_dot_f32(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_F32, GATHERS_DOT>(args);
 }
 
-LONG_KERNEL(4) gpucore_reduce_long_sum_f32(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL gpucore_reduce_long_sum_f32(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_F32, GATHERS_SUM>(args);
 }
 
-LONG_KERNEL(3) gpucore_reduce_long_any_f64(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL gpucore_reduce_long_any_f64(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_F64, GATHERS_ANY>(args);
 }
 
-LONG_KERNEL(3) gpucore_reduce_long_dot_f64(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL gpucore_reduce_long_dot_f64(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_F64, GATHERS_DOT>(args);
 }
 
-LONG_KERNEL(4) gpucore_reduce_long_sum_f64(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL gpucore_reduce_long_sum_f64(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_F64, GATHERS_SUM>(args);
 }
 
-LONG_KERNEL(3) gpucore_reduce_long_any_i32(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL gpucore_reduce_long_any_i32(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_I32, GATHERS_ANY>(args);
 }
 
-LONG_KERNEL(3) gpucore_reduce_long_dot_i32(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL gpucore_reduce_long_dot_i32(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_I32, GATHERS_DOT>(args);
 }
 
-LONG_KERNEL(3) gpucore_reduce_long_any_i64(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL gpucore_reduce_long_any_i64(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_I64, GATHERS_ANY>(args);
 }
 
-LONG_KERNEL(3) gpucore_reduce_long_dot_i64(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL gpucore_reduce_long_dot_i64(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_I64, GATHERS_DOT>(args);
 }
 
 /* REDUCE_MERGE and REDUCE_FINISH, a group a thread. */
-LONG_KERNEL(1) gpucore_reduce_states(const reduce_states_arguments __grid_constant__ args)
+LONG_KERNEL gpucore_reduce_states(const reduce_states_arguments __grid_constant__ args)
 {
     const gpucore_reduce_job &job = args.job;
     const auto words = static_cast<unsigned>(job.format.words);

@@ -8,24 +8,36 @@ enum {
     SLICE_LANES = 32, /* so that a warp's atomics never meet in a bank */
     F32_BANDS = 16,
     WHOLE_THREADS = 512,
+    WHOLE_TURN_BYTES = WHOLE_THREADS * STREAM_BATCH_BYTES,
     WHOLE_TICKET = 160 /* in a cache line of its own */
 };
 
+/* A crew is the warps that take a chunk together. */
+typedef struct crew_shape {
+    unsigned lanes;         /* a power of two */
+    unsigned columns, team; /* groups side by side, and the lanes of each */
+} crew_shape;
+
+NUMERIC crew_shape crew_shape_of(size_t lanes, size_t columns)
+{
+    const crew_shape crew = {(unsigned)lanes, (unsigned)columns, (unsigned)(lanes / columns)};
+    return crew;
+}
+
 /*
  * A block's table starts its shared memory. It has a row for each word of a state's sums, and in each row a
- * counter for each lane of a crew: the warps that take a chunk together. Each of them has its own slice.
+ * counter for each lane of a crew. Each of its warps has its own slice.
  */
 typedef struct table_layout {
     int origin[SUM_KINDS];        /* 32 * row + bit, where 2^0 of each sum lies */
     unsigned flag_row[SUM_KINDS]; /* 0 for a sum that is not needed */
-    unsigned margin;        /* rows before the first sum; like those after the last, they take just zeros */
-    unsigned words;         /* of a state */
-    unsigned lanes;         /* of a crew: a power of two */
-    unsigned columns, team; /* groups side by side, and the lanes of each */
+    unsigned margin; /* rows before the first sum; like those after the last, they take just zeros */
+    unsigned words;  /* of a state */
+    crew_shape crew;
     unsigned slice_counters, bytes;
 } table_layout;
 
-NUMERIC table_layout table_layout_of(const reduction_format *format, unsigned lanes, unsigned columns)
+NUMERIC table_layout table_layout_of(const reduction_format *format, crew_shape crew)
 {
     /* Widened to f32, an f16 of zero has an exponent far below its own format, and its square twice as far.
      */
@@ -36,11 +48,9 @@ NUMERIC table_layout table_layout_of(const reduction_format *format, unsigned la
                            {0},
                            (unsigned)margin,
                            (unsigned)format->words,
-                           lanes,
-                           columns,
-                           lanes / columns,
+                           crew,
                            rows * SLICE_LANES,
-                           rows * lanes * (unsigned)sizeof(uint32_t)};
+                           rows * crew.lanes * (unsigned)sizeof(uint32_t)};
     for (int i = 0; i < SUM_KINDS; i++) {
         const reduction_sum kind = (reduction_sum)i;
         const int row = margin + format->start[kind] - TALLY_WORDS;
@@ -61,10 +71,11 @@ NUMERIC unsigned band_bytes(unsigned threads)
 typedef struct whole_arguments {
     const char *x, *y;
     size_t count;
-    reduce_output output; /* the first */
-    int64_t *stored;      /* or the state to add to */
-    unsigned needs;       /* of that state */
-    int64_t *slot;        /* zero: a state, then a ticket at word WHOLE_TICKET */
+    reduce_output output;              /* the first */
+    int64_t *stored;                   /* or the state to add to */
+    unsigned needs;                    /* of the job, which may be less than the kernel can gather */
+    int64_t *slot;                     /* zero: a state, then a ticket at word WHOLE_TICKET */
+    unsigned early_lines, early_turns; /* to prefetch, and to spread them over */
     gpucore_faults *faults;
     gpucore_signal signal;
 } whole_arguments;
@@ -76,9 +87,12 @@ typedef struct whole_job_arguments {
 } whole_job_arguments;
 
 /*
- * A tile is table.columns neighbouring groups, which a crew walks side by side. If `per_tile` is set, that
- * many blocks take turns at the chunks of each tile. Else the tiles' elements, end to end, are cut into a
- * share of equal length for each block.
+ * A tile is table.crew.columns neighbouring groups, which a crew walks side by side. If `per_tile` is set,
+ * that many blocks take turns at the chunks of each tile. Else the tiles' elements, end to end, are cut into
+ * a share of equal length for each block.
+ *
+ * Groups of many short runs are folded: `job` then has a column for each place in a run, and the columns of a
+ * group add to the same digits of the table.
  */
 typedef struct reduce_long_arguments {
     gpucore_faults *faults;
@@ -89,10 +103,12 @@ typedef struct reduce_long_arguments {
     unsigned per_tile;
     size_t tiles, share; /* with `per_tile`, a share is 1 and a tile that long */
     table_layout table;
-    unsigned states_at;  /* the byte of shared memory where each column has a state */
-    unsigned tallies_at; /* likewise each thread a tally, with reduce_tallies() */
+    crew_shape walk;      /* that of the table, unless the job is folded */
+    unsigned strips;      /* of a folded job's one tile: its columns, cut to the width of the walk; else 1 */
+    size_t groups, count; /* before any folding: the results, and the elements of each */
+    unsigned states_at;   /* the byte of shared memory where each column has a state */
+    unsigned tallies_at;  /* likewise each thread a tally, with reduce_tallies() */
     bool prefetches;
-    bool warps_apart;      /* each takes its own piece of the share, as runs are too short to take in turns */
     bool abreast;          /* the warps wait for each other after each chunk */
     gpucore_signal signal; /* if there is one tile */
     gpucore_reduce_job job;

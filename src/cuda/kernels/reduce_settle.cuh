@@ -17,13 +17,12 @@ struct lane_role {
     unsigned column, member, crew, crews;
 };
 
-DEVICE lane_role role_of_lane(const table_layout &table)
+DEVICE lane_role role_of_lane(const crew_shape &crew)
 {
-    if (table.columns == 1)
+    if (crew.columns == 1)
         return {0, lane_index(), warp_index(), REDUCE_WARPS};
-    const unsigned lane = crew_lane(table);
-    return {lane % table.columns, lane / table.columns, threadIdx.x / table.lanes,
-            REDUCE_THREADS / table.lanes};
+    const unsigned lane = crew_lane(crew);
+    return {lane % crew.columns, lane / crew.columns, threadIdx.x / crew.lanes, REDUCE_THREADS / crew.lanes};
 }
 
 DEVICE int64_t *state_of(const reduce_long_arguments &args, unsigned column)
@@ -52,17 +51,17 @@ DEVICE void for_each_word(const reduce_long_arguments &args, unsigned columns, V
 static __device__ __noinline__ void merge_tallies(const reduce_long_arguments &args, reduction_tally own)
 {
     const table_layout &table = args.table;
-    const lane_role role = role_of_lane(table);
-    const bool walks = role.member < table.team;
-    const unsigned rank = role.crew * table.team + role.member;
-    reduction_tally *place = thread_tallies(args) + rank * table.columns + role.column;
-    for (unsigned left = role.crews * table.team; left > 1;) {
+    const lane_role role = role_of_lane(table.crew);
+    const bool walks = role.member < table.crew.team;
+    const unsigned rank = role.crew * table.crew.team + role.member;
+    reduction_tally *place = thread_tallies(args) + rank * table.crew.columns + role.column;
+    for (unsigned left = role.crews * table.crew.team; left > 1;) {
         const unsigned kept = (left + 1) / 2;
         if (walks && rank >= kept && rank < left)
             *place = own;
         __syncthreads();
         if (walks && rank + kept < left)
-            tally_merge(&own, place + kept * table.columns);
+            tally_merge(&own, place + kept * table.crew.columns);
         left = kept;
     }
     if (walks && rank == 0)
@@ -72,20 +71,20 @@ static __device__ __noinline__ void merge_tallies(const reduce_long_arguments &a
 DEVICE reduction_tally *record_of(const reduce_long_arguments &args, size_t block, bool begins_tile,
                                   unsigned column)
 {
-    return args.records + (2 * block + begins_tile) * args.table.columns + column;
+    return args.records + (2 * block + begins_tile) * args.table.crew.columns + column;
 }
 
 /* Replaces the states' tallies with the merger of all blocks' records. */
 static __device__ __noinline__ void merge_records(const reduce_long_arguments &args, size_t start,
                                                   size_t length, unsigned columns)
 {
-    const lane_role role = role_of_lane(args.table);
+    const lane_role role = role_of_lane(args.table.crew);
     const size_t first_block = start / args.share;
     const size_t last_block = (start + length - 1) / args.share;
     reduction_tally tally = {};
-    if (role.column < columns && role.member < args.table.team) {
-        for (size_t block = first_block + role.crew * args.table.team + role.member; block <= last_block;
-             block += role.crews * args.table.team) {
+    if (role.column < columns && role.member < args.table.crew.team) {
+        for (size_t block = first_block + role.crew * args.table.crew.team + role.member; block <= last_block;
+             block += role.crews * args.table.crew.team) {
             const reduction_tally *record = record_of(args, block, block == first_block, role.column);
             const reduction_tally loaded = {__ldcg(&record->count),
                                             __ldcg(&record->nonzero),
@@ -104,9 +103,9 @@ DEVICE bool join_parts(const reduce_long_arguments &args, const tile_part &part,
     const reduction_format &format = args.job.format;
     /* Without a slot for each tile, a tile has that of the block where it begins. */
     const size_t index = args.tiles <= gridDim.x ? part.tile : part.start / args.share;
-    int64_t *ticket = args.slots + index * (1 + args.table.columns * args.table.words);
+    int64_t *ticket = args.slots + index * (1 + args.table.crew.columns * args.table.words);
     const auto slot = [&](unsigned column, unsigned word) {
-        return ticket + 1 + word * args.table.columns + column;
+        return ticket + 1 + word * args.table.crew.columns + column;
     };
 
     for_each_word(args, columns, [&](unsigned column, unsigned word) {
@@ -181,8 +180,9 @@ DEVICE void finish_groups(const gpucore_reduce_job &job, size_t first, unsigned 
 DEVICE void settle(const reduce_long_arguments &args, const tile_part &part, const reduction_tally &tally)
 {
     const gpucore_reduce_job &job = args.job;
-    const size_t first_group = part.tile * args.table.columns;
-    const unsigned columns = static_cast<unsigned>(min_size(args.table.columns, job.groups - first_group));
+    const size_t first_group = part.tile * args.table.crew.columns;
+    const unsigned columns =
+        static_cast<unsigned>(min_size(args.table.crew.columns, args.groups - first_group));
     __syncthreads();
     for_each_word(args, columns, [&](unsigned column, unsigned word) {
         state_of(args, column)[word] = drain_word(args.table, word, column);
@@ -191,7 +191,7 @@ DEVICE void settle(const reduce_long_arguments &args, const tile_part &part, con
         merge_tallies(args, tally);
     } else if (threadIdx.x < columns) {
         *reduction_tally_of(state_of(args, threadIdx.x)) = {
-            args.per_tile ? job.runs * job.length : part.length, 0, {0, 0}, {0, 0}};
+            args.per_tile ? args.count : part.length, 0, {0, 0}, {0, 0}};
     }
     if (part.end - part.begin != part.length && !join_parts(args, part, columns))
         return;

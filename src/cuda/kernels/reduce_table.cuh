@@ -12,9 +12,9 @@
 /* What a counter holds for a digit of zero. A sum that changes its sign thus borrows from no higher digit. */
 constexpr uint32_t ZERO_DIGIT = 1U << 31;
 
-DEVICE unsigned crew_lane(const table_layout &table)
+DEVICE unsigned crew_lane(const crew_shape &crew)
 {
-    return threadIdx.x & (table.lanes - 1);
+    return threadIdx.x & (crew.lanes - 1);
 }
 
 DEVICE uint32_t *counter_at(const table_layout &table, unsigned row, unsigned lane)
@@ -26,7 +26,7 @@ DEVICE uint32_t *counter_at(const table_layout &table, unsigned row, unsigned la
 template <gpucore_type Wide>
 struct table_sink {
     const table_layout &table;
-    uint32_t *first_counter = counter_at(table, 0, crew_lane(table));
+    uint32_t *first_counter = counter_at(table, 0, crew_lane(table.crew));
 
     /* Adds +-magnitude * 2^exponent, where the magnitude has at most Bits bits. The sign is all ones or zero.
      */
@@ -125,7 +125,7 @@ struct table_sink {
         for (int kind = 0; kind < SUM_KINDS; kind++)
             if (table.flag_row[kind])
                 atomicOr(
-                    counter_at(table, table.flag_row[kind], crew_lane(table) % table.columns),
+                    counter_at(table, table.flag_row[kind], crew_lane(table.crew) % table.crew.columns),
                     reduction_flags(static_cast<reduction_sum>(kind), flags & SPECIAL_NAN, flags & SEEN_NAN));
     }
 };
@@ -219,10 +219,10 @@ DEVICE void clear_table(const table_layout &table, unsigned threads)
 DEVICE int64_t drain_word(const table_layout &table, unsigned word, unsigned column)
 {
     const unsigned row = table.margin + word - TALLY_WORDS;
-    int64_t total = -int64_t{ZERO_DIGIT} * table.team;
-    if (table.columns > 1) {
-        for (unsigned member = 0; member < table.team; member++) {
-            uint32_t *counter = counter_at(table, row, member * table.columns + column);
+    int64_t total = -int64_t{ZERO_DIGIT} * table.crew.team;
+    if (table.crew.columns > 1) {
+        for (unsigned member = 0; member < table.crew.team; member++) {
+            uint32_t *counter = counter_at(table, row, member * table.crew.columns + column);
             total += *counter;
             *counter = ZERO_DIGIT;
         }

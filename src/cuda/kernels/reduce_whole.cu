@@ -12,10 +12,30 @@ constexpr unsigned WHOLE_WARPS = WHOLE_THREADS / WARP;
 constexpr int MIN_WORD = offsetof(reduction_tally, min) / sizeof(int64_t);
 constexpr int MAX_WORD = offsetof(reduction_tally, max) / sizeof(int64_t);
 
-/* All warps of the grid take turns at the chunks, so that they sweep memory together. The elements after the
- * last full chunk, and those before the first cache line, make two more. */
+/* A block's warps take its chunks as they come free, which evens out their delays. */
+DEVICE size_t next_chunk(any32 *taken)
+{
+    const unsigned turn = value_of_lane(lane_index() == 0 ? atomicAdd(taken, 1U) : 0, 0) + WHOLE_WARPS;
+    return (size_t{turn / WHOLE_WARPS} * gridDim.x + blockIdx.x) * WHOLE_WARPS + turn % WHOLE_WARPS;
+}
+
+/* L2 stays coherent, so data may come there while the kernel before is finishing and memory would be idle.
+ * Each block finds its piece there in a different turn, so that memory is not idle later instead. */
+DEVICE void prefetch_early(const whole_arguments &args, size_t bytes)
+{
+    constexpr unsigned LINES = WHOLE_TURN_BYTES / 128;
+    const unsigned line = blockIdx.x * WHOLE_THREADS + threadIdx.x;
+    if (line >= args.early_lines)
+        return;
+    const size_t offset = (size_t{line / LINES % args.early_turns} * gridDim.x * LINES + line) * 128;
+    if (offset < bytes)
+        prefetch(args.x + offset);
+}
+
+/* The blocks take turns at the chunks, so that they sweep memory together. The elements after the last full
+ * chunk, and those before the first cache line, make two more. */
 template <gpucore_type Type, unsigned Gathers, class Sink>
-DEVICE void gather_chunks(const whole_arguments &args, thread_tally<Type> &tally, Sink &sink)
+DEVICE void gather_chunks(const whole_arguments &args, any32 *taken, thread_tally<Type> &tally, Sink &sink)
 {
     constexpr bool DOT = Gathers == GATHERS_DOT;
     using whole_batch = batch<Type, DOT ? BATCH_BYTES : STREAM_BATCH_BYTES>;
@@ -25,11 +45,13 @@ DEVICE void gather_chunks(const whole_arguments &args, thread_tally<Type> &tally
     job.format = reduction_format_of(Type, Gathers);
     job.skip_nan = false;
     job.position = {0, 0, 0, 1};
+    const unsigned needs =
+        Gathers == GATHERS_MOMENTS ? NEED_SUM | NEED_SQUARES | (args.needs & Gathers) : Gathers;
     const size_t head = min_size((0 - reinterpret_cast<uintptr_t>(args.x)) % 128 / SIZE, args.count);
     const size_t full = (args.count - head) / CHUNK;
 
     for (size_t chunk = blockIdx.x * WHOLE_WARPS + warp_index(); chunk < full + 2;
-         chunk += gridDim.x * WHOLE_WARPS) {
+         chunk = next_chunk(taken)) {
         const size_t first = chunk <= full ? head + chunk * CHUNK : 0;
         batch_place place = {0, 0, first, CHUNK, lane_index(), WARP, false, chunk < full};
         unsigned valid = whole_batch::ALL;
@@ -50,7 +72,7 @@ DEVICE void gather_chunks(const whole_arguments &args, thread_tally<Type> &tally
                                             valid);
         }
         tally.in_order = place.packed;
-        gather<DOT>(job, Gathers, place, x, y, valid, tally, sink);
+        gather<DOT>(job, needs, place, x, y, valid, tally, sink);
     }
 }
 
@@ -101,32 +123,30 @@ DEVICE int64_t *gather_whole(const whole_arguments &args)
 {
     constexpr bool BANDED = Type == GPUCORE_F32 && (Gathers == GATHERS_SUM || Gathers == GATHERS_MOMENTS);
     const reduction_format format = reduction_format_of(Type, Gathers);
-    const table_layout table = table_layout_of(&format, WARP, 1);
+    const table_layout table = table_layout_of(&format, crew_shape_of(WARP, 1));
     int64_t *state = reinterpret_cast<int64_t *>(dynamic_shared<char>() + table.bytes +
                                                  (BANDED ? band_bytes(WHOLE_THREADS) : 0));
     const int word = static_cast<int>(threadIdx.x);
-    if (word < TALLY_WORDS)
+    if (word < TALLY_WORDS) /* the first counts the chunks taken */
         state[word] = 0;
-    /* L2 stays coherent, so the first chunks may come there while the kernel before is still finishing. */
-    const size_t first_line = (size_t{blockIdx.x} * WHOLE_THREADS + threadIdx.x) * STREAM_BATCH_BYTES;
-    if (!args.signal.word && word % 2 == 0 && first_line < args.count * type_size(Type))
-        prefetch(args.x + first_line);
+    prefetch_early(args, args.count * type_size(Type));
     clear_table(table, WHOLE_THREADS);
     await_earlier_kernels();
 
     thread_tally<Type> tally;
     std::conditional_t<BANDED, banded_sink<WHOLE_THREADS>, plain_sink<Type>> sink = {table_sink<Type>{table}};
-    gather_chunks<Type, Gathers>(args, tally, sink);
+    gather_chunks<Type, Gathers>(args, reinterpret_cast<any32 *>(state), tally, sink);
     sink.flush();
-    if constexpr ((Gathers & NEED_MIN) != 0) {
+    if (Gathers & args.needs & (NEED_MIN | NEED_MAX)) {
         enter_extreme(state + MIN_WORD, tally.merit[0], tally.earliness[0]);
         enter_extreme(state + MAX_WORD, tally.merit[1], tally.earliness[1]);
     }
     __syncthreads();
 
-    int64_t value = word < TALLY_WORDS    ? state[word]
-                    : word < format.words ? drain_word(table, threadIdx.x, 0)
-                                          : 0;
+    int64_t value = word == MIN_WORD || word == MAX_WORD ? state[word]
+                    : word < TALLY_WORDS                 ? 0
+                    : word < format.words                ? drain_word(table, threadIdx.x, 0)
+                                                         : 0;
     if (args.stored) {
         add_to_stored(args, format, word, value);
         return nullptr;
