@@ -127,6 +127,36 @@ static void small_products_are_kept(gpucore_queue *queue)
     }
 }
 
+/* A GPU sums floats whose exponents lie close in registers. A saved state shows every bit of the sums, and so
+ * whether a stray at or past the limit of that has lost any. */
+static void strays_keep_every_bit(gpucore_queue *queue)
+{
+    static const gpucore_op variance = GPUCORE_VARIANCE;
+    gpucore_queue *const queues[] = {queue, open_cpu()};
+    for (size_t t = 0; t < TEST_FLOAT_TYPE_COUNT; t++) {
+        const gpucore_view x = test_matrix(test_float_types[t], 64, 512);
+        test_step("%s", test_type_name(x.type));
+        const test_format format = test_format_of(x.type);
+        for (size_t i = 0; i < x.rows * x.cols; i++) {
+            const int row = (int)(i / x.cols);
+            const int stray = row > 60 ? format.least_exponent + 2 : 10 - row;
+            test_set_double(x, i / x.cols, i % x.cols,
+                            ldexp(1.75 + test_random_unit() / 4, test_random_below(12) ? 10 : stray));
+        }
+        gpucore_view saved[2];
+        for (size_t i = 0; i < 2; i++) {
+            gpucore_accumulator *accumulator;
+            assert_ok(gpucore_accumulator_create(queues[i], &accumulator, &variance, 1, x.type, NULL));
+            assert_ok(gpucore_accumulator_add(accumulator, i ? x : test_place(x, TEST_AT(TEST_DEVICE))));
+            saved[i] = saved_bytes(accumulator);
+            gpucore_accumulator_destroy(accumulator);
+        }
+        assert_int_equal(saved[0].cols, saved[1].cols);
+        assert_memory_equal(saved[0].data, saved[1].data, saved[0].cols);
+    }
+    assert_ok(gpucore_close(queues[1]));
+}
+
 static void one_accumulator_takes_work_from_both_processors(gpucore_queue *queue)
 {
     (void)queue;
@@ -378,6 +408,7 @@ int main(void)
     static const test_case cases[] = {
         TEST(any_split_and_merge_order_gives_the_single_call),
         TEST(small_products_are_kept),
+        TEST_WITH(strays_keep_every_bit, TEST_CUDA_ONLY),
         TEST(results_leave_it_usable_and_reset_empties_it),
         TEST_WITH(one_accumulator_takes_work_from_both_processors, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(a_stream_does_not_wait_for_device_data, TEST_CUDA_ONLY | TEST_NO_WORK),

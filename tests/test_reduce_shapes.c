@@ -83,6 +83,27 @@ static void any_number_of_columns(gpucore_queue *queue)
     }
 }
 
+/* Long enough for a GPU to walk them in tiles: one or several, full or not, and more than it runs at once. */
+static void many_long_columns(gpucore_queue *queue)
+{
+    static const struct {
+        gpucore_type type;
+        gpucore_op op;
+        size_t cols;
+    } cases[] = {{GPUCORE_F32, GPUCORE_SUM, 33},     {GPUCORE_F32, GPUCORE_MEAN, 129},
+                 {GPUCORE_F32, GPUCORE_SUM, 1100},   {GPUCORE_F32, GPUCORE_STDDEV, 100},
+                 {GPUCORE_F64, GPUCORE_SUM, 150},    {GPUCORE_U8, GPUCORE_NORM1, 600},
+                 {GPUCORE_I16, GPUCORE_ARGMAX, 530}, {GPUCORE_F64, GPUCORE_VARIANCE, 35}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        test_step("%s, %zu columns", test_type_name(cases[i].type), cases[i].cols);
+        const gpucore_view x = test_random(cases[i].type, 257 + test_random_below(test_size(100, 1)),
+                                           cases[i].cols, i % 2 ? TEST_NORMAL : TEST_WIDE);
+        check_reduction(queue, (reduce_problem){x, .options.axis = GPUCORE_PER_COLUMN}, cases[i].op,
+                        cases[i].op == GPUCORE_ARGMAX ? GPUCORE_I64 : GPUCORE_F64, TEST_AT(TEST_DEVICE));
+        test_release_since(0);
+    }
+}
+
 /* ---- Segments ---- */
 
 typedef enum cutting { CUT_TINY, CUT_MEDIUM, CUT_POWER_LAW, CUT_FEW, CUT_EMPTY, CUTTING_COUNT } cutting;
@@ -301,6 +322,7 @@ int main(void)
         TEST(vectors_at_every_offset),
         TEST(rows_of_every_length),
         TEST(any_number_of_columns),
+        TEST(many_long_columns),
         TEST(any_number_of_channels),
         TEST(segments_of_every_mix),
         TEST(offsets_of_every_type),

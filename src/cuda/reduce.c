@@ -83,7 +83,7 @@ static bool groups_are_short(const gpucore_lane *lane, const gpucore_reduce_job 
     if (job->stage != REDUCE_ALL || (job->groups == 1 && length != 0))
         return false;
     if (is_interleaved(job))
-        return length <= ALWAYS_SHORT_COLUMN;
+        return length <= (job->groups >= warps * WARP_LANES ? LONGEST_SHORT_GROUP : ALWAYS_SHORT_COLUMN);
     return length <= (job->groups >= warps ? LONGEST_SHORT_GROUP : ALWAYS_SHORT_ROW);
 }
 

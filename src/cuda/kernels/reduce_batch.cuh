@@ -66,7 +66,7 @@ struct batch {
     {
         if (place.count == place.team * COUNT)
             return ALL;
-        /* Teams are at most 32 lanes, so that this quotient is exact. */
+        /* Teams are at most 128 lanes, so that this quotient is exact. */
         const float turns = static_cast<float>(place.count + place.team - place.member) - 0.5F;
         return (1U << static_cast<unsigned>(__fdividef(turns, static_cast<float>(place.team)))) - 1;
     }

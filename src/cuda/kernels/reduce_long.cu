@@ -42,6 +42,10 @@ DEVICE void stream(const reduce_long_arguments &args, const walker &self, size_t
     const char *x_address = stream_batch::first_address(job.x, place);
     const char *y_address = stream_batch::first_address(job.y, place);
 
+    /* The lanes' prefetches spread evenly over the next chunk. */
+    const size_t spread =
+        job.x.step * (place.packed ? self.member * (stream_batch::COUNT - stream_batch::PER_VECTOR)
+                                   : lane_index() % stream_batch::COUNT * args.walk.team);
     /* Warps side by side share memory sectors and pages. A barrier keeps them abreast, which on an H100 gains
      * a tenth. */
     const bool abreast = args.abreast;
@@ -62,10 +66,8 @@ DEVICE void stream(const reduce_long_arguments &args, const walker &self, size_t
             y.load_whole(size, y_address, args.walk.team * job.y.step, place.packed);
         x_address += size_t{self.turns} * chunk * job.x.step;
         y_address += size_t{self.turns} * chunk * job.y.step;
-        /* The members' prefetches spread evenly over the next chunk. */
-        const unsigned spread = stream_batch::COUNT - (place.packed ? stream_batch::PER_VECTOR : 1);
-        if (args.prefetches && left > 1)
-            prefetch(x_address + job.x.step * self.member * spread);
+        if (args.prefetches && left > skipped + 1)
+            prefetch(x_address + spread);
         gather<DOT>(job, job.format.needs & Possible, place, x, y, stream_batch::ALL, tally, sink);
         place.i += size_t{self.turns} * chunk;
     }
@@ -82,8 +84,7 @@ DEVICE void walk(const reduce_long_arguments &args, walker self, size_t begin, s
     const unsigned stream_chunk = args.walk.team * batch<Wide, STREAM_BATCH_BYTES>::COUNT;
     const unsigned edge_chunk = args.walk.team * batch<Wide, BATCH_BYTES>::COUNT;
     const bool streams = job.length >= 2 * stream_chunk;
-    std::conditional_t<BANDED, banded_sink<REDUCE_THREADS>, plain_sink<Wide>> sink = {
-        table_sink<Wide>{args.table}};
+    std::conditional_t<BANDED, banded_sink<REDUCE_THREADS>, plain_sink<Wide>> sink(args.table);
 
     for (size_t run = job.runs == 1 ? 0 : begin / job.length; begin < end; run++) {
         const size_t run_start = run * job.length;

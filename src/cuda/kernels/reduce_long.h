@@ -31,7 +31,7 @@ NUMERIC crew_shape crew_shape_of(size_t lanes, size_t columns)
 typedef struct table_layout {
     int origin[SUM_KINDS];        /* 32 * row + bit, where 2^0 of each sum lies */
     unsigned flag_row[SUM_KINDS]; /* 0 for a sum that is not needed */
-    unsigned margin; /* rows before the first sum; like those after the last, they take just zeros */
+    unsigned margin; /* rows before the first sum; like the one after the last, they take just zeros */
     unsigned words;  /* of a state */
     crew_shape crew;
     unsigned slice_counters, bytes;
@@ -42,8 +42,7 @@ NUMERIC table_layout table_layout_of(const reduction_format *format, crew_shape 
     /* Widened to f32, an f16 of zero has an exponent far below its own format, and its square twice as far.
      */
     const int margin = format->type == GPUCORE_F16 ? 7 : 1;
-    const unsigned rows =
-        (unsigned)(margin + format->words - TALLY_WORDS + (type_is_float(format->type) ? 1 : 2));
+    const unsigned rows = (unsigned)(margin + format->words - TALLY_WORDS + 1);
     table_layout layout = {{0},
                            {0},
                            (unsigned)margin,

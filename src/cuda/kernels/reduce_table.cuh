@@ -23,95 +23,142 @@ DEVICE uint32_t *counter_at(const table_layout &table, unsigned row, unsigned la
            lane % SLICE_LANES;
 }
 
-template <gpucore_type Wide>
-struct table_sink {
-    const table_layout &table;
-    uint32_t *first_counter = counter_at(table, 0, crew_lane(table.crew));
+/* +-magnitude * 2^exponent. */
+struct table_term {
+    uint128 magnitude;
+    int exponent;
+    uint32_t sign; /* all ones or zero */
+};
 
-    /* Adds +-magnitude * 2^exponent, where the magnitude has at most Bits bits. The sign is all ones or zero.
-     */
-    template <reduction_sum Kind, unsigned Bits>
-    DEVICE void deposit(uint128 magnitude, int exponent, uint32_t sign)
+DEVICE uint32_t sign_of(uint32_t top_word)
+{
+    return static_cast<uint32_t>(static_cast<int32_t>(top_word) >> 31);
+}
+
+DEVICE table_term term_of(float value)
+{
+    const unrounded parts = unrounded_from_finite(GPUCORE_F32, f32_bits(value));
+    return {parts.magnitude, parts.exponent, sign_of(f32_bits(value))};
+}
+
+/* unrounded_from_finite() would work in 64 bits, and cost a fifth more. */
+DEVICE table_term term_of(double value)
+{
+    const int top = __double2hiint(value) & INT32_MAX;
+    const int scale = max((top >> 20) - 1, 0);
+    return {f64_bits(__hiloint2double(top - (scale << 20), __double2loint(value))),
+            scale + type_lowest_exponent(GPUCORE_F64), sign_of(static_cast<uint32_t>(__double2hiint(value)))};
+}
+
+DEVICE table_term term_of(int128 value)
+{
+    return {static_cast<uint128>(value < 0 ? -value : value), 0, value < 0 ? UINT32_MAX : 0};
+}
+
+DEVICE table_term term_of(signed_magnitude value)
+{
+    return {value.magnitude, 0, value.negative ? UINT32_MAX : 0};
+}
+
+DEVICE table_term term_product(table_term a, table_term b)
+{
+    return {uint128{static_cast<uint64_t>(a.magnitude)} * static_cast<uint64_t>(b.magnitude),
+            a.exponent + b.exponent, a.sign ^ b.sign};
+}
+
+template <class Value>
+constexpr unsigned MAGNITUDE_BITS = std::is_same_v<Value, float>    ? 24
+                                    : std::is_same_v<Value, double> ? 53
+                                                                    : 64;
+
+template <gpucore_type Wide>
+struct table_sink : batch_sink {
+    const table_layout &table;
+    uint32_t *first_counter;
+
+    DEVICE explicit table_sink(const table_layout &layout)
+        : table(layout), first_counter(counter_at(layout, 0, crew_lane(layout.crew)))
+    {
+    }
+
+    /* Adds term(0) to term(Count - 1), whose magnitudes have at most Bits bits. Each atomic waits for the
+     * carry of the one before, so the terms take turns. */
+    template <reduction_sum Kind, unsigned Bits, unsigned Count, class Term>
+    DEVICE void deposit(Term term)
     {
         constexpr unsigned PIECES = (Bits + 62) / 32;
-        const unsigned position = static_cast<unsigned>(table.origin[Kind] + exponent);
-        uint32_t *counter = first_counter + position / 32 * SLICE_LANES;
-
-        /* A negative term is the complement of its magnitude, plus one. */
-        uint32_t below = sign;
-        uint32_t carry = 0 - sign;
+        uint32_t *counters[Count];
+        uint32_t piece[Count][PIECES];
+        uint32_t sign[Count];
+        uint32_t carry[Count];
 #pragma unroll
-        for (unsigned i = 0; i < PIECES; i++, counter += SLICE_LANES) {
-            const uint32_t word =
-                sign ^ (32 * i < Bits ? static_cast<uint32_t>(magnitude >> 32 * i % 128) : 0);
-            const uint32_t piece = __funnelshift_l(below, word, position);
-            const uint32_t before = atomicAdd(counter, piece + carry);
-            carry = static_cast<uint32_t>((uint64_t{before} + piece + carry) >> 32);
-            below = word;
+        for (unsigned k = 0; k < Count; k++) {
+            const table_term own = term(k);
+            const unsigned position = static_cast<unsigned>(table.origin[Kind] + own.exponent);
+            counters[k] = first_counter + position / 32 * SLICE_LANES;
+            /* A negative term is the complement of its magnitude, plus one. */
+            uint32_t below = sign[k] = own.sign;
+            carry[k] = 0 - own.sign;
+#pragma unroll
+            for (unsigned i = 0; i < PIECES; i++) {
+                const uint32_t word =
+                    own.sign ^ (32 * i < Bits ? static_cast<uint32_t>(own.magnitude >> 32 * i % 128) : 0);
+                piece[k][i] = __funnelshift_l(below, word, position);
+                below = word;
+            }
         }
-        if (carry + sign != 0)
-            while (atomicAdd(counter, sign | 1) == ~sign)
+#pragma unroll
+        for (unsigned turn = 0; turn < PIECES * Count; turn++) {
+            const unsigned i = turn / Count;
+            const unsigned k = turn % Count;
+            const uint32_t before = atomicAdd(counters[k] + i * SLICE_LANES, piece[k][i] + carry[k]);
+            carry[k] = static_cast<uint32_t>((uint64_t{before} + piece[k][i] + carry[k]) >> 32);
+        }
+
+        bool carries_on = false;
+#pragma unroll
+        for (unsigned k = 0; k < Count; k++)
+            carries_on |= carry[k] + sign[k] != 0;
+        if (!carries_on)
+            return;
+#pragma unroll
+        for (unsigned k = 0; k < Count; k++) {
+            uint32_t *counter = counters[k] + PIECES * SLICE_LANES;
+            while (carry[k] + sign[k] != 0 && atomicAdd(counter, sign[k] | 1) == ~sign[k])
                 counter += SLICE_LANES;
-    }
-
-    static DEVICE uint32_t sign_of(uint32_t top_word)
-    {
-        return static_cast<uint32_t>(static_cast<int32_t>(top_word) >> 31);
-    }
-
-    static DEVICE uint32_t top_word(double value)
-    {
-        return static_cast<uint32_t>(__double2hiint(value));
-    }
-
-    /* unrounded_from_finite() with no 64-bit arithmetic, which would cost a fifth more. */
-    static DEVICE unrounded magnitude_of(double value)
-    {
-        const int top = __double2hiint(value) & INT32_MAX;
-        const int scale = max((top >> 20) - 1, 0);
-        const uint64_t magnitude = f64_bits(__hiloint2double(top - (scale << 20), __double2loint(value)));
-        return unrounded_make(false, magnitude, scale + type_lowest_exponent(GPUCORE_F64));
-    }
-
-    template <reduction_sum Kind>
-    DEVICE void add(float term)
-    {
-        const unrounded value = unrounded_from_finite(GPUCORE_F32, f32_bits(term));
-        deposit<Kind, 24>(value.magnitude, value.exponent, sign_of(f32_bits(term)));
+        }
     }
 
     /* A double that is zero has an exponent far below the table of f32. */
     template <reduction_sum Kind>
-    DEVICE void add(double term)
+    DEVICE void add(double value)
     {
-        const unrounded value = magnitude_of(term);
-        if (Wide == GPUCORE_F64 || term != 0)
-            deposit<Kind, 53>(value.magnitude, value.exponent, sign_of(top_word(term)));
+        if (Wide == GPUCORE_F64 || value != 0)
+            deposit<Kind, 53, 1>([&](unsigned) { return term_of(value); });
     }
 
     template <reduction_sum Kind>
-    DEVICE void add_product(float a, float b)
+    DEVICE void add(int128 value)
     {
-        const unrounded value = unrounded_product(unrounded_from_finite(GPUCORE_F32, f32_bits(a)),
-                                                  unrounded_from_finite(GPUCORE_F32, f32_bits(b)));
-        deposit<Kind, 48>(value.magnitude, value.exponent, sign_of(f32_bits(a) ^ f32_bits(b)));
+        deposit<Kind, 68, 1>([&](unsigned) { return term_of(value); });
     }
 
-    template <reduction_sum Kind>
-    DEVICE void add_product(double a, double b)
+    template <reduction_sum Kind, unsigned Count, class Value>
+    DEVICE void add_each(Value value)
     {
-        const unrounded value = unrounded_product(magnitude_of(a), magnitude_of(b));
-        deposit<Kind, 106>(value.magnitude, value.exponent, sign_of(top_word(a) ^ top_word(b)));
+#pragma unroll
+        for (unsigned first = 0; first < Count; first += 2)
+            deposit<Kind, MAGNITUDE_BITS<decltype(value(0))>, 2>(
+                [&](unsigned k) { return term_of(value(first + k)); });
     }
 
-    template <reduction_sum Kind>
-    DEVICE void add_product(signed_magnitude a, signed_magnitude b)
+    template <reduction_sum Kind, unsigned Count, class X, class Y>
+    DEVICE void add_each_product(X x, Y y)
     {
-        deposit<Kind, 128>(uint128{a.magnitude} * b.magnitude, 0, a.negative != b.negative ? UINT32_MAX : 0);
-    }
-
-    DEVICE void expect_floats()
-    {
+#pragma unroll
+        for (unsigned first = 0; first < Count; first += 2)
+            deposit<Kind, 2 * MAGNITUDE_BITS<decltype(x(0))>, 2>(
+                [&](unsigned k) { return term_product(term_of(x(first + k)), term_of(y(first + k))); });
     }
 
     DEVICE void flush()
@@ -130,23 +177,27 @@ struct table_sink {
     }
 };
 
-/* Sums of integers, and of products of the narrower ones, fit registers until the flush. */
-template <gpucore_type Wide>
-struct integer_sink : table_sink<Wide> {
-    int128 total[SUM_KINDS] = {};
+/* Small integers are summed in registers, up to 40 bits at a time. */
+struct integer_sink : table_sink<GPUCORE_I32> {
+    int64_t total[SUM_KINDS] = {};
 
-    template <reduction_sum Kind>
-    DEVICE void add(int128 term)
-    {
-        total[Kind] += term;
-    }
+    using table_sink::add;
+    using table_sink::table_sink;
 
     template <reduction_sum Kind>
     DEVICE void flush_one()
     {
-        const unrounded value = unrounded_from_integer(total[Kind], 0);
-        if (value.magnitude)
-            this->template deposit<Kind, 128>(value.magnitude, 0, value.negative ? UINT32_MAX : 0);
+        if (total[Kind])
+            add<Kind>(int128{total[Kind]});
+        total[Kind] = 0;
+    }
+
+    template <reduction_sum Kind>
+    DEVICE void add(int64_t value)
+    {
+        total[Kind] += value;
+        if (static_cast<int32_t>(total[Kind] >> 32) != static_cast<int8_t>(total[Kind] >> 32))
+            flush_one<Kind>();
     }
 
     DEVICE void flush()
@@ -164,18 +215,12 @@ struct banded_sink : table_sink<GPUCORE_F32> {
     static constexpr unsigned EXACT_BATCHES = (1 << 13) / (STREAM_BATCH_BYTES / sizeof(float));
     unsigned batches = 0;
 
-    using table_sink::add;
+    using table_sink::table_sink;
 
     DEVICE double &band(unsigned index) const
     {
         return reinterpret_cast<double *>(dynamic_shared<char>() +
                                           table.bytes)[index * Threads + threadIdx.x];
-    }
-
-    template <reduction_sum Kind>
-    DEVICE void add(float term)
-    {
-        band(f32_bits(term) >> 27 & (F32_BANDS - 1)) += term;
     }
 
     DEVICE void flush()
@@ -186,7 +231,8 @@ struct banded_sink : table_sink<GPUCORE_F32> {
         batches = 0;
     }
 
-    DEVICE void expect_floats()
+    template <reduction_sum Kind, unsigned Count, class Value>
+    DEVICE void add_each(Value value)
     {
         if (batches == EXACT_BATCHES)
             flush();
@@ -195,12 +241,14 @@ struct banded_sink : table_sink<GPUCORE_F32> {
             for (unsigned index = 0; index < F32_BANDS; index++)
                 band(index) = 0;
         }
+#pragma unroll
+        for (unsigned k = 0; k < Count; k++)
+            band(f32_bits(value(k)) >> 27 & (F32_BANDS - 1)) += value(k);
     }
 };
 
 template <gpucore_type Wide>
-using plain_sink =
-    std::conditional_t<Wide == GPUCORE_I32 || Wide == GPUCORE_I64, integer_sink<Wide>, table_sink<Wide>>;
+using plain_sink = std::conditional_t<Wide == GPUCORE_I32, integer_sink, table_sink<Wide>>;
 
 DEVICE bool is_flag_word(const reduction_format &format, int word)
 {

@@ -134,7 +134,7 @@ DEVICE int64_t *gather_whole(const whole_arguments &args)
     await_earlier_kernels();
 
     thread_tally<Type> tally;
-    std::conditional_t<BANDED, banded_sink<WHOLE_THREADS>, plain_sink<Type>> sink = {table_sink<Type>{table}};
+    std::conditional_t<BANDED, banded_sink<WHOLE_THREADS>, plain_sink<Type>> sink(table);
     gather_chunks<Type, Gathers>(args, reinterpret_cast<any32 *>(state), tally, sink);
     sink.flush();
     if (Gathers & args.needs & (NEED_MIN | NEED_MAX)) {
