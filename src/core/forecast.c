@@ -14,19 +14,19 @@ static const float GPU_CALL_NANOSECONDS = 20000;
 static const float CLOSE_RATIO = 4;
 static const float SLOW_PATH_RATIO = 32;
 
-enum {
-    /* A plan is tried this often and this long, since at first caches, threads and vector units are cold, */
-    TRIALS = 3,
-    TRIAL_NANOSECONDS = 2000000,
-    /* or else for this long, against which that is nothing. */
-    LONG_TRIAL_NANOSECONDS = 200000000,
-    /* A GPU's first call loads kernels and allocates, which takes about this long. */
-    LEARNING_NANOSECONDS = 30000000,
-    /* The machine's load changes, so the trials are repeated when they have become a small part of the time.
-     */
-    FORGETTING_NANOSECONDS = 2000000000,
-    FORGETTING_RATIO = 64
-};
+/* A plan keeps its turn for several calls and a while, since at first caches, threads and vector units are
+ * cold; or else for a time against which that is nothing. */
+enum { TURN_CALLS = 3 };
+static const float TURN_NANOSECONDS = 2e6F;
+static const float LONG_TURN_NANOSECONDS = 12e6F;
+
+/* A GPU's first call loads kernels and allocates, which takes about this long. */
+static const float GPU_START_NANOSECONDS = 30e6F;
+static const float PATIENCE = 128;     /* a plan rests for this many times what its trial should lose */
+static const float LEAST_LOSS = 0.05F; /* of a turn, for the change of plan itself */
+
+/* Reading the clock twice takes 0.1 us, so short calls are timed about this far apart. */
+static const float TIMING_NANOSECONDS = 100e3F;
 
 static float least(float a, float b)
 {
@@ -69,68 +69,86 @@ static gpucore_experience *experience_of(gpucore_history *history, const gpucore
                           (uint64_t)bit_length(work->pinned_bytes) << 8 | work->can_share;
     gpucore_experience *known = &history->kinds[(kind * 0x9e3779b97f4a7c15 >> 32) * HISTORY_KINDS >> 32];
     if (known->kind != kind)
-        *known = (gpucore_experience){.kind = kind};
+        *known = (gpucore_experience){.kind = kind, .plan = PLANS};
     return known;
 }
 
-static bool has_been_tried(const gpucore_experience *known, gpucore_plan plan)
+static bool turn_is_over(const gpucore_experience *known)
 {
-    return known->nanoseconds[plan] >=
-           (known->calls[plan] >= TRIALS ? TRIAL_NANOSECONDS : LONG_TRIAL_NANOSECONDS);
+    return known->turn_time >= (known->turn_calls >= TURN_CALLS ? TURN_NANOSECONDS : LONG_TURN_NANOSECONDS);
 }
 
-static uint64_t total_nanoseconds(const gpucore_experience *known)
+/* How long a plan must rest before a trial, if its calls should take `expected` and the leader's `best`. */
+static float rest_before_trial(gpucore_plan plan, bool has_run, float expected, float best)
 {
-    return known->nanoseconds[PLAN_CPU] + known->nanoseconds[PLAN_SHARED] + known->nanoseconds[PLAN_GPU];
+    const float turn =
+        most(least(TURN_CALLS * expected, most(expected, LONG_TURN_NANOSECONDS)), TURN_NANOSECONDS);
+    const float loss = turn * most(1 - best / expected, LEAST_LOSS);
+    if (has_run || plan == PLAN_CPU)
+        return PATIENCE * loss;
+    return expected < (1 - LEAST_LOSS) * best ? GPU_START_NANOSECONDS
+                                              : PATIENCE * (loss + GPU_START_NANOSECONDS);
 }
 
-/* A plan that might beat the best so far and has not been tried, or else that best. */
-static gpucore_plan from_experience(const gpucore_experience *known, const float modelled[PLANS],
-                                    size_t bytes)
+static gpucore_plan plan_for_turn(const gpucore_experience *known, const gpucore_workload *work, float bytes)
 {
+    float modelled[PLANS];
     float measured[PLANS];
+    model(work, modelled);
     for (gpucore_plan plan = PLAN_CPU; plan < PLANS; plan++)
-        measured[plan] = known->calls[plan] ? known->pace[plan] * (float)bytes : INFINITY;
-    const gpucore_plan best = quickest(measured);
-    if (!known->calls[best])
+        measured[plan] = known->pace[plan] > 0 ? known->pace[plan] * bytes : INFINITY;
+    const gpucore_plan leader = quickest(measured);
+    if (measured[leader] == INFINITY)
         return quickest(modelled);
     for (gpucore_plan plan = PLAN_CPU; plan < PLANS; plan++) {
-        if (modelled[plan] <= CLOSE_RATIO * measured[best] && !has_been_tried(known, plan))
+        const bool has_run = known->pace[plan] > 0;
+        const float expected = has_run ? measured[plan] : modelled[plan];
+        if ((has_run || expected <= CLOSE_RATIO * measured[leader]) &&
+            known->resting[plan] >= rest_before_trial(plan, has_run, expected, measured[leader]))
             return plan;
     }
-    return best;
+    return leader;
 }
 
 gpucore_plan gpucore_forecast(gpucore_history *history, const gpucore_workload *work)
 {
-    float modelled[PLANS];
-    model(work, modelled);
+    const size_t bytes = work->staged_bytes + work->pinned_bytes;
     history->pending = NULL;
-    if (SLOW_PATH_RATIO * modelled[PLAN_CPU] < GPU_CALL_NANOSECONDS)
+    if (SLOW_PATH_RATIO * (float)bytes <= GPU_CALL_NANOSECONDS * work->cpu_speed)
         return PLAN_CPU;
 
     gpucore_experience *known = experience_of(history, work);
+    if (known->untimed) {
+        known->untimed--;
+        return known->plan;
+    }
+    if (known->plan == PLANS || turn_is_over(known)) {
+        known->plan = plan_for_turn(known, work, (float)bytes);
+        known->turn_calls = 0;
+        known->turn_time = 0;
+    }
     history->pending = known;
-    history->pending_bytes = work->staged_bytes + work->pinned_bytes;
-    history->pending_plan =
-        known->learns ? from_experience(known, modelled, history->pending_bytes) : quickest(modelled);
-    return history->pending_plan;
+    history->pending_bytes = bytes;
+    return known->plan;
 }
 
 void gpucore_learn(gpucore_history *history, uint64_t nanoseconds)
 {
     gpucore_experience *known = history->pending;
-    const gpucore_plan plan = history->pending_plan;
-    const float pace = (float)nanoseconds / (float)history->pending_bytes;
+    const float took = most((float)nanoseconds, 1);
+    const float pace = took / (float)history->pending_bytes;
+    float *own = &known->pace[known->plan];
+    const bool is_first = *own == 0;
     history->pending = NULL;
 
     /* A call may be delayed but never hurried, so a slow one counts for little. */
-    known->pace[plan] = known->calls[plan] ? least(pace, known->pace[plan] * 1.03F) : pace;
-    known->calls[plan]++;
-    known->nanoseconds[plan] += nanoseconds;
-
-    const uint64_t total = total_nanoseconds(known);
-    known->learns |= total >= LEARNING_NANOSECONDS;
-    if (total > FORGETTING_NANOSECONDS && total / FORGETTING_RATIO > total - known->nanoseconds[plan])
-        *known = (gpucore_experience){.kind = known->kind, .learns = true};
+    *own = is_first ? pace : least(pace, *own * 1.03F);
+    if (is_first && took < CLOSE_RATIO * GPU_START_NANOSECONDS) /* it was cold, and is no part of the turn */
+        return;
+    known->untimed = (unsigned)(TIMING_NANOSECONDS / most(took, TIMING_NANOSECONDS / 64));
+    const float time = took * (float)(1 + known->untimed);
+    known->turn_calls++;
+    known->turn_time += time;
+    for (gpucore_plan plan = PLAN_CPU; plan < PLANS; plan++)
+        known->resting[plan] = plan == known->plan ? 0 : known->resting[plan] + time;
 }

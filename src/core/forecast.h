@@ -1,7 +1,7 @@
 /*
- * Which processors finish a call on host data first. A model of the machine decides at the start. Once calls
- * of one kind and size have taken long enough to pay for it, each plan that might be quicker is timed,
- * and the times decide.
+ * Which processors finish a call on host data first. A model of the machine decides at the start, and
+ * measured times after that. A plan that is behind gets a trial whenever calls of that kind and size have run
+ * long enough for the trial's expected loss to be a small part of their time.
  */
 #ifndef GPUCORE_CORE_FORECAST_H
 #define GPUCORE_CORE_FORECAST_H
@@ -21,9 +21,12 @@ typedef struct gpucore_workload {
 
 typedef struct gpucore_experience {
     uint64_t kind;
-    bool learns;       /* its calls have taken long enough to pay for trials */
-    float pace[PLANS]; /* nanoseconds a byte */
-    uint64_t calls[PLANS], nanoseconds[PLANS];
+    gpucore_plan plan;    /* of the present turn, or PLANS before the first */
+    unsigned untimed;     /* calls that follow the plan before the next is timed */
+    unsigned turn_calls;  /* timed so far */
+    float turn_time;      /* in nanoseconds, as are the rest */
+    float pace[PLANS];    /* for each byte; 0 if the plan has never run */
+    float resting[PLANS]; /* what other plans have taken since this one ran */
 } gpucore_experience;
 
 enum { HISTORY_KINDS = 64 };
@@ -31,7 +34,6 @@ enum { HISTORY_KINDS = 64 };
 /* All zero at first. One call at a time uses it. */
 typedef struct gpucore_history {
     gpucore_experience *pending; /* awaits gpucore_learn(), or is NULL */
-    gpucore_plan pending_plan;
     size_t pending_bytes;
     gpucore_experience kinds[HISTORY_KINDS];
 } gpucore_history;
