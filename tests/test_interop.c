@@ -177,6 +177,65 @@ static void finds_the_peak_of_a_cufft_spectrum(gpucore_queue *queue)
     assert_int_equal(peak, FREQUENCY);
 }
 
+static void replay_once(cudaStream_t stream)
+{
+    cudaGraph_t graph = NULL;
+    cudaGraphExec_t runnable = NULL;
+    assert_cuda(cudaStreamEndCapture(stream, &graph));
+    assert_cuda(cudaGraphInstantiate(&runnable, graph, 0));
+    assert_cuda(cudaGraphLaunch(runnable, stream));
+    assert_cuda(cudaStreamSynchronize(stream));
+    assert_cuda(cudaGraphExecDestroy(runnable));
+    assert_cuda(cudaGraphDestroy(graph));
+}
+
+static void takes_memory_that_a_graph_allocates(gpucore_queue *queue)
+{
+    const gpucore_view total = test_output(GPUCORE_I32, 1, 1, TEST_AT(TEST_PINNED));
+    const int three = 3;
+    int *values = NULL;
+    gpucore_queue *stream = NULL;
+    assert_ok(gpucore_open_stream(queue, &stream, GPUCORE_NEW_STREAM));
+    cudaStream_t native = gpucore_native_stream(stream);
+    assert_cuda(cudaStreamBeginCapture(native, cudaStreamCaptureModeGlobal));
+    assert_cuda(cudaMallocAsync((void **)&values, (COUNT + 1) * sizeof *values, native));
+    assert_ok(gpucore_copy(stream, GPUCORE_VECTOR(values, COUNT + 1), GPUCORE_SCALAR(&three)));
+    const gpucore_view most = GPUCORE_VECTOR(values, COUNT);
+    assert_ok(gpucore_add(stream, most, most, GPUCORE_SCALAR(values + COUNT)));
+    assert_ok(gpucore_sum(stream, total, most));
+    assert_cuda(cudaFreeAsync(values, native));
+    replay_once(native);
+    assert_ok(gpucore_close(stream));
+    assert_int_equal(*(int *)total.data, 6 * COUNT);
+}
+
+/* Such a capture bars every thread from the default stream. */
+static void spares_the_capture_of_a_blocking_stream(gpucore_queue *queue)
+{
+    gpucore_queue *automatic = NULL;
+    gpucore_event *event = NULL;
+    cudaStream_t native = NULL;
+    assert_ok(gpucore_open(&automatic, NULL));
+    assert_ok(gpucore_event_create(queue, &event));
+    int *pinned = gpucore_alloc(automatic, GPUCORE_PINNED, 3, sizeof *pinned);
+    memcpy(pinned, (int[]){20, 22, 1}, 3 * sizeof *pinned);
+    assert_cuda(cudaStreamCreate(&native));
+    assert_cuda(cudaStreamBeginCapture(native, cudaStreamCaptureModeGlobal));
+    assert_cuda(cudaMemsetAsync(pinned + 2, 0, sizeof *pinned, native));
+
+    int total = 0;
+    assert_ok(gpucore_sum(automatic, GPUCORE_SCALAR(&total), GPUCORE_VECTOR(pinned, 2)));
+    assert_int_equal(total, 42);
+    assert_status(gpucore_wait(queue), GPUCORE_ERROR_UNSUPPORTED);
+    assert_status(gpucore_record(queue, event), GPUCORE_ERROR_UNSUPPORTED);
+    assert_status(gpucore_run_after(queue, event), GPUCORE_ERROR_UNSUPPORTED);
+    replay_once(native);
+    assert_int_equal(pinned[2], 0);
+    assert_cuda(cudaStreamDestroy(native));
+    gpucore_event_destroy(event);
+    assert_ok(gpucore_close(automatic));
+}
+
 int main(void)
 {
     enum { ON_A_GPU = TEST_CUDA_ONLY | TEST_NO_WORK };
@@ -186,6 +245,8 @@ int main(void)
         TEST_WITH(takes_pitched_and_managed_memory, ON_A_GPU),
         TEST_WITH(agrees_with_cublas_on_one_stream, ON_A_GPU),
         TEST_WITH(finds_the_peak_of_a_cufft_spectrum, ON_A_GPU),
+        TEST_WITH(takes_memory_that_a_graph_allocates, ON_A_GPU),
+        TEST_WITH(spares_the_capture_of_a_blocking_stream, ON_A_GPU),
     };
     return test_main(cases, COUNT_OF(cases));
 }

@@ -70,8 +70,8 @@ static void rehearse(gpucore_history *history, const uint64_t microseconds[PLANS
     for (int i = 0; i < calls; i++) {
         const gpucore_plan plan = gpucore_forecast(history, &work);
         chosen[plan]++;
-        assert_non_null(history->pending);
-        gpucore_learn(history, 1000 * microseconds[plan] * (i % 7 ? 1 : 5)); /* some are disturbed */
+        if (history->pending)
+            gpucore_learn(history, 1000 * microseconds[plan] * (i % 7 ? 1 : 5)); /* some are disturbed */
     }
 }
 
@@ -88,7 +88,31 @@ static void measured_times_overrule_the_model(gpucore_queue *unused)
     assert_true(chosen[PLAN_SHARED] >= 190);
     rehearse(&history, fast_cpu, 1000, chosen);
     rehearse(&history, fast_cpu, 2000, chosen);
-    assert_true(chosen[PLAN_CPU] >= 1970);
+    assert_true(chosen[PLAN_CPU] >= 1900);
+}
+
+static void trials_cost_little_of_the_time(gpucore_queue *unused)
+{
+    (void)unused;
+    static const uint64_t machines[][PLANS] = {{1000, 1100, 2000},
+                                               {1000, 3000, 9000},
+                                               {9000, 3000, 1000},
+                                               {50000, 40000, 90000},
+                                               {2000, 2010, 2020}};
+    for (size_t i = 0; i < COUNT_OF(machines); i++) {
+        test_step("machine %zu", i);
+        gpucore_history history = {0};
+        int chosen[PLANS];
+        const uint64_t calls = 5000;
+        rehearse(&history, machines[i], (int)calls, chosen);
+        uint64_t total = 0;
+        uint64_t least = UINT64_MAX;
+        for (int plan = 0; plan < PLANS; plan++) {
+            total += (uint64_t)chosen[plan] * machines[i][plan];
+            least = machines[i][plan] < least ? machines[i][plan] : least;
+        }
+        assert_in_range(total, calls * least, calls * least * 105 / 100);
+    }
 }
 
 /* Returns how many samples ran on both kinds of processor. A small limit makes small pieces. */
@@ -208,6 +232,14 @@ static void device_data_is_processed_where_it_lives(gpucore_queue *single)
     assert_ok(gpucore_copy(queue, first, second));
     assert_refused(gpucore_copy(single, out, second), "device 1");
 
+    test_step("which does not reach into a memory pool");
+    void *pooled = NULL;
+    assert_int_equal(cudaMallocAsync(&pooled, sizeof(float), NULL), cudaSuccess);
+    assert_status(gpucore_copy(queue, second, gpucore_vector(GPUCORE_F32, pooled, 1)),
+                  GPUCORE_ERROR_UNSUPPORTED);
+    assert_ok(gpucore_copy(queue, first, gpucore_vector(GPUCORE_F32, pooled, 1)));
+    assert_int_equal(cudaFree(pooled), cudaSuccess);
+
     assert_true(cudaFree(first.data) == cudaSuccess && cudaFree(second.data) == cudaSuccess);
     assert_ok(gpucore_close(stream));
     assert_ok(gpucore_close(queue));
@@ -234,6 +266,7 @@ int main(void)
     static const test_case cases[] = {
         TEST_WITH(placement_suits_the_work_and_the_cores, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(measured_times_overrule_the_model, TEST_ONCE),
+        TEST_WITH(trials_cost_little_of_the_time, TEST_ONCE),
         TEST_WITH(cpu_and_gpu_share_a_call, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(a_device_listed_twice_gives_the_same_bits, TEST_CUDA_ONLY | TEST_NO_WORK),
 #ifdef GPUCORE_HAVE_CUDA

@@ -2,7 +2,8 @@
 #include <string.h>
 #include <unistd.h>
 #ifdef GPUCORE_HAVE_CUDA
-#include <cuda_runtime_api.h>
+#include "core/queue.h"
+#include "cuda/processor.h"
 #endif
 
 #include "queues.h"
@@ -290,6 +291,36 @@ static void a_capture_survives_what_it_refuses(gpucore_queue *queue)
     assert_int_equal(cudaGraphExecDestroy(graph), cudaSuccess);
     assert_ok(gpucore_close(stream));
 }
+
+static void a_driver_before_12_8_adopts_streams(gpucore_queue *queue)
+{
+    simulator_settings()->lags = true;
+    gpucore_queue *stream = NULL;
+    assert_ok(gpucore_open_stream(queue, &stream, NULL));
+    assert_int_equal(cudaPeekAtLastError(), cudaSuccess);
+    uint32_t value = 0;
+    fill(stream, GPUCORE_SCALAR(&value), 7);
+    assert_ok(gpucore_close(stream));
+    assert_int_equal(value, 7);
+}
+
+static void errors_that_spare_the_context_spare_the_queue(gpucore_queue *queue)
+{
+    static const cudaError_t errors[] = {cudaErrorNotReady,
+                                         cudaErrorIllegalState,
+                                         cudaErrorInvalidDevice,
+                                         cudaErrorCallRequiresNewerDriver,
+                                         cudaErrorUnsupportedPtxVersion,
+                                         cudaErrorJitCompilationDisabled,
+                                         cudaErrorLaunchOutOfResources,
+                                         cudaErrorStreamCaptureImplicit};
+    for (size_t i = 0; i < COUNT_OF(errors); i++) {
+        test_step("error %d", (int)errors[i]);
+        assert_int_not_equal(gpucore_cuda_fail((cuda_processor *)queue->machine->main, errors[i], "a test"),
+                             GPUCORE_ERROR_DEVICE);
+        assert_ok(gpucore_wait(queue));
+    }
+}
 #endif
 
 int main(void)
@@ -305,6 +336,8 @@ int main(void)
         TEST_WITH(an_adopted_stream_stays_the_callers, TEST_CUDA_ONLY),
         TEST_WITH(a_graph_keeps_its_scratch, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(a_capture_survives_what_it_refuses, TEST_CUDA_ONLY),
+        TEST_WITH(a_driver_before_12_8_adopts_streams, TEST_SIMULATOR | TEST_NO_WORK),
+        TEST_WITH(errors_that_spare_the_context_spare_the_queue, TEST_CUDA_ONLY | TEST_NO_WORK),
 #endif
     };
     return test_main(cases, COUNT_OF(cases));

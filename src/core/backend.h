@@ -77,7 +77,7 @@ typedef struct gpucore_memory_table {
     /* Whether pinned memory is slow for the CPU to read. */
     bool (*is_write_combined)(gpucore_processor *processor, const void *memory);
     /* Lets the processor's kernels use another device's memory. */
-    gpucore_status (*reach_peer)(gpucore_processor *processor, int device);
+    gpucore_status (*reach_peer)(gpucore_processor *processor, const gpucore_location *location);
     gpucore_status (*pin)(gpucore_processor *processor, const void *memory, size_t bytes);
     gpucore_status (*unpin)(gpucore_processor *processor, const void *memory);
 } gpucore_memory_table;

@@ -49,6 +49,14 @@ static void note_operand(survey *found, const gpucore_operand *operand, const gp
     }
 }
 
+/* CUDA knows nothing of what cudaMallocAsync() gives during a capture until the graph runs. */
+static bool belongs_to_graph(const gpucore_call *call, const gpucore_location *location)
+{
+    return location->residence == RESIDENCE_ORDINARY && call->queue->is_stream &&
+           gpucore_queue_lane(call->queue)->capturing && !gpucore_is_readable(location->address) &&
+           errno == EFAULT;
+}
+
 static gpucore_status survey_operands(const gpucore_call *call, const gpucore_operand *operands, size_t count,
                                       survey *found)
 {
@@ -64,6 +72,8 @@ static gpucore_status survey_operands(const gpucore_call *call, const gpucore_op
             gpu->backend->memory->locate(gpu, view->data, view_extent(view), location);
         if (status != GPUCORE_OK)
             return status;
+        if (belongs_to_graph(call, location))
+            *location = (gpucore_location){RESIDENCE_DEVICE, gpu->device, view->data};
         note_operand(found, &operands[i], location);
     }
     return GPUCORE_OK;
@@ -139,7 +149,7 @@ static gpucore_status choose_station(const gpucore_call *call, const survey *fou
         if (location->residence != RESIDENCE_DEVICE || location->device == found->device)
             continue;
         gpucore_processor *gpu = (*chosen)->processor;
-        const gpucore_status status = gpu->backend->memory->reach_peer(gpu, location->device);
+        const gpucore_status status = gpu->backend->memory->reach_peer(gpu, location);
         if (status != GPUCORE_OK)
             return status;
     }
@@ -201,28 +211,29 @@ gpucore_status gpucore_place_call(gpucore_call *call, gpucore_operand *operands,
 {
     const gpucore_queue *queue = call->queue;
     survey found;
-    gpucore_status status = survey_operands(call, operands, count, &found);
+    gpucore_lane *lane = queue->is_stream ? gpucore_queue_lane(queue) : NULL;
+    gpucore_status status = lane ? lane->backend->lanes->refresh(lane) : GPUCORE_OK;
+    if (status == GPUCORE_OK)
+        status = survey_operands(call, operands, count, &found);
     if (status == GPUCORE_ERROR_DEVICE && queue->machine->automatic && !queue->is_stream)
         return host_reads_all(operands, count) ? GPUCORE_OK : status;
+    if (status == GPUCORE_OK && queue->is_stream && found.touches_host)
+        status = gpucore_call_must_wait(call);
     if (status != GPUCORE_OK)
         return status;
 
     call->pinned = found.pinned_bytes || found.partly_pinned;
     call->waits = !queue->is_stream || found.touches_host;
-    if (queue->is_stream) {
-        gpucore_lane *lane = gpucore_queue_lane(queue);
-        status = lane->backend->lanes->refresh(lane);
-        if (status == GPUCORE_OK && found.touches_host)
-            status = gpucore_call_must_wait(call);
-        if (status != GPUCORE_OK)
-            return status;
-    }
     if (call->waits && !found.on_device) {
         const bool free_to_choose =
             queue->machine->automatic && !reads_write_combined(call, operands, count, &found);
         const gpucore_plan plan = free_to_choose ? choose_plan(call, &found, cpu_speed) : PLAN_GPU;
-        if (plan == PLAN_CPU)
-            return gpucore_catch_up(call);
+        /* While a capture bars the host from waiting for the default stream, a GPU can still follow it. */
+        status = plan == PLAN_GPU ? GPUCORE_OK : gpucore_catch_up(call);
+        if (status == GPUCORE_ERROR_UNSUPPORTED)
+            return start_on_gpu(call, operands, count, &found);
+        if (status != GPUCORE_OK || plan == PLAN_CPU)
+            return status;
         call->cpu_helps = plan == PLAN_SHARED;
         call->may_share =
             call->cpu_helps || (queue->machine->gpu_count > 1 && is_worth_sharing(call, &found));

@@ -16,7 +16,7 @@ void gpucore_delete(const gpucore_allocator *allocator, void *memory);
 /* getpid() without its system call. */
 int gpucore_process_id(void);
 
-/* Asks the kernel, and so is slow but never faults. */
+/* Asks the kernel, and so is slow but never faults. If the address is at fault, errno is EFAULT. */
 bool gpucore_is_readable(const void *address);
 
 uint64_t gpucore_nanoseconds(void);

@@ -8,6 +8,7 @@
 
 /* ---- Errors ---- */
 
+/* Errors that leave the context usable are listed. Any other counts as the loss of the device. */
 static gpucore_status status_of(cudaError_t error)
 {
     if (error >= cudaErrorStreamCaptureUnsupported && error <= cudaErrorStreamCaptureWrongThread)
@@ -20,12 +21,20 @@ static gpucore_status status_of(cudaError_t error)
     case cudaErrorHostMemoryAlreadyRegistered:
     case cudaErrorHostMemoryNotRegistered:
     case cudaErrorOperatingSystem:
+    case cudaErrorInvalidDevice:
+    case cudaErrorIllegalState:
+    case cudaErrorNotReady:
         return GPUCORE_ERROR_ARGUMENT;
     case cudaErrorNotSupported:
     case cudaErrorNotPermitted:
     case cudaErrorInvalidConfiguration:
     case cudaErrorLaunchOutOfResources:
     case cudaErrorNoKernelImageForDevice:
+    case cudaErrorInvalidKernelImage:
+    case cudaErrorUnsupportedPtxVersion:
+    case cudaErrorJitCompilerNotFound:
+    case cudaErrorJitCompilationDisabled:
+    case cudaErrorCallRequiresNewerDriver:
     case cudaErrorPeerAccessUnsupported:
     case cudaErrorTooManyPeers:
         return GPUCORE_ERROR_UNSUPPORTED;

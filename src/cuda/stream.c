@@ -34,14 +34,24 @@ static bool signal_comes_soon(cuda_lane *lane)
     return false;
 }
 
+/* While a blocking stream is being captured, any other use of the default stream would spoil the capture. */
+static cudaError_t check_default_stream(const gpucore_lane *lane)
+{
+    enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    return !lane->native || lane->native == cudaStreamLegacy ? cudaStreamIsCapturing(lane->native, &capture)
+                                                             : cudaSuccess;
+}
+
 static gpucore_status wait_for_lane(gpucore_lane *lane)
 {
     if (((cuda_lane *)lane)->ends_in_signal && signal_comes_soon((cuda_lane *)lane))
         return GPUCORE_OK;
     cuda_visit visit;
     const gpucore_status status = gpucore_cuda_enter(lane->processor, &visit);
-    return status != GPUCORE_OK ? status
-                                : gpucore_cuda_leave(&visit, cudaStreamSynchronize(lane->native), "its work");
+    if (status != GPUCORE_OK)
+        return status;
+    const cudaError_t error = check_default_stream(lane);
+    return gpucore_cuda_leave(&visit, error ? error : cudaStreamSynchronize(lane->native), "its work");
 }
 
 static void close_lane(gpucore_lane *lane)
@@ -81,8 +91,12 @@ static gpucore_status adopt_stream(gpucore_lane *lane, void *native)
     status = gpucore_cuda_enter(lane->processor, &visit);
     if (status != GPUCORE_OK)
         return status;
+    /* A driver before 12.8 cannot tell. */
     int device = -1;
-    status = gpucore_cuda_leave(&visit, cudaStreamGetDevice(native, &device), "examining the stream");
+    const cudaError_t error = cudaStreamGetDevice(native, &device);
+    if (error == cudaErrorCallRequiresNewerDriver)
+        return gpucore_cuda_leave(&visit, error, NULL);
+    status = gpucore_cuda_leave(&visit, error, "examining the stream");
     if (status == GPUCORE_OK && device != lane->processor->device)
         return gpucore_fail(GPUCORE_ERROR_ARGUMENT, "native is a stream of device %d, not of device %d",
                             device, lane->processor->device);
@@ -164,7 +178,9 @@ static gpucore_status record_mark(gpucore_lane *lane, gpucore_mark *mark)
     const gpucore_status status = gpucore_cuda_enter(lane->processor, &visit);
     if (status != GPUCORE_OK)
         return status;
-    return gpucore_cuda_leave(&visit, cudaEventRecord(event_of(mark), lane->native), "recording an event");
+    const cudaError_t error = check_default_stream(lane);
+    return gpucore_cuda_leave(&visit, error ? error : cudaEventRecord(event_of(mark), lane->native),
+                              "recording an event");
 }
 
 static gpucore_status follow_mark(gpucore_lane *lane, gpucore_mark *mark)
@@ -173,7 +189,8 @@ static gpucore_status follow_mark(gpucore_lane *lane, gpucore_mark *mark)
     const gpucore_status status = cuda_enter_lane(lane, &visit);
     if (status != GPUCORE_OK)
         return status;
-    return gpucore_cuda_leave(&visit, cudaStreamWaitEvent(lane->native, event_of(mark), 0),
+    const cudaError_t error = check_default_stream(lane);
+    return gpucore_cuda_leave(&visit, error ? error : cudaStreamWaitEvent(lane->native, event_of(mark), 0),
                               "ordering after an event");
 }
 

@@ -31,6 +31,7 @@ typedef struct simulator_machine {
     size_t shared_memory;   /* SIMULATOR_SHARED: the most bytes that a block can opt in to */
     bool lazy;              /* SIMULATOR_LAZY: queued work runs when waited for, and not before */
     bool peers;             /* devices can use each other's memory */
+    bool lags;              /* the driver is of an earlier minor version than the runtime */
     int runtime_version;
     simulator_condition condition;
 } simulator_machine;

@@ -47,6 +47,7 @@ typedef struct region {
     enum cudaMemoryType type;
     int device;
     unsigned flags; /* of cudaHostAlloc */
+    bool pooled;    /* from cudaMallocAsync, and so out of the reach of peers */
     char *pages;    /* NULL if the memory is the caller's, registered */
     size_t page_bytes;
 } region;

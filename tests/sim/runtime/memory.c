@@ -189,6 +189,20 @@ cudaError_t cudaMalloc(void **devPtr, size_t size)
     return RUNTIME_CALL(CALL_WORK, allocate(devPtr, size, cudaMemoryTypeDevice));
 }
 
+static cudaError_t allocate_pooled(void **memory, size_t bytes)
+{
+    const cudaError_t error = allocate(memory, bytes, cudaMemoryTypeDevice);
+    if (*memory != NULL)
+        regions->pooled = true;
+    return error;
+}
+
+cudaError_t cudaMallocAsync(void **devPtr, size_t size, cudaStream_t hStream)
+{
+    (void)hStream;
+    return RUNTIME_CALL(CALL_WORK, allocate_pooled(devPtr, size));
+}
+
 cudaError_t cudaMallocManaged(void **devPtr, size_t size, unsigned flags)
 {
     (void)flags;
@@ -280,7 +294,8 @@ static cudaError_t describe(struct cudaPointerAttributes *attributes, void *addr
     *attributes = (struct cudaPointerAttributes){
         .type = type,
         .device = block != NULL ? block->device : cudaInvalidDeviceId,
-        .devicePointer = block != NULL ? address : NULL,
+        .devicePointer =
+            block != NULL && (!block->pooled || block->device == simulator_device) ? address : NULL,
         .hostPointer = type != cudaMemoryTypeDevice ? address : NULL,
     };
     return cudaSuccess;

@@ -222,6 +222,8 @@ cudaError_t cudaDeviceSynchronize(void)
 
 static cudaError_t find_device(cudaStream_t handle, int *device)
 {
+    if (simulator_settings()->lags)
+        return cudaErrorCallRequiresNewerDriver;
     *device = simulator_stream(handle)->device;
     return cudaSuccess;
 }
