@@ -124,6 +124,10 @@ void bench_ours(bench_function *function, const bench_call *call, size_t bytes);
  */
 void bench_peer(const char *name, bench_function *function, const bench_call *call);
 
+/* For up to three close rivals that need no scratch, where the machine's speed drifts: times them in turns.
+ * The next bench_ours or bench_peer of each reports that time. */
+void bench_time_in_turns(bench_function *const *functions, size_t count, const bench_call *call);
+
 /* With --python, times a Python expression. It sees x, y, z and out as 1-D or 2-D arrays (CUDA tensors where
  * the view is on the device), and np, torch, ndimage and fast_histogram. */
 void bench_python(const char *name, const char *expression, const bench_call *call);

@@ -107,6 +107,8 @@ static void copy_row(const char *name, bench_memory to, bench_memory from, size_
     if (!bench_row(target > 0 ? "G12" : "-", BENCH_GPU_BLOCKING, "copy %s, %zu KiB", name, bytes >> 10))
         return;
     const bench_call call = {.x = input_in(from, GPUCORE_U8, bytes), .out = output_in(to, GPUCORE_U8, bytes)};
+    if (to == BENCH_PINNED || from == BENCH_PINNED)
+        bench_time_in_turns((bench_function *[]){copy, cuda_copy}, 2, &call);
     bench_ours(copy, &call, bytes);
     bench_peer("cudaMemcpy", cuda_copy, &call);
     if (target > 0)
@@ -159,8 +161,10 @@ static void host_data_row(bench_mode mode, bench_memory memory, bool sum, size_t
                              .out = output_in(BENCH_HOST, sum ? GPUCORE_F32 : GPUCORE_U32, sum ? 1 : 256)};
     /* GPUCORE_AUTO times its plans after some tens of milliseconds. */
     const double start = bench_now();
-    for (int calls = 0; mode == BENCH_AUTO && (calls < 16 || bench_now() - start < 0.1); calls++)
+    for (int calls = 0; mode == BENCH_AUTO && (calls < 8 || bench_now() - start < 0.05); calls++)
         summarise_on(bench_queue(mode), &call);
+    if (mode == BENCH_AUTO)
+        bench_time_in_turns((bench_function *[]){summarise, summarise_on_cpu, summarise_on_gpu}, 3, &call);
     bench_ours(summarise, &call, bytes);
     if (mode == BENCH_AUTO) {
         bench_peer("CPU alone", summarise_on_cpu, &call);

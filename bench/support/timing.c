@@ -7,7 +7,7 @@
 
 /* A batch of calls lasts long enough to hide the clock and the wait that ends it. */
 static const double batch_seconds = 3e-3, slow_call_seconds = 15e-3;
-enum { SAMPLES = 9, SLOW_SAMPLES = 3 };
+enum { SAMPLES = 9, SLOW_SAMPLES = 3, MOST_IN_TURNS = 3 };
 
 static gpucore_queue *queues[BENCH_MODE_COUNT], *scalar_queue;
 
@@ -108,21 +108,69 @@ static int compare_doubles(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+/* Returns the time of a batch, and sets its number of calls. */
+static double size_batch(bench_function *function, bench_call *call, size_t *calls)
+{
+    *calls = 1;
+    double seconds = time_batch(function, call, *calls);
+    while (seconds < batch_seconds)
+        seconds = time_batch(function, call, *calls *= 2);
+    return seconds;
+}
+
+/* NaN if any sample is. */
+static double median(double *samples, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (isnan(samples[i]))
+            return NAN;
+    qsort(samples, count, sizeof *samples, compare_doubles);
+    return samples[count / 2];
+}
+
+/* Each is kept until median_seconds() is asked for it. */
+static struct {
+    bench_function *function;
+    double seconds;
+} timed_in_turns[MOST_IN_TURNS];
+
+void bench_time_in_turns(bench_function *const *functions, size_t count, const bench_call *call)
+{
+    bench_call own = prepared(call);
+    size_t calls[MOST_IN_TURNS];
+    double samples[MOST_IN_TURNS][SAMPLES];
+    size_t rounds = SAMPLES;
+    if (count > MOST_IN_TURNS)
+        give_up("%d contenders may take turns", MOST_IN_TURNS);
+    for (size_t i = 0; i < count; i++) {
+        run_once(functions[i], &own);
+        if (size_batch(functions[i], &own, &calls[i]) > slow_call_seconds)
+            rounds = SLOW_SAMPLES + 2;
+    }
+    for (size_t round = 0; round < rounds; round++) {
+        for (size_t i = 0; i < count; i++) {
+            run_batch(functions[i], &own, calls[i] / 4); /* the last one left threads and caches its way */
+            samples[i][round] = time_batch(functions[i], &own, calls[i]) / (double)calls[i];
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        timed_in_turns[i].function = functions[i];
+        timed_in_turns[i].seconds = median(samples[i], rounds);
+    }
+}
+
 double median_seconds(bench_function *function, bench_call *call)
 {
-    size_t calls = 1;
-    double seconds = time_batch(function, call, calls);
-    while (seconds < batch_seconds) {
-        calls *= 2;
-        seconds = time_batch(function, call, calls);
+    for (size_t i = 0; i < MOST_IN_TURNS; i++) {
+        if (timed_in_turns[i].function == function) {
+            timed_in_turns[i].function = NULL;
+            return timed_in_turns[i].seconds;
+        }
     }
-
-    size_t count = seconds > slow_call_seconds ? SLOW_SAMPLES : SAMPLES;
-    double samples[SAMPLES] = {seconds};
-    for (size_t i = 1; i < count && !isnan(seconds); i++)
-        samples[i] = seconds = time_batch(function, call, calls);
-    if (isnan(seconds))
-        return NAN;
-    qsort(samples, count, sizeof *samples, compare_doubles);
-    return samples[count / 2] / (double)calls;
+    size_t calls;
+    double samples[SAMPLES] = {size_batch(function, call, &calls)};
+    size_t count = samples[0] > slow_call_seconds ? SLOW_SAMPLES : SAMPLES;
+    for (size_t i = 1; i < count; i++)
+        samples[i] = time_batch(function, call, calls);
+    return median(samples, count) / (double)calls;
 }
