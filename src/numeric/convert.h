@@ -43,11 +43,14 @@ NUMERIC uint32_t float_from_f32(gpucore_type type, float value)
     return value != value ? (uint32_t)float_nan(type) : rounded;
 }
 
+/* The bits of a double after its leading 13, which are two more than an f16 has. An f32 holds those 13
+ * exactly down to 2^-137, and anything less is zero even as a bf16. */
+#define BELOW_HALVES ((UINT64_C(1) << 40) - 1)
+
 NUMERIC float f64_to_odd_f32(double value)
 {
-    const float nearest = (float)value;
-    const double back = (double)nearest;
-    return f32_from_bits((f32_bits(nearest) - (fabs(back) > fabs(value))) | (back != value));
+    const uint64_t bits = f64_bits(value);
+    return (float)f64_from_bits((bits | ((bits & BELOW_HALVES) + BELOW_HALVES)) & ~BELOW_HALVES);
 }
 
 /* Rounds to an element of any float type. */
@@ -84,6 +87,14 @@ NUMERIC uint64_t float_to_integer(gpucore_type to, gpucore_type from, uint64_t b
         const float held = fminf(fmaxf(value, (float)integer_smallest(to)), (float)integer_largest(to));
         /* Adding 1.5 * 2^23 leaves the nearest integer in the low bits. */
         return value != value ? 0 : f32_bits(held + 0x1.8p23F) & type_all_bits(to);
+    }
+    if (from != GPUCORE_F64) { /* spares a GPU the doubles */
+        const float whole = rintf(element_to_f32(from, bits));
+        if (whole >= (float)integer_largest(to))
+            return integer_largest(to);
+        if (!(whole > (float)integer_smallest(to)))
+            return whole != whole ? 0 : (uint64_t)integer_smallest(to) & type_all_bits(to);
+        return to == GPUCORE_U64 ? (uint64_t)whole : (uint64_t)(int64_t)whole & type_all_bits(to);
     }
     const double whole = rint(element_to_f64(from, bits));
     if (whole >= (double)integer_largest(to))

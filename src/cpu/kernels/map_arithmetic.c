@@ -23,6 +23,18 @@ SIMD simd_u8 extreme(gpucore_type type, simd_u8 a, simd_u8 b, bool largest)
     return simd_select(b_wins, b, simd_select(a_wins, a, tie));
 }
 
+#if SIMD_BYTES == 64
+/* The result in f32, rounded to odd as in half_fma(): whichever of its two neighbours is odd. */
+SIMD simd_f32 half_fma_to_odd(gpucore_type type, simd_f32 a, simd_f32 b, simd_f32 c)
+{
+    (void)type;
+    const simd_native below =
+        (simd_native)_mm512_maskz_fmadd_round_ps(0xffff, a, b, c, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    const simd_native above =
+        (simd_native)_mm512_maskz_fmadd_round_ps(0xffff, a, b, c, _MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC);
+    return (simd_f32)_mm512_mask_mov_epi32(above, _mm512_test_epi32_mask(below, _mm512_set1_epi32(1)), below);
+}
+#else
 /* `a` to `c` hold f16 or bf16 values. */
 static __attribute__((noinline)) simd_f32 half_fma_by_lane(gpucore_type type, simd_f32 a, simd_f32 b,
                                                            simd_f32 c)
@@ -54,6 +66,7 @@ SIMD simd_f32 half_fma_to_odd(gpucore_type type, simd_f32 a, simd_f32 b, simd_f3
     const simd_u32 bits = (simd_u32)sum;
     return (simd_f32)((bits - ((error ^ bits) >> 31 & inexact)) | inexact >> 31);
 }
+#endif
 
 SIMD simd_u8 fused(gpucore_type type, simd_u8 a, simd_u8 b, simd_u8 c)
 {
@@ -99,10 +112,10 @@ SIMD bool is_half(gpucore_type type)
     return type == GPUCORE_F16 || type == GPUCORE_BF16;
 }
 
-SIMD simd_u8 load_input(gpucore_type type, const char *address)
+SIMD simd_u8 load_input(gpucore_type type, const map_turns *turns, size_t input, size_t turn)
 {
-    return is_half(type) ? (simd_u8)lanes_to_f32(type, lanes_load_low(address, SIMD_BYTES / 2))
-                         : simd_load(address);
+    return is_half(type) ? (simd_u8)lanes_to_f32(type, load_turn(turns, input, turn, SIMD_BYTES / 2))
+                         : load_turn(turns, input, turn, SIMD_BYTES);
 }
 
 SIMD void loop(element_op op, gpucore_type type, map_turns turns)
@@ -110,11 +123,10 @@ SIMD void loop(element_op op, gpucore_type type, map_turns turns)
     const gpucore_type wide = is_half(type) ? GPUCORE_F32 : type;
     const size_t out_bytes = arithmetic_lanes(type) * (element_op_compares(op) ? 1 : type_size(type));
     for (size_t i = 0; i < turns.count; i++) {
-        const simd_u8 a = load_input(type, turns.in[0] + i * turns.in_step[0]);
-        const simd_u8 b = load_input(type, turns.in[1] + i * turns.in_step[1]);
-        simd_u8 result = op == ELEMENT_FMA
-                             ? fused(type, a, b, load_input(type, turns.in[2] + i * turns.in_step[2]))
-                             : combined(op, wide, a, b);
+        const simd_u8 a = load_input(type, &turns, 0, i);
+        const simd_u8 b = load_input(type, &turns, 1, i);
+        simd_u8 result =
+            op == ELEMENT_FMA ? fused(type, a, b, load_input(type, &turns, 2, i)) : combined(op, wide, a, b);
         if (element_op_compares(op))
             result = lanes_truncate(1, type_size(wide), result) & 1;
         else if (is_half(type))

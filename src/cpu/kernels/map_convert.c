@@ -62,11 +62,19 @@ SIMD simd_f32 integer_to_f32(gpucore_type from, simd_u32 bits, bool to_odd)
 
 SIMD simd_u8 f64_to_odd_singles(simd_f64 value)
 {
-    const simd_u8 nearest = lanes_f64_to_f32(value);
-    const simd_f64 back = lanes_to_f64(GPUCORE_F32, nearest);
-    const simd_u32 went_up = (simd_u32)lanes_halve(8, (simd_u8)(magnitude_of(back) > magnitude_of(value)));
-    const simd_u32 inexact = (simd_u32)lanes_halve(8, (simd_u8)(back != value));
-    return (simd_u8)(((simd_u32)nearest + went_up) | inexact >> 31);
+    const simd_u64 bits = (simd_u64)value;
+    return lanes_f64_to_f32((simd_f64)((bits | ((bits & BELOW_HALVES) + BELOW_HALVES)) & ~BELOW_HALVES));
+}
+
+SIMD simd_u8 join_low_halves(simd_u8 first, simd_u8 second)
+{
+#if SIMD_BYTES == 64
+    return (simd_u8)_mm512_inserti64x4((simd_native)first, LOW_HALF(second), 1);
+#elif SIMD_BYTES == 32
+    return (simd_u8)_mm256_inserti128_si256((simd_native)first, LOW_HALF(second), 1);
+#else
+    return lanes_interleave(8, first, second, false);
+#endif
 }
 
 SIMD simd_u8 from_f32(gpucore_type to, simd_u8 value)
@@ -119,8 +127,15 @@ SIMD simd_u8 converted(gpucore_type to, gpucore_type from, simd_u8 value)
 SIMD void loop(map_turns turns, gpucore_type to, gpucore_type from)
 {
     const size_t lanes = conversion_lanes(to, from);
-    for (size_t i = 0; i < turns.count; i++) {
-        const simd_u8 value = lanes_load_low(turns.in[0] + i * turns.in_step[0], lanes * type_size(from));
+    size_t i = 0;
+    /* Two vectors of doubles fill one of the floats that are then rounded. */
+    for (; from == GPUCORE_F64 && type_is_float(to) && type_size(to) == 2 && i + 2 <= turns.count; i += 2) {
+        const simd_u8 first = f64_to_odd_singles((simd_f64)load_turn(&turns, 0, i, SIMD_BYTES));
+        const simd_u8 second = f64_to_odd_singles((simd_f64)load_turn(&turns, 0, i + 1, SIMD_BYTES));
+        store_turn(&turns, i / 2, from_f32(to, join_low_halves(first, second)), SIMD_BYTES / 2);
+    }
+    for (; i < turns.count; i++) {
+        const simd_u8 value = load_turn(&turns, 0, i, lanes * type_size(from));
         store_turn(&turns, i, to == from ? value : converted(to, from, value), lanes * type_size(to));
     }
 }

@@ -48,18 +48,26 @@ typedef struct row_groups {
     size_t pitch, step;
 } row_groups;
 
-/* Row j of each group of `out` takes the bytes picks[j][i] from row i of the group of `in`. */
-SIMD void permute_groups(size_t channels, row_groups out, row_groups in, size_t groups,
-                         square_row picks[][MAX_CHANNELS])
+/* Row j of each group of `out` takes the bytes table[j][i] from row i of the group of `in`. */
+SIMD void permute_groups(size_t channels, size_t inputs, row_groups out, row_groups in, size_t groups,
+                         square_row table[][MAX_CHANNELS])
 {
+    /* No store can change a copy, which may thus stay in registers. */
+    square_row picks[MAX_CHANNELS][MAX_CHANNELS];
+    for (size_t j = 0; j < channels; j++)
+        for (size_t i = 0; i < inputs; i++)
+            picks[j][i] = table[j][i];
     for (size_t group = 0; group < groups; group++) {
+        square_row rows[MAX_CHANNELS];
+        for (size_t i = 0; i < inputs; i++) {
+            const char *address = in.data + group * in.step + i * in.pitch;
+            memcpy(&rows[i], address, SQUARE_BYTES);
+            __builtin_prefetch(address + MAP_PREFETCH_BYTES, 0, 2);
+        }
         for (size_t j = 0; j < channels; j++) {
             square_row mixed = {0};
-            for (size_t i = 0; i < channels; i++) {
-                square_row row;
-                memcpy(&row, in.data + group * in.step + i * in.pitch, SQUARE_BYTES);
-                mixed |= pick_bytes(row, picks[j][i]);
-            }
+            for (size_t i = 0; i < inputs; i++)
+                mixed |= pick_bytes(rows[i], picks[j][i]);
             memcpy(out.data + group * out.step + j * out.pitch, &mixed, SQUARE_BYTES);
         }
     }
@@ -71,13 +79,15 @@ static size_t move_channels(const gpucore_view *out, const gpucore_view *x, bool
 {
     const size_t size = type_size(x->type);
     const size_t channels = x->cols;
+    const bool repeats = interleaves && x->col_stride_bytes == 0;
     square_row picks[MAX_CHANNELS][MAX_CHANNELS];
     memset(picks, NO_BYTE, channels * sizeof *picks);
     for (size_t first = 0, mixed = 0; first < SQUARE_BYTES; first += size) {
         for (size_t channel = 0; channel < channels; channel++) {
             for (size_t plain = first; plain < first + size; plain++, mixed++) {
                 if (interleaves)
-                    ((uint8_t *)&picks[mixed / SQUARE_BYTES][channel])[mixed % SQUARE_BYTES] = (uint8_t)plain;
+                    ((uint8_t *)&picks[mixed / SQUARE_BYTES][repeats ? 0 : channel])[mixed % SQUARE_BYTES] =
+                        (uint8_t)plain;
                 else
                     ((uint8_t *)&picks[channel][mixed / SQUARE_BYTES])[plain] = mixed % SQUARE_BYTES;
             }
@@ -90,12 +100,14 @@ static size_t move_channels(const gpucore_view *out, const gpucore_view *x, bool
     const row_groups to = interleaves ? mixed : plain;
     const row_groups from = interleaves ? plain : mixed;
     const size_t groups = x->rows * size / SQUARE_BYTES;
-    if (channels == 2)
-        permute_groups(2, to, from, groups, picks);
+    if (repeats)
+        permute_groups(channels, 1, to, from, groups, picks);
+    else if (channels == 2)
+        permute_groups(2, 2, to, from, groups, picks);
     else if (channels == 3)
-        permute_groups(3, to, from, groups, picks);
+        permute_groups(3, 3, to, from, groups, picks);
     else
-        permute_groups(channels, to, from, groups, picks);
+        permute_groups(channels, channels, to, from, groups, picks);
     return groups * SQUARE_BYTES / size;
 }
 
