@@ -321,6 +321,14 @@ static void errors_that_spare_the_context_spare_the_queue(gpucore_queue *queue)
         assert_ok(gpucore_wait(queue));
     }
 }
+
+static void a_grid_past_the_limit_is_refused(gpucore_queue *queue)
+{
+    const gpucore_kernel kernel = {NULL, "unused", 1};
+    for (size_t blocks = (size_t)1 << 31; blocks <= (size_t)1 << 32; blocks *= 2)
+        assert_status(gpucore_cuda_launch(gpucore_queue_lane(queue), &kernel, blocks + 1, 0, NULL),
+                      GPUCORE_ERROR_UNSUPPORTED);
+}
 #endif
 
 int main(void)
@@ -337,6 +345,7 @@ int main(void)
         TEST_WITH(a_graph_keeps_its_scratch, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(a_capture_survives_what_it_refuses, TEST_CUDA_ONLY),
         TEST_WITH(a_driver_before_12_8_adopts_streams, TEST_SIMULATOR | TEST_NO_WORK),
+        TEST_WITH(a_grid_past_the_limit_is_refused, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(errors_that_spare_the_context_spare_the_queue, TEST_CUDA_ONLY | TEST_NO_WORK),
 #endif
     };

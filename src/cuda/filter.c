@@ -103,7 +103,7 @@ static gpucore_status launch(gpucore_lane *lane, const gpucore_filter_job *job, 
     const filter_kernel *chosen = choose_kernel(&arguments);
     arguments.tiles_across = (unsigned)divide_up(out.cols, chosen->tile_cols);
     const size_t tiles = arguments.tiles_across * divide_up(out.rows, chosen->tile_rows);
-    return gpucore_cuda_launch(lane, &chosen->kernel, (unsigned)tiles, 0, &arguments);
+    return gpucore_cuda_launch(lane, &chosen->kernel, tiles, 0, &arguments);
 }
 
 /* Part of a row as a matrix whose rows start FOLD_COLS elements apart. */

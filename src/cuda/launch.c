@@ -195,9 +195,12 @@ gpucore_status gpucore_cuda_resident_blocks(gpucore_lane *lane, const gpucore_ke
     return gpucore_cuda_leave(&visit, error, kernel->name);
 }
 
-static gpucore_status launch(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
+static gpucore_status launch(gpucore_lane *lane, const gpucore_kernel *kernel, size_t blocks,
                              size_t shared_bytes, const void *arguments, bool early)
 {
+    if (blocks > INT32_MAX)
+        return gpucore_fail(GPUCORE_ERROR_UNSUPPORTED,
+                            "the call needs %zu blocks of threads, more than a GPU can launch", blocks);
     loaded_kernel *loaded = NULL;
     cuda_visit visit;
     gpucore_status status = load(cuda_processor_of(lane), kernel, &loaded);
@@ -210,12 +213,12 @@ static gpucore_status launch(gpucore_lane *lane, const gpucore_kernel *kernel, u
                                    .val.programmaticStreamSerializationAllowed = 1};
     const bool overlaps = early && loaded->can_start_early && !lane->capturing;
     const cudaLaunchConfig_t launch = {
-        {blocks, 1, 1}, {kernel->threads, 1, 1}, shared_bytes, lane->native, &overlap, overlaps};
+        {(unsigned)blocks, 1, 1}, {kernel->threads, 1, 1}, shared_bytes, lane->native, &overlap, overlaps};
     const cudaError_t error = cudaLaunchKernelExC(&launch, loaded->handle, argument_list);
     return gpucore_cuda_leave(&visit, error, kernel->name);
 }
 
-static gpucore_status launch_job(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
+static gpucore_status launch_job(gpucore_lane *lane, const gpucore_kernel *kernel, size_t blocks,
                                  size_t shared_bytes, const void *arguments, gpucore_signal *signal,
                                  bool early)
 {
@@ -233,20 +236,20 @@ static gpucore_status launch_job(gpucore_lane *lane, const gpucore_kernel *kerne
     return status;
 }
 
-gpucore_status gpucore_cuda_launch(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
+gpucore_status gpucore_cuda_launch(gpucore_lane *lane, const gpucore_kernel *kernel, size_t blocks,
                                    size_t shared_bytes, const void *arguments)
 {
     return launch_job(lane, kernel, blocks, shared_bytes, arguments, NULL, false);
 }
 
-gpucore_status gpucore_cuda_launch_signalling(gpucore_lane *lane, const gpucore_kernel *kernel,
-                                              unsigned blocks, size_t shared_bytes, const void *arguments,
+gpucore_status gpucore_cuda_launch_signalling(gpucore_lane *lane, const gpucore_kernel *kernel, size_t blocks,
+                                              size_t shared_bytes, const void *arguments,
                                               gpucore_signal *signal)
 {
     return launch_job(lane, kernel, blocks, shared_bytes, arguments, signal, false);
 }
 
-gpucore_status gpucore_cuda_launch_early(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
+gpucore_status gpucore_cuda_launch_early(gpucore_lane *lane, const gpucore_kernel *kernel, size_t blocks,
                                          size_t shared_bytes, const void *arguments, gpucore_signal *signal)
 {
     return launch_job(lane, kernel, blocks, shared_bytes, arguments, signal, true);

@@ -26,18 +26,18 @@ gpucore_status gpucore_cuda_resident_blocks(gpucore_lane *lane, const gpucore_ke
                                             size_t shared_bytes, unsigned *blocks);
 
 /* Queues a one-dimensional grid on the lane's stream. */
-gpucore_status gpucore_cuda_launch(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
+gpucore_status gpucore_cuda_launch(gpucore_lane *lane, const gpucore_kernel *kernel, size_t blocks,
                                    size_t shared_bytes, const void *arguments);
 
 /* The same for a kernel that ends with signal_done(), and so saves a blocking call about 1.5 us. `signal` is
  * a member of `*arguments`, and is filled in. More work may follow, at no cost but that saving. */
-gpucore_status gpucore_cuda_launch_signalling(gpucore_lane *lane, const gpucore_kernel *kernel,
-                                              unsigned blocks, size_t shared_bytes, const void *arguments,
+gpucore_status gpucore_cuda_launch_signalling(gpucore_lane *lane, const gpucore_kernel *kernel, size_t blocks,
+                                              size_t shared_bytes, const void *arguments,
                                               gpucore_signal *signal);
 
 /* For a kernel that calls await_earlier_kernels(): on a stream it may start while the one before it ends.
  * `signal` is as above, or NULL. */
-gpucore_status gpucore_cuda_launch_early(gpucore_lane *lane, const gpucore_kernel *kernel, unsigned blocks,
+gpucore_status gpucore_cuda_launch_early(gpucore_lane *lane, const gpucore_kernel *kernel, size_t blocks,
                                          size_t shared_bytes, const void *arguments, gpucore_signal *signal);
 
 /* The same for a kernel whose last act is to store a result, an f32 or f64 of `size` bytes, in the lane's
