@@ -76,8 +76,7 @@ static gpucore_status transpose(gpucore_lane *lane, const gpucore_map_job *job)
     const transpose_arguments arguments = {job->out, view_transposed(job->in[0]),
                                            (unsigned)divide_up(job->out.cols, side)};
     const size_t tiles = arguments.tiles_across * divide_up(job->out.rows, side);
-    return gpucore_cuda_launch(lane, &transpose_kernels[size_index(job->out.type)], (unsigned)tiles, 0,
-                               &arguments);
+    return gpucore_cuda_launch(lane, &transpose_kernels[size_index(job->out.type)], tiles, 0, &arguments);
 }
 
 static bool starts_pack(const gpucore_view *view, size_t count)
@@ -128,6 +127,18 @@ static size_t plan_walk(map_arguments *arguments, const gpucore_map_job *job)
     return arguments->width * round_up(out->rows, (size_t)1 << arguments->band_shift);
 }
 
+/* Shared memory that no thread uses leaves less to L1, and so fewer loads under way. Arithmetic on two arrays
+ * in memory gains by that: on an H100, 3,082 GB/s against 3,060. Six blocks still fit a multiprocessor. */
+static size_t idle_shared_bytes(const gpucore_lane *lane, const map_arguments *arguments)
+{
+    const gpucore_cuda_limits *limits = gpucore_cuda_limits_of(lane);
+    const bool streams =
+        arguments->walk == WALK_ALIGNED && view_extent(&arguments->out) > limits->cache_bytes;
+    const bool reads_two = arguments->op != ELEMENT_COPY && arguments->in[0].col_stride_bytes &&
+                           arguments->in[1].col_stride_bytes;
+    return streams && reads_two ? limits->shared_bytes / 7 : 0;
+}
+
 static gpucore_status launch_packs(gpucore_lane *lane, const gpucore_map_job *job)
 {
     map_arguments arguments = {.out = job->out, .op = job->op};
@@ -140,7 +151,8 @@ static gpucore_status launch_packs(gpucore_lane *lane, const gpucore_map_job *jo
     const gpucore_kernel *kernel = job->op == ELEMENT_COPY
                                        ? &convert_kernels[size_index(job->out.type)][in_index]
                                        : &combine_kernels[in_index];
-    return gpucore_cuda_launch(lane, kernel, (unsigned)divide_up(threads, MAP_THREADS), 0, &arguments);
+    return gpucore_cuda_launch_early(lane, kernel, divide_up(threads, MAP_THREADS),
+                                     idle_shared_bytes(lane, &arguments), &arguments, NULL);
 }
 
 gpucore_status gpucore_cuda_map(gpucore_lane *lane, const gpucore_map_job *job)

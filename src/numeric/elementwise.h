@@ -62,6 +62,20 @@ NUMERIC bool element_equal(gpucore_type type, uint64_t a, uint64_t b)
 
 NUMERIC uint64_t element_extreme(gpucore_type type, uint64_t a, uint64_t b, bool largest)
 {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    if (type == GPUCORE_F16 || type == GPUCORE_BF16) {
+        uint16_t bits = (uint16_t)a;
+        if (type == GPUCORE_F16 && largest)
+            asm("max.NaN.f16 %0, %0, %1;" : "+h"(bits) : "h"((uint16_t)b));
+        else if (type == GPUCORE_F16)
+            asm("min.NaN.f16 %0, %0, %1;" : "+h"(bits) : "h"((uint16_t)b));
+        else if (largest)
+            asm("max.NaN.bf16 %0, %0, %1;" : "+h"(bits) : "h"((uint16_t)b));
+        else
+            asm("min.NaN.bf16 %0, %0, %1;" : "+h"(bits) : "h"((uint16_t)b));
+        return bits == 0x7fff ? float_nan(type) : bits; /* the GPU's own NaN */
+    }
+#endif
     const uint64_t winner = (element_rank(type, a) < element_rank(type, b)) == largest ? b : a;
     return element_is_nan(type, a) || element_is_nan(type, b) ? float_nan(type) : winner;
 }

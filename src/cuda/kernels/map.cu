@@ -223,6 +223,7 @@ DEVICE void convert(const map_arguments &job)
     extern "C" __global__ void __launch_bounds__(MAP_THREADS)                                                \
         name(const map_arguments __grid_constant__ job)                                                      \
     {                                                                                                        \
+        await_earlier_kernels();                                                                             \
         __VA_ARGS__(job);                                                                                    \
     }
 
