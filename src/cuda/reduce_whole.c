@@ -9,8 +9,10 @@ enum {
     TURNS_FOR_ONE_BLOCK = 2, /* it is through with these before several could have joined their sums */
     TURNS_FOR_A_WAVE = 24,   /* later waves of blocks go to the faster multiprocessors: 1% on an H100 */
     MOST_WAVES = 16,
-    EARLY_TURNS = 5,
-    EARLY_CACHE_PARTS = 3 /* one of which is filled early: 1.5 us on an H100 */
+    TURNS_FOR_LARGE_DEALS = 12, /* these read 3% faster, but leave the blocks a turn apart at the end */
+    LARGE_DEAL_BITS = 4,
+    EARLY_TURNS = 4,
+    EARLY_CACHE_PERCENT = 40 /* to prefetch: 1.5 us on an H100 */
 };
 
 typedef struct whole_kernel {
@@ -101,8 +103,10 @@ gpucore_status gpucore_cuda_reduce_whole(gpucore_lane *lane, const gpucore_reduc
     const size_t waves = min_size(max_size(turns / resident / TURNS_FOR_A_WAVE, 1), MOST_WAVES);
     const size_t blocks = turns <= TURNS_FOR_ONE_BLOCK ? 1 : min_size(turns, waves * resident);
     whole_arguments *whole = &arguments.whole;
+    whole->deal_bits = turns / resident >= TURNS_FOR_LARGE_DEALS ? LARGE_DEAL_BITS : 0;
     if (turns >= resident) {
-        whole->early_lines = (unsigned)(gpucore_cuda_limits_of(lane)->cache_bytes / EARLY_CACHE_PARTS / 128);
+        whole->early_lines =
+            (unsigned)(gpucore_cuda_limits_of(lane)->cache_bytes / 100 * EARLY_CACHE_PERCENT / 128);
         whole->early_turns = (unsigned)min_size(turns / blocks, EARLY_TURNS);
     }
 

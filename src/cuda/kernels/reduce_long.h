@@ -74,6 +74,7 @@ typedef struct whole_arguments {
     int64_t *stored;                   /* or the state to add to */
     unsigned needs;                    /* of the job, which may be less than the kernel can gather */
     int64_t *slot;                     /* zero: a state, then a ticket at word WHOLE_TICKET */
+    unsigned deal_bits;                /* the blocks are dealt 2^deal_bits neighbouring chunks at a time */
     unsigned early_lines, early_turns; /* to prefetch, and to spread them over */
     gpucore_faults *faults;
     gpucore_signal signal;

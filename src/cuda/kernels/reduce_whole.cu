@@ -12,15 +12,20 @@ constexpr unsigned WHOLE_WARPS = WHOLE_THREADS / WARP;
 constexpr int MIN_WORD = offsetof(reduction_tally, min) / sizeof(int64_t);
 constexpr int MAX_WORD = offsetof(reduction_tally, max) / sizeof(int64_t);
 
-/* A block's warps take its chunks as they come free, which evens out their delays. */
-DEVICE size_t next_chunk(any32 *taken)
+DEVICE size_t chunk_of_block(const whole_arguments &args, unsigned index)
 {
-    const unsigned turn = value_of_lane(lane_index() == 0 ? atomicAdd(taken, 1U) : 0, 0) + WHOLE_WARPS;
-    return (size_t{turn / WHOLE_WARPS} * gridDim.x + blockIdx.x) * WHOLE_WARPS + turn % WHOLE_WARPS;
+    const size_t deal = size_t{index >> args.deal_bits} * gridDim.x + blockIdx.x;
+    return deal << args.deal_bits | (index & ((1U << args.deal_bits) - 1));
+}
+
+/* A block's warps take its chunks as they come free, which evens out their delays. */
+DEVICE unsigned take_next(any32 *taken)
+{
+    return WHOLE_WARPS + value_of_lane(lane_index() == 0 ? atomicAdd(taken, 1U) : 0, 0);
 }
 
 /* L2 stays coherent, so data may come there while the kernel before is finishing and memory would be idle.
- * Each block finds its piece there in a different turn, so that memory is not idle later instead. */
+ * The pieces belong to different turns, so that memory is not idle later instead. */
 DEVICE void prefetch_early(const whole_arguments &args, size_t bytes)
 {
     constexpr unsigned LINES = WHOLE_TURN_BYTES / 128;
@@ -50,8 +55,8 @@ DEVICE void gather_chunks(const whole_arguments &args, any32 *taken, thread_tall
     const size_t head = min_size((0 - reinterpret_cast<uintptr_t>(args.x)) % 128 / SIZE, args.count);
     const size_t full = (args.count - head) / CHUNK;
 
-    for (size_t chunk = blockIdx.x * WHOLE_WARPS + warp_index(); chunk < full + 2;
-         chunk = next_chunk(taken)) {
+    for (size_t chunk = chunk_of_block(args, warp_index()); chunk < full + 2;
+         chunk = chunk_of_block(args, take_next(taken))) {
         const size_t first = chunk <= full ? head + chunk * CHUNK : 0;
         batch_place place = {0, 0, first, CHUNK, lane_index(), WARP, false, chunk < full};
         unsigned valid = whole_batch::ALL;
