@@ -34,7 +34,7 @@ static bool reduce_one_span(const reduce_kernels *kernels, const gpucore_reduce_
         bits = tally_result(&tally, pass.type, output->op, output->type, &overflow);
     } else if (job->output_count > 1 || output->op != GPUCORE_SUM ||
                !estimate_round(output->type, estimate_load(lane), &bits, &overflow)) {
-        return gpucore_summaries_finish(job, &pass, lane, 0, faults) == SUMMARY_DECIDES;
+        return gpucore_summaries_finish(job, &pass, lane, 0, faults);
     }
     reduce_store(output, 0, bits);
     if (overflow)

@@ -1,8 +1,8 @@
 /*
  * How closely a batch of groups is looked at.
  *
- * It is summarized, and its results are read off the summaries. If many stay open, finer summaries
- * follow; the rest go through exact states. The scalar reference takes that last way alone.
+ * It is summarized, and its results are read off the summaries. If many stay open, scaled or finer
+ * summaries follow; the rest go through exact states. The scalar reference takes that last way alone.
  */
 #include "cpu/reduce_batch.h"
 
@@ -12,6 +12,7 @@ enum {
     FEWEST_SAMPLED = 1 << 20, /* elements of a group whose start is tried first */
     SAMPLE_ELEMENTS = 4096,
     FEWEST_CLUSTERED = 24, /* elements of each interleaved group */
+    REFINED_BATCHES = 64,  /* after which the first pass gets another try */
     MOST_TURNS = 32,       /* that a thread takes at one range */
     PIECE_ELEMENTS = 64    /* shares start at multiples of this */
 };
@@ -113,9 +114,9 @@ static void reduce_exactly(const reduce_work *work, const reduce_worker *worker,
     }
 }
 
-/* Writes the results that summaries decide. Returns how many groups stay open, which it marks. */
-static size_t reduce_by_summaries(const reduce_work *work, const reduce_worker *worker, unsigned team,
-                                  size_t group, size_t groups)
+/* Writes the results that summaries decide. Returns whether some stay open, which it marks. */
+static bool reduce_by_summaries(const reduce_work *work, const reduce_worker *worker, unsigned team,
+                                size_t group, size_t groups, uint8_t *open)
 {
     const gpucore_reduce_job *job = worker->job;
     const bool across = goes_across(job, &worker->pass);
@@ -130,31 +131,44 @@ static size_t reduce_by_summaries(const reduce_work *work, const reduce_worker *
     if (across && groups > 1)
         gpucore_summaries_place(worker, group, groups);
 
-    const summary_lanes batch = room_batch(worker->room);
-    uint8_t *open = memset(worker->room->open, 0, groups);
+    memset(open, 0, groups + 8);
     bool any_open = false;
     for (unsigned i = 0; i < job->output_count; i++)
-        any_open |= worker->kernels->finish(job, &worker->pass, &job->outputs[i], batch, group, groups, open);
-    size_t count = 0;
-    for (size_t lane = 0; any_open && lane < groups; lane++) {
-        if (open[lane])
-            open[lane] = (uint8_t)gpucore_summaries_finish(job, &worker->pass, summaries_from(batch, 0, lane),
-                                                           group + lane, work->lane->faults);
-        count += open[lane] != SUMMARY_DECIDES;
-    }
+        any_open |= worker->kernels->finish(job, &worker->pass, &job->outputs[i], room_batch(worker->room),
+                                            group, groups, open);
+    return any_open;
+}
+
+/* Whether it is quicker to summarize all groups again than to take these few exactly. */
+static bool are_many(size_t count, size_t groups)
+{
+    return count > groups / 32;
+}
+
+static size_t count_open(const uint8_t *open, size_t groups, uint8_t reasons)
+{
+    uint16_t count = 0;
+    for (size_t lane = 0; lane < groups; lane++)
+        count = (uint16_t)(count + ((open[lane] & reasons) != 0));
     return count;
 }
 
-/* Tries one group of f64 whose sums overflowed again, with its elements scaled down. */
-static bool reduce_shrunk(const reduce_work *work, reduce_worker worker, unsigned team, size_t group)
+/* Tries the groups that have left the range of a double again, scaled. */
+static void reduce_scaled(const reduce_work *work, reduce_worker worker, unsigned team, size_t group,
+                          size_t groups, uint8_t reason)
 {
-    worker.pass.shrinks = true;
-    if (team > 1)
-        share_range(work, &worker, team, range_of(work, group, 1), false);
-    else
-        gpucore_summarize_range(&worker, range_of(work, group, 1), true);
-    return gpucore_summaries_finish(worker.job, &worker.pass, room_batch(worker.room), group,
-                                    work->lane->faults) == SUMMARY_DECIDES;
+    uint8_t *open = worker.room->open, still_open[OPEN_BYTES];
+    const size_t count = count_open(open, groups, reason);
+    worker.pass.scale = reason == OPEN_OVERFLOWS ? SCALE_DOWN : SCALE_UP;
+    if (are_many(count, groups)) {
+        reduce_by_summaries(work, &worker, team, group, groups, still_open);
+        for (size_t lane = 0; lane < groups; lane++)
+            open[lane] = still_open[lane] ? open[lane] : 0;
+        return;
+    }
+    for (size_t lane = 0; count > 0 && !job_is_interleaved(worker.job) && lane < groups; lane++)
+        if (open[lane] & reason && !reduce_by_summaries(work, &worker, team, group + lane, 1, still_open))
+            open[lane] = 0;
 }
 
 /* If estimates cannot decide the start of a long group, they will hardly decide the whole, and would cost a
@@ -166,40 +180,67 @@ static bool starts_too_wide(const reduce_work *work, const reduce_worker *worker
         return false;
     start.end = start.first + SAMPLE_ELEMENTS;
     gpucore_summarize_range(worker, start, true);
-    return gpucore_summaries_finish(worker->job, &worker->pass, room_batch(worker->room), group,
-                                    &(gpucore_faults){0}) == SUMMARY_TOO_WIDE;
+    const summary_lanes lane = room_batch(worker->room);
+    return !gpucore_summaries_overflowed(&worker->pass, lane) && !gpucore_summaries_finish(worker->job, &worker->pass, lane, group,
+                                    &(gpucore_faults){0});
 }
 
-/* The extremes show that a group is constant, and so that its variance is zero. */
-static reduce_pass finest_pass(reduce_pass pass)
+/* Takes the next step towards closer summaries, or returns false. The extremes show that a group is
+ * constant, and so that its variance is zero, or that what looks like an overflow is a NaN. */
+static bool refine(reduce_pass *pass, bool overflows)
 {
-    pass.fine = pass.careful = true;
-    if ((pass.needs & NEED_MOMENTS) == NEED_MOMENTS)
-        pass.needs |= NEED_MIN | NEED_MAX;
-    return pass;
+    const bool spreads = (pass->needs & NEED_MOMENTS) == NEED_MOMENTS;
+    const unsigned extremes = spreads && !overflows                    ? NEED_MIN | NEED_MAX
+                              : overflows && !(pass->needs & NEED_DOT) ? NEED_MAX
+                                                                       : 0;
+    if (!pass->fine && type_is_float(pass->type) && pass->type != GPUCORE_F64)
+        pass->fine = true;
+    else if (extremes & ~pass->needs)
+        pass->needs |= extremes;
+    else if (!pass->careful && type_is_float(pass->type))
+        pass->fine = pass->careful = true;
+    else
+        return false;
+    return true;
+}
+
+/* Returns whether some groups stay open, which it marks in the room. */
+static bool reduce_by_estimates(const reduce_work *work, reduce_worker *worker, unsigned team, size_t group,
+                                size_t groups)
+{
+    uint8_t *open = worker->room->open;
+    if (worker->refined_batches && --worker->refined_batches == 0)
+        worker->pass = first_pass(worker->job);
+    while (reduce_by_summaries(work, worker, team, group, groups, open)) {
+        for (size_t lane = count_open(open, groups, OPEN_UNUSUAL) ? 0 : groups; lane < groups; lane++)
+            if (open[lane] & OPEN_UNUSUAL &&
+                gpucore_summaries_finish(worker->job, &worker->pass,
+                                         summaries_from(room_batch(worker->room), 0, lane), group + lane,
+                                         work->lane->faults))
+                open[lane] = 0;
+        reduce_scaled(work, *worker, team, group, groups, OPEN_OVERFLOWS);
+        reduce_scaled(work, *worker, team, group, groups, OPEN_UNDERFLOWS);
+        const size_t count = count_open(open, groups, UINT8_MAX);
+        if (groups == 1 || !are_many(count, groups) ||
+            !refine(&worker->pass, 2 * count_open(open, groups, OPEN_OVERFLOWS) > count))
+            return count > 0;
+        worker->refined_batches = REFINED_BATCHES;
+    }
+    return false;
 }
 
 void gpucore_reduce_batch(const reduce_work *work, reduce_worker *worker, unsigned team, size_t group,
                           size_t groups)
 {
     uint8_t *open = worker->room->open;
-    if (worker->kernels && worker->job->stage == REDUCE_ALL &&
-        (groups > 1 || !starts_too_wide(work, worker, group))) {
-        size_t count = reduce_by_summaries(work, worker, team, group, groups);
-        if (groups > 1 && count > groups / 16 && !worker->pass.careful) {
-            worker->pass = finest_pass(worker->pass);
-            count = reduce_by_summaries(work, worker, team, group, groups);
-        }
-        if (count == 0)
-            return;
-    } else {
-        memset(open, SUMMARY_TOO_WIDE, groups);
-    }
+    if (!worker->kernels || worker->job->stage != REDUCE_ALL || (groups == 1 && starts_too_wide(work, worker, group)))
+        memset(open, OPEN_TOO_WIDE, groups);
+    else if (!reduce_by_estimates(work, worker, team, group, groups))
+        return;
 
     const size_t cluster = job_is_interleaved(worker->job) && work->length >= FEWEST_CLUSTERED ? CLUSTER : 1;
     for (size_t lane = 0; lane < groups; lane++) {
-        if (!open[lane] || (open[lane] == SUMMARY_OVERFLOWS && cluster == 1 &&
-                            reduce_shrunk(work, *worker, team, group + lane)))
+        if (!open[lane])
             continue;
         size_t last = min_size(lane + cluster, groups) - 1;
         while (!open[last])

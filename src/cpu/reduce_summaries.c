@@ -66,29 +66,13 @@ bool gpucore_summaries_overflowed(const reduce_pass *pass, summary_lanes lane)
                                needed_sum(pass->needs, lane, SUM_SQUARES).radius);
 }
 
-/* Scaling a rounded double up changes nothing but whether it overflows. */
-static bool shrunk_result(const gpucore_reduce_job *job, const reduction_summary *summary,
-                          const reduce_output *output, uint64_t *bits)
-{
-    bool overflow = false;
-    if (!summary_result(summary, GPUCORE_F64, output->op, job->ddof, GPUCORE_F64, bits, &overflow))
-        return false;
-    unrounded value = unrounded_from_element(GPUCORE_F64, *bits);
-    const bool is_normal = value.magnitude >> float_fraction_bits(GPUCORE_F64) != 0;
-    value.exponent +=
-        (output->op == GPUCORE_VARIANCE || job->format.needs & NEED_DOT ? 2 : 1) * SHRINK_EXPONENT;
-    *bits = round_to_float(output->type, value);
-    return value.special || (is_normal && (output->type == GPUCORE_F64 ||
-                                           value.exponent > type_highest_exponent(GPUCORE_F32)));
-}
-
-summary_verdict gpucore_summaries_finish(const gpucore_reduce_job *job, const reduce_pass *pass,
-                                         summary_lanes lane, size_t group, gpucore_faults *faults)
+bool gpucore_summaries_finish(const gpucore_reduce_job *job, const reduce_pass *pass, summary_lanes lane,
+                              size_t group, gpucore_faults *faults)
 {
     const gpucore_type type = pass->type;
     const unsigned needs = pass->needs;
     if (gpucore_summaries_overflowed(pass, lane))
-        return SUMMARY_OVERFLOWS;
+        return false;
     reduction_summary summary = {.tally = summaries_tally(needs, lane),
                                  .sum = needed_sum(needs, lane, SUM_PLAIN),
                                  .magnitudes = needed_sum(needs, lane, SUM_MAGNITUDES),
@@ -107,13 +91,11 @@ summary_verdict gpucore_summaries_finish(const gpucore_reduce_job *job, const re
     for (unsigned i = 0; i < job->output_count; i++) {
         const reduce_output *output = &job->outputs[i];
         uint64_t bits = 0;
-        if (pass->shrinks && reduction_reads_sums(output->op)
-                ? !shrunk_result(job, &summary, output, &bits)
-                : !summary_result(&summary, type, output->op, job->ddof, output->type, &bits, &overflow))
-            return SUMMARY_TOO_WIDE;
+        if (!summary_result(&summary, type, output->op, job->ddof, output->type, &bits, &overflow))
+            return false;
         reduce_store(output, group, bits);
     }
     if (overflow)
         fault_raise(faults, FAULT_OVERFLOW);
-    return SUMMARY_DECIDES;
+    return true;
 }

@@ -122,8 +122,6 @@ void gpucore_summarize_along(const reduce_worker *worker, reduce_range range, su
             others.needs &= ~(unsigned)NEED_MOMENTS;
         sum_span(worker->kernels, &others, &window.span, sizes, sums);
         tally_window(worker->kernels, &worker->pass, &window, lane);
-        for (reduction_sum kind = 0; worker->pass.shrinks && kind < SUM_KINDS; kind++)
-            summaries_word(summaries_sum(sums, kind, 0), 2, 0)->real += SHRINK_LOSS;
         gpucore_summaries_merge_sums(&worker->pass, lane, sums);
         range.first += window.span.length;
         if (turn % 8 == 0 && !pass_tallies(&worker->pass) &&

@@ -17,6 +17,7 @@ enum {
     STRIP_BYTES = 8 << 10,  /* of a chunk that is stacked, and read again from the first cache */
     AHEAD_BYTES = 16 << 10, /* the least distance of a prefetch */
     /* Fields lie an odd number of cache lines apart. */
+    OPEN_BYTES = WIDE_BATCH + 8, /* marks go in words */
     BATCH_PITCH = WIDE_BATCH + 8,
     FOLD_PITCH = FOLD_LANES + 8
 };
@@ -37,10 +38,10 @@ typedef struct reduce_room {
     };
     alignas(64) char x_tile[SPAN_BYTES + TILE_BYTES]; /* a window, and the segments stacked from it */
     char y_tile[SPAN_BYTES + TILE_BYTES];
-    char spare[3 * CHUNK_ROWS * LINE_BYTES];
+    char spare[4 * CHUNK_ROWS * LINE_BYTES];
     segment_plan segments;
     reduce_pieces pieces;
-    uint8_t open[WIDE_BATCH]; /* marks the lanes of the batch that have no result yet */
+    uint8_t open[OPEN_BYTES]; /* why each lane of the batch has no result yet, or 0 */
     bool engaged;             /* holds a share of the present range */
 } reduce_room;
 
@@ -50,6 +51,7 @@ typedef struct reduce_worker {
     const map_kernels *map;
     reduce_room *room;
     reduce_pass pass;
+    unsigned refined_batches; /* how many more keep a pass that had to be refined */
 } reduce_worker;
 
 /* Elements `first` to before `end`, counted through the runs, of some consecutive groups of the data. */
@@ -251,10 +253,8 @@ NUMERIC reduction_tally summaries_tally(unsigned needs, summary_lanes lane)
     return tally;
 }
 
-typedef enum summary_verdict { SUMMARY_DECIDES, SUMMARY_TOO_WIDE, SUMMARY_OVERFLOWS } summary_verdict;
-
-/* Writes a group's results from the first lane, if that decides them all. */
-summary_verdict gpucore_summaries_finish(const gpucore_reduce_job *job, const reduce_pass *pass,
-                                         summary_lanes lane, size_t group, gpucore_faults *faults);
+/* Writes a group's results from the first lane, and returns true, if that decides them all. */
+bool gpucore_summaries_finish(const gpucore_reduce_job *job, const reduce_pass *pass, summary_lanes lane,
+                              size_t group, gpucore_faults *faults);
 
 #endif

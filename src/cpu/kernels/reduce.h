@@ -17,15 +17,22 @@ enum {
     CHUNK_ROWS = 128,            /* the most rows in a chunk */
     LINE_BYTES = 64,             /* of a cache, and the most in a vector */
     RARELY_TIED = 1024,          /* ties need exact estimates, but are rare in sums of this many elements */
-    SHRINK_EXPONENT = 540,       /* keeps any sum of products of f64 finite */
     STACK_BYTES = 16,            /* stack() reads this much at a time */
     CHUNK_PADDING = 64,          /* kernels may touch the summaries up to a multiple of this many lanes */
     LONG_SPAN_BYTES = 128 << 10, /* the most for tallies, and rough or exact sums of floats */
     BAND_TABLE_BYTES = 17 << 10
 };
 
-/* Shrinking drops elements that would become subnormal. They take less than this from a span's sum. */
-#define SHRINK_LOSS 0x1p-520
+/* Sums of f64 that leave the range of a double are taken again, of the elements times a power of two. */
+typedef enum reduce_scale { SCALE_NONE, SCALE_DOWN, SCALE_UP } reduce_scale;
+
+NUMERIC double scale_factor(reduce_scale scale)
+{
+    return scale == SCALE_DOWN ? 0x1p-540 : scale == SCALE_UP ? 0x1p640 : 1;
+}
+
+/* Scaling down drops elements that would become subnormal. Each takes less than this from a sum. */
+#define SCALE_LOSS 0x1p-530
 
 /* What an element adds to a sum. The first three match reduction_sum. */
 typedef enum reduce_term { TERM_ELEMENT, TERM_MAGNITUDE, TERM_SQUARE, TERM_PRODUCT } reduce_term;
@@ -121,7 +128,7 @@ typedef struct reduce_pass {
     bool skip_nan;
     bool fine;    /* estimates should suffice for an f64 result, and be exact where that is cheap */
     bool careful; /* across groups, estimates are as close as two doubles allow */
-    bool shrinks; /* sums along spans of f64 are those of the elements times 2^-SHRINK_EXPONENT */
+    reduce_scale scale;
 } reduce_pass;
 
 /* Adjacent elements of one group. Without a dot, y equals x. */
@@ -156,7 +163,7 @@ typedef struct reduce_chunk {
     size_t position, step; /* of the first row, and from one to the next */
     /* NULL, or for each column what adds to its positions, and the rows that count; zeros follow those. */
     const uint32_t *starts, *lengths;
-    char *spare; /* room for three lines a row */
+    char *spare; /* room for four lines a row */
 } reduce_chunk;
 
 /* Short pieces of adjacent elements, to be turned into the columns of a chunk. */
@@ -212,6 +219,9 @@ typedef struct segment_plan {
     size_t longer_count;
     uint8_t longer[PIECE_BATCH];
 } segment_plan;
+
+/* Why a lane has no result yet, as bits. The last is for results that the kernels do not attempt. */
+enum { OPEN_TOO_WIDE = 1, OPEN_OVERFLOWS = 2, OPEN_UNDERFLOWS = 4, OPEN_UNUSUAL = 8 };
 
 /* ---- Kernels. `out` starts at the field that they write. ---- */
 
@@ -269,8 +279,9 @@ typedef struct reduce_kernels {
      * 64-bit ones alone need this: all their other estimates are exact. */
     add_floats *add_floats;
     add_long_products *add_long_products;
-    /* Writes one output of groups `group` to before group + count. Sets a byte of `open` for each lane that
-     * it could not decide, and returns whether there is one. */
+    /* Writes one output of groups `group` to before group + count. Adds a reason to the byte of `open` of
+     * each lane that it could not decide, and returns whether there is one. A scaled pass leaves the results
+     * of open lanes alone. */
     bool (*finish)(const gpucore_reduce_job *job, const reduce_pass *pass, const reduce_output *output,
                    summary_lanes summaries, size_t group, size_t count, uint8_t *open);
 } reduce_kernels;

@@ -41,7 +41,7 @@ static inline const char *copy_ragged(char *to, const char *from, size_t pitch, 
     return to;
 }
 
-/* The chunk's spare room holds a block of x, one of y, and one of a y that repeats. */
+/* The chunk's spare room holds a block of x, one of y, one of a y that repeats, and one of terms. */
 SIMD char *spare_block(const reduce_chunk *chunk, size_t which)
 {
     return chunk->spare + which * chunk->rows * SIMD_BYTES;

@@ -36,17 +36,17 @@ SIMD void prefetch_pair(gpucore_type type, reduce_term term, const reduce_bundle
 
 /* ---- Floats in plain doubles, LANES_32 groups at a time ---- */
 
-SIMD void add_roughly(gpucore_type type, reduce_term term, bool skip_nan, element_pair pair,
+SIMD void add_roughly(gpucore_type type, reduce_term term, unsigned filters, element_pair pair,
                       rough_sums *terms, rough_sums *squares)
 {
     const simd_f32 x = rough_floats(type, pair.x);
-    rough_add(terms, main_term(term), skip_nan, true, x, rough_floats(type, pair.y));
+    rough_add(terms, main_term(term), filters != 0, true, x, rough_floats(type, pair.y));
     if (term == TERM_SQUARE)
-        rough_add(squares, TERM_SQUARE, skip_nan, false, x, x);
+        rough_add(squares, TERM_SQUARE, filters != 0, false, x, x);
 }
 
 /* Returns whether the sums are exact. */
-SIMD bool sum_roughly(gpucore_type type, reduce_term term, bool skip_nan, const reduce_bundle *bundle,
+SIMD bool sum_roughly(gpucore_type type, reduce_term term, unsigned filters, const reduce_bundle *bundle,
                       size_t first, summary_lanes lanes)
 {
     simd_u8 sums[LANES_32], square_sums[LANES_32], sizes[LANES_32], leasts[LANES_32];
@@ -57,11 +57,11 @@ SIMD bool sum_roughly(gpucore_type type, reduce_term term, bool skip_nan, const 
         size_t i = 0;
         for (; i + LANES_32 < span.length; i += LANES_32) {
             prefetch_pair(type, term, bundle, &span, i);
-            add_roughly(type, term, skip_nan, load_pair(type, term, &span, i, LANES_32, false), &terms,
+            add_roughly(type, term, filters, load_pair(type, term, &span, i, LANES_32, false), &terms,
                         &squares);
         }
         prefetch_pair(type, term, bundle, &span, i);
-        add_roughly(type, term, skip_nan, load_pair(type, term, &span, i, LANES_32, true), &terms, &squares);
+        add_roughly(type, term, filters, load_pair(type, term, &span, i, LANES_32, true), &terms, &squares);
         sums[lane] = (simd_u8)(terms.half[0] + terms.half[1]);
         square_sums[lane] = (simd_u8)(squares.half[0] + squares.half[1]);
         sizes[lane] = (simd_u8)terms.size;
@@ -80,15 +80,15 @@ SIMD bool sum_roughly(gpucore_type type, reduce_term term, bool skip_nan, const 
 
 /* ---- Floats by splitting, LANES_64 groups at a time ---- */
 
-SIMD real_factors load_factors(gpucore_type type, reduce_term term, bool skip_nan, const reduce_span *span,
+SIMD real_factors load_factors(gpucore_type type, reduce_term term, unsigned filters, const reduce_span *span,
                                size_t i, bool last)
 {
     const element_pair pair = load_pair(type, term, span, i, LANES_64, last);
-    return factors_of(term, skip_nan ? FILTER_NAN : 0, reals_of(type, pair.x), reals_of(type, pair.y));
+    return factors_of(term, filters, reals_of(type, pair.x), reals_of(type, pair.y));
 }
 
-SIMD term_range find_ranges(gpucore_type type, reduce_term term, bool skip_nan, const reduce_bundle *bundle,
-                            size_t first)
+SIMD term_range find_ranges(gpucore_type type, reduce_term term, unsigned filters,
+                            const reduce_bundle *bundle, size_t first)
 {
     simd_u8 largest[LANES_64], least[LANES_64];
     for (size_t lane = 0; lane < LANES_64; lane++) {
@@ -97,9 +97,9 @@ SIMD term_range find_ranges(gpucore_type type, reduce_term term, bool skip_nan, 
         size_t i = 0;
         for (; i + LANES_64 < span.length; i += LANES_64) {
             prefetch_pair(type, term, bundle, &span, i / 2);
-            range_add(&range, term, load_factors(type, term, skip_nan, &span, i, false));
+            range_add(&range, term, load_factors(type, term, filters, &span, i, false));
         }
-        range_add(&range, term, load_factors(type, term, skip_nan, &span, i, true));
+        range_add(&range, term, load_factors(type, term, filters, &span, i, true));
         largest[lane] = (simd_u8)range.largest;
         least[lane] = (simd_u8)range.least;
     }
@@ -107,10 +107,10 @@ SIMD term_range find_ranges(gpucore_type type, reduce_term term, bool skip_nan, 
                         (simd_f64)fold_vectors(LANES_MIN, GPUCORE_I64, least)};
 }
 
-SIMD void sum_by_splitting(gpucore_type type, reduce_term term, bool skip_nan, const reduce_bundle *bundle,
+SIMD void sum_by_splitting(gpucore_type type, reduce_term term, unsigned filters, const reduce_bundle *bundle,
                            size_t first, summary_lanes lanes)
 {
-    const term_range range = find_ranges(type, term, skip_nan, bundle, first);
+    const term_range range = find_ranges(type, term, filters, bundle, first);
     const simd_f64 count = reals_of(GPUCORE_I32, lanes_load_low(bundle->lengths + first, SIMD_BYTES / 2));
     const lane_splits starts = splits_start(type, range, count);
     simd_u8 highs[2][LANES_64], lows[2][LANES_64];
@@ -122,10 +122,10 @@ SIMD void sum_by_splitting(gpucore_type type, reduce_term term, bool skip_nan, c
         size_t i = 0;
         for (; i + LANES_64 < span.length; i += LANES_64) {
             prefetch_pair(type, term, bundle, &span, (span.length + i) / 2);
-            splits_add(&sums, term, load_factors(type, term, skip_nan, &span, i, false));
+            splits_add(&sums, term, load_factors(type, term, filters, &span, i, false));
         }
         prefetch_pair(type, term, bundle, &span, i);
-        splits_add(&sums, term, load_factors(type, term, skip_nan, &span, i, true));
+        splits_add(&sums, term, load_factors(type, term, filters, &span, i, true));
         sums = splits_end(sums, start);
 #pragma GCC unroll 2
         for (size_t which = 0; which <= (term == TERM_SQUARE); which++) {
@@ -205,7 +205,8 @@ SIMD void sum_bundle_as(const reduce_pass *pass, const reduce_bundle *given, sum
                         gpucore_type type, reduce_term term)
 {
     const reduce_bundle bundle = *given;
-    const bool skip_nan = pass->skip_nan, fine = pass->fine;
+    const unsigned filters = filters_of(type, pass);
+    const bool fine = pass->fine;
     if (!type_is_float(type) && term_size(type, term) > 8)
         return;
     for (size_t first = 0; first < bundle.count; first += LANES_32) {
@@ -215,11 +216,11 @@ SIMD void sum_bundle_as(const reduce_pass *pass, const reduce_bundle *given, sum
             continue;
         }
         if (type != GPUCORE_F64 && !(fine && term >= TERM_SQUARE) &&
-            (sum_roughly(type, term, skip_nan, &bundle, first, lanes) || !fine))
+            (sum_roughly(type, term, filters, &bundle, first, lanes) || !fine))
             continue;
 #pragma GCC unroll 1
         for (size_t lane = 0; lane < min_size(bundle.count - first, LANES_32); lane += LANES_64)
-            sum_by_splitting(type, term, skip_nan, &bundle, first + lane, summaries_from(lanes, 0, lane));
+            sum_by_splitting(type, term, filters, &bundle, first + lane, summaries_from(lanes, 0, lane));
     }
 }
 

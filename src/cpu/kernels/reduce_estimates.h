@@ -110,9 +110,9 @@ SIMD estimates estimates_divide(estimates value, simd_f64 count)
     const simd_i64 is_tiny = (reals_magnitude(rest) < 0x1p-900) & (rest != 0);
     const simd_i64 is_rounded =
         (rest - remainder != value.low) | (value.radius != 0) | (count > 0x1p26) | is_tiny;
-    const simd_f64 radius =
-        simd_fma_f64(value.radius, inverse * (1 + 0x1p-48),
-                     simd_fma_f64(reals_magnitude(high), reals_splat(0x1p-100), reals_splat(0x1p-1020)));
+    const simd_f64 lost =
+        simd_fma_f64(reals_magnitude(rest) + reals_magnitude(remainder), reals_splat(0x1p-50), value.radius);
+    const simd_f64 radius = simd_fma_f64(lost, inverse * (1 + 0x1p-48), reals_splat(0x1p-1020));
     return (estimates){high, low, reals_keep(is_rounded, radius)};
 }
 

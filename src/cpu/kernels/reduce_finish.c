@@ -47,9 +47,10 @@ SIMD simd_i64 are_finite(estimates value)
     return reals_magnitude(value.high + value.low) + value.radius < 0x1p1023;
 }
 
-SIMD bool are_plain(estimates value)
+/* The lanes whose `high` is exact. */
+SIMD simd_i64 are_plain(estimates value)
 {
-    return !simd_any((simd_u8)((simd_u64)value.low << 1 | (simd_u64)value.radius));
+    return ((simd_u64)value.low << 1 | (simd_u64)value.radius) == 0;
 }
 
 /* Of a double that rounds as the exact value does. */
@@ -66,11 +67,12 @@ SIMD results round_between(gpucore_type out, simd_f64 below, simd_f64 above)
     return (results){bits, (bits == narrow_floats(out, above)) & (above - below < 0x1p1023)};
 }
 
-/* To a narrow float, leaving open what lies within a few places of a double from a tie. */
-SIMD results round_roughly(gpucore_type out, simd_f64 value, simd_f64 radius)
+/* To a narrow float, leaving open what lies within a few places of a double from a tie, unless `exact`. */
+SIMD results round_roughly(gpucore_type out, simd_f64 value, simd_f64 radius, simd_i64 exact)
 {
-    const simd_f64 margin = simd_fma_f64(reals_magnitude(value), reals_splat(0x1p-50), 2 * radius);
-    return round_between(out, value - margin, value + margin);
+    const simd_f64 margin =
+        reals_keep(~exact, simd_fma_f64(reals_magnitude(value), reals_splat(0x1p-50), 2 * radius));
+    return round_between(out, value - margin, reals_select(exact, value, value + margin));
 }
 
 /* An integer type needs a whole value. */
@@ -148,6 +150,8 @@ typedef struct finish_task {
     gpucore_type type, out;
     gpucore_op op;
     unsigned needs;
+    reduce_scale scale;
+    bool has_specials; /* whether to look for them */
     double ddof;
     summary_lanes summaries;
     uint8_t *open;
@@ -162,27 +166,27 @@ SIMD results quick_sums(gpucore_type out, estimates sum)
 {
     if (!type_is_float(out) || out == GPUCORE_F64)
         return estimates_round(out, sum);
-    return are_plain(sum) ? round_plain(out, sum.high + 0.0)
-                          : round_roughly(out, sum.high + sum.low, sum.radius);
+    return simd_all((simd_u8)are_plain(sum))
+               ? round_plain(out, sum.high + 0.0)
+               : round_roughly(out, sum.high + 0.0 + sum.low, sum.radius, are_plain(sum));
 }
 
 /* A quotient of doubles by a count below 2^28 never rounds onto a tie of a narrow float. */
 SIMD results quick_means(gpucore_type out, estimates sum, simd_f64 count)
 {
-    if (are_plain(sum)) {
-        const results found = round_plain(out, (sum.high + 0.0) / count);
-        return (results){found.bits, found.decided & (count < 0x1p28)};
-    }
+    const simd_i64 exact = are_plain(sum) & (count < 0x1p28);
+    if (simd_all((simd_u8)exact))
+        return round_plain(out, (sum.high + 0.0) / count);
     if (out == GPUCORE_F64)
         return estimates_round(out, estimates_divide(estimates_normalized(sum), count));
-    return round_roughly(out, (sum.high + sum.low) / count, sum.radius);
+    return round_roughly(out, (sum.high + 0.0 + sum.low) / count, sum.radius, exact);
 }
 
 /* The groups whose variance is known to be zero, unless it is NaN. */
 SIMD simd_i64 are_constant(const finish_task *task, summary_lanes at, simd_f64 count)
 {
     const estimates squares = sums_at(at, SUM_SQUARES);
-    simd_i64 alike = (count == 1) | (squares.high + squares.radius == 0);
+    simd_i64 alike = (count == 1) | (squares.high + squares.radius == (task->scale == SCALE_DOWN ? -1 : 0));
     if (task->needs & NEED_MIN && task->needs & NEED_MAX)
         alike |= (simd_u64)(simd_load(summaries_word(at, FIELD_MIN, 0)) ^
                             simd_load(summaries_word(at, FIELD_MAX, 0))) == type_all_bits(task->type);
@@ -193,67 +197,125 @@ SIMD simd_i64 are_constant(const finish_task *task, summary_lanes at, simd_f64 c
 SIMD estimates spreads_of(estimates sum, estimates squares, simd_f64 count)
 {
     const simd_f64 scaled = count * squares.high, square = sum.high * sum.high, high = scaled - square;
-    const simd_f64 errors =
-        (simd_fma_f64(count, squares.high, -scaled) - simd_fma_f64(sum.high, sum.high, -square)) +
-        ((scaled - high) - square);
+    const simd_f64 scaled_error = simd_fma_f64(count, squares.high, -scaled),
+                   square_error = simd_fma_f64(sum.high, sum.high, -square);
+    const simd_f64 high_error = (scaled - high) - square;
     const simd_f64 scaled_low = count * squares.low, square_low = sum.low * (2 * sum.high + sum.low);
-    const simd_f64 rounding =
-        simd_fma_f64(scaled, reals_splat(0x1p-51), reals_magnitude(scaled_low) + reals_magnitude(square_low));
+    const simd_f64 rounding = (reals_magnitude(scaled_error) + reals_magnitude(square_error)) +
+                              reals_magnitude(high_error) +
+                              (reals_magnitude(scaled_low) + reals_magnitude(square_low));
+    const simd_f64 underflow = reals_keep(
+        (sum.low != 0) | (sum.radius != 0) | ((square < 0x1p-800) & (sum.high != 0)), reals_splat(0x1p-1020));
     const simd_f64 inherited = simd_fma_f64(
         count, squares.radius, sum.radius * (2 * reals_magnitude(sum.high + sum.low) + sum.radius));
-    const simd_f64 radius = simd_fma_f64(rounding, reals_splat(0x1p-50), inherited * (1 + 0x1p-48));
-    return (estimates){high, errors + (scaled_low - square_low),
+    const simd_f64 radius = simd_fma_f64(rounding, reals_splat(0x1p-50),
+                                         simd_fma_f64(inherited, reals_splat(1 + 0x1p-48), underflow));
+    return (estimates){high, (scaled_error - square_error) + high_error + (scaled_low - square_low),
                        reals_select(high > 0x1p-900, radius, reals_splat(__builtin_inf()))};
 }
 
-SIMD results variances(const finish_task *task, gpucore_type out, summary_lanes at, simd_f64 count,
-                       bool roughly)
+SIMD results rough_variances(const finish_task *task, gpucore_type out, summary_lanes at, simd_f64 count)
 {
     const estimates sum = sums_at(at, SUM_PLAIN), squares = sums_at(at, SUM_SQUARES);
-    const simd_f64 divisor = count * (count - task->ddof);
     const simd_f64 total = sum.high + sum.low, scaled = count * (squares.high + squares.low);
     const simd_f64 spread = simd_fma_f64(-total, total, scaled);
+    const simd_f64 error = scaled * 0x1p-48 + 2 * (count * squares.radius +
+                                                   sum.radius * (2 * reals_magnitude(total) + sum.radius));
+    const simd_f64 inverse = 1 / (count * (count - task->ddof));
+    const simd_f64 below = (spread - error) * inverse, above = (spread + error) * inverse;
     const bool root = task->op == GPUCORE_STDDEV;
-    if (roughly) {
-        const simd_f64 error =
-            scaled * 0x1p-48 +
-            2 * (count * squares.radius + sum.radius * (2 * reals_magnitude(total) + sum.radius));
-        const simd_f64 inverse = 1 / divisor;
-        const simd_f64 below = (spread - error) * inverse, above = (spread + error) * inverse;
-        const results found = round_between(out, root ? (simd_f64)simd_sqrt_f64(below) : below,
-                                            root ? (simd_f64)simd_sqrt_f64(above) : above);
-        return (results){found.bits, found.decided & (below > 0x1p-900)};
-    }
+    const results found = round_between(out, root ? (simd_f64)simd_sqrt_f64(below) : below,
+                                        root ? (simd_f64)simd_sqrt_f64(above) : above);
+    return (results){found.bits, found.decided & (below > 0x1p-900)};
+}
 
-    /* The spread of small integers is exact. */
-    const bool is_whole =
-        !type_is_float(task->type) &&
-        simd_all((simd_u8)((scaled < 0x1p53) & (count < 0x1p26) & (sum.radius + squares.radius == 0)));
-    if (is_whole && !root && out == GPUCORE_F64)
-        return round_plain(out, spread / divisor);
-    const estimates variance = estimates_divide(
-        is_whole ? estimates_exactly(spread) : estimates_normalized(spreads_of(sum, squares, count)),
-        divisor);
-    const results found = estimates_round(out, root ? estimates_root(variance) : variance);
-    return (results){found.bits, found.decided & (count < 0x1p26)};
+/* Or standard deviations. With `rounds_once`, for a result in f64, it may round an exact quotient. */
+SIMD estimates variances(const finish_task *task, estimates sum, estimates squares, simd_f64 count,
+                         bool rounds_once)
+{
+    const simd_f64 divisor = count * (count - task->ddof);
+    const simd_f64 total = sum.high + sum.low, scaled = count * (squares.high + squares.low);
+    const bool are_few = simd_all((simd_u8)(count < 0x1p26));
+    estimates spread = estimates_exactly(simd_fma_f64(-total, total, scaled));
+    if (type_is_float(task->type) || !are_few ||
+        !simd_all((simd_u8)((scaled < 0x1p53) & (sum.radius + squares.radius == 0))))
+        spread = estimates_normalized(spreads_of(sum, squares, count));
+    else if (rounds_once && task->op == GPUCORE_VARIANCE)
+        return estimates_exactly(spread.high / divisor);
+    if (__builtin_expect(!are_few, 0)) {
+        spread.low -= spread.high * (simd_fma_f64(count, count - task->ddof, -divisor) / divisor);
+        spread.radius += spread.high * 0x1p-100;
+    }
+    const estimates variance = estimates_divide(spread, divisor);
+    return task->op == GPUCORE_STDDEV ? estimates_root(variance) : variance;
 }
 
 /* ---- Results ---- */
 
+/* What narrow floats sum to is not finite only where IEEE 754 says so. For f64 it takes a maximum to tell. */
+SIMD results with_specials(const finish_task *task, gpucore_op op, gpucore_type out, summary_lanes at,
+                           results found)
+{
+    if (!type_is_float(task->type) || (task->type == GPUCORE_F64 && !(task->needs & NEED_MAX)))
+        return found;
+    if (task->type == GPUCORE_F64)
+        return with_nans(out, found, (simd_i64)simd_load(summaries_word(at, FIELD_MAX, 0)) == -1);
+    const simd_f64 sum = sums_at(at, reduction_main_sum(task->op)).high;
+    const simd_i64 is_special = ~(reals_magnitude(sum) < __builtin_inf());
+    if (op == GPUCORE_VARIANCE || op == GPUCORE_STDDEV)
+        return with_nans(out, found, is_special);
+    const simd_u64 infinity = ((simd_u64)(sum < 0) & type_sign_bit(out)) | float_infinity(out);
+    return with_nans(out, overruled(found, is_special, infinity), ~(sum <= __builtin_inf()));
+}
+
+/* Gives the results that take no arithmetic to the lanes that have one. */
 SIMD results with_definitions(const finish_task *task, gpucore_op op, gpucore_type out, summary_lanes at,
                               simd_f64 count, results found)
 {
     if (op == GPUCORE_VARIANCE || op == GPUCORE_STDDEV)
-        return with_nans(out, overruled(found, are_constant(task, at, count), (simd_u64){0}),
-                         count <= task->ddof);
-    return op == GPUCORE_MEAN ? with_nans(out, found, count == 0) : found;
+        found = with_nans(out, overruled(found, are_constant(task, at, count), (simd_u64){0}),
+                          count <= task->ddof);
+    else if (op == GPUCORE_MEAN)
+        found = with_nans(out, found, count == 0);
+    return task->has_specials ? with_specials(task, op, out, at, found) : found;
+}
+
+/* Scaling a rounded double back is exact, or overflows as it should, once a bias has made one that will be
+ * subnormal round at its last place. */
+SIMD results round_scaled(const finish_task *task, gpucore_type out, estimates value)
+{
+    const double factor = scale_factor(task->scale);
+    const double second = task->op == GPUCORE_VARIANCE || task->needs & NEED_DOT ? factor : 1;
+    const double least_normal = task->scale == SCALE_UP ? 0x1p-1022 * factor * second : 0;
+    const simd_f64 sum = value.high + value.low;
+    const simd_u64 sign = (simd_u64)sum & type_sign_bit(GPUCORE_F64);
+    const simd_f64 bias =
+        reals_keep(reals_magnitude(sum) < least_normal, (simd_f64)(sign | f64_bits(least_normal)));
+    const simd_i64 has_sign = reals_magnitude(sum) > 2 * value.radius;
+    value = estimates_add_real(value, bias);
+    value.radius = radius_widened(value.radius + reals_keep(bias != 0, reals_magnitude(sum) * 0x1p-100));
+    const results biased = estimates_round(GPUCORE_F64, value);
+    const simd_f64 size = reals_magnitude((simd_f64)biased.bits - bias) * (1 / factor) * (1 / second);
+    const simd_i64 decided = biased.decided & has_sign;
+    if (out == GPUCORE_F64)
+        return (results){(simd_u64)size | sign, decided};
+    const results narrow =
+        round_roughly(out, reals_lesser(size, reals_splat(0x1p1000)), (simd_f64){0}, (simd_i64){0});
+    return (results){narrow.bits | sign >> (64 - type_bits(out)), decided & narrow.decided};
+}
+
+SIMD estimates sums_with_loss(const finish_task *task, summary_lanes at, reduction_sum kind, simd_f64 count)
+{
+    estimates sum = sums_at(at, kind);
+    if (task->scale == SCALE_DOWN)
+        sum.radius = radius_widened(sum.radius + count * SCALE_LOSS);
+    return sum;
 }
 
 /* Any operation but the extremes and their positions, as closely as its estimates allow. */
-SIMD results any_results(const finish_task *task, summary_lanes at)
+SIMD results any_results(const finish_task *task, gpucore_type out, summary_lanes at)
 {
     const gpucore_op op = task->op;
-    const gpucore_type out = task->out;
     const simd_f64 count = reals_load(summaries_word(at, FIELD_COUNT, 0));
     if (!reduction_reads_sums(op))
         return estimates_round(
@@ -262,20 +324,16 @@ SIMD results any_results(const finish_task *task, summary_lanes at)
                      : estimates_exactly(
                            op == GPUCORE_COUNT ? count : reals_load(summaries_word(at, FIELD_NONZERO, 0))));
 
-    const estimates sum = sums_at(at, reduction_main_sum(op));
-    const bool spreads = op == GPUCORE_VARIANCE || op == GPUCORE_STDDEV;
-    results found =
-        spreads ? variances(task, out, at, count, false)
-                : estimates_round(out, op == GPUCORE_MEAN ? estimates_divide(estimates_normalized(sum), count)
-                                       : op == GPUCORE_NORM2 ? estimates_root(sum)
-                                                             : estimates_normalized(sum));
-    if (type_is_float(task->type) && task->type != GPUCORE_F64) {
-        const simd_i64 is_special = ~(reals_magnitude(sum.high) < __builtin_inf());
-        const simd_u64 infinity = ((simd_u64)(sum.high < 0) & type_sign_bit(out)) | float_infinity(out);
-        found = with_nans(out, overruled(found, is_special, infinity),
-                          spreads ? is_special : ~(sum.high <= __builtin_inf()));
-    }
-    return with_definitions(task, op, out, at, count, found);
+    estimates value = sums_with_loss(task, at, reduction_main_sum(op), count);
+    if (op == GPUCORE_VARIANCE || op == GPUCORE_STDDEV)
+        value = variances(task, value, sums_with_loss(task, at, SUM_SQUARES, count), count, false);
+    else if (op == GPUCORE_NORM2)
+        value = estimates_root(value);
+    else
+        value = op == GPUCORE_MEAN ? estimates_divide(estimates_normalized(value), count)
+                                   : estimates_normalized(value);
+    return with_definitions(task, op, out, at, count,
+                            task->scale ? round_scaled(task, out, value) : estimates_round(out, value));
 }
 
 /* `op` and `out` are constants that stand for the task's and their like. */
@@ -290,12 +348,16 @@ SIMD results quick_results(const finish_task *task, gpucore_op op, gpucore_type 
     case GPUCORE_ARGMAX:
         return (results){~(simd_u64)simd_load(merits + at.pitch), ~(simd_i64){0}};
     case GPUCORE_SUM:
-        return quick_sums(out, sums_at(at, reduction_main_sum(task->op)));
+        return with_definitions(task, op, out, at, count,
+                                quick_sums(out, sums_at(at, reduction_main_sum(task->op))));
     case GPUCORE_MEAN:
         return with_definitions(task, op, out, at, count, quick_means(out, sums_at(at, SUM_PLAIN), count));
     default:
         return with_definitions(task, op, out, at, count,
-                                variances(task, out, at, count, out != GPUCORE_F64));
+                                out != GPUCORE_F64
+                                    ? rough_variances(task, out, at, count)
+                                    : estimates_round(out, variances(task, sums_at(at, SUM_PLAIN),
+                                                                     sums_at(at, SUM_SQUARES), count, true)));
     }
 }
 
@@ -342,7 +404,7 @@ SIMD bool finish_floats(const finish_task *task, size_t first, size_t end, char 
 static bool finish_quickly(const finish_task *task, size_t first, size_t end, char *to)
 {
     const gpucore_op op = task->op;
-    const bool is_quick = reduction_reads_sums(op) && op != GPUCORE_NORM2;
+    const bool is_quick = reduction_reads_sums(op) && op != GPUCORE_NORM2 && !task->scale;
     if (op == GPUCORE_ARGMIN || op == GPUCORE_ARGMAX)
         return finish_as(task, first, end, to, GPUCORE_ARGMAX, GPUCORE_I64);
     if (op == GPUCORE_MIN || op == GPUCORE_MAX)
@@ -356,13 +418,31 @@ static bool finish_quickly(const finish_task *task, size_t first, size_t end, ch
     return false;
 }
 
-/* The same for all other results. It marks the lanes that stay open. */
-static bool finish_closely(const finish_task *task, size_t first, size_t end, char *to)
+SIMD simd_i64 reasons_to_stay_open(const finish_task *task, gpucore_type out, summary_lanes at)
 {
-    const size_t size = type_size(task->out);
+    const simd_i64 every = {0};
+    if (!type_is_float(out) || !reduction_reads_sums(task->op))
+        return every + OPEN_UNUSUAL;
+    if (task->type != GPUCORE_F64)
+        return every + OPEN_TOO_WIDE;
+    const bool has_squares = reduction_needs(task->op) & NEED_SQUARES;
+    const estimates sum = sums_at(at, has_squares ? SUM_SQUARES : reduction_main_sum(task->op));
+    const simd_f64 size = reals_magnitude(sum.high) + sum.radius;
+    const simd_i64 overflows = ~(size < 0x1p960),
+                   underflows = size < (has_squares || task->needs & NEED_DOT ? 0x1p-800 : 0);
+    return (overflows & OPEN_OVERFLOWS) | (underflows & OPEN_UNDERFLOWS) |
+           (~(overflows | underflows) & OPEN_TOO_WIDE);
+}
+
+/* The same for all other results. It marks the lanes that stay open. */
+SIMD bool finish_closely_as(const finish_task *given, size_t first, size_t end, char *to, gpucore_type out)
+{
+    const finish_task task = *given;
+    const size_t size = type_size(out);
     bool decided = true;
     for (size_t lane = first; lane < end; lane += LANES_64, to += LANES_64 * size) {
-        const results found = any_results(task, summaries_from(task->summaries, 0, lane));
+        const summary_lanes at = summaries_from(task.summaries, 0, lane);
+        const results found = any_results(&task, out, at);
         const simd_u8 bits = (simd_u8)found.bits;
         if (size == 8)
             simd_store(to, bits);
@@ -372,20 +452,40 @@ static bool finish_closely(const finish_task *task, size_t first, size_t end, ch
             lanes_store_low(to, lanes_truncate(2, 8, bits), LANES_64 * size);
         else
             lanes_store_low(to, lanes_truncate(1, 8, bits), LANES_64 * size);
-        for (size_t i = 0; !simd_all((simd_u8)found.decided) && i < min_size(end - lane, LANES_64); i++) {
-            task->open[lane + i] |= !found.decided[i];
-            decided &= found.decided[i] != 0;
-        }
+        const simd_i64 reasons = reasons_to_stay_open(&task, out, at) & ~found.decided;
+        const uint64_t open = ((simd_u64)lanes_truncate(1, 8, (simd_u8)reasons))[0] &
+                              UINT64_MAX >> 8 * (8 - min_size(end - lane, LANES_64));
+        element_store(GPUCORE_U64, task.open + lane, element_load(GPUCORE_U64, task.open + lane) | open);
+        decided &= open == 0;
     }
     return decided;
+}
+
+static bool finish_closely(const finish_task *task, size_t first, size_t end, char *to)
+{
+    return task->out == GPUCORE_F64   ? finish_closely_as(task, first, end, to, GPUCORE_F64)
+           : task->out == GPUCORE_F32 ? finish_closely_as(task, first, end, to, GPUCORE_F32)
+                                      : finish_closely_as(task, first, end, to, task->out);
+}
+
+/* Copies the values of the lanes that are not open. */
+static void store_decided(reduce_output output, size_t group, size_t count, const char *values,
+                          const uint8_t *open)
+{
+    const size_t size = type_size(output.type);
+    for (size_t lane = 0; lane < count; lane++) {
+        uint64_t unwanted;
+        char *to = open[lane] ? (char *)&unwanted : output.data + (group + lane) * output.stride;
+        element_store(output.type, to, element_load(output.type, values + lane * size));
+    }
 }
 
 static bool finish(const gpucore_reduce_job *job, const reduce_pass *pass, const reduce_output *output,
                    summary_lanes summaries, size_t group, size_t count, uint8_t *open)
 {
-    enum { STRETCH = 128 };
-    const finish_task task = {pass->type,        output->type, output->op, pass->needs,
-                              (double)job->ddof, summaries,    open};
+    enum { STRETCH = 64 };
+    finish_task task = {pass->type, output->type,      output->op, pass->needs, pass->scale,
+                        false,      (double)job->ddof, summaries,  open};
     const size_t size = type_size(output->type);
     bool any_open = false;
     for (size_t first = 0, end = 0; first < count; first = end) {
@@ -393,12 +493,14 @@ static bool finish(const gpucore_reduce_job *job, const reduce_pass *pass, const
         end =
             first + min_size(count - first < LANES_64 ? count - first : (count - first) / LANES_64 * LANES_64,
                              STRETCH);
-        const bool in_place = output->stride == size && end - first >= LANES_64;
+        const bool in_place = output->stride == size && end - first >= LANES_64 && !pass->scale;
         char *to = in_place ? output->data + (group + first) * size : values;
-        if (!finish_quickly(&task, first, end, to))
+        if (!finish_quickly(&task, first, end, to)) {
+            task.has_specials = true;
             any_open |= !finish_closely(&task, first, end, to);
-        for (size_t lane = first; !in_place && lane < end; lane++)
-            reduce_store(output, group + lane, element_load(output->type, values + (lane - first) * size));
+        }
+        if (!in_place)
+            store_decided(*output, group + first, end - first, values, open + first);
     }
     return any_open;
 }

@@ -196,18 +196,19 @@ typedef struct real_factors {
 } real_factors;
 
 /* What a pass does to the elements that it reads. One test passes over both. */
-enum { FILTER_NAN = 1, FILTER_SHRINK = 2 };
+enum { FILTER_NAN = 1, FILTER_SCALE = 2 /* times the reduce_scale */ };
 
 SIMD unsigned filters_of(gpucore_type type, const reduce_pass *pass)
 {
     return (type_is_float(type) && pass->skip_nan ? FILTER_NAN : 0U) |
-           (type == GPUCORE_F64 && pass->shrinks ? FILTER_SHRINK : 0U);
+           (type == GPUCORE_F64 ? pass->scale * FILTER_SCALE : 0U);
 }
 
-SIMD simd_f64 reals_shrunk(simd_f64 value)
+SIMD simd_f64 reals_scaled(bool up, simd_f64 value)
 {
-    const double factor = f64_from_bits((uint64_t)(float_bias(GPUCORE_F64) - SHRINK_EXPONENT) << 52);
-    return reals_keep(~(reals_magnitude(value) < 0x1p-1020 / factor), value) * factor;
+    return up ? value * scale_factor(SCALE_UP)
+              : reals_keep(~(reals_magnitude(value) < 0x1p-1020 / scale_factor(SCALE_DOWN)), value) *
+                    scale_factor(SCALE_DOWN);
 }
 
 SIMD real_factors factors_of(reduce_term term, unsigned filters, simd_f64 x, simd_f64 y)
@@ -218,9 +219,9 @@ SIMD real_factors factors_of(reduce_term term, unsigned filters, simd_f64 x, sim
             x = reals_keep(kept, x);
             y = reals_keep(kept, y);
         }
-        if (filters & FILTER_SHRINK) {
-            x = reals_shrunk(x);
-            y = reals_shrunk(y);
+        if (filters >= FILTER_SCALE) {
+            x = reals_scaled(filters / FILTER_SCALE == SCALE_UP, x);
+            y = reals_scaled(filters / FILTER_SCALE == SCALE_UP, y);
         }
     }
     return (real_factors){term == TERM_MAGNITUDE ? reals_magnitude(x) : x, term == TERM_PRODUCT ? y : x};
