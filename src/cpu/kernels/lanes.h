@@ -157,6 +157,20 @@ SIMD simd_u8 lanes_double(size_t size, bool is_signed, simd_u8 value)
 SIMD simd_u8 lanes_extend(size_t to_size, gpucore_type type, simd_u8 value)
 {
     const size_t size = type_size(type);
+#ifdef NATIVE
+#if SIMD_BYTES == 64
+    const __m128i low = _mm512_castsi512_si128((simd_native)value);
+#else
+    const __m128i low = LOW_HALF(value);
+#endif
+    const bool is_signed = type_is_signed_integer(type);
+    if (size == 1 && to_size == 4)
+        return (simd_u8)(is_signed ? NATIVE(cvtepi8_epi32)(low) : NATIVE(cvtepu8_epi32)(low));
+    if (size == 1 && to_size == 8)
+        return (simd_u8)(is_signed ? NATIVE(cvtepi8_epi64)(low) : NATIVE(cvtepu8_epi64)(low));
+    if (size == 2 && to_size == 8)
+        return (simd_u8)(is_signed ? NATIVE(cvtepi16_epi64)(low) : NATIVE(cvtepu16_epi64)(low));
+#endif
     if (size == 1 && to_size > 1)
         value = lanes_double(1, type_is_signed_integer(type), value);
     if (size <= 2 && to_size > 2)
