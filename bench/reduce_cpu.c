@@ -194,6 +194,15 @@ static void whole_floor(operation what, gpucore_type type, bool skip_nan, bench_
     time_floor(&call);
 }
 
+static void negate_left_half(gpucore_view x)
+{
+    const double zero = 0;
+    const size_t half = x.cols / 2;
+    if (gpucore_map(bench_queue(BENCH_CORE), GPUCORE_SUBTRACT, gpucore_window(x, 0, half, x.rows, half),
+                    gpucore_vector(x.type, &zero, 1), gpucore_window(x, 0, 0, x.rows, half)) != GPUCORE_OK)
+        abort();
+}
+
 /* The second half is the first negated, so that no estimate decides the sum. */
 static void cancelling_floor(gpucore_type type, bench_distribution distribution)
 {
@@ -202,10 +211,7 @@ static void cancelling_floor(gpucore_type type, bench_distribution distribution)
         return;
     const size_t half = FLOOR_BYTES / bench_type_size(type) / 2;
     const bench_call call = call_of(op_sum, type, 1, 2 * half, 1, distribution);
-    const double zero = 0;
-    if (gpucore_map(bench_queue(BENCH_CORE), GPUCORE_SUBTRACT, gpucore_window(call.x, 0, half, 1, half),
-                    gpucore_vector(type, &zero, 1), gpucore_window(call.x, 0, 0, 1, half)) != GPUCORE_OK)
-        abort();
+    negate_left_half(call.x);
     time_floor(&call);
 }
 
@@ -224,14 +230,36 @@ static void offset_variance_floor(gpucore_type type)
     time_floor(&call);
 }
 
+static bench_call axis_call(operation what, gpucore_type type, gpucore_axis axis, size_t cols, size_t bytes,
+                            bench_distribution distribution)
+{
+    static const gpucore_reduce_options per_row = {.axis = GPUCORE_PER_ROW},
+                                        per_column = {.axis = GPUCORE_PER_COLUMN};
+    const size_t rows = bytes / bench_type_size(type) / cols;
+    bench_call call = call_of(what, type, rows, cols, axis == GPUCORE_PER_ROW ? rows : cols, distribution);
+    call.context = axis == GPUCORE_PER_ROW ? &per_row : &per_column;
+    return call;
+}
+
 static void axis_floor(bench_mode mode, operation what, gpucore_type type, gpucore_axis axis, size_t cols)
 {
     if (!bench_row("-", mode, "%s %s per %s, %zu columns%s", what.name, bench_type_name(type),
                    axis == GPUCORE_PER_ROW ? "row" : "column", cols, mode == BENCH_CORE ? "" : ", all cores"))
         return;
-    const size_t rows = (size_t)FLOOR_BYTES * (mode == BENCH_CORE ? 1 : 8) / bench_type_size(type) / cols;
-    bench_call call = call_of(what, type, rows, cols, axis == GPUCORE_PER_ROW ? rows : cols, BENCH_NORMAL);
-    call.context = &(gpucore_reduce_options){.axis = axis};
+    const bench_call call =
+        axis_call(what, type, axis, cols, (size_t)FLOOR_BYTES * (mode == BENCH_CORE ? 1 : 8), BENCH_NORMAL);
+    time_floor(&call);
+}
+
+/* Wide data in 32 columns. If it `cancels`, the second half of each group is the first negated. */
+static void hard_axis_floor(operation what, gpucore_type type, gpucore_axis axis, bool cancels)
+{
+    if (!bench_row("-", BENCH_CORE, "%s %s per %s, 32 columns, wide%s", what.name, bench_type_name(type),
+                   axis == GPUCORE_PER_ROW ? "row" : "column", cancels ? " and cancelling" : ""))
+        return;
+    const bench_call call = axis_call(what, type, axis, 32, FLOOR_BYTES / 2, BENCH_WIDE);
+    if (cancels)
+        negate_left_half(axis == GPUCORE_PER_ROW ? call.x : gpucore_transposed(call.x));
     time_floor(&call);
 }
 
@@ -311,6 +339,11 @@ static void floors(void)
                 segments_floor(BENCH_CORE, grouped[i], common[t], lengths[l]);
         }
     for (gpucore_axis axis = GPUCORE_PER_ROW; axis <= GPUCORE_PER_COLUMN; axis++) {
+        for (size_t t = 0; t < COUNT_OF(blas_types); t++) {
+            hard_axis_floor(op_mean, blas_types[t], axis, false);
+            hard_axis_floor(op_variance, blas_types[t], axis, false);
+            hard_axis_floor(op_mean, blas_types[t], axis, true);
+        }
         axis_floor(BENCH_ALL_CORES, op_mean, GPUCORE_F32, axis, 8);
         axis_floor(BENCH_ALL_CORES, op_mean, GPUCORE_F32, axis, 5000);
         axis_floor(BENCH_ALL_CORES, op_mean, GPUCORE_F32, axis, 1 << 25);

@@ -62,7 +62,7 @@ static void share_range(const reduce_work *work, const reduce_worker *leader, un
     if (exact)
         clear_states(leader, range.groups);
     else
-        gpucore_summaries_clear(&leader->pass, room_batch(rooms), range.groups, true, 0);
+        gpucore_summaries_clear(&leader->pass, room_batch(rooms), range.groups, 0);
     const size_t bytes = range.groups * (range.end - range.first) * work->weight;
     const size_t turns = min_size(divide_up(bytes / team + 1, SHARED_BYTES / 4), MOST_TURNS);
     shared_range shared = {leader, range, team * turns, exact};
@@ -153,6 +153,19 @@ static size_t count_open(const uint8_t *open, size_t groups, uint8_t reasons)
     return count;
 }
 
+static void finish_unusual(const reduce_work *work, const reduce_worker *worker, size_t group, size_t groups)
+{
+    uint8_t *open = worker->room->open;
+    for (size_t lane = 0; lane < groups; lane++) {
+        const summary_lanes at = summaries_from(room_batch(worker->room), 0, lane);
+        if (counts_are_known(worker->job))
+            summaries_word(at, FIELD_COUNT, 0)->real = (double)work->length;
+        if (open[lane] & OPEN_UNUSUAL &&
+            gpucore_summaries_finish(worker->job, &worker->pass, at, group + lane, work->lane->faults))
+            open[lane] = 0;
+    }
+}
+
 /* Tries the groups that have left the range of a double again, scaled. */
 static void reduce_scaled(const reduce_work *work, reduce_worker worker, unsigned team, size_t group,
                           size_t groups, uint8_t reason)
@@ -181,13 +194,13 @@ static bool starts_too_wide(const reduce_work *work, const reduce_worker *worker
     start.end = start.first + SAMPLE_ELEMENTS;
     gpucore_summarize_range(worker, start, true);
     const summary_lanes lane = room_batch(worker->room);
-    return !gpucore_summaries_overflowed(&worker->pass, lane) && !gpucore_summaries_finish(worker->job, &worker->pass, lane, group,
-                                    &(gpucore_faults){0});
+    return !gpucore_summaries_overflowed(&worker->pass, lane) &&
+           !gpucore_summaries_finish(worker->job, &worker->pass, lane, group, &(gpucore_faults){0});
 }
 
 /* Takes the next step towards closer summaries, or returns false. The extremes show that a group is
  * constant, and so that its variance is zero, or that what looks like an overflow is a NaN. */
-static bool refine(reduce_pass *pass, bool overflows)
+static bool refine(reduce_pass *pass, bool overflows, bool are_short)
 {
     const bool spreads = (pass->needs & NEED_MOMENTS) == NEED_MOMENTS;
     const unsigned extremes = spreads && !overflows                    ? NEED_MIN | NEED_MAX
@@ -197,7 +210,7 @@ static bool refine(reduce_pass *pass, bool overflows)
         pass->fine = true;
     else if (extremes & ~pass->needs)
         pass->needs |= extremes;
-    else if (!pass->careful && type_is_float(pass->type))
+    else if (!pass->careful && type_is_float(pass->type) && are_short)
         pass->fine = pass->careful = true;
     else
         return false;
@@ -212,17 +225,14 @@ static bool reduce_by_estimates(const reduce_work *work, reduce_worker *worker, 
     if (worker->refined_batches && --worker->refined_batches == 0)
         worker->pass = first_pass(worker->job);
     while (reduce_by_summaries(work, worker, team, group, groups, open)) {
-        for (size_t lane = count_open(open, groups, OPEN_UNUSUAL) ? 0 : groups; lane < groups; lane++)
-            if (open[lane] & OPEN_UNUSUAL &&
-                gpucore_summaries_finish(worker->job, &worker->pass,
-                                         summaries_from(room_batch(worker->room), 0, lane), group + lane,
-                                         work->lane->faults))
-                open[lane] = 0;
+        if (count_open(open, groups, OPEN_UNUSUAL))
+            finish_unusual(work, worker, group, groups);
         reduce_scaled(work, *worker, team, group, groups, OPEN_OVERFLOWS);
         reduce_scaled(work, *worker, team, group, groups, OPEN_UNDERFLOWS);
         const size_t count = count_open(open, groups, UINT8_MAX);
         if (groups == 1 || !are_many(count, groups) ||
-            !refine(&worker->pass, 2 * count_open(open, groups, OPEN_OVERFLOWS) > count))
+            !refine(&worker->pass, 2 * count_open(open, groups, OPEN_OVERFLOWS) > count,
+                    worker->job->offsets || work->length < RARELY_TIED))
             return count > 0;
         worker->refined_batches = REFINED_BATCHES;
     }
@@ -233,7 +243,8 @@ void gpucore_reduce_batch(const reduce_work *work, reduce_worker *worker, unsign
                           size_t groups)
 {
     uint8_t *open = worker->room->open;
-    if (!worker->kernels || worker->job->stage != REDUCE_ALL || (groups == 1 && starts_too_wide(work, worker, group)))
+    if (!worker->kernels || worker->job->stage != REDUCE_ALL ||
+        (groups == 1 && starts_too_wide(work, worker, group)))
         memset(open, OPEN_TOO_WIDE, groups);
     else if (!reduce_by_estimates(work, worker, team, group, groups))
         return;

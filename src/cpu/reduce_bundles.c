@@ -52,6 +52,6 @@ void gpucore_summarize_each(const reduce_worker *worker, size_t group, size_t gr
                                   pieces->starts,
                                   pieces->lengths,
                                   groups};
-    gpucore_summaries_clear(&(reduce_pass){0}, room_batch(worker->room), groups, false, length);
+    gpucore_summaries_count(job, room_batch(worker->room), groups);
     gpucore_summarize_bundle(worker, &bundle, room_batch(worker->room));
 }

@@ -1,79 +1,109 @@
 /* Summaries of groups of one length, gathered across them: each is a column of some chunks. */
 #include "core/layout.h"
 #include "cpu/reduce_worker.h"
+#include "cpu/tiles.h"
 
-/* The rows of a chunk of interleaved groups. Its sums cost the same for each column, whatever the type. */
-static size_t rows_apart(size_t size)
+enum {
+    NARROW_BYTES = 12 /* rows of up to this are worth packing, as they would leave most lanes empty */
+};
+
+/* The rows of a chunk of interleaved groups. Its sums cost the same for each column, whatever the type; but
+ * rows a large power of two apart compete for the same few places in the caches. */
+static size_t rows_apart(size_t size, size_t pitch)
 {
-    return CHUNK_ROWS / min_size(size, 4);
+    return pitch % (16 << 10) == 0 ? CHUNK_ROWS / 4 : CHUNK_ROWS / min_size(size, 4);
 }
 
-/* Gives the chunk's rows adjacent elements, in a tile if they lie `stride` apart. */
-static void gather_rows(const reduce_worker *worker, const reduce_chunk *chunk, const char **data,
-                        size_t *pitch, size_t stride, size_t later_groups, char *tile)
+/* One of x and y in a chunk: rows `pitch` apart, of columns `stride` apart. */
+typedef struct chunk_operand {
+    const char *data;
+    size_t pitch, stride;
+} chunk_operand;
+
+/* Gives a chunk's rows adjacent elements, in the tile. `later_groups` follow those of the chunk. */
+static chunk_operand stack_rows(const reduce_worker *worker, const reduce_chunk *chunk, chunk_operand from,
+                                size_t later_groups, char *tile)
 {
     const gpucore_type type = worker->pass.type;
-    if (stride == type_size(type))
-        return;
-    const size_t size = type_size(type), tile_pitch = round_up(chunk->width * size, LINE_BYTES);
-    size_t stacked = 0;
-    if (*pitch == size) {
-        /* Stacking reads past the end of a tiny group, which only the next ones in a dense matrix can back.
-         */
-        const bool backed = chunk->rows * size >= STACK_BYTES ||
-                            (stride == worker->job->length * size && later_groups * stride >= STACK_BYTES);
-        const reduce_stack stack = {size,        *data,        stride, NULL,      NULL,
-                                    chunk->rows, chunk->width, tile,   tile_pitch};
-        stacked = backed ? worker->kernels->stack(&stack) : 0;
-    }
+    const size_t size = type_size(type), bytes = chunk->rows * size,
+                 tile_pitch = round_up(chunk->width * size, LINE_BYTES);
+    /* Stacking reads past the end of a tiny group, which only the next ones in a dense matrix can back. */
+    const bool is_backed = bytes >= STACK_BYTES || (from.stride == worker->job->length * size &&
+                                                    later_groups * from.stride >= STACK_BYTES);
+    const reduce_stack stack = {size,        from.data,    from.stride, NULL,      NULL,
+                                chunk->rows, chunk->width, tile,        tile_pitch};
+    const size_t stacked = from.pitch == size && is_backed ? worker->kernels->stack(&stack) : 0;
     const size_t rest = chunk->width - stacked;
-    const gpucore_view from = {
-        (void *)(*data + stacked * stride), type, true, chunk->rows, rest, *pitch, stride};
+    const gpucore_view others = {
+        (void *)(from.data + stacked * from.stride), type, true, chunk->rows, rest, from.pitch, from.stride};
     const gpucore_view to = {tile + stacked * size, type, false, chunk->rows, rest, tile_pitch, size};
     if (rest)
-        worker->map->move(&to, &from);
-    *data = tile;
-    *pitch = tile_pitch;
+        worker->map->move(&to, &others);
+    return (chunk_operand){tile, tile_pitch, size};
 }
 
-/* What follows a chunk that starts at element `i` of its groups, whose neighbours lie `stride` apart. */
+/* What follows a chunk that starts at element `i` of its groups. */
 static reduce_ahead ahead_of(const gpucore_reduce_job *job, const reduce_chunk *chunk, size_t i,
-                             const char *data, size_t pitch, size_t stride)
+                             chunk_operand at)
 {
-    const size_t size = type_size(job->format.type), across = chunk->width * stride,
-                 down = chunk->rows * pitch;
-    if (stride == 0 || pitch == 0)
-        return (reduce_ahead){data, SIZE_MAX, 0, 0};
-    if (stride >= pitch) {
-        const char *next = data + max_size(across, AHEAD_BYTES / across * across);
-        return stride <= down + LINE_BYTES
-                   ? (reduce_ahead){next, SIZE_MAX, 0,
-                                    min_size(LINE_BYTES * stride / (chunk->rows * size), 2 * LINE_BYTES)}
-                   : (reduce_ahead){next, down, stride, LINE_BYTES};
+    const size_t across = chunk->width * at.stride, down = chunk->rows * at.pitch;
+    if (at.stride == 0 || at.pitch == 0)
+        return (reduce_ahead){at.data, SIZE_MAX, 0, 0};
+    if (at.stride >= at.pitch) {
+        if (at.stride > down + LINE_BYTES)
+            return (reduce_ahead){at.data + across, down, at.stride, LINE_BYTES};
+        return (reduce_ahead){at.data + 2 * (size_t)AHEAD_BYTES, SIZE_MAX, 0, LINE_BYTES};
     }
-    if (pitch <= across + LINE_BYTES)
-        return (reduce_ahead){data + max_size(down, AHEAD_BYTES), SIZE_MAX, 0, LINE_BYTES};
+    if (at.pitch <= across + LINE_BYTES)
+        return (reduce_ahead){at.data + max_size(down, AHEAD_BYTES), SIZE_MAX, 0, LINE_BYTES};
     const bool is_last = job->runs == 1 && i + chunk->rows >= job->length;
-    return (reduce_ahead){is_last ? data - i * pitch + across : data + down, across, pitch, LINE_BYTES};
+    return (reduce_ahead){is_last ? at.data - i * at.pitch + across : at.data + down, across, at.pitch,
+                          LINE_BYTES};
 }
 
-static void summarize_rows(const reduce_worker *worker, reduce_chunk *chunk, size_t i, size_t later_groups,
+/* Where a chunk of the range's groups lies: from element `i` of a run on, and `folds` of each to a row. */
+typedef struct chunk_place {
+    size_t group, groups, run, i, folds;
+} chunk_place;
+
+/* Returns the operand with adjacent columns, or with one that repeats if it `may_repeat`. */
+static chunk_operand read_operand(const reduce_worker *worker, const reduce_chunk *chunk,
+                                  const chunk_place *place, const reduce_strides *strides, bool may_repeat,
+                                  char *tile, reduce_ahead *ahead)
+{
+    const gpucore_reduce_job *job = worker->job;
+    const size_t size = type_size(job->format.type);
+    chunk_operand at = {reduce_address(strides, place->group, place->run, place->i), strides->step,
+                        strides->group};
+    if (place->folds > 1) {
+        const size_t rows = chunk->rows * place->folds;
+        const size_t pace = LINE_BYTES * at.pitch / (place->groups * size);
+        *ahead = (reduce_ahead){at.data + max_size(rows * at.pitch, AHEAD_BYTES), SIZE_MAX, 0, pace};
+        const gpucore_view view = {(void *)at.data, job->format.type, true,     rows,
+                                   place->groups,   at.pitch,         at.stride};
+        return (chunk_operand){tile_gather(worker->map, &view, tile), chunk->width * size, size};
+    }
+    *ahead = ahead_of(job, chunk, place->i, at);
+    if (at.stride == size || (at.stride == 0 && may_repeat))
+        return at;
+    return stack_rows(worker, chunk, at, job->groups - place->group - place->groups, tile);
+}
+
+static void summarize_rows(const reduce_worker *worker, reduce_chunk *chunk, const chunk_place *place,
                            summary_lanes lanes)
 {
     const gpucore_reduce_job *job = worker->job;
-    const bool is_dot = worker->pass.needs & NEED_DOT;
-    chunk->x_ahead = ahead_of(job, chunk, i, chunk->x, chunk->x_pitch, job->x.group);
-    if (is_dot)
-        chunk->y_ahead = ahead_of(job, chunk, i, chunk->y, chunk->y_pitch, job->y.group);
-    gather_rows(worker, chunk, &chunk->x, &chunk->x_pitch, job->x.group, later_groups, worker->room->x_tile);
-    chunk->y_repeats = is_dot && job->y.group == 0;
-    if (!is_dot) {
-        chunk->y = chunk->x;
-        chunk->y_pitch = chunk->x_pitch;
-    } else if (!chunk->y_repeats) {
-        gather_rows(worker, chunk, &chunk->y, &chunk->y_pitch, job->y.group, later_groups,
-                    worker->room->y_tile);
-    }
+    const chunk_operand x =
+        read_operand(worker, chunk, place, &job->x, false, worker->room->x_tile, &chunk->x_ahead);
+    const chunk_operand y =
+        worker->pass.needs & NEED_DOT
+            ? read_operand(worker, chunk, place, &job->y, true, worker->room->y_tile, &chunk->y_ahead)
+            : x;
+    chunk->x = x.data;
+    chunk->y = y.data;
+    chunk->x_pitch = x.pitch;
+    chunk->y_pitch = y.pitch;
+    chunk->y_repeats = y.stride == 0;
     summarize_chunk(worker, chunk, lanes);
 }
 
@@ -87,17 +117,13 @@ static void summarize_strip(const reduce_worker *worker, reduce_range range, siz
     for (size_t i = range.first - run * job->length, left = range.end - range.first; left > 0;) {
         const size_t available = min_size(left, job->length - i);
         const size_t taken = min_size(available, folds); /* of each group in a row */
-        reduce_chunk chunk = {.x = reduce_address(&job->x, range.group, run, i),
-                              .y = reduce_address(&job->y, range.group, run, i),
-                              .x_pitch = folds * job->x.step,
-                              .y_pitch = folds * job->y.step,
-                              .first = first,
-                              .rows = min_size(available / taken, most_rows),
+        reduce_chunk chunk = {.first = first,
+                              .rows = min_size(folds == 1 ? available : available / taken, most_rows),
                               .width = taken * range.groups,
                               .position = strides_at(&job->position, 0, run, i),
                               .step = folds * job->position.step,
                               .spare = worker->room->spare};
-        summarize_rows(worker, &chunk, i, job->groups - range.group - range.groups, lanes);
+        summarize_rows(worker, &chunk, &(chunk_place){range.group, range.groups, run, i, taken}, lanes);
         first = false;
         left -= chunk.rows * taken;
         i += chunk.rows * taken;
@@ -113,7 +139,8 @@ static void summarize_strips(const reduce_worker *worker, reduce_range range, bo
 {
     const gpucore_reduce_job *job = worker->job;
     const size_t size = type_size(job->format.type);
-    const size_t rows = min_size(job->length, job_is_interleaved(job) ? rows_apart(size) : CHUNK_ROWS);
+    const size_t rows =
+        min_size(job->length, job_is_interleaved(job) ? rows_apart(size, job->x.step) : CHUNK_ROWS);
     const size_t width = job_is_side_by_side(job) ? range.groups : strip_width(rows, size);
     for (size_t lane = 0; lane < range.groups; lane += width)
         summarize_strip(
@@ -122,13 +149,15 @@ static void summarize_strips(const reduce_worker *worker, reduce_range range, bo
             1, rows, first, summaries_from(lanes, 0, lane));
 }
 
-/* A few groups whose elements fill their runs are read as one long row, which is cut into wide ones. */
+/* A few groups whose elements fill their runs, or are packed so, are read as one long row, which is cut into
+ * wide ones. */
 static size_t folds_of(const gpucore_reduce_job *job, reduce_range range)
 {
     const size_t size = type_size(job->format.type);
     const bool fills = job->x.group == size && job->y.group == size && job->x.step == range.groups * size &&
                        job->y.step == job->x.step;
-    if (!fills || 2 * range.groups > FOLD_LANES)
+    if (fills ? 2 * range.groups > FOLD_LANES
+              : !job_is_interleaved(job) || range.groups * size > NARROW_BYTES)
         return 1;
     return max_size(min_size(FOLD_LANES / range.groups, (range.end - range.first) / 64), 1);
 }
@@ -141,15 +170,16 @@ void gpucore_summarize_range(const reduce_worker *worker, reduce_range range, bo
     const size_t length = range.end - range.first;
     if (range.groups == 1) {
         if (fresh)
-            gpucore_summaries_clear(pass, batch, 1, true, 0);
+            gpucore_summaries_clear(pass, batch, 1, 0);
         gpucore_summarize_along(worker, range, batch);
         return;
     }
 
     const size_t folds = folds_of(worker->job, range);
-    const bool overwrites = fresh && folds == 1 && length > 0;
-    if (fresh)
-        gpucore_summaries_clear(overwrites ? &(reduce_pass){0} : pass, batch, range.groups, true, length);
+    if (fresh && folds == 1 && length > 0 && length == worker->job->runs * worker->job->length)
+        gpucore_summaries_count(worker->job, batch, range.groups);
+    else if (fresh)
+        gpucore_summaries_clear(pass, batch, range.groups, length);
     for (size_t lane = 0; !fresh && lane < range.groups; lane++)
         summaries_word(batch, FIELD_COUNT, lane)->real += (double)length;
     if (folds == 1) {
@@ -158,8 +188,8 @@ void gpucore_summarize_range(const reduce_worker *worker, reduce_range range, bo
         return;
     }
     const summary_lanes folded = {worker->room->fold, FOLD_PITCH};
-    gpucore_summaries_clear(pass, folded, folds * range.groups, true, 0);
-    summarize_strip(worker, range, folds, rows_apart(type_size(pass->type)), false, folded);
+    gpucore_summaries_clear(pass, folded, folds * range.groups, 0);
+    summarize_strip(worker, range, folds, rows_apart(type_size(pass->type), LINE_BYTES), false, folded);
     for (size_t fold = 0; fold < folds; fold++)
         for (size_t lane = 0; lane < range.groups; lane++)
             gpucore_summaries_merge(pass, summaries_from(batch, 0, lane),

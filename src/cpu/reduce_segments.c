@@ -136,6 +136,17 @@ static void summarize_long(const reduce_worker *worker, const reduce_span *windo
     }
 }
 
+/* A bit for each field of a summary that the kernels of a pass write. */
+static unsigned pass_fields(const reduce_pass *pass)
+{
+    unsigned fields =
+        (pass->needs & NEED_MIN ? 3U << FIELD_MIN : 0) | (pass->needs & NEED_MAX ? 3U << FIELD_MAX : 0) |
+        (pass->needs & NEED_NONZERO ? 1U << FIELD_NONZERO : 0) | (pass->skip_nan ? 1U << FIELD_COUNT : 0);
+    for (unsigned kind = 0; kind < SUM_KINDS; kind++)
+        fields |= (pass->needs >> kind & 1) * 7 << (FIELD_SUMS + 3 * kind);
+    return fields;
+}
+
 /* Those that the plan picks go to spare lanes of the batch, and from there to their own. */
 static void summarize_longer(const reduce_worker *worker, const reduce_span *window)
 {

@@ -7,10 +7,9 @@ static void clear_fields(summary_lanes lanes, size_t first, size_t fields, size_
         memset(summaries_word(lanes, field, 0), 0, count * sizeof(summary_word));
 }
 
-void gpucore_summaries_clear(const reduce_pass *pass, summary_lanes lanes, size_t count, bool sums,
-                             size_t elements)
+void gpucore_summaries_clear(const reduce_pass *pass, summary_lanes lanes, size_t count, size_t elements)
 {
-    for (size_t kind = 0; sums && kind < SUM_KINDS; kind++)
+    for (size_t kind = 0; kind < SUM_KINDS; kind++)
         if (pass->needs >> kind & 1)
             clear_fields(lanes, FIELD_SUMS + 3 * kind, 3, count);
     if (pass->needs & NEED_MIN)
@@ -22,6 +21,12 @@ void gpucore_summaries_clear(const reduce_pass *pass, summary_lanes lanes, size_
     summary_word *counts = summaries_word(lanes, FIELD_COUNT, 0);
     for (size_t lane = 0; lane < count; lane++)
         counts[lane].real = (double)elements;
+}
+
+void gpucore_summaries_count(const gpucore_reduce_job *job, summary_lanes lanes, size_t count)
+{
+    if (!counts_are_known(job))
+        gpucore_summaries_clear(&(reduce_pass){0}, lanes, count, job->runs * job->length);
 }
 
 void gpucore_summaries_merge_sums(const reduce_pass *pass, summary_lanes into, summary_lanes from)

@@ -133,6 +133,6 @@ void gpucore_summarize_along(const reduce_worker *worker, reduce_range range, su
 void gpucore_summarize_alone(const reduce_worker *worker, reduce_range range, size_t lane)
 {
     const summary_lanes at = summaries_from(room_batch(worker->room), 0, lane);
-    gpucore_summaries_clear(&worker->pass, at, 1, true, 0);
+    gpucore_summaries_clear(&worker->pass, at, 1, 0);
     gpucore_summarize_along(worker, range, at);
 }

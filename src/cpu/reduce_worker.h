@@ -14,10 +14,10 @@ enum {
     FOLD_LANES = 192,    /* over which a few interleaved groups are spread */
     CLUSTER = 16,        /* interleaved groups that are added exactly together */
     TILE_BYTES = 32 << 10,
-    STRIP_BYTES = 8 << 10,  /* of a chunk that is stacked, and read again from the first cache */
-    AHEAD_BYTES = 16 << 10, /* the least distance of a prefetch */
-    /* Fields lie an odd number of cache lines apart. */
+    STRIP_BYTES = 8 << 10,       /* of a chunk that is stacked, and read again from the first cache */
+    AHEAD_BYTES = 16 << 10,      /* the least distance of a prefetch */
     OPEN_BYTES = WIDE_BATCH + 8, /* marks go in words */
+    /* Fields lie an odd number of cache lines apart. */
     BATCH_PITCH = WIDE_BATCH + 8,
     FOLD_PITCH = FOLD_LANES + 8
 };
@@ -122,9 +122,11 @@ void gpucore_reduce_carry(const reduction_format *format, int64_t *states, size_
 
 /* ---- Summaries ---- */
 
-/* Empties the fields that the pass needs, its sums aside unless `sums`, and sets the counts. */
-void gpucore_summaries_clear(const reduce_pass *pass, summary_lanes lanes, size_t count, bool sums,
-                             size_t elements);
+/* Empties the fields that the pass needs, and sets the counts. */
+void gpucore_summaries_clear(const reduce_pass *pass, summary_lanes lanes, size_t count, size_t elements);
+
+/* Sets the counts of whole groups of a job, unless finishing can do without. */
+void gpucore_summaries_count(const gpucore_reduce_job *job, summary_lanes lanes, size_t count);
 
 /* Merges the first lane of `from`, whose positions are `shift` too low, into that of `into`. */
 void gpucore_summaries_merge(const reduce_pass *pass, summary_lanes into, summary_lanes from, size_t shift);
@@ -189,23 +191,13 @@ static inline unsigned joint_sums(const reduce_pass *pass)
     return pass->needs & (NEED_MAGNITUDES | (pass->needs & NEED_SQUARES ? NEED_SQUARES : NEED_SUM));
 }
 
-/* A bit for each field of a summary that the kernels of a pass write. */
-static inline unsigned pass_fields(const reduce_pass *pass)
-{
-    unsigned fields =
-        (pass->needs & NEED_MIN ? 3U << FIELD_MIN : 0) | (pass->needs & NEED_MAX ? 3U << FIELD_MAX : 0) |
-        (pass->needs & NEED_NONZERO ? 1U << FIELD_NONZERO : 0) | (pass->skip_nan ? 1U << FIELD_COUNT : 0);
-    for (unsigned kind = 0; kind < SUM_KINDS; kind++)
-        fields |= (pass->needs >> kind & 1) * 7 << (FIELD_SUMS + 3 * kind);
-    return fields;
-}
-
 /* The most elements of a group in a bundle, or 0 if the pass has no bundles. Places of extremes must count
  * in bytes, sums of integers fit their lanes, and floats that are read twice stay in the second cache. */
 static inline size_t longest_bundled(const reduce_pass *pass)
 {
     const size_t size = type_size(pass->type);
-    if (pass->careful || (!type_is_float(pass->type) && size == 8 && pass->needs & (NEED_DOT | NEED_SQUARES)))
+    const bool multiplies = pass->needs & (NEED_DOT | NEED_SQUARES);
+    if (pass->careful || (multiplies && (type_is_float(pass->type) ? size == 2 && pass->fine : size == 8)))
         return 0;
     if (pass->needs & (NEED_MIN | NEED_MAX))
         return SPAN_BYTES / 4 / size;

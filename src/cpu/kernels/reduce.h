@@ -119,6 +119,12 @@ NUMERIC_CALLED void exact_add_estimate(int64_t *sum, exact_format format, estima
         exact_add(sum, format, unrounded_from_element(GPUCORE_F64, f64_bits(value.low)));
 }
 
+/* Then the kernel that finishes does not read the counts. */
+NUMERIC bool counts_are_known(const gpucore_reduce_job *job)
+{
+    return !job->offsets && !job->skip_nan;
+}
+
 /* ---- Inputs ---- */
 
 /* What all kernels of one pass over the data share. */
@@ -261,8 +267,7 @@ typedef struct reduce_kernels {
      * elements skipped off the count. */
     tally_along *tally_along;
     tally_across *tally_across;
-    /* With TERM_SQUARE these take the plain sum too. Bundles are overwritten, and are not for careful passes
-     * or products of 64-bit integers. */
+    /* With TERM_SQUARE these take the plain sum too. Bundles overwrite their lanes. */
     sum_across *sum_across;
     sum_bundle *sum_bundle;
     extremes_bundle *extremes_bundle;

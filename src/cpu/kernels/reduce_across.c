@@ -235,7 +235,7 @@ SIMD void sum_block(gpucore_type type, reduce_term term, const reduce_pass *pass
         return;
 #pragma GCC unroll 1
     for (size_t part = 0; part < 8 / size; part++) {
-        if (type_is_float(type) && !pass->careful) {
+        if (type_is_float(type) && size >= 4 && !pass->careful) {
             sum_by_splitting(type, term, sums, part);
             continue;
         }
@@ -291,6 +291,7 @@ SIMD void sum_across_as(const reduce_pass *given_pass, const reduce_chunk *given
 SIMD void sum_across_of(const reduce_pass *pass, reduce_term term, const reduce_chunk *chunk,
                         summary_lanes out, gpucore_type type)
 {
+    out = without_magnitudes(type, &term, out);
     switch (term) {
         EVERY_TERM_CASE(sum_across_as, pass, chunk, out, type);
     }

@@ -34,7 +34,8 @@ typedef struct column_block {
     size_t x_pitch, y_pitch, rows;
 } column_block;
 
-static inline const char *copy_ragged(char *to, const char *from, size_t pitch, size_t rows, size_t bytes)
+__attribute__((noinline, unused)) static const char *copy_ragged(char *to, const char *from, size_t pitch,
+                                                                 size_t rows, size_t bytes)
 {
     for (size_t row = 0; row < rows; row++)
         simd_store(to + row * SIMD_BYTES, lanes_load_part(from + row * pitch, bytes));

@@ -9,6 +9,13 @@ __attribute__((noinline)) static simd_f64 fold_reals(const simd_u8 *vectors)
     return (simd_f64)fold_vectors(LANES_ADD, GPUCORE_F64, vectors);
 }
 
+__attribute__((noinline)) static void fold_bounds(const simd_u8 *sizes, const simd_u8 *leasts,
+                                                  rough_sums *sums)
+{
+    sums->size = (simd_f32)fold_vectors(LANES_ADD, GPUCORE_F32, sizes);
+    sums->least = (simd_u32)fold_vectors(LANES_MIN, GPUCORE_U32, leasts);
+}
+
 typedef struct element_pair {
     simd_u8 x, y;
 } element_pair;
@@ -68,9 +75,8 @@ SIMD bool sum_roughly(gpucore_type type, reduce_term term, unsigned filters, con
         leasts[lane] = (simd_u8)terms.least;
         longest = max_size(longest, span.length);
     }
-    const rough_sums terms = {{fold_reals(sums), fold_reals(sums + LANES_64)},
-                              (simd_f32)fold_vectors(LANES_ADD, GPUCORE_F32, sizes),
-                              (simd_u32)fold_vectors(LANES_MIN, GPUCORE_U32, leasts)};
+    rough_sums terms = {.half = {fold_reals(sums), fold_reals(sums + LANES_64)}};
+    fold_bounds(sizes, leasts, &terms);
     const rough_sums squares =
         term == TERM_SQUARE
             ? (rough_sums){.half = {fold_reals(square_sums), fold_reals(square_sums + LANES_64)}}
@@ -124,7 +130,7 @@ SIMD void sum_by_splitting(gpucore_type type, reduce_term term, unsigned filters
             prefetch_pair(type, term, bundle, &span, (span.length + i) / 2);
             splits_add(&sums, term, load_factors(type, term, filters, &span, i, false));
         }
-        prefetch_pair(type, term, bundle, &span, i);
+        prefetch_pair(type, term, bundle, &span, span.length);
         splits_add(&sums, term, load_factors(type, term, filters, &span, i, true));
         sums = splits_end(sums, start);
 #pragma GCC unroll 2
@@ -215,7 +221,11 @@ SIMD void sum_bundle_as(const reduce_pass *pass, const reduce_bundle *given, sum
             sum_integers(type, term, &bundle, first, lanes);
             continue;
         }
-        if (type != GPUCORE_F64 && !(fine && term >= TERM_SQUARE) &&
+        if (type_size(type) == 2) {
+            sum_roughly(type, term, filters, &bundle, first, lanes);
+            continue;
+        }
+        if (type == GPUCORE_F32 && !(fine && term >= TERM_SQUARE) &&
             (sum_roughly(type, term, filters, &bundle, first, lanes) || !fine))
             continue;
 #pragma GCC unroll 1
@@ -227,6 +237,7 @@ SIMD void sum_bundle_as(const reduce_pass *pass, const reduce_bundle *given, sum
 SIMD void sum_bundle_of(const reduce_pass *pass, reduce_term term, const reduce_bundle *bundle,
                         summary_lanes out, gpucore_type type)
 {
+    out = without_magnitudes(type, &term, out);
     switch (term) {
         EVERY_TERM_CASE(sum_bundle_as, pass, bundle, out, type);
     }

@@ -53,6 +53,11 @@ SIMD simd_i64 are_plain(estimates value)
     return ((simd_u64)value.low << 1 | (simd_u64)value.radius) == 0;
 }
 
+SIMD bool all_plain(estimates value)
+{
+    return !simd_any((simd_u8)((simd_u64)value.low << 1 | (simd_u64)value.radius));
+}
+
 /* Of a double that rounds as the exact value does. */
 SIMD results round_plain(gpucore_type out, simd_f64 value)
 {
@@ -153,9 +158,16 @@ typedef struct finish_task {
     reduce_scale scale;
     bool has_specials; /* whether to look for them */
     double ddof;
+    bool has_count; /* the same for every group */
+    double count;   /* or else a bound on them */
     summary_lanes summaries;
     uint8_t *open;
 } finish_task;
+
+SIMD simd_f64 counts_at(const finish_task *task, summary_lanes at)
+{
+    return task->has_count ? reals_splat(task->count) : reals_load(summaries_word(at, FIELD_COUNT, 0));
+}
 
 SIMD estimates sums_at(summary_lanes at, reduction_sum kind)
 {
@@ -166,20 +178,18 @@ SIMD results quick_sums(gpucore_type out, estimates sum)
 {
     if (!type_is_float(out) || out == GPUCORE_F64)
         return estimates_round(out, sum);
-    return simd_all((simd_u8)are_plain(sum))
-               ? round_plain(out, sum.high + 0.0)
-               : round_roughly(out, sum.high + 0.0 + sum.low, sum.radius, are_plain(sum));
+    return all_plain(sum) ? round_plain(out, sum.high + 0.0)
+                          : round_roughly(out, sum.high + 0.0 + sum.low, sum.radius, are_plain(sum));
 }
 
 /* A quotient of doubles by a count below 2^28 never rounds onto a tie of a narrow float. */
 SIMD results quick_means(gpucore_type out, estimates sum, simd_f64 count)
 {
-    const simd_i64 exact = are_plain(sum) & (count < 0x1p28);
-    if (simd_all((simd_u8)exact))
+    if (all_plain(sum))
         return round_plain(out, (sum.high + 0.0) / count);
     if (out == GPUCORE_F64)
         return estimates_round(out, estimates_divide(estimates_normalized(sum), count));
-    return round_roughly(out, (sum.high + 0.0 + sum.low) / count, sum.radius, exact);
+    return round_roughly(out, (sum.high + 0.0 + sum.low) / count, sum.radius, are_plain(sum));
 }
 
 /* The groups whose variance is known to be zero, unless it is NaN. */
@@ -316,7 +326,7 @@ SIMD estimates sums_with_loss(const finish_task *task, summary_lanes at, reducti
 SIMD results any_results(const finish_task *task, gpucore_type out, summary_lanes at)
 {
     const gpucore_op op = task->op;
-    const simd_f64 count = reals_load(summaries_word(at, FIELD_COUNT, 0));
+    const simd_f64 count = counts_at(task, at);
     if (!reduction_reads_sums(op))
         return estimates_round(
             out, op == GPUCORE_NORM_INF
@@ -339,7 +349,7 @@ SIMD results any_results(const finish_task *task, gpucore_type out, summary_lane
 /* `op` and `out` are constants that stand for the task's and their like. */
 SIMD results quick_results(const finish_task *task, gpucore_op op, gpucore_type out, summary_lanes at)
 {
-    const simd_f64 count = reals_load(summaries_word(at, FIELD_COUNT, 0));
+    const simd_f64 count = counts_at(task, at);
     const bool largest = task->op == GPUCORE_MAX || task->op == GPUCORE_ARGMAX;
     const summary_word *merits = summaries_word(at, largest ? FIELD_MAX : FIELD_MIN, 0);
     switch (op) {
@@ -404,7 +414,8 @@ SIMD bool finish_floats(const finish_task *task, size_t first, size_t end, char 
 static bool finish_quickly(const finish_task *task, size_t first, size_t end, char *to)
 {
     const gpucore_op op = task->op;
-    const bool is_quick = reduction_reads_sums(op) && op != GPUCORE_NORM2 && !task->scale;
+    const bool is_quick = reduction_reads_sums(op) && op != GPUCORE_NORM2 && !task->scale &&
+                          (op != GPUCORE_MEAN || task->count < 0x1p28);
     if (op == GPUCORE_ARGMIN || op == GPUCORE_ARGMAX)
         return finish_as(task, first, end, to, GPUCORE_ARGMAX, GPUCORE_I64);
     if (op == GPUCORE_MIN || op == GPUCORE_MAX)
@@ -483,9 +494,18 @@ static void store_decided(reduce_output output, size_t group, size_t count, cons
 static bool finish(const gpucore_reduce_job *job, const reduce_pass *pass, const reduce_output *output,
                    summary_lanes summaries, size_t group, size_t count, uint8_t *open)
 {
-    enum { STRETCH = 64 };
-    finish_task task = {pass->type, output->type,      output->op, pass->needs, pass->scale,
-                        false,      (double)job->ddof, summaries,  open};
+    enum { STRETCH = 128 };
+    finish_task task = {pass->type,
+                        output->type,
+                        output->op,
+                        pass->needs,
+                        pass->scale,
+                        false,
+                        (double)job->ddof,
+                        counts_are_known(job),
+                        (double)(job->runs * job->length),
+                        summaries,
+                        open};
     const size_t size = type_size(output->type);
     bool any_open = false;
     for (size_t first = 0, end = 0; first < count; first = end) {

@@ -1,0 +1,159 @@
+/* Many short groups of hard data, for which the CPU scales, refines and mixes its kernels, against MPFR. */
+#include <math.h>
+
+#include "reduce_oracle.h"
+
+typedef enum trait {
+    TRAIT_ORDINARY,
+    TRAIT_ANY_SCALE,         /* alike within a group, so that squares of f64 overflow or underflow */
+    TRAIT_SUBNORMAL_SQUARES, /* results about the least normal number */
+    TRAIT_CANCELLING,        /* pairs of any size that cancel, around a few elements that do not */
+    TRAIT_CONSTANT,
+    TRAIT_TIED,    /* few bits, whose results are often ties that something far smaller breaks */
+    TRAIT_SPECIAL, /* NaNs and infinities here and there */
+    TRAIT_MIXED,   /* each group has any of the others */
+    TRAIT_COUNT
+} trait;
+
+static double any_of_size(int exponent)
+{
+    return ldexp((test_random_below(2) ? 1 : -1) * (1 + test_random_unit()), exponent);
+}
+
+/* Fills a window of one row. */
+static void fill_group(gpucore_view group, trait kind)
+{
+    const test_format format = test_format_of(group.type);
+    const int least = format.least_exponent, precision = format.fraction_bits + 1;
+    const size_t exponents = (size_t)(1 - 2 * least - precision);
+    const int scale = least + (int)test_random_below(exponents);
+    kind = kind == TRAIT_MIXED ? (trait)test_random_below(TRAIT_MIXED) : kind;
+    double value = 0;
+    for (size_t i = 0; i < group.cols; i++) {
+        const int anywhere = least + (int)test_random_below(exponents);
+        if (kind == TRAIT_ANY_SCALE)
+            value = any_of_size(scale);
+        else if (kind == TRAIT_SUBNORMAL_SQUARES)
+            value = any_of_size(least / 2 + (scale - least) % precision - 8);
+        else if (kind == TRAIT_CANCELLING)
+            value = i % 2 && i % 11 != 3 ? -value : any_of_size(anywhere);
+        else if (kind == TRAIT_CONSTANT)
+            value = i ? value : any_of_size(scale / 8);
+        else if (kind == TRAIT_TIED)
+            value = i < 2 ? ldexp(1, i ? 0 : precision) : i == 2 ? any_of_size(anywhere / 2 + least / 4) : 0;
+        else if (kind == TRAIT_SPECIAL && test_random_below(2 * group.cols) == 0)
+            value = test_random_below(2) ? (double)NAN : any_of_size(0) * (double)INFINITY;
+        else
+            value = any_of_size(0);
+        test_set_double(group, 0, i, value);
+    }
+}
+
+/* Checks every operation, and the dot of the data with itself. */
+static void check_groups(gpucore_queue *queue, reduce_problem problem)
+{
+    problem.options.skip_nan = test_random_below(4) == 0;
+    problem.options.ddof = (unsigned)test_random_below(2);
+    check_reductions(queue, problem, TEST_AT(TEST_HOST));
+    problem.y = problem.x;
+    check_reductions(queue, problem, TEST_AT(TEST_HOST));
+    test_release_since(0);
+}
+
+static void rows_and_columns_of_hard_data(gpucore_queue *queue)
+{
+    static const size_t lengths[] = {2, 4, 19, 45, 150};
+    for (gpucore_type type = GPUCORE_BF16; type <= GPUCORE_F64; type++)
+        for (trait kind = 0; kind < TRAIT_COUNT; kind++)
+            for (size_t l = 0; l < COUNT_OF(lengths); l++) {
+                test_step("%s, trait %d, %zu long", test_type_name(type), kind, lengths[l]);
+                const size_t groups = 17 + 200 / lengths[l];
+                const bool per_row = (kind + l) % 3 != 0;
+                const gpucore_view x =
+                    per_row ? test_matrix(type, groups, lengths[l]) : test_matrix(type, lengths[l], groups);
+                for (size_t g = 0; g < groups; g++)
+                    fill_group(gpucore_window(per_row ? x : gpucore_transposed(x), g, 0, 1, lengths[l]),
+                               kind);
+                check_groups(queue, (reduce_problem){x, .options.axis =
+                                                            per_row ? GPUCORE_PER_ROW : GPUCORE_PER_COLUMN});
+            }
+}
+
+/* Each `rarity`th segment is longer than the others, which have up to `usual` elements. */
+static reduce_problem segments_of(gpucore_type type, size_t count, size_t usual, size_t rarity, trait kind)
+{
+    const gpucore_view offsets = test_matrix(GPUCORE_I32, 1, count + 1);
+    const gpucore_view room = test_matrix(type, 1, count * (usual + 200 / rarity + 1) + 400);
+    size_t at = 0;
+    for (size_t i = 0; i < count; i++) {
+        const size_t length = test_random_below(i % rarity ? usual + 1 : 200);
+        fill_group(gpucore_window(room, 0, at, 1, length), kind);
+        at += length;
+        test_set_bits(offsets, 0, i + 1, at);
+    }
+    return (reduce_problem){gpucore_window(room, 0, 0, 1, at + 200 * test_random_below(2)),
+                            .options.offsets = offsets};
+}
+
+static void segments_of_hard_data(gpucore_queue *queue)
+{
+    for (gpucore_type type = GPUCORE_F32; type <= GPUCORE_F64; type++)
+        for (trait kind = 0; kind < TRAIT_COUNT; kind++) {
+            test_step("%s, trait %d", test_type_name(type), kind);
+            check_groups(queue, segments_of(type, 280, 4, 30, kind));
+            check_groups(queue, segments_of(type, 30, 60, 30, kind));
+        }
+}
+
+/* Long enough for a refined pass to be given up, and found again. */
+static void hard_stretches_among_easy_ones(gpucore_queue *queue)
+{
+    enum { ROWS = 40000, STRETCH = 18000 };
+    const gpucore_view x = test_matrix(GPUCORE_F32, ROWS, 3);
+    for (size_t row = 0; row < ROWS; row++)
+        fill_group(gpucore_window(x, row, 0, 1, 3), row % STRETCH < 300 ? TRAIT_MIXED : TRAIT_ORDINARY);
+    check_reduction(queue, (reduce_problem){x, .options.axis = GPUCORE_PER_ROW}, GPUCORE_MEAN, GPUCORE_F32,
+                    TEST_AT(TEST_HOST));
+}
+
+/* The extreme lies at each place of rows about as long as the kernels' counters allow, and again after it. */
+static void the_first_extreme_of_long_rows_of_bytes(gpucore_queue *queue)
+{
+    enum { ROWS = 70 };
+    static const size_t lengths[] = {33, 255, 4096, 4097};
+    for (size_t l = 0; l < COUNT_OF(lengths); l++) {
+        test_step("%zu long", lengths[l]);
+        const gpucore_view x = test_matrix(l % 2 ? GPUCORE_I8 : GPUCORE_U8, ROWS, lengths[l]);
+        int64_t places[ROWS], found[ROWS];
+        for (size_t row = 0; row < ROWS; row++) {
+            const size_t place = row ? test_random_below(x.cols) : x.cols - 1;
+            test_set_bits(x, row, place, 100);
+            test_set_bits(x, row, place + test_random_below(x.cols - place), 100);
+            places[row] = (int64_t)place;
+        }
+        assert_ok(gpucore_reduce(queue, GPUCORE_ARGMAX, GPUCORE_VECTOR(found, ROWS), x,
+                                 &(gpucore_reduce_options){.axis = GPUCORE_PER_ROW}));
+        assert_memory_equal(found, places, sizeof found);
+    }
+}
+
+/* Offsets are read in vectors modulo 2^32, where one that is too great by that much would look sound. */
+static void an_offset_that_wraps_is_an_error(gpucore_queue *queue)
+{
+    const gpucore_view x = test_matrix(GPUCORE_F32, 1, 2000), offsets = test_matrix(GPUCORE_I64, 1, 301);
+    for (size_t i = 0; i < offsets.cols; i++)
+        test_set_bits(offsets, 0, i, 3 * i + (i == 100 ? (uint64_t)1 << 32 : 0));
+    assert_status(gpucore_reduce(queue, GPUCORE_SUM, test_matrix(GPUCORE_F32, 1, 300), x,
+                                 &(gpucore_reduce_options){.offsets = offsets}),
+                  GPUCORE_ERROR_ARGUMENT);
+}
+
+int main(void)
+{
+    static const test_case cases[] = {TEST_WITH(rows_and_columns_of_hard_data, TEST_CPU_ONLY),
+                                      TEST_WITH(segments_of_hard_data, TEST_CPU_ONLY),
+                                      TEST_WITH(hard_stretches_among_easy_ones, TEST_CPU_ONLY),
+                                      TEST_WITH(the_first_extreme_of_long_rows_of_bytes, TEST_CPU_ONLY),
+                                      TEST_WITH(an_offset_that_wraps_is_an_error, TEST_CPU_ONLY)};
+    return test_main(cases, COUNT_OF(cases));
+}
