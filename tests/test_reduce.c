@@ -226,6 +226,27 @@ static void the_start_of_a_long_group_misleads(gpucore_queue *queue)
     assert_int_equal(total, 7);
 }
 
+/* Nothing warns of this before the end. The drops pass the limits of one level and of two. */
+static void long_sums_cancel_to_their_last_bit(gpucore_queue *queue)
+{
+    enum { COUNT = (1 << 20) + 64, HALF = COUNT / 2 };
+    float *x = test_matrix(GPUCORE_F32, 1, COUNT).data;
+    for (size_t i = 0; i < HALF; i++) {
+        x[i] = (float)(1 + test_random_unit());
+        x[HALF + i] = -x[i];
+    }
+    for (int drop = 14; drop < 70; drop += drop < 24 ? 1 : 9) {
+        test_step("2^-%d", drop);
+        const size_t lone = HALF / 2 + (size_t)drop;
+        x[lone] = ldexpf(1 + 0x1p-23F, -drop);
+        x[HALF + lone] = 0;
+        float sum = 0;
+        assert_ok(gpucore_sum(queue, GPUCORE_SCALAR(&sum), GPUCORE_VECTOR(x, COUNT)));
+        assert_true(sum == x[lone]);
+        x[lone] = 0;
+    }
+}
+
 /* Narrow accumulators overflow first when every element is at an end of its range. */
 static void integers_at_their_limits(gpucore_queue *queue)
 {
@@ -309,6 +330,7 @@ int main(void)
                                       TEST_WITH(reduces_a_few_floats, TEST_CPU_ONLY),
                                       TEST(survives_long_hard_data),
                                       TEST_WITH(the_start_of_a_long_group_misleads, TEST_CPU_ONLY),
+                                      TEST_WITH(long_sums_cancel_to_their_last_bit, TEST_CPU_ONLY),
                                       TEST(integers_at_their_limits),
                                       TEST(breaks_ties_by_the_last_bit),
                                       TEST(quotients_and_roots_that_tie)};
