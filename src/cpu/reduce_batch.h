@@ -7,10 +7,7 @@
 #include "cpu/lane.h"
 #include "cpu/reduce_worker.h"
 
-enum {
-    SHARED_BYTES = 1 << 20, /* the least that all threads share */
-    STACKED_BYTES = 32      /* the most in a row that is better stacked than bundled */
-};
+enum { SHARED_BYTES = 1 << 20 }; /* the least that all threads share */
 
 typedef struct reduce_work {
     gpucore_lane *lane;
@@ -27,16 +24,17 @@ typedef struct reduce_work {
     atomic_size_t long_count;
 } reduce_work;
 
-/* Whether groups of one length are quicker taken as the columns of chunks than along their elements. */
+/* Whether groups of one length are quicker taken as the columns of chunks than along their elements. The
+ * limits are where the two meet on Zen 4. */
 static inline bool goes_across(const gpucore_reduce_job *job, const reduce_pass *pass)
 {
-    const size_t length = job->runs * job->length, size = type_size(pass->type);
+    const size_t size = type_size(pass->type);
     const bool bundles =
         longest_bundled(pass) > 0 && job->runs == 1 && job->x.step == size && job->y.step == size;
+    const size_t most_bytes = size > 1 ? 160 : pass->needs & NEED_SUMS ? 32 : 96;
+    const size_t longest = bundles ? most_bytes / size : CHUNK_ROWS;
     return job_is_interleaved(job) ||
-           (!job->offsets && job->groups > 1 &&
-            (bundles ? length * size <= (size == 1 ? STACKED_BYTES : 5 * STACKED_BYTES)
-                     : length <= CHUNK_ROWS));
+           (!job->offsets && job->groups > 1 && job->runs * job->length <= longest);
 }
 
 static inline void finish_state(const reduce_work *work, size_t group, int64_t *state)

@@ -64,8 +64,8 @@ static void summarize_short(const reduce_worker *worker, const reduce_span *wind
     const size_t bytes = window->length * size, end = round_up(count, LINE_BYTES / size);
     const size_t pace = min_size(divide_up(bytes * LINE_BYTES, end * plan->rows * size), LINE_BYTES);
     for (size_t first = 0; first < end; first += most) {
-        const size_t width = min_size(end - first, most),
-                     ahead = plan->all.starts[first] * size + AHEAD_BYTES;
+        const size_t width = min_size(end - first, most);
+        const size_t ahead = plan->all.starts[first] * size + AHEAD_BYTES;
         reduce_stack stack = {size,
                               window->x,
                               0,
@@ -118,15 +118,15 @@ static void summarize_long(const reduce_worker *worker, const reduce_span *windo
     const size_t mean_bytes = window->length * size / count;
     const reduce_bundle bundle = {window->x,
                                   window->y,
-                                  size,
-                                  size,
-                                  window->position,
-                                  1,
-                                  1,
-                                  bundle_distance(&worker->pass, mean_bytes, mean_bytes),
-                                  pieces->starts,
-                                  pieces->lengths,
-                                  count};
+                                  .x_pitch = size,
+                                  .y_pitch = size,
+                                  .position = window->position,
+                                  .position_pitch = 1,
+                                  .step = 1,
+                                  .distance = bundle_distance(&worker->pass, mean_bytes, mean_bytes),
+                                  .starts = pieces->starts,
+                                  .lengths = pieces->lengths,
+                                  .count = count};
     if (alone_count < count)
         gpucore_summarize_bundle(worker, &bundle, summaries_from(room_batch(worker->room), 0, first_lane));
     for (size_t i = 0; i < alone_count; i++) {

@@ -2,8 +2,9 @@
  * The vector kernels of reductions.
  *
  * They gather *summaries*: a group's tally, and estimates of its sums (numeric/estimate.h). A kernel
- * either runs along a group's elements, or across groups with one in each lane. A summary nearly always
- * decides the rounded result; where it does not, the group goes through an exact state.
+ * runs along a span of one group, along each group of a bundle, or across a chunk with a group in each lane.
+ * A summary nearly always decides the rounded result; where it does not, the group goes through an exact
+ * state.
  */
 #ifndef GPUCORE_CPU_KERNELS_REDUCE_H
 #define GPUCORE_CPU_KERNELS_REDUCE_H
@@ -254,6 +255,9 @@ typedef void add_by_bands(const reduce_pass *pass, reduce_term term, const reduc
                           exact_format format, void *table);
 typedef void add_long_products(const reduce_pass *pass, const reduce_span *span, int64_t *sum,
                                exact_format format);
+typedef bool finish_groups(const gpucore_reduce_job *job, const reduce_pass *pass,
+                           const reduce_output *output, summary_lanes summaries, size_t group, size_t count,
+                           uint8_t *open);
 
 typedef struct reduce_kernels {
     /* Writes the result, or else returns false. */
@@ -287,8 +291,7 @@ typedef struct reduce_kernels {
     /* Writes one output of groups `group` to before group + count. Adds a reason to the byte of `open` of
      * each lane that it could not decide, and returns whether there is one. A scaled pass leaves the results
      * of open lanes alone. */
-    bool (*finish)(const gpucore_reduce_job *job, const reduce_pass *pass, const reduce_output *output,
-                   summary_lanes summaries, size_t group, size_t count, uint8_t *open);
+    finish_groups *finish;
 } reduce_kernels;
 
 /* The scalar table is empty: the reference needs no kernels. */

@@ -73,7 +73,7 @@ SIMD void sum_by_splitting(gpucore_type type, reduce_term term, block_sums *sums
                  summaries_from(sums->lanes, 0, part * LANES_64));
 }
 
-/* ---- With error-free additions, whose radius is what they really lost ---- */
+/* ---- With error-free additions, whose radius is what they really lost; and long integers ---- */
 
 SIMD estimates add_carefully(gpucore_type type, reduce_term term, estimates total, const column_block *block,
                              size_t row, size_t part)

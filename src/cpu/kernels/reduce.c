@@ -1,0 +1,19 @@
+/* The kernels of reductions for one instruction set. */
+#include "cpu/kernels/reduce_lanes.h"
+
+const reduce_kernels ISA_SYMBOL(gpucore_reduce_kernels) = {
+    .few = ISA_SYMBOL(gpucore_reduce_few),
+    .sum_floats = ISA_SYMBOL(gpucore_reduce_sum_floats),
+    .sum_integers = ISA_SYMBOL(gpucore_reduce_sum_integers),
+    .sum_moments = ISA_SYMBOL(gpucore_reduce_sum_moments),
+    .tally_along = ISA_SYMBOL(gpucore_reduce_tally_along),
+    .sum_bundle = ISA_SYMBOL(gpucore_reduce_sum_bundle),
+    .extremes_bundle = ISA_SYMBOL(gpucore_reduce_extremes_bundle),
+    .tally_across = ISA_SYMBOL(gpucore_reduce_tally_across),
+    .sum_across = ISA_SYMBOL(gpucore_reduce_sum_across),
+    .add_floats = ISA_SYMBOL(gpucore_reduce_add_floats),
+    .add_long_products = ISA_SYMBOL(gpucore_reduce_add_long_products),
+    .stack = ISA_SYMBOL(gpucore_reduce_stack),
+    .read_offsets = ISA_SYMBOL(gpucore_reduce_read_offsets),
+    .arrange = ISA_SYMBOL(gpucore_reduce_arrange),
+    .finish = ISA_SYMBOL(gpucore_reduce_finish)};
