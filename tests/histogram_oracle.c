@@ -228,3 +228,20 @@ void assert_histogram(const test_histogram *histogram)
     assert_same(options.outside, expected_outside);
     test_release_since(mark);
 }
+
+test_bins bins_for(gpucore_type type, size_t count)
+{
+    if (test_is_float(type))
+        return (test_bins){.count = count, .low = -2.5, .high = 2.25};
+    return (test_bins){.count = count, .low = test_is_signed(type) ? -50 : 50, .high = 140.5};
+}
+
+gpucore_view skewed_keys(size_t rows, size_t cols, size_t bins)
+{
+    const gpucore_view keys = test_matrix(GPUCORE_I32, rows, cols);
+    for (size_t i = 0; i < rows * cols; i++)
+        ((int32_t *)keys.data)[i] = (int32_t)(test_random_below(2) ? test_random_below(bins + bins / 50 + 2)
+                                                                   : bins - test_random_below(4)) -
+                                    1;
+    return keys;
+}

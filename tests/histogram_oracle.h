@@ -31,4 +31,10 @@ bool oracle_histogram(const test_histogram *histogram, gpucore_view *out, gpucor
 /* Runs the histogram on the case's queue, and compares its results and status with the oracle's. */
 void assert_histogram(const test_histogram *histogram);
 
+/* Bins that most of TEST_NORMAL falls in. */
+test_bins bins_for(gpucore_type type, size_t count);
+
+/* Keys from 0 to a little past `bins`; half of them are among a few. */
+gpucore_view skewed_keys(size_t rows, size_t cols, size_t bins);
+
 #endif

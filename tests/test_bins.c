@@ -25,6 +25,7 @@ static const test_bins even_cases[] = {
     {.count = 4096, .low = 0, .high = 1},
     {.count = 60000, .low = -4.1, .high = 4.3},
     {.count = 300007, .low = 0.25, .high = 1e5},
+    {.count = 1 << 17, .low = -4, .high = 4},
 };
 
 /* These need the precision or the range of a double. */
@@ -81,6 +82,28 @@ static void even_bins_agree_with_their_edges(gpucore_queue *queue)
             test_step("%s, fine case %zu", test_type_name(test_types[t]), i);
             check_around_edges(test_types[t], fine_cases[i]);
         }
+    }
+}
+
+/* The CPU compares every value with an edge at which values keep turning up. */
+static void values_may_crowd_at_an_edge(gpucore_queue *queue)
+{
+    (void)queue;
+    enum { CROWD = 1500, EDGES = 3 };
+    for (size_t i = 0; i < (test_on_cuda() ? 2 : COUNT_OF(even_cases) - 3) * TEST_TYPE_COUNT; i++) {
+        const gpucore_type type = test_types[i % TEST_TYPE_COUNT];
+        const test_bins bins = even_cases[i / TEST_TYPE_COUNT];
+        test_step("%s, case %zu", test_type_name(type), i / TEST_TYPE_COUNT);
+        const size_t mark = test_mark();
+        const gpucore_view near = values_around_edges(type, &bins);
+        const gpucore_view x = test_matrix(type, 1, (size_t)EDGES * CROWD);
+        for (size_t k = 0; k < x.cols; k++) {
+            const size_t pick =
+                k % CROWD > CROWD * 3 / 4 ? test_random_below(near.cols) : k / CROWD * 3 + k % 3;
+            test_set_bits(x, 0, k, test_get_bits(near, 0, pick));
+        }
+        assert_histogram(&(test_histogram){.x = x, .x_bins = bins, .on_device = true});
+        test_release_since(mark);
     }
 }
 
@@ -213,7 +236,7 @@ static void edges_are_exact_and_rounded_once(gpucore_queue *queue)
 static void long_inputs_find_the_same_bins(gpucore_queue *queue)
 {
     static const gpucore_type types[] = {GPUCORE_F32, GPUCORE_F64, GPUCORE_I32, GPUCORE_F16, GPUCORE_I8};
-    static const size_t cases[] = {5, 17, 18, 19};
+    static const size_t cases[] = {5, 17, 18, 19, 20};
     for (size_t i = 0; i < (test_on_simulator() ? 1 : COUNT_OF(types)) * COUNT_OF(cases); i++) {
         const gpucore_type type = types[i / COUNT_OF(cases)];
         const test_bins bins = even_cases[cases[i % COUNT_OF(cases)]];
@@ -322,6 +345,7 @@ int main(void)
 {
     static const test_case cases[] = {
         TEST(even_bins_agree_with_their_edges),
+        TEST(values_may_crowd_at_an_edge),
         TEST(random_even_bins_agree_with_their_edges),
         TEST(given_bins_take_edges_of_any_type),
         TEST(given_edges_may_repeat_or_be_infinite),

@@ -1,16 +1,8 @@
-/* Histograms: layouts, groups, weights and results. test_bins.c covers the bin rule. */
+/* Histograms: layouts, groups and results. test_bins.c covers the bin rule, and test_weights.c the sums. */
 #include <fenv.h>
 #include <math.h>
 
 #include "histogram_oracle.h"
-
-/* Bins that most of TEST_NORMAL falls in. */
-static test_bins bins_for(gpucore_type type, size_t count)
-{
-    if (test_is_float(type))
-        return (test_bins){.count = count, .low = -2.5, .high = 2.25};
-    return (test_bins){.count = count, .low = test_is_signed(type) ? -50 : 50, .high = 140.5};
-}
 
 static test_bins geometric_bins(size_t count)
 {
@@ -31,17 +23,6 @@ static test_bins any_bins_for(gpucore_type type, size_t count)
 static gpucore_type any_type(void)
 {
     return test_types[test_random_below(TEST_TYPE_COUNT)];
-}
-
-/* Keys from 0 to a little past `bins`; half of them are among a few. */
-static gpucore_view skewed_keys(size_t rows, size_t cols, size_t bins)
-{
-    const gpucore_view keys = test_matrix(GPUCORE_I32, rows, cols);
-    for (size_t i = 0; i < rows * cols; i++)
-        ((int32_t *)keys.data)[i] = (int32_t)(test_random_below(2) ? test_random_below(bins + bins / 50 + 2)
-                                                                   : bins - test_random_below(4)) -
-                                    1;
-    return keys;
 }
 
 static void bytes_are_counted_at_any_offset(gpucore_queue *queue)
@@ -174,6 +155,32 @@ static void long_inputs_fill_many_bins(gpucore_queue *queue)
     }
 }
 
+/* A GPU packs these counters into 16 or 8 bits. Crowds at neighbours make them wrap, at times several at
+ * once, and runs of one key go past them. */
+static void crowded_counts_outgrow_narrow_counters(gpucore_queue *queue)
+{
+    static const size_t bin_counts[] = {70000, 110000, 130000};
+    for (size_t turn = 0; turn < COUNT_OF(bin_counts); turn++) {
+        const size_t bins = bin_counts[turn];
+        test_step("%zu bins", bins);
+        const size_t mark = test_mark();
+        const gpucore_view keys = test_matrix(turn == 1 ? GPUCORE_F32 : GPUCORE_U32, 1, 4 * bins + 99);
+        const gpucore_view expected = test_matrix(GPUCORE_U32, 1, bins);
+        for (size_t i = 0; i < keys.cols; i++) {
+            const size_t key = i % 5000 < 100 ? i / 50 % bins
+                               : i % 4 == 0   ? test_random_below(bins)
+                                              : bins - 1 - test_random_below(turn == 2 ? 8 : 1);
+            test_set_double(keys, 0, i, (double)key);
+            ((uint32_t *)expected.data)[key]++;
+        }
+        const gpucore_view out = test_output(GPUCORE_U32, 1, bins, TEST_AT(TEST_DEVICE));
+        assert_ok(gpucore_histogram(queue, out, test_place(keys, TEST_AT(TEST_DEVICE, .offset = turn)),
+                                    gpucore_even_bins(0, (double)bins), NULL));
+        assert_same(out, expected);
+        test_release_since(mark);
+    }
+}
+
 static void each_type_is_counted_in_long_rows(gpucore_queue *queue)
 {
     (void)queue;
@@ -186,107 +193,6 @@ static void each_type_is_counted_in_long_rows(gpucore_queue *queue)
                                            .x_bins = i % 2 ? geometric_bins(60) : bins_for(type, 60),
                                            .axis = GPUCORE_PER_ROW,
                                            .on_device = true});
-        test_release_since(mark);
-    }
-}
-
-static void weights_are_summed_exactly(gpucore_queue *queue)
-{
-    (void)queue;
-    for (size_t t = 0; t < TEST_TYPE_COUNT; t++) {
-        for (test_distribution d = 0; d < TEST_DISTRIBUTION_COUNT; d++) {
-            test_step("%s, %s", test_type_name(test_types[t]), test_distribution_name(d));
-            const size_t mark = test_mark();
-            const size_t count = 3000;
-            assert_histogram(&(test_histogram){
-                .x = test_random(GPUCORE_F32, 1, count, TEST_NORMAL),
-                .x_bins = d == TEST_CANCELLING ? (test_bins){.count = 1, .low = -9, .high = 9}
-                                               : bins_for(GPUCORE_F32, d == TEST_SPECIAL ? 400 : 9),
-                .weights = test_random(test_types[t], 1, count, d),
-                .on_device = true});
-            test_release_since(mark);
-        }
-    }
-}
-
-/* Each of these weights nearly fills what one addition may bring, so digits wrap again and again. */
-static void digits_carry_when_they_wrap(gpucore_queue *queue)
-{
-    (void)queue;
-    for (size_t i = 0; i < 4; i++) {
-        test_step("turn %zu", i);
-        const gpucore_view weights = test_matrix(i % 2 ? GPUCORE_F64 : GPUCORE_F32, 1, 30000);
-        const double heavy = i % 2 ? 0x1.fffffffffffffp33 : 0x1.fffffep33;
-        for (size_t k = 0; k < weights.cols; k++)
-            test_set_double(weights, 0, k, (k < 9000) == (i < 2) ? heavy : -heavy);
-        assert_histogram(&(test_histogram){
-            .x = test_matrix(GPUCORE_U8, 1, weights.cols), .x_bins = {.count = 2}, .weights = weights});
-    }
-}
-
-static void a_small_weight_keeps_its_own_bin(gpucore_queue *queue)
-{
-    for (int small_bin = 0; small_bin < 2; small_bin++) {
-        const gpucore_view weights = TEST_VALUES(GPUCORE_F32, small_bin ? 1 : 1e-10, small_bin ? 1e-10 : 1);
-        const gpucore_view out = test_output(GPUCORE_F32, 1, 2, TEST_AT(TEST_HOST));
-        assert_ok(gpucore_histogram(queue, out, TEST_VALUES(GPUCORE_U8, 0, 1), gpucore_integer_bins(),
-                                    &(gpucore_histogram_options){.weights = weights}));
-        assert_same(out, weights);
-    }
-}
-
-static void weights_may_repeat_a_row_or_a_scalar(gpucore_queue *queue)
-{
-    const gpucore_view x = gpucore_matrix(GPUCORE_U8, TEST_VALUES(GPUCORE_U8, 0, 1, 1, 1, 0, 1).data, 2, 3);
-    const gpucore_view out = test_output(GPUCORE_F64, 1, 2, TEST_AT(TEST_DEVICE));
-    gpucore_histogram_options options = {.weights = TEST_VALUES(GPUCORE_F64, 1, 10, 100)};
-    assert_ok(gpucore_histogram(queue, out, x, gpucore_integer_bins(), &options));
-    assert_same(out, TEST_VALUES(GPUCORE_F64, 11, 211));
-    options.weights = TEST_VALUES(GPUCORE_F16, 0.25);
-    assert_ok(gpucore_histogram(queue, out, x, gpucore_integer_bins(), &options));
-    assert_same(out, TEST_VALUES(GPUCORE_F64, 0.5, 1));
-}
-
-/* Sums of wide doubles take 552 bytes a bin, so that these need more than one pass. */
-static void check_in_passes(test_histogram histogram)
-{
-    const size_t mark = test_mark();
-    histogram.x = skewed_keys(5, 3000, histogram.x_bins.count);
-    histogram.weights = test_random(GPUCORE_F64, 5, 3000, TEST_WIDE);
-    assert_histogram(&histogram);
-    test_release_since(mark);
-}
-
-static void passes_divide_the_bins(gpucore_queue *queue)
-{
-    (void)queue;
-    check_in_passes((test_histogram){.x_bins = {.count = 500000}});
-}
-
-static void passes_divide_the_groups(gpucore_queue *queue)
-{
-    (void)queue;
-    check_in_passes((test_histogram){.x_bins = {.count = 170000}, .channels = 3});
-    check_in_passes((test_histogram){.x_bins = {.count = 100000}, .axis = GPUCORE_PER_ROW});
-    check_in_passes((test_histogram){.x_bins = {.count = 170}, .axis = GPUCORE_PER_COLUMN});
-}
-
-/* The CPU leaves out the digits that no weight touches, and a GPU visits the bins a part at a time. */
-static void many_bins_take_weights_of_any_range(gpucore_queue *queue)
-{
-    (void)queue;
-    static const test_distribution distributions[] = {TEST_UNIFORM, TEST_CONSTANT, TEST_SPECIAL};
-    for (size_t i = 0; i < 2 * COUNT_OF(distributions); i++) {
-        test_step("turn %zu", i);
-        const size_t mark = test_mark();
-        const bool is_large = i == 1 && test_on_cuda() && !test_on_simulator();
-        const size_t bins = is_large ? 200000 : 12000;
-        const size_t count = is_large ? 5 * bins : 5000;
-        assert_histogram(&(test_histogram){
-            .x = skewed_keys(1, count, bins),
-            .x_bins = {.count = bins},
-            .weights = test_random(i % 2 ? GPUCORE_F64 : GPUCORE_F32, 1, count, distributions[i / 2]),
-            .on_device = true});
         test_release_since(mark);
     }
 }
@@ -384,24 +290,12 @@ static void bad_arguments_are_refused(gpucore_queue *queue)
 int main(void)
 {
     static const test_case cases[] = {
-        TEST(bytes_are_counted_at_any_offset),
-        TEST(pitched_frames_get_a_histogram_a_channel),
-        TEST(random_calls_match_the_oracle),
-        TEST(large_shapes_match_the_oracle),
-        TEST(long_inputs_fill_many_bins),
-        TEST(each_type_is_counted_in_long_rows),
-        TEST(weights_are_summed_exactly),
-        TEST(digits_carry_when_they_wrap),
-        TEST(a_small_weight_keeps_its_own_bin),
-        TEST(weights_may_repeat_a_row_or_a_scalar),
-        TEST(passes_divide_the_bins),
-        TEST_WITH(passes_divide_the_groups, TEST_ONCE),
-        TEST(many_bins_take_weights_of_any_range),
-        TEST(results_accumulate_and_saturate),
-        TEST(the_rounding_mode_changes_nothing),
-        TEST_WITH(counts_pass_32_bits, TEST_HUGE),
-        TEST_WITH(the_most_bins_work, TEST_HUGE),
-        TEST_WITH(bad_arguments_are_refused, TEST_NO_WORK),
+        TEST(bytes_are_counted_at_any_offset),    TEST(pitched_frames_get_a_histogram_a_channel),
+        TEST(random_calls_match_the_oracle),      TEST(large_shapes_match_the_oracle),
+        TEST(long_inputs_fill_many_bins),         TEST(crowded_counts_outgrow_narrow_counters),
+        TEST(each_type_is_counted_in_long_rows),  TEST(results_accumulate_and_saturate),
+        TEST(the_rounding_mode_changes_nothing),  TEST_WITH(counts_pass_32_bits, TEST_HUGE),
+        TEST_WITH(the_most_bins_work, TEST_HUGE), TEST_WITH(bad_arguments_are_refused, TEST_NO_WORK),
     };
     return test_main(cases, COUNT_OF(cases));
 }

@@ -250,19 +250,22 @@ NUMERIC exact_format format_of_weights(gpucore_type type, gpucore_view weights)
     return exact_format_between(type_lowest_exponent(type) + lowest - 1, highest + 1 - float_bias(type));
 }
 
-static bool outgrows_cache(const histogram_plan *plan)
+static size_t state_words(const histogram_plan *plan)
 {
-    return plan->groups * plan_bins(plan) * (size_t)cell_format(plan).words > CACHED_WORDS;
+    return plan->groups * plan_bins(plan) * (size_t)cell_format(plan).words;
 }
 
-/* Sums that outgrow the CPU's cache repay a look at the weights, to leave out digits that none touches. */
+/* On the CPU a look at the weights leaves out the digits that none touches. That is repaid if the sums
+ * outgrow the cache, or have far more digits than there are weights. */
 static exact_format pass_format(const gpucore_call *call, const histogram_plan *plan,
                                 const gpucore_view *weights)
 {
     const bool is_wide = plan->weight_type == GPUCORE_F32 || plan->weight_type == GPUCORE_F64;
-    if (!is_wide || call->lane->processor->device >= 0 || !outgrows_cache(plan))
+    if (!is_wide || call->lane->processor->device >= 0)
         return cell_format(plan);
     const gpucore_view distinct = view_in_memory_order(view_distinct(*weights));
+    if (state_words(plan) <= min_size(2 * view_count(&distinct), CACHED_WORDS))
+        return cell_format(plan);
     return weights->type == GPUCORE_F64 ? format_of_weights(GPUCORE_F64, distinct)
                                         : format_of_weights(GPUCORE_F32, distinct);
 }
@@ -288,7 +291,7 @@ static bool goes_in_pieces(const gpucore_call *call, const histogram_plan *plan,
     for (int i = 0; i < INPUTS; i++)
         if (view_is_given(&operands[i].view) && !operands[i].in_reach)
             return true;
-    return call->may_share && !outgrows_cache(plan);
+    return call->may_share && state_words(plan) <= CACHED_WORDS;
 }
 
 gpucore_status gpucore_histogram_run(gpucore_queue *queue, histogram_plan *plan, gpucore_operand *operands,

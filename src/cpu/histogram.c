@@ -1,90 +1,32 @@
-/* Histograms on the CPU: the tables, the division of the work among threads, merging and finishing. */
+/* Histograms on the CPU: the division of the work among threads, merging and finishing. */
 #include "cpu/histogram.h"
 #include "core/bins.h"
 #include "cpu/histogram_add.h"
+#include "cpu/histogram_ruler.h"
 #include "cpu/lane.h"
 
 enum {
     MAX_PRIVATE_BYTES = 256 << 20, /* of all the threads' own states */
-    MAX_EVEN_TABLE = 1 << 24,      /* more even thresholds than this are found each time */
+    MIN_TASK_ELEMENTS = 1 << 16,
+    BYTES_A_TASK = 1 << 17,
     CELLS_A_TASK = 1 << 14
 };
 
 typedef enum division {
     DIVIDE_GROUPS,   /* each task has whole histograms */
-    DIVIDE_ELEMENTS, /* each task has some elements and, but for the first, a state of its own */
+    DIVIDE_ELEMENTS, /* each task has some elements, and each worker but the first a state of its own */
     DIVIDE_CELLS     /* each task reads all elements, and keeps those of its cells */
 } division;
 
 typedef struct addition {
     histogram_share whole;
-    bin_finder finders[2];
+    slot_ruler rulers[2];
     division division;
     unsigned workers;
     size_t tasks;
-    size_t private_bytes, tally_bytes; /* for each task, and each worker */
+    size_t private_bytes, tally_bytes; /* for each worker */
     char *private_states, *tallies;
 } addition;
-
-/* ---- Tables ---- */
-
-/* Thresholds are found when first needed and then remembered, if the elements outnumber them. */
-static size_t threshold_bytes(const bin_rule *rule, size_t elements)
-{
-    if (rule->kind == BINS_INTEGER || elements < rule->bins / 8 ||
-        (rule->kind == BINS_EVEN && rule->bins > MAX_EVEN_TABLE))
-        return 0;
-    return round_up(((size_t)rule->bins + 1) * type_size(key_type_of(rule->type)), 64);
-}
-
-/* A few elements do not repay a guide. */
-static uint32_t guide_cells_for(const bin_rule *rule, size_t elements)
-{
-    return elements < rule->bins ? 1
-                                 : (uint32_t)min_size(2 * (size_t)guide_cells(rule->bins), elements / 2 + 1);
-}
-
-static size_t guide_bytes(const bin_rule *rule, size_t elements)
-{
-    return rule->kind == BINS_GIVEN ? round_up((guide_cells_for(rule, elements) + 1) * sizeof(uint32_t), 64)
-                                    : 0;
-}
-
-/* A guide of more than one cell comes with all the thresholds. */
-static void fill_guide(bin_finder *finder, uint32_t cells)
-{
-    const bin_rule *const rule = &finder->rule;
-    finder->line = guide_line(rule, cells);
-    if (cells == 1) {
-        finder->guide[0] = 0;
-        finder->guide[1] = guide_entry(rule, &finder->line, 1);
-        return;
-    }
-    const gpucore_type key = key_type_of(rule->type);
-    uint32_t cell = 0;
-    for (uint32_t i = 0; i <= rule->bins; i++) {
-        const uint128 threshold = bin_threshold(rule, i);
-        element_store(key, (char *)finder->thresholds + i * type_size(key), (uint64_t)threshold);
-        for (const uint32_t last = threshold_cell(&finder->line, key, threshold); cell <= last; cell++)
-            finder->guide[cell] = i;
-    }
-    for (; cell <= cells; cell++)
-        finder->guide[cell] = rule->bins + 1;
-}
-
-/* Returns the scratch that follows the finder's tables. */
-static char *make_finder(bin_finder *finder, const bin_rule *rule, size_t elements, char *scratch)
-{
-    const size_t table_bytes = threshold_bytes(rule, elements);
-    finder->rule = *rule;
-    finder->thresholds = table_bytes ? memset(scratch, 0xff, table_bytes) : NULL;
-    finder->guide = (uint32_t *)(scratch + table_bytes);
-    if (rule->kind == BINS_EVEN)
-        finder->line = gpucore_bins_even_line(rule);
-    else if (rule->kind == BINS_GIVEN)
-        fill_guide(finder, guide_cells_for(rule, elements));
-    return scratch + table_bytes + guide_bytes(rule, elements);
-}
 
 /* ---- Adding ---- */
 
@@ -122,6 +64,12 @@ static void take_elements(histogram_share *share, size_t task, size_t tasks)
     }
 }
 
+static size_t tally_bytes(const histogram_state *state, size_t cells)
+{
+    return state_is_weighted(state) ? gpucore_cpu_weight_tally_bytes(cells, state->format)
+                                    : gpucore_cpu_count_tally_bytes(cells);
+}
+
 static void add_task(void *context, size_t task, unsigned worker)
 {
     const addition *const work = context;
@@ -130,19 +78,22 @@ static void add_task(void *context, size_t task, unsigned worker)
         take_groups(&share, task, work->tasks);
     } else if (work->division == DIVIDE_ELEMENTS) {
         take_elements(&share, task, work->tasks);
-        if (task > 0)
-            share.state.words =
-                memset(work->private_states + (task - 1) * work->private_bytes, 0, work->private_bytes);
+        if (worker > 0)
+            share.state.words = (int64_t *)(work->private_states + (worker - 1) * work->private_bytes);
     } else {
         const range cells = task_range(share.cells, 8, task, work->tasks);
         share.first_cell = (uint32_t)cells.first;
         share.cells = (uint32_t)cells.count;
     }
-    if (work->tally_bytes && gpucore_cpu_tally_bytes(share.cells) <= work->tally_bytes)
-        share.tally = (uint32_t *)(work->tallies + worker * work->tally_bytes);
+    if (view_is_empty(&share.input.values[0]))
+        return;
+    if (work->tally_bytes && tally_bytes(&share.state, share.cells) <= work->tally_bytes)
+        share.tally = work->tallies + worker * work->tally_bytes;
     share.input = input_flattened(share.input);
-    if (!gpucore_cpu_histogram_add_bytes(&share))
-        gpucore_cpu_histogram_add(&share);
+    if (state_is_weighted(&share.state))
+        gpucore_cpu_histogram_weigh(&share);
+    else if (!gpucore_cpu_histogram_add_bytes(&share))
+        gpucore_cpu_histogram_count(&share);
 }
 
 static void divide_work(const gpucore_lane *lane, addition *work, bool has_all_slots)
@@ -168,13 +119,17 @@ static void divide_work(const gpucore_lane *lane, addition *work, bool has_all_s
     } else if (affordable >= min_size(work->workers, 4)) {
         work->division = DIVIDE_ELEMENTS;
         work->tasks = work->workers = (unsigned)min_size(work->workers, affordable);
-        work->private_bytes = work->tasks > 1 ? round_up(bytes, 64) : 0;
+        if (work->workers > 1) { /* with several tasks each, a slow worker does not hold up the rest */
+            work->tasks *=
+                min_size(elements / work->workers / max_size(16 * bytes, MIN_TASK_ELEMENTS) + 1, 8);
+            work->private_bytes = round_up(bytes, 64);
+        }
     } else {
         work->division = DIVIDE_CELLS;
         return;
     }
-    if (has_all_slots && !state_is_weighted(state) && elements / work->tasks >= 8 * task_cells)
-        work->tally_bytes = gpucore_cpu_tally_bytes(task_cells);
+    if (has_all_slots && elements / work->tasks >= task_cells * max_size(4, (size_t)state->format.words / 2))
+        work->tally_bytes = tally_bytes(state, task_cells);
 }
 
 /* ---- Passes over the cells ---- */
@@ -269,24 +224,36 @@ static void cell_task(void *context, size_t task, unsigned worker)
         finish_cells(pass, first, end);
 }
 
+static void run_over_cells(gpucore_lane *lane, cell_pass *pass)
+{
+    const size_t tasks = divide_up(state_cells(&pass->state), CELLS_A_TASK);
+    if (tasks == 1)
+        cell_task(pass, 0, 0);
+    else
+        gpucore_cpu_run(lane,
+                        gpucore_cpu_workers(lane, 2 * (pass->from_count + 1) * state_bytes(&pass->state)),
+                        tasks, cell_task, pass);
+}
+
+typedef struct clearing {
+    char *memory;
+    size_t bytes;
+} clearing;
+
 static void clear_task(void *context, size_t task, unsigned worker)
 {
     (void)worker;
-    const histogram_state *const state = context;
-    const size_t first = task * CELLS_A_TASK;
-    const size_t cells = min_size(CELLS_A_TASK, state_cells(state) - first);
-    memset(state_cell(state, first), 0, cells * (size_t)state->format.words * sizeof(int64_t));
+    const clearing *const all = context;
+    memset(all->memory + task * BYTES_A_TASK, 0, min_size(BYTES_A_TASK, all->bytes - task * BYTES_A_TASK));
 }
 
-static void run_over_cells(gpucore_lane *lane, const histogram_state *state, size_t states,
-                           gpucore_cpu_task *task, void *context)
+static void clear(gpucore_lane *lane, clearing all)
 {
-    const size_t tasks = divide_up(state_cells(state), CELLS_A_TASK);
-    if (tasks == 1)
-        task(context, 0, 0);
+    if (all.bytes <= BYTES_A_TASK)
+        clear_task(&all, 0, 0);
     else
-        gpucore_cpu_run(lane, gpucore_cpu_workers(lane, 2 * states * state_bytes(state)), tasks, task,
-                        context);
+        gpucore_cpu_run(lane, gpucore_cpu_workers(lane, all.bytes), divide_up(all.bytes, BYTES_A_TASK),
+                        clear_task, &all);
 }
 
 /* ---- Jobs ---- */
@@ -301,18 +268,18 @@ static gpucore_status add(gpucore_lane *lane, const gpucore_histogram_job *job)
         const bin_rule *const rule = &job->rules[i];
         if (rule->kind == BINS_GIVEN && gpucore_bins_check_given(rule) != GPUCORE_OK)
             return GPUCORE_ERROR_ARGUMENT;
-        table_bytes += threshold_bytes(rule, elements) + guide_bytes(rule, elements);
+        table_bytes += gpucore_cpu_ruler_bytes(rule, elements);
         bins *= rule->bins;
     }
 
     addition work = {.whole = {.kernels = ISA_PICK(gpucore_cpu_isa(lane), gpucore_histogram_kernels),
-                               .finders = work.finders,
+                               .rulers = work.rulers,
                                .input = job->input,
                                .state = job->state,
                                .cells = (uint32_t)state_cells(&job->state)}};
     divide_work(lane, &work, job->state.slots == bins + OUTSIDE_SLOTS);
     const size_t own_bytes = job->step == HISTOGRAM_WHOLE ? round_up(state_bytes(&job->state), 64) : 0;
-    const size_t privates = work.private_bytes ? work.tasks - 1 : 0;
+    const size_t privates = work.private_bytes ? work.workers - 1 : 0;
     void *scratch;
     const gpucore_status status = gpucore_cpu_scratch(
         lane, own_bytes + table_bytes + privates * work.private_bytes + work.workers * work.tally_bytes,
@@ -320,15 +287,16 @@ static gpucore_status add(gpucore_lane *lane, const gpucore_histogram_job *job)
     if (status != GPUCORE_OK)
         return status;
 
-    char *next = (char *)scratch + own_bytes;
-    for (unsigned i = 0; i < dimensions; i++)
-        next = make_finder(&work.finders[i], &job->rules[i], elements, next);
-    work.private_states = next;
-    work.tallies = next + privates * work.private_bytes;
-    if (own_bytes) {
-        work.whole.state.words = scratch;
-        run_over_cells(lane, &job->state, 1, clear_task, &work.whole.state);
+    work.private_states = (char *)scratch + own_bytes;
+    char *next = work.private_states + privates * work.private_bytes;
+    clear(lane, (clearing){scratch, (size_t)(next - (char *)scratch)});
+    for (unsigned i = 0; i < dimensions; i++) {
+        work.rulers[i] = gpucore_cpu_ruler(&job->rules[i], elements, next);
+        next += gpucore_cpu_ruler_bytes(&job->rules[i], elements);
     }
+    work.tallies = next;
+    if (own_bytes)
+        work.whole.state.words = scratch;
     gpucore_cpu_run(lane, work.workers, work.tasks, add_task, &work);
 
     cell_pass pass = {work.whole.state,
@@ -339,7 +307,7 @@ static gpucore_status add(gpucore_lane *lane, const gpucore_histogram_job *job)
                       false,
                       lane->faults};
     if (privates || own_bytes)
-        run_over_cells(lane, &job->state, work.tasks, cell_task, &pass);
+        run_over_cells(lane, &pass);
     return GPUCORE_OK;
 }
 
@@ -376,6 +344,6 @@ gpucore_status gpucore_cpu_histogram(gpucore_lane *lane, const gpucore_histogram
                       .output = merges ? NULL : &job->output,
                       .drain = job->step == HISTOGRAM_DRAIN,
                       .faults = lane->faults};
-    run_over_cells(lane, &job->state, 2, cell_task, &pass);
+    run_over_cells(lane, &pass);
     return GPUCORE_OK;
 }

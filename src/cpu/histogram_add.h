@@ -11,17 +11,17 @@
 /* Elements, and the cells to add them to. No other thread uses those cells meanwhile. */
 typedef struct histogram_share {
     const gpucore_histogram_kernels *kernels;
-    const bin_finder *finders;
+    const slot_ruler *rulers;
     histogram_input input;
     histogram_state state;
     uint32_t first_cell, cells; /* elements of the state's other cells are passed over */
-    uint32_t *tally;            /* NULL, or scratch of gpucore_cpu_tally_bytes(cells) */
+    void *tally;                /* NULL, or scratch for a tally of all the cells */
 } histogram_share;
 
 static inline uint32_t share_bins(const histogram_share *share)
 {
-    return share->finders[0].rule.bins *
-           (input_dimensions(&share->input) == 2 ? share->finders[1].rule.bins : 1);
+    return share->rulers[0].finder.rule.bins *
+           (input_dimensions(&share->input) == 2 ? share->rulers[1].finder.rule.bins : 1);
 }
 
 /* Whether every element's cell is the share's. */
@@ -30,13 +30,15 @@ static inline bool share_takes_all(const histogram_share *share)
     return share->cells == (size_t)share->state.groups * (share_bins(share) + OUTSIDE_SLOTS);
 }
 
-/* Counts are made faster in small counters that are copied several times. 0 if there are too many cells. */
-size_t gpucore_cpu_tally_bytes(size_t cells);
+/* A tally is quicker to add to than the state, and takes less of the cache. 0 if there are too many cells. */
+size_t gpucore_cpu_count_tally_bytes(size_t cells);
+size_t gpucore_cpu_weight_tally_bytes(size_t cells, exact_format format);
 
-void gpucore_cpu_histogram_add(const histogram_share *share);
+/* The share must not be empty. */
+void gpucore_cpu_histogram_count(const histogram_share *share);
+void gpucore_cpu_histogram_weigh(const histogram_share *share);
 
-/* The quick way to count long runs of bytes. False if it does not apply.
- */
+/* The quick way to count long runs of bytes. False if it does not apply. */
 bool gpucore_cpu_histogram_add_bytes(const histogram_share *share);
 
 #endif

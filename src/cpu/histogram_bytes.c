@@ -54,8 +54,8 @@ bool gpucore_cpu_histogram_add_bytes(const histogram_share *share)
     uint32_t slots[BYTE_VALUES];
     for (size_t value = 0; value < BYTE_VALUES; value++)
         values[value] = (uint8_t)value;
-    share->kernels->locate(&(slot_search){share->finders, {-1, 0}}, values, BYTE_VALUES, slots,
-                           (slot_tally){0});
+    slot_search search = begin_search(share->rulers);
+    share->kernels->locate(&search, values, BYTE_VALUES, slots, (slot_tally){0});
 
     for (size_t group = 0; group < share->state.groups; group += channels) {
         const gpucore_view bytes = share->input.by_row ? view_window(*x, group, 0, 1, x->cols) : *x;

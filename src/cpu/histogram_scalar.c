@@ -4,21 +4,33 @@
 static void locate_scalar(slot_search *search, const void *elements, size_t count, uint32_t *slots,
                           slot_tally tally)
 {
-    const gpucore_type type = search->finder->rule.type;
+    const bin_finder *const finder = &search->ruler->finder;
+    const gpucore_type type = finder->rule.type;
     for (size_t i = 0; i < count; i++) {
-        const size_t place = i % HISTOGRAM_TILE;
-        slots[place] =
-            bin_slot(search->finder, type, element_load(type, (const char *)elements + i * type_size(type)));
-        if (tally.counters) {
-            slots[place] += tally.starts[place];
-            tally.counters[slots[place]]++;
-        }
+        const uint32_t slot =
+            bin_slot(finder, type, element_load(type, (const char *)elements + i * type_size(type)));
+        if (slots)
+            slots[i] = slot;
+        else
+            tally.counters[tally.starts[i % tally.period] + slot]++;
     }
 }
 
-static bool cut_weights_scalar(gpucore_type type, weight_tile *tile)
+static void pair_slots_scalar(uint32_t *slots, uint32_t rows, const uint32_t *col_slots, uint32_t cols,
+                              size_t count)
 {
-    return cut_weights_as(type, tile);
+    pair_each_slot(slots, rows, col_slots, cols, count);
+}
+
+static size_t list_own_scalar(const uint32_t *slots, const uint32_t *starts, size_t count, uint32_t first,
+                              uint32_t cells, uint32_t *list)
+{
+    size_t listed = 0;
+    for (size_t i = 0; i < count; i++) {
+        list[listed] = (uint32_t)i;
+        listed += starts[i] + slots[i] + first < cells;
+    }
+    return listed;
 }
 
 static void count_bytes_scalar(const uint8_t *bytes, size_t count, uint64_t *totals)
@@ -32,5 +44,5 @@ static void split_bytes_scalar(const uint8_t *bytes, size_t turns, size_t channe
     split_bytes_into(channels, bytes, turns, planes);
 }
 
-const gpucore_histogram_kernels gpucore_histogram_kernels_scalar = {locate_scalar, cut_weights_scalar,
-                                                                    count_bytes_scalar, split_bytes_scalar};
+const gpucore_histogram_kernels gpucore_histogram_kernels_scalar = {
+    locate_scalar, pair_slots_scalar, list_own_scalar, NULL, count_bytes_scalar, split_bytes_scalar};

@@ -149,26 +149,33 @@ NUMERIC uint32_t guide_cells(uint32_t bins)
     return (uint32_t)min_size(max_size((size_t)bins * 2, 1024), 1 << 20);
 }
 
-/* A line that spreads the inner edges over the cells: straight or logarithmic, whichever puts the middle
- * edge nearer the middle. The outer edges are left out, as they are often infinite or zero. */
+/* A line that spreads the edges over the inner cells: straight or logarithmic, whichever puts the middle edge
+ * nearer the middle. The outer edges are left out if they lie far off, as they are often infinite or zero. */
 NUMERIC_CALLED bin_line guide_line(const bin_rule *rule, uint32_t cells)
 {
+    enum { OUTER_LOW, LOW, MIDDLE, HIGH, OUTER_HIGH, PROBES };
     const bool wide = type_size(rule->type) == 8;
     const uint32_t skipped = rule->bins > 2;
-    const uint32_t probes[3] = {skipped, rule->bins / 2, rule->bins - skipped};
-    double straight[3];
-    double curved[3];
-    for (int i = 0; i < 3; i++) {
+    const uint32_t probes[PROBES] = {0, skipped, rule->bins / 2, rule->bins - skipped, rule->bins};
+    double straight[PROBES];
+    double curved[PROBES];
+    for (int i = 0; i < PROBES; i++) {
         straight[i] = element_to_f64(rule->edges.type, given_edge(rule, probes[i]));
         curved[i] = wide ? wide_logarithm(straight[i]) : (double)narrow_logarithm((float)straight[i]);
     }
-    const double straight_lean = fabs((straight[1] - straight[0]) / (straight[2] - straight[0]) - 0.5);
-    const double curved_lean = fabs((curved[1] - curved[0]) / (curved[2] - curved[0]) - 0.5);
+    const double straight_lean =
+        fabs((straight[MIDDLE] - straight[LOW]) / (straight[HIGH] - straight[LOW]) - 0.5);
+    const double curved_lean = fabs((curved[MIDDLE] - curved[LOW]) / (curved[HIGH] - curved[LOW]) - 0.5);
     const bool logarithmic = !(straight_lean <= 0.25 || straight_lean <= curved_lean);
 
-    const double first = logarithmic ? curved[0] : straight[0];
-    double scale = ((double)cells - 2) / ((logarithmic ? curved[2] : straight[2]) - first);
-    double offset = 1 - first * scale;
+    double at[PROBES];
+    for (int i = 0; i < PROBES; i++)
+        at[i] = logarithmic ? curved[i] : straight[i];
+    const double near = (at[HIGH] - at[LOW]) * (rule->bins > 64 ? 0.25 : 4);
+    const double first = at[LOW] - at[OUTER_LOW] < near ? at[OUTER_LOW] : at[LOW];
+    const double last = at[OUTER_HIGH] - at[HIGH] < near ? at[OUTER_HIGH] : at[HIGH];
+    double scale = ((double)cells - 3) / (last - first);
+    double offset = 1.5 - first * scale;
     const double largest = wide ? 0x1p1023 : 0x1p127;
     if (!(scale > 1 / largest && scale < largest && fabs(offset) < largest))
         scale = offset = 0;

@@ -152,6 +152,11 @@ NUMERIC float f32_edge(const bin_rule *rule, uint32_t i)
         const double error = (fabs(rule->low) + fabs(rule->high)) * 0x1p-50;
         if ((float)(estimate - error) == (float)(estimate + error))
             return (float)estimate;
+        /* No estimate settles a zero, but two products and their errors tell whether it is one. */
+        const double left = rule->bins - i;
+        const double down = -rule->low * left;
+        if (down == rule->high * i && fma(-rule->low, left, -down) == fma(rule->high, (double)i, -down))
+            return 0;
     }
     return (float)bin_edge(rule, i);
 }

@@ -137,14 +137,15 @@ NUMERIC weight_term weight_cut(gpucore_type type, int lowest, uint64_t bits)
         const int scale = max_int((int)(magnitude >> float_fraction_bits(type)) - 1, 0);
         magnitude -= (uint64_t)scale << float_fraction_bits(type);
         position = max_int(scale + type_lowest_exponent(type) - lowest, 0);
-    } else if (negative) {
-        magnitude = -bits & type_all_bits(type);
+    } else {
+        magnitude = ((bits ^ -(uint64_t)negative) + negative) & type_all_bits(type);
     }
     const bool split = type_size(type) == 8;
     const uint64_t shifted = magnitude << (position & 31);
     const int64_t low = (int64_t)(split ? shifted & UINT32_MAX : shifted);
     const int64_t high = split ? (int64_t)(magnitude >> (32 - (position & 31))) : 0;
-    const weight_term term = {negative ? -low : low, negative ? -high : high, 1 + (position >> 5)};
+    const int64_t signs = -(int64_t)negative; /* a branch would be mispredicted */
+    const weight_term term = {(low ^ signs) - signs, (high ^ signs) - signs, 1 + (position >> 5)};
     return term;
 }
 

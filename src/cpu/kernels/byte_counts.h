@@ -5,6 +5,8 @@
 #include "cpu/kernels/histogram.h"
 #include "cpu/kernels/simd.h"
 
+enum { BYTES_AHEAD = 4096 }; /* the distance of prefetches */
+
 /* Neighbours go to different tables, so that equal bytes do not wait for each other's increments. */
 static void count_bytes_in_tables(const uint8_t *bytes, size_t count, uint64_t *totals)
 {
@@ -30,36 +32,55 @@ static void count_bytes_in_tables(const uint8_t *bytes, size_t count, uint64_t *
 enum {
     QUARTERS = 4,
     QUARTER_VALUES = 64,
-    DEALT_BYTES = 4096,
-    ROUND_BYTES = 256, /* give 32 vectors of words, which carry once out of 5 levels */
+    DEALT_BYTES = 2048, /* at a time */
+    RIPE_BYTES = 2048,  /* of a quarter, which repay counting it */
+    ROUND_BYTES = 256,  /* give 32 vectors of words, which carry once out of 5 levels */
     ADDER_LEVELS = 5
 };
 
 typedef struct byte_quarter {
     __m512i levels[ADDER_LEVELS]; /* a set bit of level i counts its value 2^i times */
-    uint8_t bytes[DEALT_BYTES + ROUND_BYTES + SIMD_BYTES];
+    uint8_t bytes[RIPE_BYTES + DEALT_BYTES + ROUND_BYTES];
     size_t count;
 } byte_quarter;
 
-__attribute__((target("avx512vbmi2"))) static void deal_bytes(const uint8_t *bytes, size_t count,
-                                                              byte_quarter *quarters)
+#define WITH_VBMI2 __attribute__((target("avx512vbmi,avx512vbmi2")))
+
+/* Tells whether the quarters got even shares. If the last ones were, half a vector usually holds each. */
+WITH_VBMI2 SIMD bool deal_as(bool was_even, const uint8_t *bytes, size_t count, byte_quarter *quarters)
 {
     uint8_t *ends[QUARTERS];
     for (size_t q = 0; q < QUARTERS; q++)
         ends[q] = quarters[q].bytes + quarters[q].count;
     for (size_t i = 0; i < count; i += SIMD_BYTES) {
-        __builtin_prefetch(bytes + i + DEALT_BYTES);
+        __builtin_prefetch(bytes + i + BYTES_AHEAD);
         const __m512i values = _mm512_loadu_si512(bytes + i);
         const __m512i tops = _mm512_and_si512(values, _mm512_set1_epi8(-QUARTER_VALUES));
         for (int q = 0; q < QUARTERS; q++) {
             const __mmask64 members =
                 _mm512_cmpeq_epi8_mask(tops, _mm512_set1_epi8((char)(q * QUARTER_VALUES)));
-            _mm512_storeu_si512(ends[q], _mm512_maskz_compress_epi8(members, values));
-            ends[q] += __builtin_popcountll(members);
+            /* On Zen 4 the form that zeroes waits for its register's last value. */
+            const __m512i dealt = _mm512_mask_compress_epi8(values, members, values);
+            const int share = __builtin_popcountll(members);
+            if (was_even && __builtin_expect(share <= SIMD_BYTES / 2, 1))
+                _mm256_storeu_si256((__m256i *)ends[q], _mm512_castsi512_si256(dealt));
+            else
+                _mm512_storeu_si512(ends[q], dealt);
+            ends[q] += share;
         }
     }
-    for (size_t q = 0; q < QUARTERS; q++)
-        quarters[q].count = (size_t)(ends[q] - quarters[q].bytes);
+    size_t largest = 0;
+    for (size_t q = 0; q < QUARTERS; q++) {
+        const size_t filled = (size_t)(ends[q] - quarters[q].bytes);
+        largest = max_size(largest, filled - quarters[q].count);
+        quarters[q].count = filled;
+    }
+    return largest < count / 8 * 3;
+}
+
+WITH_VBMI2 static bool deal_bytes(const uint8_t *bytes, size_t count, bool was_even, byte_quarter *quarters)
+{
+    return was_even ? deal_as(true, bytes, count, quarters) : deal_as(false, bytes, count, quarters);
 }
 
 /* Adds two vectors of bits to a level, and returns the carries. */
@@ -90,11 +111,8 @@ SIMD __m512i count_bits(__m512i counters, const uint64_t *words)
     return counters;
 }
 
-SIMD void add_counters(uint64_t *totals, const uint64_t *words, size_t vectors, size_t shift)
+SIMD void add_counters(uint64_t *totals, __m512i counters, size_t shift)
 {
-    __m512i counters = _mm512_setzero_si512();
-    for (size_t i = 0; i < vectors; i++)
-        counters = count_bits(counters, words + i * 8);
     uint8_t counts[QUARTER_VALUES];
     _mm512_storeu_si512(counts, counters);
     for (size_t i = 0; i < QUARTER_VALUES; i += 8) {
@@ -107,7 +125,7 @@ SIMD void add_counters(uint64_t *totals, const uint64_t *words, size_t vectors, 
 static void count_rounds(byte_quarter *quarter, uint64_t *totals)
 {
     const size_t rounds = quarter->count / ROUND_BYTES;
-    _Alignas(SIMD_BYTES) uint64_t carries[DEALT_BYTES / ROUND_BYTES * 8];
+    _Alignas(SIMD_BYTES) uint64_t carries[(RIPE_BYTES + DEALT_BYTES) / ROUND_BYTES * 8];
     __m512i levels[ADDER_LEVELS];
     memcpy(levels, quarter->levels, sizeof levels);
     const uint8_t *bytes = quarter->bytes;
@@ -122,7 +140,27 @@ static void count_rounds(byte_quarter *quarter, uint64_t *totals)
     memcpy(quarter->levels, levels, sizeof levels);
     memcpy(quarter->bytes, bytes, ROUND_BYTES);
     quarter->count %= ROUND_BYTES;
-    add_counters(totals, carries, rounds, ADDER_LEVELS);
+    __m512i counters = _mm512_setzero_si512();
+    for (size_t round = 0; round < rounds; round++)
+        counters = count_bits(counters, carries + round * 8);
+    add_counters(totals, counters, ADDER_LEVELS);
+}
+
+/* Counts all that is left, with the last round filled up by the quarter's first value. */
+static void drain_quarter(byte_quarter *quarter, uint64_t *totals)
+{
+    const size_t filling = -quarter->count % ROUND_BYTES;
+    memset(quarter->bytes + quarter->count, 0, ROUND_BYTES);
+    quarter->count += filling;
+    count_rounds(quarter, totals);
+    totals[0] -= filling;
+    __m512i counters = _mm512_setzero_si512();
+    for (size_t level = ADDER_LEVELS; level-- > 0;) {
+        uint64_t words[8];
+        _mm512_storeu_si512(words, quarter->levels[level]);
+        counters = count_bits(_mm512_add_epi8(counters, counters), words);
+    }
+    add_counters(totals, counters, 0);
 }
 
 static void count_bytes(const uint8_t *bytes, size_t count, uint64_t *totals)
@@ -137,23 +175,40 @@ static void count_bytes(const uint8_t *bytes, size_t count, uint64_t *totals)
         quarters[q].count = 0;
     }
     const size_t whole = count - count % SIMD_BYTES;
+    bool is_even = false;
     for (size_t i = 0; i < whole; i += DEALT_BYTES) {
-        deal_bytes(bytes + i, min_size(DEALT_BYTES, whole - i), quarters);
+        is_even = deal_bytes(bytes + i, min_size(DEALT_BYTES, whole - i), is_even, quarters);
         for (size_t q = 0; q < QUARTERS; q++)
-            if (quarters[q].count >= ROUND_BYTES)
+            if (quarters[q].count >= RIPE_BYTES)
                 count_rounds(&quarters[q], totals + q * QUARTER_VALUES);
     }
-    for (size_t q = 0; q < QUARTERS; q++) {
-        for (size_t level = 0; level < ADDER_LEVELS; level++) {
-            uint64_t words[8];
-            _mm512_storeu_si512(words, quarters[q].levels[level]);
-            add_counters(totals + q * QUARTER_VALUES, words, 1, level);
-        }
-        for (size_t i = 0; i < quarters[q].count; i++)
-            totals[quarters[q].bytes[i]]++;
-    }
+    for (size_t q = 0; q < QUARTERS; q++)
+        drain_quarter(&quarters[q], totals + q * QUARTER_VALUES);
     for (size_t i = whole; i < count; i++)
         totals[bytes[i]]++;
+}
+
+/* Splits 16 turns at a time, and returns how many it did. */
+WITH_VBMI2 static size_t permute_turns(const uint8_t *bytes, size_t turns, size_t channels, uint8_t *planes)
+{
+    enum { TURNS = SIMD_BYTES / 4 };
+    simd_u8 sources;
+    for (size_t i = 0; i < SIMD_BYTES; i++)
+        sources[i] = (uint8_t)(i % TURNS * channels + i / TURNS);
+    const __mmask64 present = UINT64_MAX >> (SIMD_BYTES - TURNS * channels);
+    size_t turn = 0;
+    for (; turn + TURNS <= turns; turn += TURNS, bytes += TURNS * channels) {
+        __builtin_prefetch(bytes + BYTES_AHEAD);
+        const __m512i split =
+            _mm512_permutexvar_epi8((__m512i)sources, _mm512_maskz_loadu_epi8(present, bytes));
+        _mm_storeu_si128((__m128i *)(planes + turn), _mm512_castsi512_si128(split));
+        _mm_storeu_si128((__m128i *)(planes + BYTE_PLANE + turn), _mm512_extracti32x4_epi32(split, 1));
+        _mm_storeu_si128((__m128i *)(planes + 2 * (size_t)BYTE_PLANE + turn),
+                         _mm512_extracti32x4_epi32(split, 2));
+        _mm_storeu_si128((__m128i *)(planes + 3 * (size_t)BYTE_PLANE + turn),
+                         _mm512_extracti32x4_epi32(split, 3));
+    }
+    return turn;
 }
 
 #else

@@ -3,69 +3,17 @@
 
 #include "cpu/kernels/brackets.h"
 #include "cpu/kernels/byte_counts.h"
+#include "cpu/kernels/weight_bands.h"
 
-enum { PREFETCH_BYTES = 4096 };
+/* ---- Slots ---- */
 
-SIMD void widen_as(gpucore_type type, const void *elements, size_t count, uint32_t *restrict keys)
-{
-    size_t i = 0;
-    for (; type == GPUCORE_F16 && i + LANES_32 <= count; i += LANES_32)
-        simd_store(keys + i, (simd_u8)simd_load_f16_as_f32((const uint16_t *)elements + i));
-    for (; i < count; i++)
-        keys[i] = (uint32_t)key_of(type, element_load(type, (const char *)elements + i * type_size(type)));
-}
-
-static void widen(gpucore_type type, const void *elements, size_t count, uint32_t *keys)
-{
-    for (size_t offset = 0; offset < count * type_size(type); offset += CACHE_LINE_BYTES)
-        __builtin_prefetch((const char *)elements + offset + PREFETCH_BYTES);
-    switch (type) {
-    case GPUCORE_I8:
-        widen_as(GPUCORE_I8, elements, count, keys);
-        break;
-    case GPUCORE_U8:
-        widen_as(GPUCORE_U8, elements, count, keys);
-        break;
-    case GPUCORE_I16:
-        widen_as(GPUCORE_I16, elements, count, keys);
-        break;
-    case GPUCORE_U16:
-        widen_as(GPUCORE_U16, elements, count, keys);
-        break;
-    case GPUCORE_F16:
-        widen_as(GPUCORE_F16, elements, count, keys);
-        break;
-    default:
-        widen_as(GPUCORE_BF16, elements, count, keys);
-    }
-}
-
-SIMD simd_i32 integer_slots(gpucore_type key, const char *keys, uint32_t bins)
-{
-    const bool is_long = type_size(key) == 8;
-    const simd_i32 upper = is_long ? halves_of(keys, 32) : (simd_i32)simd_load(keys);
-    const simd_u32 held = (simd_u32)(is_long ? halves_of(keys, 0) | (upper != 0) : upper);
-    const simd_i32 slots = (simd_i32)simd_min_u32(held, (simd_u32){0} + bins) + 1;
-    return type_is_signed_integer(key) ? slots & ~(upper >> 31) : slots;
-}
-
-SIMD simd_i32 slots_of(const bin_finder *finder, const bin_line *line, bin_kind kind, bool wide,
-                       gpucore_type key, const char *keys, recent_threshold *recent)
-{
-    if (kind == BINS_INTEGER)
-        return integer_slots(key, keys, finder->rule.bins);
-    if (kind == BINS_GIVEN) {
-        const simd_i32 cells = guide_cells_of(line, key, keys);
-        const simd_bracket brackets = {gather_32(finder->guide, cells), gather_32(finder->guide + 1, cells)};
-        return closed(finder, kind, key, keys, brackets, recent);
-    }
-    simd_bracket brackets = even_brackets(line, wide, key, keys);
-    if (type_size(key) == 4)
-        brackets = narrowed_by_recent(key, brackets, keys, *recent);
-    if (__builtin_expect(any_open(brackets), 0))
-        return closed(finder, kind, key, keys, brackets, recent);
-    return brackets.low;
-}
+/* Elements from `first` to `end`, whose slots go to `slots` or else to the tally. */
+typedef struct slot_run {
+    const char *elements;
+    size_t first, end;
+    uint32_t *slots;
+    slot_tally tally;
+} slot_run;
 
 SIMD void increment(uint32_t *counters, const uint32_t *places)
 {
@@ -77,99 +25,212 @@ SIMD void increment(uint32_t *counters, const uint32_t *places)
     }
 }
 
-/* The increments trail the vectors by a few turns, so that the scalar and the vector units work at once. */
-SIMD void locate_vectors(slot_search *search, bin_kind kind, bool wide, gpucore_type key, const char *keys,
-                         size_t count, uint32_t *slots, slot_tally tally)
+/* Sets aside the vectors that have open readings, and returns where it stopped for want of room. The
+ * increments trail the vectors by a few turns, so that the scalar and the vector units work at once. */
+SIMD size_t run_vectors(const slot_search *search, bin_kind kind, bool wide, gpucore_type type, slot_run run,
+                        open_vectors *open)
 {
-    enum { LAG = 128 };
-    const bin_line line = search->finder->line;
-    recent_threshold recent = search->recent;
-    for (size_t i = 0; i < count; i += LANES_32) {
-        for (size_t offset = 0; offset < LANES_32 * type_size(key); offset += CACHE_LINE_BYTES)
-            __builtin_prefetch(keys + i * type_size(key) + offset + PREFETCH_BYTES);
-        simd_i32 found = slots_of(search->finder, &line, kind, wide, key, keys + i * type_size(key), &recent);
-        if (tally.counters)
-            found += (simd_i32)simd_load(tally.starts + i % HISTOGRAM_TILE);
-        simd_store(slots + i % HISTOGRAM_TILE, (simd_u8)found);
-        if (tally.counters && i >= LAG)
-            increment(tally.counters, slots + (i - LAG) % HISTOGRAM_TILE);
+    enum { LAG = 128, RING = 2 * LAG };
+    const gpucore_type key = key_type_of(type);
+    const slot_ruler ruler = *search->ruler;
+    const slot_hinge hinge = search->hinge;
+    _Alignas(SIMD_BYTES) uint32_t places[RING];
+    size_t placed = 0;
+    size_t phase = run.slots ? 0 : run.first % run.tally.period;
+    size_t i = run.first;
+    for (; i < run.end; i += LANES_32, phase = phase + LANES_32 == run.tally.period ? 0 : phase + LANES_32) {
+        const simd_keys keys = stream_keys(type, run.elements + i * type_size(type));
+        simd_i32 found = kind == BINS_INTEGER ? integer_slots(key, keys, ruler.finder.rule.bins)
+                         : kind == BINS_EVEN  ? even_readings(&ruler, wide, hinge, key, keys)
+                                              : given_readings(&ruler, key, keys);
+        if (kind != BINS_INTEGER && __builtin_expect(open_lanes(&ruler, found) != 0, 0)) {
+            if (!set_aside(open, key, keys, found, i))
+                break;
+            continue;
+        }
+        if (kind != BINS_INTEGER)
+            found >>= in_all_lanes(ruler.shift);
+        if (run.slots) {
+            simd_store(run.slots + i, (simd_u8)found);
+            continue;
+        }
+        /* Stores retire in order, so the one that waits for the readings comes last. */
+        if (placed >= LAG)
+            increment(run.tally.counters, places + (placed - LAG) % RING);
+        simd_store(places + placed % RING, (simd_u8)(found + (simd_i32)simd_load(run.tally.starts + phase)));
+        placed += LANES_32;
     }
-    for (size_t i = count - min_size(count, LAG); tally.counters && i < count; i += LANES_32)
-        increment(tally.counters, slots + i % HISTOGRAM_TILE);
-    search->recent = recent;
+    for (size_t late = placed - min_size(placed, LAG); late < placed; late += LANES_32)
+        increment(run.tally.counters, places + late % RING);
+    return i;
 }
 
-SIMD void locate_keys_as(slot_search *search, gpucore_type key, const char *keys, size_t count,
-                         uint32_t *slots, slot_tally tally)
+SIMD size_t run_as(const slot_search *search, gpucore_type type, slot_run run, open_vectors *open)
 {
-    if (!type_is_float(key) && search->finder->rule.kind == BINS_INTEGER)
-        locate_vectors(search, BINS_INTEGER, false, key, keys, count, slots, tally);
-    else if (search->finder->rule.kind == BINS_GIVEN)
-        locate_vectors(search, BINS_GIVEN, false, key, keys, count, slots, tally);
-    else if (type_size(key) == 8 || search->finder->line.wide)
-        locate_vectors(search, BINS_EVEN, true, key, keys, count, slots, tally);
-    else
-        locate_vectors(search, BINS_EVEN, false, key, keys, count, slots, tally);
+    const slot_ruler *const ruler = search->ruler;
+    if (!type_is_float(type) && ruler->finder.rule.kind == BINS_INTEGER)
+        return run_vectors(search, BINS_INTEGER, false, type, run, open);
+    if (ruler->finder.rule.kind == BINS_GIVEN)
+        return run_vectors(search, BINS_GIVEN, false, type, run, open);
+    if (type_size(type) == 8 || ruler->line.wide)
+        return run_vectors(search, BINS_EVEN, true, type, run, open);
+    return run_vectors(search, BINS_EVEN, false, type, run, open);
 }
 
-static void locate_keys(slot_search *search, const void *keys, size_t count, uint32_t *slots,
-                        slot_tally tally)
+/* Apart from its caller and with no calls, so that the loops have all the registers. */
+__attribute__((noinline)) static size_t run_closed(const slot_search *search, const slot_run *run,
+                                                   open_vectors *open)
 {
-    switch (key_type_of(search->finder->rule.type)) {
+    switch (search->ruler->finder.rule.type) {
+    case GPUCORE_I8:
+        return run_as(search, GPUCORE_I8, *run, open);
+    case GPUCORE_U8:
+        return run_as(search, GPUCORE_U8, *run, open);
+    case GPUCORE_I16:
+        return run_as(search, GPUCORE_I16, *run, open);
+    case GPUCORE_U16:
+        return run_as(search, GPUCORE_U16, *run, open);
     case GPUCORE_I32:
-        locate_keys_as(search, GPUCORE_I32, keys, count, slots, tally);
+        return run_as(search, GPUCORE_I32, *run, open);
+    case GPUCORE_U32:
+        return run_as(search, GPUCORE_U32, *run, open);
+    case GPUCORE_I64:
+        return run_as(search, GPUCORE_I64, *run, open);
+    case GPUCORE_U64:
+        return run_as(search, GPUCORE_U64, *run, open);
+    case GPUCORE_F16:
+        return run_as(search, GPUCORE_F16, *run, open);
+    case GPUCORE_BF16:
+        return run_as(search, GPUCORE_BF16, *run, open);
+    case GPUCORE_F32:
+        return run_as(search, GPUCORE_F32, *run, open);
+    default:
+        return run_as(search, GPUCORE_F64, *run, open);
+    }
+}
+
+static void run_open(slot_search *search, const slot_run *run, open_vectors *open)
+{
+    switch (key_type_of(search->ruler->finder.rule.type)) {
+    case GPUCORE_I32:
+        settle_as(search, GPUCORE_I32, open);
         break;
     case GPUCORE_U32:
-        locate_keys_as(search, GPUCORE_U32, keys, count, slots, tally);
+        settle_as(search, GPUCORE_U32, open);
         break;
     case GPUCORE_I64:
-        locate_keys_as(search, GPUCORE_I64, keys, count, slots, tally);
+        settle_as(search, GPUCORE_I64, open);
         break;
     case GPUCORE_U64:
-        locate_keys_as(search, GPUCORE_U64, keys, count, slots, tally);
+        settle_as(search, GPUCORE_U64, open);
         break;
     case GPUCORE_F32:
-        locate_keys_as(search, GPUCORE_F32, keys, count, slots, tally);
+        settle_as(search, GPUCORE_F32, open);
         break;
     default:
-        locate_keys_as(search, GPUCORE_F64, keys, count, slots, tally);
+        settle_as(search, GPUCORE_F64, open);
     }
+    for (size_t v = 0; v < open->count; v++) {
+        simd_i32 *const slots = &open->readings[v];
+        if (run->slots)
+            simd_store(run->slots + open->firsts[v], (simd_u8)*slots);
+        else
+            *slots += (simd_i32)simd_load(run->tally.starts + open->firsts[v] % (uint32_t)run->tally.period);
+    }
+    for (size_t v = 0; v < open->count && !run->slots; v++)
+        increment(run->tally.counters, (const uint32_t *)&open->readings[v]);
+    open->count = 0;
 }
 
 static void locate(slot_search *search, const void *elements, size_t count, uint32_t *slots, slot_tally tally)
 {
-    const gpucore_type type = search->finder->rule.type;
-    const size_t whole = count - count % LANES_32;
-    _Alignas(SIMD_BYTES) uint32_t keys[HISTOGRAM_TILE];
-    if (type_size(type) < 4)
-        widen(type, elements, whole, keys);
-    locate_keys(search, type_size(type) < 4 ? keys : elements, whole, slots, tally);
-    if (whole == count)
+    slot_run run = {elements, 0, count - count % LANES_32, slots, tally};
+    open_vectors open;
+    open.count = 0;
+    while (run.first < run.end) {
+        run.first = run_closed(search, &run, &open);
+        if (open.count)
+            run_open(search, &run, &open);
+    }
+    if (run.end == count)
         return;
-    if (tally.counters)
-        tally.starts += whole % HISTOGRAM_TILE;
-    gpucore_histogram_kernels_scalar.locate(search, (const char *)elements + whole * type_size(type),
-                                            count - whole, slots + whole % HISTOGRAM_TILE, tally);
+    if (!slots)
+        tally.starts += run.end % tally.period;
+    gpucore_histogram_kernels_scalar.locate(
+        search, run.elements + run.end * type_size(search->ruler->finder.rule.type), count - run.end,
+        slots ? slots + run.end : NULL, tally);
 }
 
-static bool cut_weights(gpucore_type type, weight_tile *tile)
+static void pair_slots(uint32_t *slots, uint32_t rows, const uint32_t *col_slots, uint32_t cols, size_t count)
+{
+    pair_each_slot(slots, rows, col_slots, cols, count);
+}
+
+static size_t list_own(const uint32_t *slots, const uint32_t *starts, size_t count, uint32_t first,
+                       uint32_t cells, uint32_t *list)
+{
+#if SIMD_BYTES == 64
+    simd_i32 indices = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    size_t listed = 0;
+    for (size_t i = 0; i < count; i += LANES_32, indices += LANES_32) {
+        const __mmask16 present = (__mmask16)lanes_below(indices, in_all_lanes((int32_t)count));
+        const simd_u32 found = (simd_u32)_mm512_maskz_loadu_epi32(present, slots + i) +
+                               (simd_u32)_mm512_maskz_loadu_epi32(present, starts + i) + first;
+        const __mmask16 own =
+            _mm512_mask_cmplt_epu32_mask(present, (__m512i)found, _mm512_set1_epi32((int32_t)cells));
+        simd_store(list + listed, (simd_u8)_mm512_maskz_compress_epi32(own, (__m512i)indices));
+        listed += (size_t)__builtin_popcount(own);
+    }
+    return listed;
+#else
+    return gpucore_histogram_kernels_scalar.list_own(slots, starts, count, first, cells, list);
+#endif
+}
+
+/* ---- Weights ---- */
+
+static bool tally_weights(gpucore_type type, const weight_tile *tile)
 {
     switch (type) {
-    case GPUCORE_F32:
-        return cut_weights_as(GPUCORE_F32, tile);
-    case GPUCORE_F64:
-        return cut_weights_as(GPUCORE_F64, tile);
+    case GPUCORE_I8:
+        return tally_weights_as(GPUCORE_I8, *tile);
+    case GPUCORE_U8:
+        return tally_weights_as(GPUCORE_U8, *tile);
+    case GPUCORE_I16:
+        return tally_weights_as(GPUCORE_I16, *tile);
+    case GPUCORE_U16:
+        return tally_weights_as(GPUCORE_U16, *tile);
     case GPUCORE_I32:
-        return cut_weights_as(GPUCORE_I32, tile);
+        return tally_weights_as(GPUCORE_I32, *tile);
+    case GPUCORE_U32:
+        return tally_weights_as(GPUCORE_U32, *tile);
     case GPUCORE_I64:
-        return cut_weights_as(GPUCORE_I64, tile);
+        return tally_weights_as(GPUCORE_I64, *tile);
+    case GPUCORE_U64:
+        return tally_weights_as(GPUCORE_U64, *tile);
+    case GPUCORE_F16:
+        return tally_weights_as(GPUCORE_F16, *tile);
+    case GPUCORE_BF16:
+        return tally_weights_as(GPUCORE_BF16, *tile);
+    case GPUCORE_F32:
+        return tally_weights_as(GPUCORE_F32, *tile);
     default:
-        return gpucore_histogram_kernels_scalar.cut_weights(type, tile);
+        return tally_weights_as(GPUCORE_F64, *tile);
     }
 }
 
+/* ---- Bytes ---- */
+
 static void split_bytes(const uint8_t *bytes, size_t turns, size_t channels, uint8_t *planes)
 {
+#if SIMD_BYTES == 64
+    const size_t done = channels > 1 && __builtin_cpu_supports("avx512vbmi2")
+                            ? permute_turns(bytes, turns, channels, planes)
+                            : 0;
+    bytes += done * channels;
+    planes += done;
+    turns -= done;
+#endif
     if (channels == 1)
         split_bytes_into(1, bytes, turns, planes);
     else if (channels == 2)
@@ -180,5 +241,5 @@ static void split_bytes(const uint8_t *bytes, size_t turns, size_t channels, uin
         split_bytes_into(4, bytes, turns, planes);
 }
 
-const gpucore_histogram_kernels ISA_SYMBOL(gpucore_histogram_kernels) = {locate, cut_weights, count_bytes,
-                                                                         split_bytes};
+const gpucore_histogram_kernels ISA_SYMBOL(gpucore_histogram_kernels) = {
+    locate, pair_slots, list_own, tally_weights, count_bytes, split_bytes};

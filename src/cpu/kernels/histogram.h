@@ -5,51 +5,118 @@
 #include "core/jobs/histogram.h"
 #include "cpu/isa.h"
 
-enum { HISTOGRAM_TILE = 1024, BYTE_VALUES = 256, BYTE_PLANE = 8192 + 64 };
+enum {
+    HISTOGRAM_TILE = 1024,
+    HISTOGRAM_BATCH = 16, /* elements that fill whole vectors */
+    BYTE_VALUES = 256,
+    BYTE_PLANE = 8192 + 64
+};
 
-/* The threshold that was last looked up alone, or index -1. Data that crowds at one edge needs no other. */
-typedef struct recent_threshold {
-    int32_t index;
-    uint64_t rank;
-} recent_threshold;
+/*
+ * The vector kernels give each value a reading: a slot in fixed point. The whole part is the value's slot,
+ * unless the fraction is below `window`. Such a reading is open, and the slot may be up to `spread` lower.
+ * A reading of 0 or less is open and tells nothing.
+ *
+ * Even bins take readings straight from the line. For given bins the line gives a place: a cell of the guide,
+ * in fixed point with one bit fewer. The reading is twice that plus the cell's lift, which is chosen so that
+ * the sum carries at the cell's threshold.
+ */
+typedef struct slot_ruler {
+    bin_finder finder; /* settles open readings */
+    bin_line line; /* in fixed point, with the low offset alone; its places lie from `least` to its limit */
+    uint32_t least;
+    int shift; /* the bits of a fraction */
+    int32_t window, spread;
+    uint32_t *lifts;
+} slot_ruler;
 
-/* One thread's search among the bins of one dimension. */
+/* A threshold that every value is compared with, which closes the readings at one even edge. */
+typedef struct slot_hinge {
+    uint64_t key;
+    int32_t most_below, least_above; /* readings */
+} slot_hinge;
+
+/* One thread's search among the bins of one dimension. The hinge follows data that crowds at an edge. */
 typedef struct slot_search {
-    const bin_finder *finder;
-    recent_threshold recent;
+    const slot_ruler *ruler;
+    slot_hinge hinge;
+    int32_t last_open_slot;
 } slot_search;
 
-/* Counters to increment as slots are found: element i's is counters[starts[i] + its slot]. */
+/* Counters to increment as slots are found: element i's is counters[starts[i % period] + its slot]. */
 typedef struct slot_tally {
     uint32_t *counters;
     const uint32_t *starts;
+    size_t period; /* a multiple of HISTOGRAM_BATCH */
 } slot_tally;
 
-/* A tile of weights, and what each adds: low[i] to the word at places[i], and high[i] to the next. */
+/*
+ * Weights, and a tally that needs no carries. It has a row of `pitch` cells for each band of exponents, and
+ * the bands begin one digit below the sums' format. Weights of 64 bits have a band a digit, whose cells are
+ * pairs of words: the low LONG_BAND_SPLIT bits and the rest. Others have two bands a digit, and a word a
+ * cell. An element outside the bins adds 1 to the first word of its cell, in any band.
+ */
+enum { SHORT_BAND_BITS = 16, LONG_BAND_SPLIT = 42, MAX_BAND_TERMS = 1 << 21 };
+
 typedef struct weight_tile {
-    const void *weights;
-    const uint32_t *slots, *cells;
-    size_t count;
+    const char *weights;
+    const uint32_t *slots, *starts; /* which add up to the cell */
+    size_t count;                   /* a multiple of HISTOGRAM_BATCH */
     uint32_t bins;
-    exact_format format;
-    uint64_t places[HISTOGRAM_TILE];
-    int64_t low[HISTOGRAM_TILE], high[HISTOGRAM_TILE]; /* `high` is for 64-bit weights alone */
+    int lowest; /* of the sums' format */
+    int64_t *bands;
+    uint32_t pitch;
 } weight_tile;
 
 typedef struct gpucore_histogram_kernels {
-    /* Finds the slots of up to a tile of adjacent elements. With a tally they include its starts,
-     * and elements of 32 bits or more may be many tiles: `slots` and the starts then wrap around. */
+    /* Finds the slots of fewer than 2^32 adjacent elements. If `slots` is NULL, it counts them in the tally.
+     */
     void (*locate)(slot_search *search, const void *elements, size_t count, uint32_t *slots,
                    slot_tally tally);
-    /* Returns whether all the weights are finite. The others are cut as zeros. */
-    bool (*cut_weights)(gpucore_type type, weight_tile *tile);
+    /* Replaces the slots of rows by those of pairs. */
+    void (*pair_slots)(uint32_t *slots, uint32_t rows, const uint32_t *col_slots, uint32_t cols,
+                       size_t count);
+    /* Lists each i whose starts[i] + slots[i] + first is below `cells`, and returns how many there are. The
+     * list needs room for a whole tile. */
+    size_t (*list_own)(const uint32_t *slots, const uint32_t *starts, size_t count, uint32_t first,
+                       uint32_t cells, uint32_t *list);
+    /* Returns whether all the weights are finite. The others add nothing to a bin. NULL in the reference. */
+    bool (*tally_weights)(gpucore_type type, const weight_tile *tile);
     /* Adds how often each value occurs, among fewer than 2^32 bytes, to `totals`. */
     void (*count_bytes)(const uint8_t *bytes, size_t count, uint64_t *totals);
-    /* Copies 1 to 4 interleaved channels to planes that lie BYTE_PLANE apart. */
+    /* Copies 1 to 4 interleaved channels to the first of 4 planes that lie BYTE_PLANE apart. */
     void (*split_bytes)(const uint8_t *bytes, size_t turns, size_t channels, uint8_t *planes);
 } gpucore_histogram_kernels;
 
 ISA_DECLARE(gpucore_histogram_kernels, gpucore_histogram_kernels);
+
+/* At the edge that begins a slot, which some value must reach. */
+static inline slot_hinge hinge_at(const slot_ruler *ruler, uint32_t slot)
+{
+    const gpucore_type key = key_type_of(ruler->finder.rule.type);
+    const uint32_t half = 1U << (ruler->shift - 1);
+    return (slot_hinge){element_from_rank(key, threshold_at(&ruler->finder, key, slot - 1)),
+                        (int32_t)((slot << ruler->shift) - half), (int32_t)((slot << ruler->shift) + half)};
+}
+
+/* An even ruler with no window is exact but for the last edge, which belongs to the bin below it. */
+static inline slot_search begin_search(const slot_ruler *ruler)
+{
+    const bin_finder *const finder = &ruler->finder;
+    const bool is_hinged =
+        finder->rule.kind == BINS_EVEN && ruler->window == 0 && finder->line.limit > finder->rule.bins;
+    const slot_hinge none = {0, INT32_MAX, INT32_MIN};
+    return (slot_search){ruler, is_hinged ? hinge_at(ruler, finder->line.limit) : none, 0};
+}
+
+/* ---- Loops that every instruction set compiles ---- */
+
+NUMERIC void pair_each_slot(uint32_t *restrict slots, uint32_t rows, const uint32_t *restrict col_slots,
+                            uint32_t cols, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        slots[i] = pair_slot(slots[i], rows, col_slots[i], cols);
+}
 
 NUMERIC void split_bytes_into(size_t channels, const uint8_t *restrict bytes, size_t turns,
                               uint8_t *restrict planes)
@@ -57,29 +124,6 @@ NUMERIC void split_bytes_into(size_t channels, const uint8_t *restrict bytes, si
     for (size_t turn = 0; turn < turns; turn++)
         for (size_t channel = 0; channel < channels; channel++)
             planes[channel * BYTE_PLANE + turn] = bytes[turn * channels + channel];
-}
-
-NUMERIC bool cut_weights_as(gpucore_type type, weight_tile *tile)
-{
-    const char *const weights = tile->weights;
-    const uint32_t *const slots = tile->slots;
-    const uint32_t *const cells = tile->cells;
-    const size_t count = tile->count;
-    const uint32_t bins = tile->bins;
-    const exact_format format = tile->format;
-    uint32_t is_special = 0;
-    for (size_t i = 0; i < count; i++) {
-        const uint64_t bits = element_load(type, weights + i * type_size(type));
-        const uint32_t is_finite = element_is_finite(type, bits);
-        const uint32_t in_bin = slot_is_bin(slots[i], bins);
-        const weight_term term = weight_cut(type, format.lowest, bits & -(uint64_t)(in_bin & is_finite));
-        is_special |= is_finite ^ 1;
-        tile->places[i] = (uint64_t)cells[i] * (uint32_t)format.words + (uint32_t)term.word;
-        tile->low[i] = term.low + (in_bin ^ 1);
-        if (type_size(type) == 8)
-            tile->high[i] = term.high;
-    }
-    return !is_special;
 }
 
 #endif
