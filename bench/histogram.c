@@ -11,9 +11,9 @@ int cub_even(bench_call *call);
 int cub_given(bench_call *call);
 
 /* Skewed is the eighth power of uniform: half of it lies in the lowest 0.4% of the range. */
-typedef enum spread { UNIFORM, NORMAL, SKEWED, CONSTANT, SPREAD_COUNT } spread;
+typedef enum spread { UNIFORM, NORMAL, SKEWED, CONSTANT, SORTED } spread;
 
-static const char *const spread_names[] = {"uniform", "normal", "skewed", "constant"};
+static const char *const spread_names[] = {"uniform", "normal", "skewed", "constant", "sorted"};
 
 typedef struct setup {
     double limits[2]; /* equal for integer bins */
@@ -48,6 +48,8 @@ static gpucore_view make_input(bench_mode mode, gpucore_type type, size_t rows, 
     const gpucore_view x = bench_input(is_float ? type : GPUCORE_F32, rows, cols, BENCH_UNIFORM);
     for (int i = 0; i < 3 && spread == SKEWED; i++)
         require(gpucore_map(queue, GPUCORE_MULTIPLY, x, x, x));
+    if (spread == SORTED)
+        require(gpucore_sort(queue, x, x, NULL));
     if (is_float)
         return x;
     const float scale = (float)top;
@@ -216,6 +218,9 @@ static const floor_row floor_rows[] = {
     {"f64, given bins", GPUCORE_F64, .bins = 1000, .is_given = true},
     {"f32, 200000 bins", GPUCORE_F32, .bins = 200000},
     {"i32, 2^24 bins", GPUCORE_I32, .bins = 1 << 24},
+    {"f32, sorted", GPUCORE_F32, .bins = 1000, .spread = SORTED},
+    {"f32, sorted, 2^20 bins", GPUCORE_F32, .bins = 1 << 20, .spread = SORTED},
+    {"sorted bytes", GPUCORE_U8, .bins = 256, .spread = SORTED},
     {"f32, pitched", GPUCORE_F32, .bins = 1000, .cols = 1921, .pitch = 2048},
     {"pitched RGB bytes", GPUCORE_U8, .bins = 256, .cols = 5760, .pitch = 6144, .setup.channels = 3},
     {"RGBA bytes", GPUCORE_U8, .bins = 256, .cols = 7680, .setup.channels = 4},
@@ -230,6 +235,7 @@ static const floor_row floor_rows[] = {
     {"f64, f64 weights", GPUCORE_F64, .bins = 1024, .weight_type = GPUCORE_F64, .weights = BENCH_NORMAL},
     {"f64, wide f64 weights", GPUCORE_F64, .bins = 1024, .weight_type = GPUCORE_F64, .weights = BENCH_WIDE},
     {"i32, i32 weights", GPUCORE_I32, .bins = 1024, .weight_type = GPUCORE_I32},
+    {"sorted i32, f32 weights", GPUCORE_I32, .bins = 1 << 16, .spread = SORTED, .weight_type = GPUCORE_F32},
     {"i32, f64 weights, 2^20 bins", GPUCORE_I32, .bins = 1 << 20, .weight_type = GPUCORE_F64},
 };
 
@@ -285,7 +291,7 @@ static void small_row(bench_mode mode, size_t count, size_t bins, bool is_given)
 int main(int argc, char **argv)
 {
     bench_start(argc, argv);
-    for (spread spread = 0; spread < SPREAD_COUNT; spread++) {
+    for (spread spread = 0; spread <= CONSTANT; spread++) {
         byte_row(BENCH_GPU, BENCH_GPU_BYTES, spread);
         even_row(BENCH_GPU, BENCH_GPU_BYTES / 4, 100, spread, 1);
         even_row(BENCH_GPU, BENCH_GPU_BYTES / 4, 4096, spread, 3);
@@ -296,7 +302,7 @@ int main(int argc, char **argv)
         weighted_row(GPUCORE_I32, spread);
         weighted_row(GPUCORE_F32, spread);
     }
-    for (spread spread = 0; spread < SPREAD_COUNT; spread++) {
+    for (spread spread = 0; spread <= CONSTANT; spread++) {
         for (size_t bins = 256; bins <= 4096; bins *= 16) {
             even_row(BENCH_CORE, BENCH_CACHED_COUNT, bins, spread, 4);
             even_row(BENCH_CORE, BENCH_DRAM_BYTES / 4, bins, spread, 4);

@@ -11,6 +11,7 @@ extern const unsigned char gpucore_fatbin_histogram[];
 
 static const gpucore_kernel count_bytes = {ADD_KERNEL("gpucore_histogram_count_bytes")};
 static const gpucore_kernel count_even_f32 = {ADD_KERNEL("gpucore_histogram_count_even_f32")};
+static const gpucore_kernel count_many_f32 = {ADD_KERNEL("gpucore_histogram_count_many_f32")};
 static const gpucore_kernel count_given_f32 = {ADD_KERNEL("gpucore_histogram_count_given_f32")};
 static const gpucore_kernel count_32 = {ADD_KERNEL("gpucore_histogram_count_32")};
 static const gpucore_kernel count_64 = {ADD_KERNEL("gpucore_histogram_count_64")};
@@ -33,8 +34,8 @@ static gpucore_status launch_over(gpucore_lane *lane, const gpucore_kernel *kern
                                   const void *arguments)
 {
     const size_t most = (size_t)gpucore_cuda_limits_of(lane)->multiprocessors * 16;
-    return gpucore_cuda_launch(lane, kernel, (unsigned)min_size(divide_up(count, kernel->threads), most), 0,
-                               arguments);
+    return gpucore_cuda_launch_early(
+        lane, kernel, (unsigned)min_size(divide_up(count, kernel->threads), most), 0, arguments, NULL);
 }
 
 /* ---- Scratch ---- */
@@ -44,10 +45,10 @@ static size_t table_bytes(const gpucore_kernel *kernel, const histogram_add_argu
                           unsigned dimension)
 {
     const bin_rule *const rule = &arguments->finders[dimension].rule;
-    const bool does_without = rule->kind == BINS_GIVEN
-                                  ? kernel == &count_given_f32 && rule->bins <= MAX_BLOCK_GIVEN_BINS
-                                  : !kernel || kernel == &count_bytes ||
-                                        (kernel == &count_even_f32 && arguments->division.table_words[0]);
+    const bool does_without =
+        rule->kind == BINS_GIVEN
+            ? kernel == &count_given_f32 && rule->bins <= MAX_BLOCK_GIVEN_BINS
+            : !kernel || kernel == &count_bytes || arguments->division.table_words[dimension];
     const size_t words = does_without ? 0 : table_words(rule);
     return words ? round_up(words * sizeof(uint32_t) + sizeof(bin_line), 256) : 0;
 }
@@ -91,7 +92,24 @@ static gpucore_status prepare_scratch(gpucore_lane *lane, const gpucore_kernel *
 
 /* ---- The kernel ---- */
 
-static const gpucore_kernel *choose_kernel(const histogram_add_arguments *arguments)
+/* False unless each bin spans four floats or more and nothing underflows, which the margin relies on. */
+static bool make_midpoint_line(const bin_finder *finder, midpoint_line *line)
+{
+    const bin_rule *const rule = &finder->rule;
+    const double scale = finder->line.scale;
+    const double reach = fmax(fmax(fabs(rule->low), fabs(rule->high)), 0x1p-99);
+    if (rule->kind != BINS_EVEN || reach * scale >= MIDPOINT_ORIGIN / 2 - 1)
+        return false;
+    *line = (midpoint_line){.scale = scale,
+                            .offset = 1 - rule->low * scale + (MIDPOINT_ORIGIN + MIDPOINT_MARGIN),
+                            .bottom = (float)rule->low,
+                            .top = (float)rule->high,
+                            .inner_bottom = (float)(rule->low + 0.5 / scale),
+                            .inner_top = (float)(rule->high - 0.5 / scale)};
+    return true;
+}
+
+static const gpucore_kernel *choose_kernel(histogram_add_arguments *arguments)
 {
     const histogram_input *const input = &arguments->input;
     const histogram_division *const division = &arguments->division;
@@ -105,11 +123,13 @@ static const gpucore_kernel *choose_kernel(const histogram_add_arguments *argume
         return &count_pairs;
 
     const bool is_plain = x->type == GPUCORE_F32 && x->col_stride_bytes == sizeof(float) &&
-                          division->band_groups == 1 && (x->rows == 1 || input->by_row) &&
-                          !division->hash_shift;
-    if (is_plain && finder->rule.kind == BINS_EVEN && !finder->line.wide)
+                          division->band_groups == 1 && (x->rows == 1 || input->by_row);
+    if (is_plain && !division->hash_shift && finder->rule.kind == BINS_EVEN && !finder->line.wide)
         return &count_even_f32;
-    if (is_plain && finder->rule.kind == BINS_GIVEN && division->table_words[0])
+    if (is_plain && counter_words(arguments) && !division->table_words[0] &&
+        make_midpoint_line(finder, &arguments->midpoints))
+        return &count_many_f32;
+    if (is_plain && !division->hash_shift && finder->rule.kind == BINS_GIVEN && division->table_words[0])
         return &count_given_f32;
     return type_size(x->type) == 8 ? &count_64 : &count_32;
 }
@@ -119,16 +139,14 @@ static gpucore_status launch_items(gpucore_lane *lane, const gpucore_kernel *ker
 {
     const unsigned blocks = (unsigned)min_size(arguments->items, resident);
     const size_t shared_bytes = gpucore_histogram_shared_bytes(arguments);
-    if (arguments->arrivals)
-        return gpucore_cuda_launch_signalling(lane, kernel, blocks, shared_bytes, arguments,
-                                              &arguments->signal);
-    const gpucore_status status = gpucore_cuda_launch(lane, kernel, blocks, shared_bytes, arguments);
+    const gpucore_status status = gpucore_cuda_launch_early(lane, kernel, blocks, shared_bytes, arguments,
+                                                            arguments->arrivals ? &arguments->signal : NULL);
     const histogram_buckets *const buckets = &arguments->buckets;
     if (status != GPUCORE_OK || !buckets->shift)
         return status;
-    return gpucore_cuda_launch(lane, &count_buckets,
-                               (unsigned)max_size(resident >> buckets->shift, 1) << buckets->shift,
-                               (buckets->cells + 1) * sizeof(uint32_t), arguments);
+    return gpucore_cuda_launch_early(lane, &count_buckets,
+                                     (unsigned)max_size(resident >> buckets->shift, 1) << buckets->shift,
+                                     (buckets->cells + 4) * sizeof(uint32_t), arguments, NULL);
 }
 
 /* `arrivals` offers to finish in the same launch; it is left set if that was done. */
@@ -166,8 +184,10 @@ static gpucore_status launch_add(gpucore_lane *lane, histogram_add_arguments *ar
 
 static gpucore_status add(gpucore_lane *lane, const gpucore_histogram_job *job)
 {
-    histogram_add_arguments arguments = {
-        .input = job->input, .bins = 1, .result = {job->state, job->output, lane->faults, true}};
+    histogram_add_arguments arguments = {.input = job->input,
+                                         .bins = 1,
+
+                                         .result = {job->state, job->output, lane->faults, true}};
     for (unsigned i = 0; i < input_dimensions(&job->input); i++) {
         arguments.finders[i].rule = job->rules[i];
         if (job->rules[i].kind == BINS_EVEN)

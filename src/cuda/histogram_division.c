@@ -14,9 +14,8 @@ enum {
     MAX_BYTE_CHANNELS = 32,
     MIN_BYTE_ROW = 512,      /* shorter rows are not read in aligned packs */
     MIN_BYTE_BAND = 1 << 16, /* a row with a histogram of its own must repay a block's work on 256 values */
-    MAX_PARTS_OVER_BUCKETS = 4, /* buckets cost about as much as reading the input this often */
-    ENTRIES_BEFORE_BUCKETS = 1024,
-    MIN_BUCKET_SHIFT = 5, /* so that few lanes of a warp meet at a bucket */
+    OVERFLOW_ENTRIES = 1024, /* behind packed counters and buckets */
+    MIN_BUCKET_SHIFT = 5,    /* so that few lanes of a warp meet at a bucket */
     MIN_BUCKET_CAPACITY = 128
 };
 
@@ -28,12 +27,9 @@ static size_t shared_words(const gpucore_lane *lane)
 size_t gpucore_histogram_shared_bytes(const histogram_add_arguments *arguments)
 {
     const histogram_division *const division = &arguments->division;
-    const size_t bucket_words = arguments->buckets.shift ? (size_t)(1 + arguments->buckets.capacity / 2)
-                                                               << arguments->buckets.shift
-                                                         : 0;
     const size_t tags = division->hash_shift ? division->entries : 0;
     return (division->table_words[0] + division->table_words[1] + division->entry_words + tags +
-            HISTOGRAM_SPARE_WORDS + bucket_words) *
+            HISTOGRAM_SPARE_WORDS + counter_words(arguments)) *
            sizeof(uint32_t);
 }
 
@@ -107,6 +103,21 @@ static histogram_buckets choose_buckets(const gpucore_lane *lane, size_t cells, 
                                .cells = (uint32_t)divide_up(cells, (size_t)4 << shift) * 4};
 }
 
+/* Chooses packed counters or buckets, if either serves. Buckets cost less than reading the input twice. */
+static bool divide_many_counts(const gpucore_lane *lane, size_t cells, size_t words,
+                               histogram_division *division, histogram_buckets *buckets)
+{
+    words -= 2 * (size_t)OVERFLOW_ENTRIES;
+    const size_t parts = divide_up(cells, 4 * words);
+    if (parts > 1 && division->bands == 1)
+        *buckets = choose_buckets(lane, cells + 1, words);
+    if (!buckets->shift && parts > MAX_PARTS / 2)
+        return false;
+    division->parts = buckets->shift ? 1 : (uint32_t)parts;
+    division->packing = buckets->shift ? 0 : cells <= 2 * words ? 1 : 2;
+    return true;
+}
+
 static histogram_division divide_cells(const gpucore_lane *lane, histogram_add_arguments *arguments)
 {
     const histogram_state *const state = &arguments->result.state;
@@ -133,26 +144,27 @@ static histogram_division divide_cells(const gpucore_lane *lane, histogram_add_a
     const size_t cells = (size_t)division.band_groups * state->slots;
     const size_t parts = divide_up(cells, words / least_words);
     const bool is_long = elements / division.bands >= 4 * cells;
-    if (parts > MAX_PARTS_OVER_BUCKETS && is_long && !is_weighted && division.bands == 1)
-        arguments->buckets = choose_buckets(lane, cells, words - 2 * (size_t)ENTRIES_BEFORE_BUCKETS);
-    const bool has_buckets = arguments->buckets.shift != 0;
-    if (parts == 1 || (parts <= MAX_PARTS && is_long && !has_buckets)) {
+    const bool is_direct = parts == 1 || (is_weighted && parts <= MAX_PARTS && is_long);
+    if (is_direct) {
         division.parts = (uint32_t)parts;
-        division.entries = division.part_cells = (uint32_t)divide_up(cells, parts);
+        division.entries = (uint32_t)divide_up(cells, parts);
+    } else if (!is_weighted && is_long &&
+               divide_many_counts(lane, cells, words, &division, &arguments->buckets)) {
+        division.entries = OVERFLOW_ENTRIES;
     } else {
-        division.parts = is_long && !has_buckets ? hashed_parts(lane, state, cells) : 1;
-        division.part_cells = (uint32_t)divide_up(cells, division.parts);
-        division.entries = has_buckets
-                               ? ENTRIES_BEFORE_BUCKETS
-                               : floor_power_of_two(min_size(HASHED_ENTRIES, words / (least_words + 1)));
+        division.parts = is_long ? hashed_parts(lane, state, cells) : 1;
+        division.entries = floor_power_of_two(min_size(HASHED_ENTRIES, words / (least_words + 1)));
+    }
+    division.part_cells = (uint32_t)divide_up(cells, division.parts);
+    if (!is_direct) {
         division.hash_shift = (uint32_t)(33 - bit_length(division.entries));
         words -= division.entries;
     }
     /* Weights use spare room for more digits and for copies, if there are enough of them to repay it. */
     const size_t useful =
         elements < MIN_COPIED_ELEMENTS || division.hash_shift ? 2 * least_words : 32 * least_words;
-    division.entry_words =
-        division.entries * (uint32_t)(is_weighted ? min_size(words / division.entries, useful) : 1);
+    division.entry_words = (uint32_t)round_up(
+        division.entries * (is_weighted ? min_size(words / division.entries, useful) : 1), 4);
     return division;
 }
 
@@ -177,10 +189,11 @@ static size_t count_chunks(const histogram_add_arguments *arguments, size_t resi
             resident);
     const size_t band_elements = divide_up(elements, division->bands);
     const size_t others = (size_t)division->bands * division->parts;
-    if (division->hash_shift && elements / HASHED_CHUNK > resident)
+    if (adds_globally(arguments) && elements / HASHED_CHUNK > resident)
         return round_up(divide_up(band_elements, HASHED_CHUNK), division->bands == 1 ? resident : 1);
     const size_t waves = others <= resident / 8 ? 1 : 8;
-    const size_t worthwhile = band_elements / max_size(MIN_CHUNK, division->entries);
+    const size_t worthwhile =
+        band_elements / max_size(MIN_CHUNK, division->packing ? division->part_cells : division->entries);
     return max_size(min_size(waves * resident / others, worthwhile), 1);
 }
 

@@ -42,6 +42,7 @@ DEVICE uint32_t grid_thread()
 extern "C" __global__ void __launch_bounds__(HISTOGRAM_CELL_THREADS)
     gpucore_histogram_finish_cells(const histogram_result __grid_constant__ result)
 {
+    await_earlier_kernels();
     const histogram_state &state = result.state;
     const uint32_t step = gridDim.x * blockDim.x;
     if (!state_is_weighted(&state))
@@ -55,6 +56,7 @@ extern "C" __global__ void __launch_bounds__(HISTOGRAM_CELL_THREADS)
 extern "C" __global__ void __launch_bounds__(HISTOGRAM_CELL_THREADS)
     gpucore_histogram_merge_cells(const histogram_merge_arguments __grid_constant__ arguments)
 {
+    await_earlier_kernels();
     const histogram_state &into = arguments.into;
     for (size_t cell = grid_thread(); cell < state_cells(&into); cell += gridDim.x * blockDim.x)
         cell_merge(state_cell(&into, cell), arguments.from + cell * (size_t)into.format.words, into.format);
@@ -65,6 +67,7 @@ extern "C" __global__ void __launch_bounds__(HISTOGRAM_CELL_THREADS)
 extern "C" __global__ void __launch_bounds__(HISTOGRAM_CELL_THREADS)
     gpucore_histogram_write_edges(const histogram_edge_arguments __grid_constant__ arguments)
 {
+    await_earlier_kernels();
     for (uint32_t i = grid_thread(); i <= arguments.rule.bins; i += gridDim.x * blockDim.x) {
         check_edge(arguments.rule, i, arguments.faults);
         element_store(GPUCORE_F64, view_at(&arguments.out, 0, i), f64_bits(bin_edge(&arguments.rule, i)));
@@ -75,6 +78,7 @@ extern "C" __global__ void __launch_bounds__(HISTOGRAM_CELL_THREADS)
 extern "C" __global__ void __launch_bounds__(HISTOGRAM_CELL_THREADS)
     gpucore_histogram_fill_tables(const histogram_table_arguments __grid_constant__ arguments)
 {
+    await_earlier_kernels();
     const bin_finder &finder = arguments.finder;
     const bin_rule &rule = finder.rule;
     for (uint32_t i = grid_thread(); i <= rule.bins; i += gridDim.x * blockDim.x) {
@@ -83,16 +87,21 @@ extern "C" __global__ void __launch_bounds__(HISTOGRAM_CELL_THREADS)
     }
     if (rule.kind != BINS_GIVEN)
         return;
+    /* Blocks copy the padding too. */
+    const size_t padding = ((size_t)rule.bins + 1) * (type_size(rule.type) == 8 ? 2 : 1) + grid_thread();
+    if (padding < threshold_words(&rule))
+        static_cast<uint32_t *>(finder.thresholds)[padding] = 0;
     const bin_line line = guide_line(&rule, guide_cells(rule.bins));
     if (grid_thread() == 0)
         *arguments.guide_line = line;
-    for (uint32_t cell = grid_thread(); cell <= line.limit + 1; cell += gridDim.x * blockDim.x)
+    for (uint32_t cell = grid_thread(); cell < table_words(&rule) - threshold_words(&rule);
+         cell += gridDim.x * blockDim.x)
         finder.guide[cell] = guide_entry(&rule, &line, cell);
 }
 
 /* ---- Adding ---- */
 
-/* What a kernel may meet. One that knows its bins has f32 data in one dense row, and entries not hashed. */
+/* What a kernel may meet. One that knows its bins has f32 data in one dense row. */
 enum inputs_known { X_ALONE, X_AND_WEIGHTS, X_AND_Y, ANY_INPUTS };
 
 template <class ElementWord, int PACKET_WIDTH, inputs_known INPUTS, bins_known BINS = ANY_BINS>
@@ -101,6 +110,7 @@ struct knowledge {
     static constexpr int WIDTH = PACKET_WIDTH;
     static constexpr bins_known KNOWN = BINS;
     static constexpr bool PLAIN = BINS != ANY_BINS;
+    static constexpr bool MAY_HASH = !PLAIN || BINS == MANY_EVEN_BINS;
     static constexpr bool WEIGHTED = INPUTS == X_AND_WEIGHTS || INPUTS == ANY_INPUTS;
     static constexpr bool MAY_HAVE_Y = INPUTS == X_AND_Y || INPUTS == ANY_INPUTS;
     static constexpr bool ONLY_LONG = INPUTS == X_ALONE && sizeof(Word) == 8;
@@ -171,59 +181,86 @@ DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder 
         if constexpr (Known::WEIGHTED)
             entries.add(input.weights.type, item, cells, slots, weights);
         else
-            entries.add(item, cells);
+            entries.template add<false>(item, cells);
     }
 }
 
-template <bins_known KNOWN>
+template <bins_known KNOWN, class Entries>
 DEVICE void count_f32_run(const histogram_add_arguments &arguments, const bin_finder &finder,
-                          const count_entries<false> &entries, const histogram_item &item)
+                          const Entries &entries, const histogram_item &item, const run_walk<4> &run)
 {
     const bin_finder in_registers = finder;
     const uint32_t first = arguments.result.state.first_slot + item.first_cell;
     const auto count = [&](const uint32_t(&bits)[PACKET], int present) {
         uint32_t cells[PACKET];
-        locate_keys<KNOWN, GPUCORE_F32>(in_registers, bits, cells);
+        if constexpr (KNOWN == MANY_EVEN_BINS)
+            locate_by_midpoints(arguments.midpoints, arguments.finders[0], bits, cells);
+        else
+            locate_keys<KNOWN, GPUCORE_F32>(in_registers, bits, cells);
 #pragma unroll
         for (int k = 0; k < PACKET; k++)
             cells[k] = k < present ? cells[k] - first : NO_CELL;
-        entries.add(item, cells);
+        entries.template add<KNOWN == MANY_EVEN_BINS>(item, cells);
     };
-    run_walk<4>(arguments, item)
-        .run([&](const pack<4, PACKET> &values) { count(values.word, PACKET); },
-             [&](uint32_t bits) {
-                 count({bits, bits, bits, bits}, 1);
-             });
+    run.run([&](const pack<4, PACKET> &values) { count(values.word, PACKET); },
+            [&](uint32_t bits) {
+                count({bits, bits, bits, bits}, 1);
+            });
 }
 
-template <class Known, class Entries>
-DEVICE void add_items(const histogram_add_arguments &arguments, const Entries &entries)
+/* Starts a thread's first packet of a view on its way. */
+DEVICE void prefetch_packet(const gpucore_view &view, const histogram_item &item, uint32_t width)
 {
-    __shared__ bin_finder finders[2];
-    if (Known::PLAIN)
-        run_walk<4>(arguments, item_at(arguments, blockIdx.x)).prefetch_start();
-    make_finders<Known::KNOWN>(arguments, finders);
-    for (uint32_t index = blockIdx.x; index < arguments.items; index += gridDim.x) {
-        const histogram_item item = item_at(arguments, index);
-        __syncthreads();
-        if constexpr (Known::PLAIN)
-            count_f32_run<Known::KNOWN>(arguments, finders[0], entries, item);
-        else
-            add_item<Known>(arguments, finders, entries, item);
-        __syncthreads();
-        entries.flush(item);
+    if (threadIdx.x * width < item.cols)
+        prefetch(view_at(&view, item.row, item.col + threadIdx.x * width));
+}
+
+/* What comes before the wait overlaps the end of the last kernel, and keeps memory busy meanwhile. */
+template <class Known, class Entries>
+DEVICE void begin_block(const histogram_add_arguments &arguments, const histogram_item &item,
+                        bin_finder *finders, Entries &entries)
+{
+    if (Known::WEIGHTED) {
+        prefetch(weight_entries::sample_of(arguments.input.weights));
+        prefetch_packet(arguments.input.values[0], item, Known::WIDTH);
+        prefetch_packet(arguments.input.weights, item, Known::WIDTH);
     }
+    entries.clear();
+    begin_finders<Known::KNOWN>(arguments, finders);
+    await_earlier_kernels();
+    complete_finders<Known::KNOWN>(arguments, finders);
+    if constexpr (Known::WEIGHTED)
+        entries.choose_digits();
 }
 
 template <class Known>
 DEVICE void add(const histogram_add_arguments &arguments)
 {
-    if constexpr (Known::WEIGHTED) {
-        add_items<Known>(arguments, weight_entries(arguments, arguments.input.weights.type));
-    } else {
-        add_items<Known>(arguments, count_entries<!Known::PLAIN>(arguments));
-        finish_if_last(arguments);
+    __shared__ bin_finder finders[2];
+    std::conditional_t<Known::WEIGHTED, weight_entries, count_entries<Known::MAY_HASH>> entries(arguments);
+    if (!Known::PLAIN)
+        begin_block<Known>(arguments, item_at(arguments, blockIdx.x), finders, entries);
+    for (uint32_t index = blockIdx.x; index < arguments.items; index += gridDim.x) {
+        const histogram_item item = item_at(arguments, index);
+        if constexpr (Known::PLAIN) {
+            /* These kernels are the quickest, so even the first item's addresses are found before the wait.
+             */
+            const run_walk<4> run(arguments, item);
+            if (index == blockIdx.x) {
+                run.prefetch_start();
+                begin_block<Known>(arguments, item, finders, entries);
+            }
+            __syncthreads();
+            count_f32_run<Known::KNOWN>(arguments, finders[0], entries, item, run);
+        } else {
+            __syncthreads();
+            add_item<Known>(arguments, finders, entries, item);
+        }
+        __syncthreads();
+        entries.flush(item);
     }
+    if constexpr (!Known::WEIGHTED)
+        finish_if_last(arguments);
 }
 
 #define ADD_KERNEL(name)                                                                                     \
@@ -233,6 +270,11 @@ DEVICE void add(const histogram_add_arguments &arguments)
 ADD_KERNEL(gpucore_histogram_count_even_f32)
 {
     add<knowledge<uint32_t, PACKET, X_ALONE, NARROW_EVEN_BINS>>(arguments);
+}
+
+ADD_KERNEL(gpucore_histogram_count_many_f32)
+{
+    add<knowledge<uint32_t, PACKET, X_ALONE, MANY_EVEN_BINS>>(arguments);
 }
 
 ADD_KERNEL(gpucore_histogram_count_given_f32)
@@ -334,10 +376,13 @@ ADD_KERNEL(gpucore_histogram_count_bytes)
     if (arguments.input.values[0].rows == 1)
         run_walk<1>(arguments, item_at(arguments, blockIdx.x)).prefetch_start();
     const histogram_state &state = arguments.result.state;
-    const entry_directory<false> directory(arguments.division, 0);
+    const entry_directory<false> directory(arguments.division);
     const uint32_t copies = arguments.division.entry_words / arguments.division.entries;
     uint32_t *const counters = directory.words + (threadIdx.x & (copies - 1));
-    make_finders<ANY_BINS>(arguments, &finder);
+    directory.clear(0);
+    begin_finders<ANY_BINS>(arguments, &finder);
+    await_earlier_kernels();
+    complete_finders<ANY_BINS>(arguments, &finder);
     __syncthreads();
     if (threadIdx.x < HISTOGRAM_BYTE_VALUES)
         slots[threadIdx.x] = byte_slot(&finder, threadIdx.x);
@@ -350,7 +395,7 @@ ADD_KERNEL(gpucore_histogram_count_bytes)
             count_byte_rows(arguments.input.values[0], item, counters, copies);
         __syncthreads();
         for (uint32_t entry = threadIdx.x; entry < arguments.division.entries; entry += HISTOGRAM_THREADS) {
-            unsigned long long count = 0;
+            int64_t count = 0;
             for (uint32_t copy = 0; copy < copies; copy++) {
                 uint32_t *const counter =
                     directory.words + entry * copies + ((copy + threadIdx.x) & (copies - 1));
@@ -360,7 +405,7 @@ ADD_KERNEL(gpucore_histogram_count_bytes)
             const uint32_t cell =
                 entry / HISTOGRAM_BYTE_VALUES * state.slots + slots[entry % HISTOGRAM_BYTE_VALUES];
             if (count)
-                atomicAdd(atomic_word(item_words(state, item, cell)), count);
+                add_to_count(item_words(state, item, cell), count);
         }
         __syncthreads();
     }

@@ -18,6 +18,9 @@ enum {
  * A block takes one item at a time: it adds a chunk of the elements of a band of groups to entries in shared
  * memory, and then adds those to the state. The entries stand for one part of the band's cells; or, if
  * hashed, for whichever cells claim them first, while the other cells go straight to the state.
+ *
+ * Counts that outnumber the words of shared memory go to packed counters or to buckets, which follow the
+ * entries there. The entries are then hashed, and take what overflows from those.
  */
 typedef struct histogram_division {
     uint32_t band_groups, bands;
@@ -25,23 +28,39 @@ typedef struct histogram_division {
     uint32_t chunk_rows, row_chunks;
     uint32_t chunk_cols, col_chunks;
     uint32_t entries;
-    uint32_t hash_shift;     /* 0 unless hashed; then entries is 2^(32 - hash_shift) */
-    uint32_t entry_words;    /* the 32-bit words of shared memory that all the entries have, tags aside */
+    uint32_t hash_shift;  /* 0 unless hashed; then entries is 2^(32 - hash_shift) */
+    uint32_t entry_words; /* the 32-bit words of shared memory that all the entries have, tags aside; a
+                             multiple of 4 */
+    uint32_t packing;     /* a word has 2^packing packed counters, one for each cell of a part; 0 for none */
     uint32_t table_words[2]; /* those before them, for each dimension's tables; 0 for none */
 } histogram_division;
 
 /*
- * Counts that miss the hashed entries may wait in buckets instead, since global atomics are slow. A block
+ * Counts that are too many even to pack wait in buckets, since global atomics are slow. A block
  * fills its item's buckets in shared memory and copies them out. A second kernel then counts one bucket of
  * all items at a time. Cells are dealt to the buckets by fours, which share a sector of the state.
  */
 typedef struct histogram_buckets {
     uint32_t shift;    /* there are 2^shift; 0 for none */
     uint32_t capacity; /* of each, a multiple of 8 */
-    uint32_t cells;    /* of each, at most 2^16 */
+    uint32_t cells;    /* of each, below 2^16; together they have one to spare */
     uint32_t *fills;   /* [bucket][item of the launch] */
     uint16_t *members; /* [bucket][item of the launch][capacity]: cells, counted within the bucket */
 } histogram_buckets;
+
+/*
+ * For many even bins of f32 data, whose rounded edges would leave too many brackets open. A float reaches a
+ * rounded edge if the point midway to the next float reaches the exact one, and a double places that point
+ * with hardly any margin.
+ */
+typedef struct midpoint_line {
+    double scale, offset;          /* to the slot plus MIDPOINT_ORIGIN and MIDPOINT_MARGIN */
+    float bottom, top;             /* the outer edges */
+    float inner_bottom, inner_top; /* within the outer bins, which keeps values off those edges */
+} midpoint_line;
+
+#define MIDPOINT_ORIGIN 0x1p22  /* a place then ends in 30 bits of fraction */
+#define MIDPOINT_MARGIN 0x1p-25 /* over four times the errors */
 
 typedef struct histogram_result {
     histogram_state state;
@@ -53,6 +72,7 @@ typedef struct histogram_result {
 typedef struct histogram_add_arguments {
     bin_finder finders[2];
     const bin_line *guide_lines[2]; /* for given bins these replace the finders' lines */
+    midpoint_line midpoints;
     histogram_input input;
     histogram_division division;
     histogram_buckets buckets;
@@ -80,6 +100,22 @@ typedef struct histogram_edge_arguments {
     gpucore_view out;
     gpucore_faults *faults;
 } histogram_edge_arguments;
+
+/* Whether cells that miss the entries are added to the state one element at a time. */
+NUMERIC bool adds_globally(const histogram_add_arguments *arguments)
+{
+    return arguments->division.hash_shift && !arguments->division.packing && !arguments->buckets.shift;
+}
+
+/* Of the packed counters, or of the buckets and their fills; a multiple of 4. */
+NUMERIC uint32_t counter_words(const histogram_add_arguments *arguments)
+{
+    const histogram_division *const division = &arguments->division;
+    const histogram_buckets *const buckets = &arguments->buckets;
+    if (division->packing)
+        return (uint32_t)round_up((division->part_cells >> division->packing) + 1, 4) + HISTOGRAM_SPARE_WORDS;
+    return buckets->shift ? (1 + buckets->capacity / 2) << buckets->shift : 0;
+}
 
 /* The words of a finder's thresholds, and of those with any guide, which follows them. Both keep what
  * follows them aligned to 16 bytes. */

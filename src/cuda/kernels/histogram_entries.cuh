@@ -7,14 +7,12 @@
 constexpr uint32_t NO_CELL = UINT32_MAX;
 constexpr uint32_t NO_ENTRY = UINT32_MAX;
 
-template <int WIDTH>
-DEVICE uint32_t least_of(const uint32_t (&values)[WIDTH])
+/* For a multiple of 4 words, aligned to 16 bytes. The whole block must call it. */
+DEVICE void fill_words(uint32_t *words, uint32_t count, uint32_t value)
 {
-    uint32_t least = values[0];
-#pragma unroll
-    for (int i = 1; i < WIDTH; i++)
-        least = min(least, values[i]);
-    return least;
+#pragma unroll 1
+    for (uint32_t i = threadIdx.x; i < count / 4; i += HISTOGRAM_THREADS)
+        reinterpret_cast<uint4 *>(words)[i] = make_uint4(value, value, value, value);
 }
 
 /* Which entry stands for which of an item's cells. A tag is a cell plus one, or 0 while unclaimed. */
@@ -23,12 +21,17 @@ struct entry_directory {
     const histogram_division &division;
     uint32_t *words; /* the entries, and then their tags */
 
-    /* Empties the entries; a barrier must follow. */
-    DEVICE entry_directory(const histogram_division &of, uint32_t empty)
+    DEVICE explicit entry_directory(const histogram_division &of)
         : division(of), words(dynamic_shared<uint32_t>() + of.table_words[0] + of.table_words[1])
     {
-        for (uint32_t i = threadIdx.x; i < spare_word() + HISTOGRAM_SPARE_WORDS; i += HISTOGRAM_THREADS)
-            words[i] = i < division.entry_words ? empty : 0;
+    }
+
+    /* The whole block must call it, and a barrier must follow. */
+    DEVICE void clear(uint32_t empty) const
+    {
+        fill_words(words, division.entry_words, empty);
+        fill_words(words + division.entry_words, spare_word() - division.entry_words + HISTOGRAM_SPARE_WORDS,
+                   0);
     }
 
     DEVICE uint32_t spare_word() const
@@ -41,15 +44,18 @@ struct entry_directory {
         return MAY_HASH && division.hash_shift != 0;
     }
 
-    /* Finds the hashed entries of some cells, claiming those that are free; NO_ENTRY where another has it. */
+    /* Finds the hashed entries of some cells, claiming those that are free; NO_ENTRY where another has it.
+     * Cells from `none` on stand for no cell, and may claim an entry like any other. */
     template <int WIDTH>
-    DEVICE void claim(const uint32_t (&cells)[WIDTH], uint32_t *entries) const
+    DEVICE void claim(const uint32_t *wanted, uint32_t none, uint32_t (&entries)[WIDTH]) const
     {
+        uint32_t cells[WIDTH];
         uint32_t *const tags = words + division.entry_words;
         uint32_t owners[WIDTH];
 
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) {
+            cells[i] = min(wanted[i], none);
             entries[i] = cells[i] * 0x9e3779b1U >> division.hash_shift;
             /* Lanes that meet at a tag can read it together, but would swap one by one. */
             owners[i] = *static_cast<volatile uint32_t *>(tags + entries[i]);
@@ -68,15 +74,20 @@ struct entry_directory {
             entries[i] = owners[i] == cells[i] + 1 ? entries[i] : NO_ENTRY;
     }
 
-    /* Returns the entry's cell, or NO_CELL, and frees the entry. */
-    DEVICE uint32_t release(uint32_t entry) const
+    /* NO_CELL for an entry that is free. */
+    DEVICE uint32_t cell_of(uint32_t entry) const
+    {
+        return is_hashed() ? words[division.entry_words + entry] - 1 : entry;
+    }
+
+    /* The whole block must call it, and a barrier must follow. */
+    DEVICE void release_all() const
     {
         if (!is_hashed())
-            return entry;
-        uint32_t *const tag = words + division.entry_words + entry;
-        const uint32_t owner = *tag;
-        *tag = 0;
-        return owner - 1;
+            return;
+        __syncthreads();
+        for (uint32_t entry = threadIdx.x; entry < division.entries; entry += HISTOGRAM_THREADS)
+            words[division.entry_words + entry] = 0;
     }
 };
 

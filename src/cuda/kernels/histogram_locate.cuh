@@ -7,7 +7,7 @@
 #include "cuda/kernels/histogram_walk.cuh"
 
 /* What a kernel knows of its bins beforehand. */
-enum bins_known { ANY_BINS, NARROW_EVEN_BINS, GIVEN_BINS_IN_SHARED };
+enum bins_known { ANY_BINS, NARROW_EVEN_BINS, MANY_EVEN_BINS, GIVEN_BINS_IN_SHARED };
 
 DEVICE void check_edge(const bin_rule &rule, uint32_t i, gpucore_faults *faults)
 {
@@ -22,57 +22,81 @@ DEVICE void store_threshold(void *thresholds, const bin_rule &rule, uint32_t i)
                   element_from_rank(key, (uint64_t)bin_threshold(&rule, i) & type_all_bits(key)));
 }
 
-/* Works out the tables of a few bins of f32 data, which saves a launch. The whole block must call it. */
-template <bins_known KNOWN>
-DEVICE void build_tables(const bin_rule &rule, gpucore_faults *faults, bin_finder &own)
+/* Works out the tables of a few given bins of f32 data, which saves a launch. The whole block must call it.
+ */
+DEVICE void build_given_tables(const bin_rule &rule, gpucore_faults *faults, bin_finder &own)
 {
     uint32_t *const thresholds = dynamic_shared<uint32_t>();
-    if (KNOWN == GIVEN_BINS_IN_SHARED && threadIdx.x == HISTOGRAM_THREADS - 1)
+    if (threadIdx.x == HISTOGRAM_THREADS - 1)
         own.line = guide_line(&rule, guide_cells(rule.bins));
     for (uint32_t i = threadIdx.x; i <= rule.bins; i += HISTOGRAM_THREADS) {
-        if (KNOWN == GIVEN_BINS_IN_SHARED)
-            check_edge(rule, i, faults);
+        check_edge(rule, i, faults);
         store_threshold(thresholds, rule, i);
     }
-    if constexpr (KNOWN == GIVEN_BINS_IN_SHARED) {
-        __syncthreads();
-        const bin_line line = own.line;
-        for (uint32_t cell = threadIdx.x; cell <= line.limit + 1; cell += HISTOGRAM_THREADS) {
-            bin_bracket bracket = {0, rule.bins + 1};
-            while (bracket.low < bracket.high) {
-                const uint64_t rank = element_rank(GPUCORE_F32, thresholds[bracket_middle(bracket)]);
-                bracket = bracket_halved(bracket, threshold_cell(&line, GPUCORE_F32, rank) < cell);
+    __syncthreads();
+    const bin_line line = own.line;
+    for (uint32_t cell = threadIdx.x; cell <= line.limit + 1; cell += HISTOGRAM_THREADS) {
+        bin_bracket bracket = {0, rule.bins + 1};
+        while (bracket.low < bracket.high) {
+            const uint64_t rank = element_rank(GPUCORE_F32, thresholds[bracket_middle(bracket)]);
+            bracket = bracket_halved(bracket, threshold_cell(&line, GPUCORE_F32, rank) < cell);
+        }
+        thresholds[threshold_words(&rule) + cell] = bracket.low;
+    }
+}
+
+DEVICE uint32_t *shared_tables(const histogram_division &division, unsigned dimension)
+{
+    return dynamic_shared<uint32_t>() + (dimension ? division.table_words[0] : 0);
+}
+
+/* Gives the block its own finders, and works out the even tables that go in shared memory. This reads no
+ * global memory, so it may overlap an earlier kernel. */
+template <bins_known KNOWN>
+DEVICE void begin_finders(const histogram_add_arguments &arguments, bin_finder *finders)
+{
+#pragma unroll 1
+    for (unsigned i = 0; i < (KNOWN == ANY_BINS ? input_dimensions(&arguments.input) : 1); i++) {
+        const bin_rule &rule = arguments.finders[i].rule;
+        uint32_t *const tables = shared_tables(arguments.division, i);
+        const bool is_shared = arguments.division.table_words[i] != 0;
+        if (threadIdx.x == HISTOGRAM_THREADS - 1) {
+            finders[i] = arguments.finders[i];
+            if (is_shared) {
+                finders[i].thresholds = tables;
+                finders[i].guide = tables + threshold_words(&rule);
             }
-            thresholds[threshold_words(&rule) + cell] = bracket.low;
+        }
+        for (uint32_t edge = threadIdx.x; KNOWN != MANY_EVEN_BINS && KNOWN != GIVEN_BINS_IN_SHARED &&
+                                          is_shared && rule.kind == BINS_EVEN && edge <= rule.bins;
+             edge += HISTOGRAM_THREADS) {
+            if (KNOWN == NARROW_EVEN_BINS || key_type_of(rule.type) == GPUCORE_F32)
+                tables[edge] = (uint32_t)element_from_rank(
+                    GPUCORE_F32, (uint64_t)float_threshold(GPUCORE_F32, f32_bits(f32_edge(&rule, edge)),
+                                                           edge == rule.bins));
+            else
+                store_threshold(tables, rule, edge);
         }
     }
 }
 
-/* Gives the block its own finders, with the lines of given bins and the tables that go in shared memory. A
- * kernel that knows its bins builds tables that have no original. A barrier must follow. */
+/* Adds the lines and the shared tables of given bins. A barrier must follow. */
 template <bins_known KNOWN>
-DEVICE void make_finders(const histogram_add_arguments &arguments, bin_finder *finders)
+DEVICE void complete_finders(const histogram_add_arguments &arguments, bin_finder *finders)
 {
-    uint32_t *tables = dynamic_shared<uint32_t>();
-    for (unsigned i = 0; i < input_dimensions(&arguments.input); i++) {
+    if (KNOWN == GIVEN_BINS_IN_SHARED && !arguments.finders[0].thresholds)
+        return build_given_tables(arguments.finders[0].rule, arguments.result.faults, finders[0]);
+    for (unsigned i = 0;
+         (KNOWN == ANY_BINS || KNOWN == GIVEN_BINS_IN_SHARED) && i < input_dimensions(&arguments.input);
+         i++) {
         const bin_finder &finder = arguments.finders[i];
-        const uint32_t words = arguments.division.table_words[i];
-        if (threadIdx.x == HISTOGRAM_THREADS - 1) {
-            finders[i] = finder;
-            if (arguments.guide_lines[i] && finder.rule.kind == BINS_GIVEN)
-                finders[i].line = *arguments.guide_lines[i];
-            if (words) {
-                finders[i].thresholds = tables;
-                finders[i].guide = tables + threshold_words(&finder.rule);
-            }
-        }
-        for (uint32_t word = threadIdx.x; finder.thresholds && word < words; word += HISTOGRAM_THREADS)
-            tables[word] = static_cast<const uint32_t *>(finder.thresholds)[word];
-        tables += words;
-    }
-    if constexpr (KNOWN != ANY_BINS) {
-        if (!arguments.finders[0].thresholds)
-            build_tables<KNOWN>(arguments.finders[0].rule, arguments.result.faults, finders[0]);
+        if (finder.rule.kind != BINS_GIVEN)
+            continue;
+        if (threadIdx.x == HISTOGRAM_THREADS - 1)
+            finders[i].line = *arguments.guide_lines[i];
+        for (uint32_t word = threadIdx.x; word < arguments.division.table_words[i]; word += HISTOGRAM_THREADS)
+            shared_tables(arguments.division, i)[word] =
+                static_cast<const uint32_t *>(finder.thresholds)[word];
     }
 }
 
@@ -155,6 +179,44 @@ DEVICE void bracket_even(const bin_finder &finder, const bin_line &line, const W
     }
     if (is_open)
         close_brackets<KEY, !WIDE>(finder.thresholds, finder.rule.bins, bits, brackets);
+}
+
+/* In fixed point, below the bits of MIDPOINT_ORIGIN. */
+DEVICE uint64_t midpoint_place(const midpoint_line &line, float value)
+{
+    const uint32_t bits =
+        f32_bits(fmaxf(fminf(value, line.inner_top), line.inner_bottom) + 0.0F); /* never -0 */
+    const float nearer_zero = f32_from_bits(bits + (uint32_t)((int32_t)bits >> 31));
+    return f64_bits(fma(f64_from_bits(f64_bits((double)nearer_zero) | 1U << 28), line.scale, line.offset));
+}
+
+DEVICE void locate_by_midpoints(const midpoint_line &line, const bin_finder &finder,
+                                const uint32_t (&bits)[PACKET], uint32_t *slots)
+{
+    constexpr int FRACTION_BITS = 30;
+    constexpr auto WINDOW = (uint32_t)(2 * MIDPOINT_MARGIN * 0x1p32);
+    uint32_t fractions[PACKET];
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < PACKET; i++) {
+        const float value = f32_from_bits(bits[i]);
+        const uint64_t place = midpoint_place(line, value);
+        fractions[i] = (uint32_t)place << (32 - FRACTION_BITS);
+        slots[i] =
+            (uint32_t)(place >> FRACTION_BITS) - (uint32_t)(f64_bits(MIDPOINT_ORIGIN) >> FRACTION_BITS);
+        slots[i] = value < line.bottom ? 0 : slots[i];
+        slots[i] = value > line.top ? finder.line.limit : slots[i];
+        sum = i ? sum + value : value;
+    }
+    if (__builtin_expect(least_of(fractions) >= WINDOW && !isnan(sum), 1))
+        return;
+#pragma unroll
+    for (int i = 0; i < PACKET; i++) {
+        const float value = f32_from_bits(bits[i]);
+        if (fractions[i] < WINDOW)
+            slots[i] -= value < static_cast<const float *>(finder.thresholds)[slots[i] - 1];
+        slots[i] = isnan(value) ? finder.rule.bins + 2 : slots[i];
+    }
 }
 
 template <bins_known KNOWN, gpucore_type KEY, class Word>

@@ -5,6 +5,16 @@
 #include "cuda/kernels/histogram.h"
 #include "cuda/kernels/pack.cuh"
 
+template <int WIDTH>
+DEVICE uint32_t least_of(const uint32_t (&values)[WIDTH])
+{
+    uint32_t least = values[0];
+#pragma unroll
+    for (int i = 1; i < WIDTH; i++)
+        least = min(least, values[i]);
+    return least;
+}
+
 /* The elements and the cells of one item. */
 struct histogram_item {
     size_t row, col; /* where its window of the input begins */
@@ -24,8 +34,8 @@ DEVICE uint32_t take_remainder(uint32_t &index, uint32_t divisor)
     return remainder;
 }
 
-/* The parts of a chunk run together, so that it is read from memory once. Hashed parts run in turn instead,
- * so that the cells of one stay in the cache. */
+/* The parts of a chunk run together, so that it is read from memory once. Parts that add to the state
+ * directly run in turn instead, so that the cells of one stay in the cache. */
 DEVICE histogram_item item_at(const histogram_add_arguments &arguments, uint32_t index)
 {
     const histogram_division &division = arguments.division;
@@ -34,7 +44,7 @@ DEVICE histogram_item item_at(const histogram_add_arguments &arguments, uint32_t
     histogram_item item;
     item.index = index;
     index += arguments.first_item;
-    const uint32_t early_part = take_remainder(index, division.hash_shift ? 1 : division.parts);
+    const uint32_t early_part = take_remainder(index, adds_globally(&arguments) ? 1 : division.parts);
     const uint32_t group = take_remainder(index, division.bands) * division.band_groups;
     item.col_chunk = take_remainder(index, division.col_chunks);
     item.col = (size_t)item.col_chunk * division.chunk_cols;
@@ -149,6 +159,7 @@ struct run_walk {
     const char *start, *body, *tail, *end; /* the aligned packs are the body */
     const char *first;                     /* of the thread's packs */
     size_t step;
+    uint32_t packs = 0;
     bool takes_ends;
 
     DEVICE run_walk(const histogram_add_arguments &arguments, const histogram_item &item)
@@ -161,13 +172,15 @@ struct run_walk {
         first = body + (size_t)item.col_chunk * SLICE_BYTES + threadIdx.x * 16;
         step = (size_t)arguments.division.col_chunks * SLICE_BYTES;
         takes_ends = item.col_chunk == 0;
+        if (first < tail)
+            packs = (uint32_t)((size_t)(tail - first - 1) / SLICE_BYTES) / arguments.division.col_chunks + 1;
     }
 
     /* Starts the first slices on their way, to overlap what a block does before it can count. */
     DEVICE void prefetch_start() const
     {
-        for (size_t slice = 0; slice < 2 * IN_FLIGHT && threadIdx.x % 4 == 0 && first + slice * step < tail;
-             slice++)
+        constexpr size_t SLICES = 2; /* more delay the blocks that are still at work (H100) */
+        for (size_t slice = 0; slice < SLICES && threadIdx.x % 4 == 0 && slice < packs; slice++)
             prefetch(first + slice * step);
     }
 
@@ -176,12 +189,11 @@ struct run_walk {
     DEVICE void run(Visit visit, VisitOne visit_one) const
     {
         pack<SIZE, IN_PACK> flying[IN_FLIGHT];
-        const uint32_t packs = first < tail ? (uint32_t)divide_up((size_t)(tail - first), step) : 0;
         const char *next = first;
 #pragma unroll
         for (uint32_t i = 0; i < IN_FLIGHT; i++, next += step)
             if (i < packs)
-                flying[i].load_aligned(next);
+                flying[i].load_once(next);
 
         const char *const loose = start + threadIdx.x * SIZE;
         const char *const element = loose < body ? loose : tail + (loose - body);
@@ -195,7 +207,7 @@ struct run_walk {
                     break;
                 visit(flying[i]);
                 if (i + IN_FLIGHT < left)
-                    flying[i].load_aligned(next);
+                    flying[i].load_once(next);
             }
         }
     }
@@ -226,7 +238,7 @@ struct packet_loader {
             pack<SIZE, IN_PACK> packs[WIDTH / IN_PACK];
 #pragma unroll
             for (int i = 0; i < WIDTH / IN_PACK; i++)
-                packs[i].load_aligned(address + i * 16);
+                packs[i].load_once(address + i * 16);
             /* Prefetching gains 12% where a load is small beside its work, and else costs 7% (H100). */
             if (SIZE <= 2 || is_one_of_pair)
                 walk.prefetch_beyond(address, view, SIZE);

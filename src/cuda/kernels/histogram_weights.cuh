@@ -29,14 +29,31 @@ struct weight_entries {
 
     const histogram_add_arguments &arguments;
     entry_directory<true> directory;
-    int first_word;
-    uint32_t digits, copy_shift;
+    int first_word = 0;
+    uint32_t digits = 0, copy_shift = 0;
     uint32_t spare = directory.spare_word() + lane_index();
 
-    /* The whole block must call it. */
-    DEVICE weight_entries(const histogram_add_arguments &of, gpucore_type type)
-        : arguments(of), directory(of.division, EMPTY_DIGIT)
+    DEVICE explicit weight_entries(const histogram_add_arguments &of) : arguments(of), directory(of.division)
     {
+    }
+
+    DEVICE void clear() const
+    {
+        directory.clear(EMPTY_DIGIT);
+    }
+
+    /* Each warp samples neighbours, which saves requests to memory. */
+    static DEVICE const char *sample_of(const gpucore_view &weights)
+    {
+        const uint64_t scatter = (warp_index() + (uint64_t)blockIdx.x * WARP) * 0x9e3779b97f4a7c15U;
+        const size_t col = __umul64hi(scatter * weights.rows, weights.cols) ^ lane_index();
+        return view_at(&weights, __umul64hi(scatter, weights.rows), min_size(col, weights.cols - 1));
+    }
+
+    /* The whole block must call it, before it adds. */
+    DEVICE void choose_digits()
+    {
+        const gpucore_type type = arguments.input.weights.type;
         __shared__ int lowest_word;
         __shared__ int highest_word;
         const exact_format format = arguments.result.state.format;
@@ -44,11 +61,7 @@ struct weight_entries {
             lowest_word = format.words;
             highest_word = 1;
         }
-        const gpucore_view &weights = arguments.input.weights;
-        const uint64_t scatter =
-            (threadIdx.x + (uint64_t)blockIdx.x * HISTOGRAM_THREADS) * 0x9e3779b97f4a7c15U;
-        const uint64_t bits = element_load(type, view_at(&weights, __umul64hi(scatter, weights.rows),
-                                                         __umul64hi(scatter * weights.rows, weights.cols)));
+        const uint64_t bits = element_load(type, sample_of(arguments.input.weights));
         const bool counts = element_is_finite(type, bits) && !element_is_zero(type, bits);
         const int word = weight_cut(type, type_lowest_exponent(type), bits).word;
         const int lowest = -warp_max(counts ? -word : -format.words);
@@ -199,11 +212,7 @@ struct weight_entries {
             entries[i] = is_own ? cells[i] : NO_ENTRY;
         }
         if (directory.is_hashed()) {
-            uint32_t claimants[WIDTH];
-#pragma unroll
-            for (int i = 0; i < WIDTH; i++)
-                claimants[i] = min(cells[i], item.cells);
-            directory.claim(claimants, entries);
+            directory.claim(cells, item.cells, entries);
 #pragma unroll
             for (int i = 0; i < WIDTH; i++)
                 entries[i] = cells[i] < item.cells ? entries[i] : NO_ENTRY;
@@ -212,28 +221,47 @@ struct weight_entries {
             add_to_state(item, cells, slots, terms);
     }
 
+    /* Empties the copies of a digit, and returns their total. */
+    DEVICE int64_t take_digit(uint32_t entry, uint32_t digit) const
+    {
+        const uint32_t copies = 1U << copy_shift;
+        uint32_t *const words = directory.words + digit * digit_pitch() + (entry << copy_shift);
+        int64_t total = -((int64_t)EMPTY_DIGIT << copy_shift);
+        if (copies < 4) {
+            total += (int64_t)words[0] + (copies == 2 ? words[1] : 0);
+            words[0] = words[copies - 1] = EMPTY_DIGIT;
+        }
+#pragma unroll 1
+        for (uint32_t i = 0; i < copies / 4; i++) {
+            uint4 &four = reinterpret_cast<uint4 *>(words)[(i + entry * copies / WARP) & (copies / 4 - 1)];
+            total += (int64_t)four.x + four.y + four.z + four.w;
+            four = make_uint4(EMPTY_DIGIT, EMPTY_DIGIT, EMPTY_DIGIT, EMPTY_DIGIT);
+        }
+        return total;
+    }
+
+    /* Digits go to the state together while they fit one word, as atomics there are slow. */
     DEVICE void flush(const histogram_item &item) const
     {
         const histogram_state &state = arguments.result.state;
-        const uint32_t copies = 1U << copy_shift;
         for (uint32_t entry = threadIdx.x; entry < arguments.division.entries; entry += HISTOGRAM_THREADS) {
-            const uint32_t cell = directory.release(entry);
+            const uint32_t cell = directory.cell_of(entry);
             if (cell >= item.cells)
                 continue;
             const bool in_bin =
                 slot_is_bin(state.first_slot + (item.first_cell + cell) % state.slots, arguments.bins);
             int64_t *const sum = item_words(state, item, cell) + (in_bin ? first_word : 1);
-            for (uint32_t digit = 0; digit < digits; digit++) {
-                uint32_t *const words = directory.words + digit * digit_pitch() + (entry << copy_shift);
-                int64_t total = 0;
-                for (uint32_t copy = 0; copy < copies; copy++) {
-                    uint32_t *const word = words + ((copy + threadIdx.x) & (copies - 1));
-                    total += (int64_t)*word - EMPTY_DIGIT;
-                    *word = EMPTY_DIGIT;
+            int64_t total = 0;
+#pragma unroll 1
+            for (uint32_t digit = digits; digit-- > 0;) {
+                total = total * (1LL << 32) + take_digit(entry, digit);
+                if (digit == 0 || total >> 28 != total >> 63) {
+                    end_digit_add(sum + digit, total, begin_digit_add(sum + digit, total));
+                    total = 0;
                 }
-                end_digit_add(sum + digit, total, begin_digit_add(sum + digit, total));
             }
         }
+        directory.release_all();
     }
 };
 

@@ -66,6 +66,17 @@ struct pack {
         }
     }
 
+    /* For data that is read once, and should not push code and results out of the caches. */
+    DEVICE void load_once(const char *address)
+    {
+        if constexpr (BYTES == 16) {
+            const uint4 all = __ldcs(reinterpret_cast<const uint4 *>(address));
+            memcpy(word, &all, BYTES);
+        } else {
+            load_aligned(address);
+        }
+    }
+
     DEVICE void store_aligned(char *address) const
     {
         if constexpr (BYTES == 16)
