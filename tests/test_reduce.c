@@ -226,7 +226,7 @@ static void the_start_of_a_long_group_misleads(gpucore_queue *queue)
     assert_int_equal(total, 7);
 }
 
-/* Nothing warns of this before the end. The drops pass the limits of one level and of two. */
+/* The CPU keeps a long sum exact while it can. The drops pass the limits of each way to do so. */
 static void long_sums_cancel_to_their_last_bit(gpucore_queue *queue)
 {
     enum { COUNT = (1 << 20) + 64, HALF = COUNT / 2 };

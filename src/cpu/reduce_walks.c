@@ -89,6 +89,11 @@ reduce_window gpucore_reduce_window(const reduce_worker *worker, reduce_range ra
 
 /* ---- Summaries ---- */
 
+static bool is_long(const gpucore_reduce_job *job)
+{
+    return job->runs * job->length > ROUGH_ELEMENTS;
+}
+
 /* Each window has a cost of its own. Yet several kernels should find theirs in the first cache, and a long
  * one has wider bounds, which matters to fine sums of narrow floats and to long groups. */
 static size_t window_bytes(const reduce_worker *worker)
@@ -100,7 +105,7 @@ static size_t window_bytes(const reduce_worker *worker)
         return SPAN_BYTES;
     if (is_narrow && pass->fine && needs & NEED_SUMS)
         return SPAN_BYTES;
-    if (is_narrow && needs == NEED_SUM && worker->job->runs * worker->job->length <= ROUGH_ELEMENTS)
+    if (is_narrow && needs == NEED_SUM && !is_long(worker->job))
         return LONG_SPAN_BYTES;
     return pass->needs & (NEED_SUMS | NEED_POSITION) ? 2 * SPAN_BYTES : LONG_SPAN_BYTES;
 }
@@ -110,6 +115,9 @@ void gpucore_summarize_along(const reduce_worker *worker, reduce_range range, su
     summary_word words[SUMMARY_FIELDS] = {{0}};
     const summary_lanes sums = {words, 1};
     const size_t bytes = window_bytes(worker);
+    /* While memory sets the pace this costs little, and it saves a second pass if the sum cancels. */
+    const bool stays_exact =
+        worker->pass.type == GPUCORE_F32 && worker->pass.needs == NEED_SUM && is_long(worker->job);
     double sizes[SUM_KINDS];
     summaries_word(lane, FIELD_COUNT, 0)->real += (double)(range.end - range.first);
     for (size_t turn = 0; range.first < range.end; turn++) {
@@ -117,6 +125,7 @@ void gpucore_summarize_along(const reduce_worker *worker, reduce_range range, su
             memset(sizes, 0, sizeof sizes);
         const reduce_window window = gpucore_reduce_window(worker, range, bytes);
         reduce_pass others = worker->pass;
+        others.proves = stays_exact && estimate_load(lane).radius == 0;
         if ((others.needs & NEED_MOMENTS) == NEED_MOMENTS && window.span.length >= RARELY_TIED &&
             worker->kernels->sum_moments(&others, &window.span, sizes[SUM_SQUARES], sums))
             others.needs &= ~(unsigned)NEED_MOMENTS;

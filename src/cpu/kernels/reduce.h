@@ -135,6 +135,7 @@ typedef struct reduce_pass {
     bool skip_nan;
     bool fine;    /* estimates should suffice for an f64 result, and be exact where that is cheap */
     bool careful; /* across groups, estimates are as close as two doubles allow */
+    bool proves;  /* the plain sum along a span should be exact, even if it need not be fine */
     reduce_scale scale;
 } reduce_pass;
 

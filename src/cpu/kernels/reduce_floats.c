@@ -65,8 +65,8 @@ __attribute__((noinline)) static void sum_finely(const reduce_pass *pass, reduce
 SIMD void sum_roughly_as(const reduce_pass *pass, reduce_span span, summary_lanes out, gpucore_type type,
                          reduce_term term)
 {
-    estimate_store(out,
-                   rough_sum(type, term, pass->skip_nan, pass->fine || span.length < RARELY_TIED, &span));
+    estimate_store(out, rough_sum(type, term, pass->skip_nan,
+                                  pass->fine || pass->proves || span.length < RARELY_TIED, &span));
 }
 
 SIMD void sum_roughly_of(const reduce_pass *pass, reduce_term term, const reduce_span *span,
@@ -104,5 +104,7 @@ void ISA_SYMBOL(gpucore_reduce_sum_floats)(const reduce_pass *pass, reduce_term 
         const estimate sum = estimate_load(out);
         if (sum.radius > (pass->fine ? 0 : SPLIT_LARGEST_SIZE) && __builtin_isfinite(sum.high))
             sum_finely(pass, term, span, size, out);
+        else if (sum.radius > 0 && pass->proves && __builtin_isfinite(sum.high))
+            sum_finely(pass, term, span, &(double){0}, out);
     }
 }

@@ -3,7 +3,7 @@
 #ifndef GPUCORE_CPU_KERNELS_REDUCE_ROUGH_H
 #define GPUCORE_CPU_KERNELS_REDUCE_ROUGH_H
 
-#include "cpu/kernels/reduce_lanes.h"
+#include "cpu/kernels/reduce_split.h"
 
 SIMD void rough_add_at(gpucore_type type, reduce_term term, bool skip_nan, bool proves, rough_sums *sums,
                        const reduce_span *span, size_t i, size_t count)
@@ -34,6 +34,15 @@ SIMD rough_sums rough_bulk(gpucore_type type, reduce_term term, bool skip_nan, b
                         simd_min_u32(first.least, second.least)};
 }
 
+/* Adds lanes that are exact, though their sum may be a few bits too long for a double. */
+SIMD estimate rough_exact_total(const rough_sums *sums, double size)
+{
+    const double bias = split_bias(size);
+    const simd_f64 high[2] = {(sums->half[0] + bias) - bias, (sums->half[1] + bias) - bias};
+    return estimate_make(reals_total(high[0] + high[1]),
+                         reals_total((sums->half[0] - high[0]) + (sums->half[1] - high[1])), 0);
+}
+
 /* Only if it `proves` can the estimate be exact. */
 SIMD estimate rough_sum(gpucore_type type, reduce_term term, bool skip_nan, bool proves,
                         const reduce_span *span)
@@ -55,8 +64,13 @@ SIMD estimate rough_sum(gpucore_type type, reduce_term term, bool skip_nan, bool
         return estimate_make(sum, 0, span->length ? ((double)size + ROUGH_UNDERFLOW) * relative_error : 0);
     const float least =
         f32_from_bits(((simd_u32)lanes_fold(LANES_MIN, GPUCORE_U32, (simd_u8)sums.least))[0] + 1);
-    const bool exact = proves && (double)size <= (double)least * (double)rough_exact_range(type);
-    return estimate_make(sum, 0, exact ? 0 : (double)size * relative_error);
+    const double exact_size = (double)least * (double)rough_exact_range(type);
+    if (proves && (double)size <= exact_size)
+        return estimate_make(sum, 0, 0);
+    if (proves && span->length >= RARELY_TIED && __builtin_isfinite(size) &&
+        (double)((simd_f32)lanes_fold(LANES_MAX, GPUCORE_U32, (simd_u8)sums.size))[0] <= exact_size)
+        return rough_exact_total(&sums, (double)size);
+    return estimate_make(sum, 0, (double)size * relative_error);
 }
 
 #endif
