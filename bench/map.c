@@ -43,6 +43,8 @@ static size_t bytes_touched(gpucore_view view)
     if (view.type == GPUCORE_NONE)
         return 0;
     const bool by_column = view.rows > 1 && (view.cols == 1 || view.row_stride_bytes < view.col_stride_bytes);
+    if (!by_column && view.rows > 1 && view.row_stride_bytes < 64)
+        return view.rows * view.row_stride_bytes;
     return view.rows * view.cols * (by_column ? view.row_stride_bytes : view.col_stride_bytes);
 }
 
@@ -213,6 +215,10 @@ static void layout_rows(bench_mode mode, gpucore_type type)
         bench_ours(copy, &call, 2 * bytes_touched(call.out) + bytes_touched(call.x));
         bench_target(0.5, BENCH_COPY_CEILING);
     }
+    if (bench_row("-", mode, "layout: read three channels of four %s", name))
+        time_to_floor(copy,
+                      &(bench_call){.out = bench_output(type, count / 4, 3),
+                                    .x = gpucore_window(input(type, count / 4, 4), 0, 0, count / 4, 3)});
     if (bench_row("-", mode, "layout: add windows of %s", name)) {
         const size_t rows = count / 1999;
         time_to_floor(add,

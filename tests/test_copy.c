@@ -113,6 +113,27 @@ static void splits_and_joins_channels(gpucore_queue *queue)
     }
 }
 
+/* The other channels of the output must stay as they were. */
+static void copies_some_channels_of_more(gpucore_queue *queue)
+{
+    enum { PIXELS = 211 };
+    for (size_t t = 0; t < COUNT_OF(one_type_a_size); t++) {
+        for (size_t trial = 0; trial < 24 && !test_thinned_out(); trial++) {
+            const size_t channels = 2 + trial / 4 * (trial < 16 ? 1 : 3);
+            test_step("%zu channels of %s, trial %zu", channels, test_type_name(one_type_a_size[t]), trial);
+            const gpucore_view x = any_bits(one_type_a_size[t], PIXELS, channels + trial % 2);
+            const gpucore_view expected = any_bits(x.type, PIXELS, channels + trial / 2 % 2 * (1 + t % 2));
+            const gpucore_view out = test_place(expected, TEST_AT(TEST_DEVICE));
+            const gpucore_view placed = test_place(x, TEST_AT(TEST_DEVICE));
+            assert_ok(gpucore_copy(queue, gpucore_window(out, 0, 0, PIXELS, channels),
+                                   gpucore_window(placed, 0, 0, PIXELS, channels)));
+            test_copy_elements(gpucore_window(expected, 0, 0, PIXELS, channels),
+                               gpucore_window(x, 0, 0, PIXELS, channels));
+            assert_same(out, expected);
+        }
+    }
+}
+
 /* A scalar, a row, a column and a whole matrix, between every pair of types. */
 static void converts_and_repeats_in_any_layout(gpucore_queue *queue)
 {
@@ -182,6 +203,7 @@ int main(void)
         TEST(keeps_bits_in_every_direction_and_layout),
         TEST(transposes_any_shape),
         TEST(splits_and_joins_channels),
+        TEST(copies_some_channels_of_more),
         TEST(converts_and_repeats_in_any_layout),
         TEST(converts_in_place),
         TEST(large_copies),

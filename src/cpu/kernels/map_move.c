@@ -100,7 +100,9 @@ static size_t move_channels(const gpucore_view *out, const gpucore_view *x, bool
     const row_groups to = interleaves ? mixed : plain;
     const row_groups from = interleaves ? plain : mixed;
     const size_t groups = x->rows * size / SQUARE_BYTES;
-    if (repeats)
+    if (repeats && channels == 3)
+        permute_groups(3, 1, to, from, groups, picks);
+    else if (repeats)
         permute_groups(channels, 1, to, from, groups, picks);
     else if (channels == 2)
         permute_groups(2, 2, to, from, groups, picks);
@@ -162,6 +164,40 @@ static size_t gather_word_field(char *out, const char *in, size_t channels, size
         simd_store(out + group * SIMD_BYTES, (simd_u8)field);
     }
     return groups * LANES_32;
+}
+
+/* Copies dense rows that are shorter than a vector, such as three channels of four, and returns how many. A
+ * step takes as many as fit a square's row, or else one. Masks leave the gaps alone. */
+static size_t move_short_rows(const gpucore_view *out, const gpucore_view *x)
+{
+    const size_t bytes = out->cols * type_size(out->type);
+    const size_t out_pitch = out->row_stride_bytes;
+    const size_t in_pitch = x->row_stride_bytes;
+    const size_t together = max_size(SQUARE_BYTES / max_size(out_pitch, in_pitch), 1);
+    uint8_t picks[SIMD_BYTES] = {0};
+    uint64_t written = 0;
+    uint64_t read = 0;
+    for (size_t row = 0; row < together; row++) {
+        written |= ((UINT64_C(1) << bytes) - 1) << row * out_pitch;
+        read |= ((UINT64_C(1) << bytes) - 1) << row * in_pitch;
+        for (size_t at = 0; at < bytes; at++)
+            picks[row * out_pitch + at] = (row * in_pitch + at) % SQUARE_BYTES;
+    }
+    const square_row order = _mm_loadu_si128((const square_row *)picks);
+    const size_t rows = out->rows / together * together;
+    char *to = out->data;
+    const char *from = x->data;
+    for (size_t row = 0; row < rows; row += together) {
+        __builtin_prefetch(from + row * in_pitch + MAP_PREFETCH_BYTES, 0, 2);
+        if (bytes > SQUARE_BYTES)
+            _mm512_mask_storeu_epi8(to + row * out_pitch, written,
+                                    _mm512_maskz_loadu_epi8(read, from + row * in_pitch));
+        else
+            _mm_mask_storeu_epi8(
+                to + row * out_pitch, (__mmask16)written,
+                pick_bytes(_mm_maskz_loadu_epi8((__mmask16)read, from + row * in_pitch), order));
+    }
+    return rows;
 }
 #endif
 
@@ -235,8 +271,13 @@ void ISA_SYMBOL(gpucore_map_move)(const gpucore_view *out, const gpucore_view *x
     gpucore_view to = out->rows < out->cols ? view_transposed(*out) : *out;
     gpucore_view from = out->rows < out->cols ? view_transposed(*x) : *x;
     const bool interleaves = has_channels(&to, &from);
-    if (interleaves || has_channels(&from, &to)) {
-        const size_t done = move_channels(&to, &from, interleaves);
+    size_t done = interleaves || has_channels(&from, &to) ? move_channels(&to, &from, interleaves) : 0;
+#if SIMD_BYTES == 64
+    if (!done && to.rows >= CHANNEL_ROWS && to.cols > 1 && to.cols * type_size(to.type) < SIMD_BYTES &&
+        view_has_dense_rows(&to) && view_has_dense_rows(&from))
+        done = move_short_rows(&to, &from);
+#endif
+    if (done) {
         to = view_window(to, done, 0, to.rows - done, to.cols);
         from = view_window(from, done, 0, to.rows, to.cols);
         move_any_size(&to, &from);
