@@ -150,11 +150,17 @@ static void even_out_tiles(reduce_long_arguments *arguments, size_t resident)
     }
 }
 
+/* Of each group, that a block takes at a time. */
+static size_t round_elements(const reduce_long_arguments *arguments)
+{
+    return arguments->walk.team * stream_count(&arguments->job) * REDUCE_THREADS / arguments->walk.lanes;
+}
+
 /* Returns the number of blocks. */
 static size_t plan_blocks(reduce_long_arguments *arguments, size_t resident)
 {
     const gpucore_reduce_job *job = &arguments->job;
-    const size_t round = arguments->walk.team * stream_count(job) * REDUCE_THREADS / arguments->walk.lanes;
+    const size_t round = round_elements(arguments);
     /* Tiles of columns go in step, however many, as they share memory pages. */
     if (job->runs == 1 && (arguments->tiles <= resident || arguments->walk.columns > 1)) {
         const size_t turns =
@@ -215,6 +221,10 @@ gpucore_status gpucore_cuda_plan_long(gpucore_lane *lane, const gpucore_reduce_j
     arguments->abreast =
         arguments->walk.columns > 1 && arguments->job.runs == 1 && type_size(job->format.type) > 1;
     launch->blocks = (unsigned)plan_blocks(arguments, resident);
+    arguments->jump.elements =
+        round_elements(arguments) * max_size(arguments->per_tile / arguments->strips, 1);
+    arguments->jump.x = arguments->jump.elements * arguments->job.x.step;
+    arguments->jump.y = arguments->jump.elements * arguments->job.y.step;
     const size_t sharing = arguments->per_tile == 1 ? 0 : launch->blocks;
     return take_scratch(lane, job, min_size(arguments->tiles, sharing) * crew->columns,
                         sharing * crew->columns, arguments);

@@ -65,12 +65,16 @@ static const gpucore_kernel *kernel_for(const gpucore_reduce_job *job)
     return NULL;
 }
 
+static bool has_bands(const gpucore_reduce_job *job)
+{
+    return job->format.type == GPUCORE_F32 && (job->format.needs & (NEED_SUM | NEED_DOT)) == NEED_SUM;
+}
+
 static size_t shared_bytes(const gpucore_reduce_job *job)
 {
     const reduction_format format = reduction_format_of(job->format.type, gathering_for(job));
-    const bool banded = format.type == GPUCORE_F32 && format.needs & NEED_SUM && format.needs != GATHERS_DOT;
     return table_layout_of(&format, crew_shape_of(SLICE_LANES, 1)).bytes +
-           (banded ? band_bytes(WHOLE_THREADS) : 0) + (size_t)format.words * sizeof(int64_t);
+           (has_bands(job) ? band_bytes(WHOLE_THREADS) : 0) + (size_t)format.words * sizeof(int64_t);
 }
 
 bool gpucore_cuda_is_whole(const gpucore_lane *lane, const gpucore_reduce_job *job)
@@ -100,7 +104,9 @@ gpucore_status gpucore_cuda_reduce_whole(gpucore_lane *lane, const gpucore_reduc
         return status;
 
     const size_t turns = divide_up(job->length * job->x.step, WHOLE_TURN_BYTES);
-    const size_t waves = min_size(max_size(turns / resident / TURNS_FOR_A_WAVE, 1), MOST_WAVES);
+    /* Each wave would empty its bands, which costs more than it gains. */
+    const size_t waves =
+        min_size(max_size(turns / resident / TURNS_FOR_A_WAVE, 1), has_bands(job) ? 1 : MOST_WAVES);
     const size_t blocks = turns <= TURNS_FOR_ONE_BLOCK ? 1 : min_size(turns, waves * resident);
     whole_arguments *whole = &arguments.whole;
     whole->deal_bits = turns / resident >= TURNS_FOR_LARGE_DEALS ? LARGE_DEAL_BITS : 0;

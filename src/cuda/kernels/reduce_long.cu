@@ -43,9 +43,8 @@ DEVICE void stream(const reduce_long_arguments &args, const walker &self, size_t
     const char *y_address = stream_batch::first_address(job.y, place);
 
     /* The lanes' prefetches spread evenly over the next chunk. */
-    const size_t spread =
-        job.x.step * (place.packed ? self.member * (stream_batch::COUNT - stream_batch::PER_VECTOR)
-                                   : lane_index() % stream_batch::COUNT * args.walk.team);
+    const unsigned spread = place.packed ? self.member * (stream_batch::COUNT - stream_batch::PER_VECTOR)
+                                         : lane_index() % stream_batch::COUNT * args.walk.team;
     /* Warps side by side share memory sectors and pages. A barrier keeps them abreast, which on an H100 gains
      * a tenth. */
     const bool abreast = args.abreast;
@@ -59,17 +58,17 @@ DEVICE void stream(const reduce_long_arguments &args, const walker &self, size_t
             __syncthreads();
         if (left <= skipped)
             continue;
+        if (args.prefetches && left > skipped + 1)
+            prefetch(x_address + args.jump.x + spread * job.x.step);
         stream_batch x;
         stream_batch y;
         x.load_whole(size, x_address, args.walk.team * job.x.step, place.packed);
         if (DOT)
             y.load_whole(size, y_address, args.walk.team * job.y.step, place.packed);
-        x_address += size_t{self.turns} * chunk * job.x.step;
-        y_address += size_t{self.turns} * chunk * job.y.step;
-        if (args.prefetches && left > skipped + 1)
-            prefetch(x_address + spread);
+        x_address += args.jump.x;
+        y_address += args.jump.y;
         gather<DOT>(job, job.format.needs & Possible, place, x, y, stream_batch::ALL, tally, sink);
-        place.i += size_t{self.turns} * chunk;
+        place.i += args.jump.elements;
     }
 }
 

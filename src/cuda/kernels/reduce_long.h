@@ -108,6 +108,10 @@ typedef struct reduce_long_arguments {
     size_t groups, count; /* before any folding: the results, and the elements of each */
     unsigned states_at;   /* the byte of shared memory where each column has a state */
     unsigned tallies_at;  /* likewise each thread a tally, with reduce_tallies() */
+    struct {
+        size_t elements, x, y;
+    } jump; /* from a crew's chunk to its next, in elements and in bytes; as arguments they take no registers
+             */
     bool prefetches;
     bool abreast;          /* the warps wait for each other after each chunk */
     gpucore_signal signal; /* if there is one tile */

@@ -155,9 +155,11 @@ struct table_sink : batch_sink {
     template <reduction_sum Kind, unsigned Count, class X, class Y>
     DEVICE void add_each_product(X x, Y y)
     {
+        constexpr unsigned BITS = 2 * MAGNITUDE_BITS<decltype(x(0))>;
+        constexpr unsigned TOGETHER = BITS < 64 ? 2 : 1; /* for want of registers */
 #pragma unroll
-        for (unsigned first = 0; first < Count; first += 2)
-            deposit<Kind, 2 * MAGNITUDE_BITS<decltype(x(0))>, 2>(
+        for (unsigned first = 0; first < Count; first += TOGETHER)
+            deposit<Kind, BITS, TOGETHER>(
                 [&](unsigned k) { return term_product(term_of(x(first + k)), term_of(y(first + k))); });
     }
 

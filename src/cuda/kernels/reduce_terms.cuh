@@ -236,37 +236,35 @@ DEVICE void add_elements(Sink &sink, gpucore_type type, const Batch &x, exponent
     }
 }
 
+template <class Total, class Batch>
+DEVICE Total product_total(const Batch &x, const Batch &y)
+{
+    Total total = 0;
+#pragma unroll
+    for (unsigned k = 0; k < Batch::COUNT; k++)
+        total += Total{static_cast<int32_t>(x.element[k])} * static_cast<int32_t>(y.element[k]);
+    return total;
+}
+
 /* For any type but f32. */
 template <reduction_sum Kind, class Batch, class Sink>
 DEVICE void add_products(Sink &sink, gpucore_type type, const Batch &x, const Batch &y)
 {
     if constexpr (Batch::WIDE == GPUCORE_I32) {
-        const auto product = [&](unsigned k) {
-            return int64_t{static_cast<int32_t>(x.element[k])} * static_cast<int32_t>(y.element[k]);
-        };
         if (type <= GPUCORE_U8) {
-            int32_t sum = 0;
+            sink.template add<Kind>(int64_t{product_total<int32_t>(x, y)});
+        } else if (type != GPUCORE_I32) {
+            sink.template add<Kind>(product_total<int64_t>(x, y));
+        } else {
+            int64_t upper = 0;
+            uint64_t lower = 0;
 #pragma unroll
-            for (unsigned k = 0; k < Batch::COUNT; k++)
-                sum += static_cast<int32_t>(product(k));
-            sink.template add<Kind>(int64_t{sum});
-            return;
+            for (unsigned k = 0; k < Batch::COUNT; k++) {
+                upper += __mulhi(static_cast<int32_t>(x.element[k]), static_cast<int32_t>(y.element[k]));
+                lower += x.element[k] * y.element[k];
+            }
+            sink.template add<Kind>(int128{upper} * (int128{1} << 32) + lower);
         }
-        /* The products of 32-bit elements overflow the whole sum, but not that of their upper halves. */
-        int64_t whole = 0;
-        int64_t upper = 0;
-#pragma unroll
-        for (unsigned k = 0; k < Batch::COUNT; k++)
-            whole = static_cast<int64_t>(static_cast<uint64_t>(whole) + static_cast<uint64_t>(product(k)));
-        if (type != GPUCORE_I32) {
-            sink.template add<Kind>(whole);
-            return;
-        }
-#pragma unroll
-        for (unsigned k = 0; k < Batch::COUNT; k++)
-            upper += product(k) >> 32;
-        const uint64_t lower = static_cast<uint64_t>(whole) - (static_cast<uint64_t>(upper) << 32);
-        sink.template add<Kind>(int128{upper} * (int128{1} << 32) + lower);
     } else if constexpr (Batch::WIDE == GPUCORE_F64) {
         add_each_product<Kind>(sink, x, y, [](uint64_t e) { return f64_from_bits(e); });
     } else if (type == GPUCORE_U32) {
