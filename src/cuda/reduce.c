@@ -82,8 +82,11 @@ static bool groups_are_short(const gpucore_lane *lane, const gpucore_reduce_job 
     const size_t length = job->runs * job->length;
     if (job->stage != REDUCE_ALL || (job->groups == 1 && length != 0))
         return false;
+    /* Tiles of 4-byte columns are the widest, and soon the faster however many there are. */
+    const size_t longest_of_many =
+        type_size(job->format.type) == 4 ? 2 * ALWAYS_SHORT_COLUMN : LONGEST_SHORT_GROUP;
     if (is_interleaved(job))
-        return length <= (job->groups >= warps * WARP_LANES ? LONGEST_SHORT_GROUP : ALWAYS_SHORT_COLUMN);
+        return length <= (job->groups >= warps * WARP_LANES ? longest_of_many : ALWAYS_SHORT_COLUMN);
     return length <= (job->groups >= warps ? LONGEST_SHORT_GROUP : ALWAYS_SHORT_ROW);
 }
 
