@@ -238,7 +238,7 @@ SIMD simd_i32 guide_places(const slot_ruler *ruler, gpucore_type key, simd_keys 
                                           ? __builtin_convertvector(signed_ranks((simd_i32)values), simd_f32)
                                           : values);
     }
-    return type_is_float(key) ? simd_max_i32(places, in_all_lanes(0)) : places;
+    return type_is_float(key) ? (simd_i32)simd_max_i32(places, in_all_lanes(0)) : places;
 }
 
 /* ---- Readings ---- */
