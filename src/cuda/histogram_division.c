@@ -163,8 +163,10 @@ static histogram_division divide_cells(const gpucore_lane *lane, histogram_add_a
     /* Weights use spare room for more digits and for copies, if there are enough of them to repay it. */
     const size_t useful =
         elements < MIN_COPIED_ELEMENTS || division.hash_shift ? 2 * least_words : 32 * least_words;
-    division.entry_words = (uint32_t)round_up(
-        division.entries * (is_weighted ? min_size(words / division.entries, useful) : 1), 4);
+    size_t room = is_weighted ? min_size(words / division.entries, useful) : 1;
+    if (least_words == 4 && room > 16) /* copies come in powers of two, and the rest would only be cleared */
+        room = floor_power_of_two(room);
+    division.entry_words = (uint32_t)round_up(division.entries * room, 4);
     return division;
 }
 

@@ -27,6 +27,10 @@ struct weight_entries {
     /* Digits are stored plus this, so that a sum near zero does not carry each time that it changes sign. */
     static constexpr uint32_t EMPTY_DIGIT = 1U << 31;
 
+    struct word_range {
+        int lowest, highest;
+    };
+
     const histogram_add_arguments &arguments;
     entry_directory<true> directory;
     int first_word = 0;
@@ -40,6 +44,15 @@ struct weight_entries {
     DEVICE void clear() const
     {
         directory.clear(EMPTY_DIGIT);
+        if (threadIdx.x == 0)
+            sampled() = {arguments.result.state.format.words, 1};
+        __syncthreads();
+    }
+
+    static DEVICE word_range &sampled()
+    {
+        __shared__ word_range range;
+        return range;
     }
 
     /* Each warp samples neighbours, which saves requests to memory. */
@@ -54,24 +67,18 @@ struct weight_entries {
     DEVICE void choose_digits()
     {
         const gpucore_type type = arguments.input.weights.type;
-        __shared__ int lowest_word;
-        __shared__ int highest_word;
         const exact_format format = arguments.result.state.format;
-        if (threadIdx.x == 0) {
-            lowest_word = format.words;
-            highest_word = 1;
-        }
         const uint64_t bits = element_load(type, sample_of(arguments.input.weights));
         const bool counts = element_is_finite(type, bits) && !element_is_zero(type, bits);
         const int word = weight_cut(type, type_lowest_exponent(type), bits).word;
         const int lowest = -warp_max(counts ? -word : -format.words);
         const int highest = warp_max(counts ? word : 1);
-        __syncthreads();
         if (lane_index() == 0) {
-            atomicMin(&lowest_word, lowest);
-            atomicMax(&highest_word, highest);
+            atomicMin(&sampled().lowest, lowest);
+            atomicMax(&sampled().highest, highest);
         }
         __syncthreads();
+        const auto [lowest_word, highest_word] = sampled();
 
         /* A term spans two digits or three, and one more takes the carries. */
         const int end = min(highest_word + (type_size(type) == 8 ? 4 : 3), format.words - 1);
@@ -189,6 +196,19 @@ struct weight_entries {
     DEVICE void add(gpucore_type type, const histogram_item &item, const uint32_t *cells,
                     const uint32_t *slots, const Word (&bits)[WIDTH]) const
     {
+        if constexpr (sizeof(Word) == 8 && WIDTH > 2) { /* more terms at once would spill registers */
+#pragma unroll
+            for (int i = 0; i < WIDTH; i += 2)
+                add_at_once<Word, 2>(type, item, cells + i, slots + i, {bits[i], bits[i + 1]});
+        } else {
+            add_at_once(type, item, cells, slots, bits);
+        }
+    }
+
+    template <class Word, int WIDTH>
+    DEVICE void add_at_once(gpucore_type type, const histogram_item &item, const uint32_t *cells,
+                            const uint32_t *slots, const Word (&bits)[WIDTH]) const
+    {
         constexpr bool MAY_BE_LONG = sizeof(Word) == 8;
         weight_term terms[WIDTH];
         const unsigned specials = MAY_BE_LONG && type == GPUCORE_F64 ? cut(GPUCORE_F64, bits, terms)
@@ -244,6 +264,9 @@ struct weight_entries {
     DEVICE void flush(const histogram_item &item) const
     {
         const histogram_state &state = arguments.result.state;
+        int64_t *last_word = nullptr; /* each addition is checked once the next is on its way */
+        int64_t last_total = 0;
+        int64_t last_before = 0;
         for (uint32_t entry = threadIdx.x; entry < arguments.division.entries; entry += HISTOGRAM_THREADS) {
             const uint32_t cell = directory.cell_of(entry);
             if (cell >= item.cells)
@@ -255,12 +278,17 @@ struct weight_entries {
 #pragma unroll 1
             for (uint32_t digit = digits; digit-- > 0;) {
                 total = total * (1LL << 32) + take_digit(entry, digit);
-                if (digit == 0 || total >> 28 != total >> 63) {
-                    end_digit_add(sum + digit, total, begin_digit_add(sum + digit, total));
-                    total = 0;
-                }
+                if (digit > 0 && total >> 28 == total >> 63)
+                    continue;
+                const int64_t before = begin_digit_add(sum + digit, total);
+                end_digit_add(last_word, last_total, last_before);
+                last_word = sum + digit;
+                last_total = total;
+                last_before = before;
+                total = 0;
             }
         }
+        end_digit_add(last_word, last_total, last_before);
         directory.release_all();
     }
 };
