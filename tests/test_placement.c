@@ -85,10 +85,23 @@ static void measured_times_overrule_the_model(gpucore_queue *unused)
     rehearse(&history, slow_cpu, 4, chosen);
     assert_int_equal(chosen[PLAN_CPU], 4);
     rehearse(&history, slow_cpu, 200, chosen);
-    assert_true(chosen[PLAN_SHARED] >= 190);
+    assert_true(chosen[PLAN_SHARED] >= 175);
     rehearse(&history, fast_cpu, 1000, chosen);
     rehearse(&history, fast_cpu, 2000, chosen);
     assert_true(chosen[PLAN_CPU] >= 1900);
+}
+
+static void a_passing_disturbance_is_soon_forgotten(gpucore_queue *unused)
+{
+    (void)unused;
+    gpucore_history history = {0};
+    int chosen[PLANS];
+    const uint64_t disturbed[PLANS] = {[PLAN_CPU] = 6600, [PLAN_SHARED] = 6000, [PLAN_GPU] = 5200};
+    const uint64_t calm[PLANS] = {[PLAN_CPU] = 3400, [PLAN_SHARED] = 6000, [PLAN_GPU] = 5200};
+    rehearse(&history, disturbed, 16, chosen);
+    assert_true(chosen[PLAN_GPU] > 0);
+    rehearse(&history, calm, 50, chosen);
+    assert_true(chosen[PLAN_CPU] >= 25);
 }
 
 static void trials_cost_little_of_the_time(gpucore_queue *unused)
@@ -266,6 +279,7 @@ int main(void)
     static const test_case cases[] = {
         TEST_WITH(placement_suits_the_work_and_the_cores, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(measured_times_overrule_the_model, TEST_ONCE),
+        TEST_WITH(a_passing_disturbance_is_soon_forgotten, TEST_ONCE),
         TEST_WITH(trials_cost_little_of_the_time, TEST_ONCE),
         TEST_WITH(cpu_and_gpu_share_a_call, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(a_device_listed_twice_gives_the_same_bits, TEST_CUDA_ONLY | TEST_NO_WORK),

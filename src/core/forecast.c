@@ -25,6 +25,10 @@ static const float GPU_START_NANOSECONDS = 30e6F;
 static const float PATIENCE = 128;     /* a plan rests for this many times what its trial should lose */
 static const float LEAST_LOSS = 0.05F; /* of a turn, for the change of plan itself */
 
+/* A leader may have lost by a passing disturbance, so its first rests are halved this often, and then less.
+ */
+enum { EARLY_TRIALS = 4 };
+
 /* Reading the clock twice takes 0.1 us, so short calls are timed about this far apart. */
 static const float TIMING_NANOSECONDS = 100e3F;
 
@@ -90,7 +94,7 @@ static float rest_before_trial(gpucore_plan plan, bool has_run, float expected, 
                                               : PATIENCE * (loss + GPU_START_NANOSECONDS);
 }
 
-static gpucore_plan plan_for_turn(const gpucore_experience *known, const gpucore_workload *work, float bytes)
+static gpucore_plan plan_for_turn(gpucore_experience *known, const gpucore_workload *work, float bytes)
 {
     float modelled[PLANS];
     float measured[PLANS];
@@ -100,12 +104,16 @@ static gpucore_plan plan_for_turn(const gpucore_experience *known, const gpucore
     const gpucore_plan leader = quickest(measured);
     if (measured[leader] == INFINITY)
         return quickest(modelled);
+    known->hopes[leader] = EARLY_TRIALS;
     for (gpucore_plan plan = PLAN_CPU; plan < PLANS; plan++) {
         const bool has_run = known->pace[plan] > 0;
         const float expected = has_run ? measured[plan] : modelled[plan];
+        const float rest = rest_before_trial(plan, has_run, expected, measured[leader]);
         if ((has_run || expected <= CLOSE_RATIO * measured[leader]) &&
-            known->resting[plan] >= rest_before_trial(plan, has_run, expected, measured[leader]))
+            known->resting[plan] >= rest / (float)(1 << known->hopes[plan])) {
+            known->hopes[plan] -= known->hopes[plan] != 0;
             return plan;
+        }
     }
     return leader;
 }

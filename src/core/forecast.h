@@ -27,6 +27,7 @@ typedef struct gpucore_experience {
     float turn_time;      /* in nanoseconds, as are the rest */
     float pace[PLANS];    /* for each byte; 0 if the plan has never run */
     float resting[PLANS]; /* what other plans have taken since this one ran */
+    int hopes[PLANS];     /* early trials that are left to a plan since it last led */
 } gpucore_experience;
 
 enum { HISTORY_KINDS = 64 };
