@@ -82,6 +82,24 @@ bool gpucore_cuda_is_whole(const gpucore_lane *lane, const gpucore_reduce_job *j
     return kernel_for(job) && shared_bytes(job) <= gpucore_cuda_limits_of(lane)->shared_bytes;
 }
 
+/* Returns the number of blocks. */
+static unsigned plan_blocks(const gpucore_lane *lane, const gpucore_reduce_job *job, size_t resident,
+                            whole_arguments *whole)
+{
+    const size_t turns = divide_up(job->length * job->x.step, WHOLE_TURN_BYTES);
+    /* Each wave would empty its bands, which costs more than it gains. */
+    const size_t waves =
+        min_size(max_size(turns / resident / TURNS_FOR_A_WAVE, 1), has_bands(job) ? 1 : MOST_WAVES);
+    const size_t blocks = turns <= TURNS_FOR_ONE_BLOCK ? 1 : min_size(turns, waves * resident);
+    whole->deal_bits = turns / resident >= TURNS_FOR_LARGE_DEALS ? LARGE_DEAL_BITS : 0;
+    if (turns >= resident) {
+        whole->early_lines =
+            (unsigned)(gpucore_cuda_limits_of(lane)->cache_bytes / 100 * EARLY_CACHE_PERCENT / 128);
+        whole->early_turns = (unsigned)min_size(turns / blocks, EARLY_TURNS);
+    }
+    return (unsigned)blocks;
+}
+
 gpucore_status gpucore_cuda_reduce_whole(gpucore_lane *lane, const gpucore_reduce_job *job)
 {
     const gpucore_kernel *kernel = kernel_for(job);
@@ -103,26 +121,15 @@ gpucore_status gpucore_cuda_reduce_whole(gpucore_lane *lane, const gpucore_reduc
     if (status != GPUCORE_OK)
         return status;
 
-    const size_t turns = divide_up(job->length * job->x.step, WHOLE_TURN_BYTES);
-    /* Each wave would empty its bands, which costs more than it gains. */
-    const size_t waves =
-        min_size(max_size(turns / resident / TURNS_FOR_A_WAVE, 1), has_bands(job) ? 1 : MOST_WAVES);
-    const size_t blocks = turns <= TURNS_FOR_ONE_BLOCK ? 1 : min_size(turns, waves * resident);
     whole_arguments *whole = &arguments.whole;
-    whole->deal_bits = turns / resident >= TURNS_FOR_LARGE_DEALS ? LARGE_DEAL_BITS : 0;
-    if (turns >= resident) {
-        whole->early_lines =
-            (unsigned)(gpucore_cuda_limits_of(lane)->cache_bytes / 100 * EARLY_CACHE_PERCENT / 128);
-        whole->early_turns = (unsigned)min_size(turns / blocks, EARLY_TURNS);
-    }
-
+    const unsigned blocks = plan_blocks(lane, job, resident, whole);
     /* A kernel that takes whole_arguments reads just the start of these. */
     const bool is_float_sum = job->stage == REDUCE_ALL && whole->output.op == GPUCORE_SUM &&
                               job->output_count == 1 && whole->output.type >= GPUCORE_F32;
     if (is_float_sum && whole->output.data == lane->lent_output)
-        return gpucore_cuda_launch_for_float(lane, kernel, (unsigned)blocks, bytes, &arguments,
+        return gpucore_cuda_launch_for_float(lane, kernel, blocks, bytes, &arguments,
                                              type_size(whole->output.type));
-    return gpucore_cuda_launch_early(lane, kernel, (unsigned)blocks, bytes, &arguments,
+    return gpucore_cuda_launch_early(lane, kernel, blocks, bytes, &arguments,
                                      job->stage == REDUCE_ALL ? &whole->signal : NULL);
 }
 

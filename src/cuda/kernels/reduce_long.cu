@@ -42,9 +42,13 @@ DEVICE void stream(const reduce_long_arguments &args, const walker &self, size_t
     const char *x_address = stream_batch::first_address(job.x, place);
     const char *y_address = stream_batch::first_address(job.y, place);
 
-    /* The lanes' prefetches spread evenly over the next chunk. */
-    const unsigned spread = place.packed ? self.member * (stream_batch::COUNT - stream_batch::PER_VECTOR)
-                                         : lane_index() % stream_batch::COUNT * args.walk.team;
+    /* The prefetches spread evenly over the next chunk: by members if there are enough, else by columns,
+     * which for bytes takes more requests than it repays. */
+    const unsigned by_member =
+        self.member * (stream_batch::COUNT - (place.packed ? stream_batch::PER_VECTOR : 1));
+    const unsigned spread = args.walk.team >= stream_batch::COUNT || size == 1
+                                ? by_member
+                                : lane_index() % stream_batch::COUNT * args.walk.team;
     /* Warps side by side share memory sectors and pages. A barrier keeps them abreast, which on an H100 gains
      * a tenth. */
     const bool abreast = args.abreast;

@@ -36,11 +36,11 @@ DEVICE reduction_tally *thread_tallies(const reduce_long_arguments &args)
 }
 
 /* The block calls visit(column, word) for the words of the sums, each time from the same thread. */
-template <class Visit>
+template <unsigned Unrolled = 1, class Visit>
 DEVICE void for_each_word(const reduce_long_arguments &args, unsigned columns, Visit visit)
 {
     const unsigned words = args.table.words - TALLY_WORDS;
-#pragma unroll 1
+#pragma unroll Unrolled
     for (unsigned item = threadIdx.x; item < columns * words; item += REDUCE_THREADS) {
         const unsigned word = columns == 1 ? item : item / columns;
         visit(item - word * columns, TALLY_WORDS + word);
@@ -122,9 +122,13 @@ DEVICE bool join_parts(const reduce_long_arguments &args, const tile_part &part,
     if (!__syncthreads_or(threadIdx.x == 0 && punch_ticket(ticket, part.end - part.begin) == part.length))
         return false;
 
-    for_each_word(args, columns, [&](unsigned column, unsigned word) {
+    /* The data has pushed the slot out of L2, so its loads should not wait for each other. */
+    for_each_word<4>(args, columns, [&](unsigned column, unsigned word) {
         state_of(args, column)[word] = __ldcg(slot(column, word));
-        *slot(column, word) = 0;
+    });
+    for_each_word(args, columns, [&](unsigned column, unsigned word) {
+        if (state_of(args, column)[word])
+            *slot(column, word) = 0;
     });
     if (threadIdx.x == 0)
         *ticket = 0;
