@@ -204,15 +204,16 @@ static int lookup(bench_call *call)
     return (int)gpucore_lookup(call->queue, call->out, call->y, call->x);
 }
 
-static void look_up(bench_mode mode, gpucore_type type, gpucore_type index_type, size_t length)
+static void look_up(bench_mode mode, gpucore_type type, gpucore_type index_type, size_t length, size_t offset)
 {
-    if (!bench_row("-", mode, "look-up %s by %s, table of %zu", bench_type_name(type),
-                   bench_type_name(index_type), length))
+    if (!bench_row("-", mode, "look-up %s by %s, table of %zu%s", bench_type_name(type),
+                   bench_type_name(index_type), length, offset ? ", odd address" : ""))
         return;
     const size_t count = large_count(mode, type, index_type);
-    const bench_call call = {.x = random_indices(mode, index_type, count, length),
-                             .y = bench_input(type, 1, length, BENCH_UNIFORM),
-                             .out = bench_output(type, 1, count)};
+    const bench_call call = {
+        .x = gpucore_window(random_indices(mode, index_type, count + offset, length), 0, offset, 1, count),
+        .y = bench_input(type, 1, length, BENCH_UNIFORM),
+        .out = bench_output(type, 1, count)};
     bench_ours(lookup, &call, bytes_of(call.x) + bytes_of(call.out));
     bench_target(0.5, BENCH_COPY_CEILING);
 }
@@ -239,12 +240,13 @@ int main(int argc, char **argv)
         selection(modes[m], GPUCORE_U32, 99);
         selection(modes[m], GPUCORE_U8, 50);
         selection(modes[m], GPUCORE_F64, 50);
-        look_up(modes[m], GPUCORE_U8, GPUCORE_U8, 256);
-        look_up(modes[m], GPUCORE_U8, GPUCORE_U16, 65536);
-        look_up(modes[m], GPUCORE_F32, GPUCORE_U8, 256);
-        look_up(modes[m], GPUCORE_F32, GPUCORE_I32, 4096);
-        look_up(modes[m], GPUCORE_U16, GPUCORE_U16, 65536);
-        look_up(modes[m], GPUCORE_F32, GPUCORE_I32, 1 << 20);
+        look_up(modes[m], GPUCORE_U8, GPUCORE_U8, 256, 0);
+        look_up(modes[m], GPUCORE_F32, GPUCORE_U8, 256, 0);
+        look_up(modes[m], GPUCORE_F32, GPUCORE_I32, 4096, 0);
+        look_up(modes[m], GPUCORE_U16, GPUCORE_U16, 65536, 0);
+        look_up(modes[m], GPUCORE_F32, GPUCORE_I32, 1 << 20, 0);
     }
+    look_up(BENCH_GPU, GPUCORE_U8, GPUCORE_U8, 256, 1);
+    look_up(BENCH_GPU, GPUCORE_U8, GPUCORE_U16, 65536, 0);
     return bench_finish();
 }

@@ -196,7 +196,7 @@ static void lookup_long_with_ragged_edges(gpucore_queue *queue)
     check_lookup(test_random(GPUCORE_U8, 1, 256, TEST_UNIFORM), random_indices(GPUCORE_U8, 1, 700001, 256),
                  (test_placement[]){shifted, shifted, shifted});
     check_lookup(test_random(GPUCORE_U8, 1, 301, TEST_UNIFORM), random_indices(GPUCORE_I16, 1, 320001, 302),
-                 (test_placement[]){shifted, shifted, shifted});
+                 (test_placement[]){shifted, shifted, TEST_AT(TEST_DEVICE)});
     check_lookup(test_random(GPUCORE_F32, 1, 4096, TEST_NORMAL), random_indices(GPUCORE_U16, 600, 501, 4096),
                  (test_placement[]){pitched, pitched, pitched});
 }

@@ -104,7 +104,7 @@ static void run_task(void *context, size_t task, unsigned worker)
         for (size_t earlier = 0; !plan->totals_only && earlier < part; earlier++)
             for (size_t lane = 0; lane < strip->lanes; lane++)
                 gpucore_scan_strip_add(strip, lane, carry_of(plan, first + lane, earlier));
-        (lanes == 1 ? scan_along : scan_across)(plan, strip, first, from, end);
+        (strip->lanes > 1 ? scan_across : scan_along)(plan, strip, first, from, end);
         for (size_t lane = 0; plan->totals_only && lane < strip->lanes; lane++)
             gpucore_scan_strip_save(strip, lane, carry_of(plan, first + lane, part));
     }

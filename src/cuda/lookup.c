@@ -23,15 +23,16 @@ static gpucore_status launch(gpucore_lane *lane, const gpucore_lookup_job *job, 
     static const gpucore_kernel kernel = {gpucore_fatbin_lookup, "gpucore_lookup_columns", LOOKUP_THREADS};
     if (count == 0)
         return GPUCORE_OK;
+    const bool packed = packet_length != 1;
     const size_t length = job->table.cols;
-    const bool shares = packet_length > 1 && type_size(job->table.type) == 1 &&
-                        type_size(job->indices.type) <= 2 && length <= MOST_SHARED_BYTES &&
-                        length * LEAST_USES <= job->out.rows * count;
+    const bool shares = packed && type_size(job->table.type) == 1 &&
+                        type_size(job->indices.type) <= LOOKUP_SHORT_INDEX_BYTES &&
+                        length <= MOST_SHARED_BYTES && length * LEAST_USES <= job->out.rows * count;
     const size_t shared_bytes = shares ? length : 0;
     const lookup_arguments a = {.job = {columns(job->out, first, count, packet_length),
                                         columns(job->indices, first, count, packet_length), job->table},
                                 .faults = lane->faults,
-                                .packed = packet_length > 1,
+                                .packed = packed,
                                 .shares = shares};
 
     unsigned resident = 0;
@@ -55,8 +56,11 @@ gpucore_status gpucore_cuda_lookup(gpucore_lane *lane, const gpucore_lookup_job 
     const size_t cols = job->out.cols;
     const size_t length = lookup_packet_length(type_size(job->indices.type), type_size(job->out.type));
     const size_t head = elements_before_packets(&job->out, length);
-    const bool packs = head < cols && head == elements_before_packets(&job->indices, length) &&
-                       job->table.cols != 0 && view_has_dense_rows(&job->table);
+    const bool indices_pack = type_size(job->indices.type) <= LOOKUP_SHORT_INDEX_BYTES
+                                  ? view_has_dense_rows(&job->indices)
+                                  : head == elements_before_packets(&job->indices, length);
+    const bool packs =
+        head < cols && indices_pack && job->table.cols != 0 && view_has_dense_rows(&job->table);
     const size_t body = packs ? (cols - head) / length * length : 0;
     /* A small job is not worth further launches for its edges. */
     if (body == 0 || (body < cols && view_count(&job->out) < LOOKUP_THREADS * LOOKUP_THREADS))

@@ -103,7 +103,7 @@ SIMD size_t sum_in_one_double(const scan_tile *tile, float_types types, row_colu
     const double radius = tile->before->radius[0];
     const bool has_total = range.bound <= 0x1p53 * range.quantum;
     const bool exact = has_total && before.low == 0 && radius == 0 && adds_exactly(before.high, range);
-    const double errors = has_total ? 0 : range.bound * (SCAN_TILE / LANES_64 + 8) * 0x1p-53;
+    const double errors = has_total ? 0 : range.bound * ((double)SCAN_TILE / LANES_64 + 8) * 0x1p-53;
     const double margin = 2 * (radius + errors) + (fabs(before.high) + range.bound) * 0x1p-50;
     const bool is_of_use = tile->out.data ? exact || (!rows && types.out != GPUCORE_F64) : has_total;
     if (!is_of_use || !isfinite(margin))

@@ -5,7 +5,7 @@
 #include "cpu/kernels/reduce_lanes.h"
 #include "cpu/scan.h"
 
-size_t ISA_SYMBOL(gpucore_scan_floats)(const scan_tile *tile, scan_precision precision);
+size_t ISA_SYMBOL(gpucore_scan_floats)(const scan_tile *shared, scan_precision precision);
 
 /* ---- Prefixes ---- */
 

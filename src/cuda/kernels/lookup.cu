@@ -43,23 +43,34 @@ DEVICE bool look_up_packets(const gpucore_lookup_job &job, const Value *table)
     using Wide = decltype(Index{} + 0U);
     const auto last = static_cast<Wide>(job.table.cols - 1);
     Wide largest = 0;
-    for_each_column<LENGTH == 16 ? 2 : 4>(
-        job,
-        [](const char *from) {
-            indices loaded;
-            loaded.load_aligned(from);
-            return loaded;
-        },
-        [&](char *to, indices loaded) {
-            pack<sizeof(Value), LENGTH> values = {};
+    const auto write = [&](char *to, indices loaded) {
+        pack<sizeof(Value), LENGTH> values = {};
 #pragma unroll
-            for (unsigned i = 0; i < LENGTH; i++) {
-                const auto index = static_cast<Wide>(loaded.get(i));
-                largest = index > largest ? index : largest;
-                values.set(i, index <= last ? table[index] : 0);
-            }
-            values.store_aligned(to);
-        });
+        for (unsigned i = 0; i < LENGTH; i++) {
+            const auto index = static_cast<Wide>(loaded.get(i));
+            largest = index > largest ? index : largest;
+            values.set(i, index <= last ? table[index] : 0);
+        }
+        values.store_aligned(to);
+    };
+    const auto read_packet = [](const char *from) {
+        indices loaded;
+        loaded.load_aligned(from);
+        return loaded;
+    };
+    const auto read_elements = [](const char *from) {
+        indices loaded = {};
+#pragma unroll
+        for (unsigned i = 0; i < LENGTH; i++)
+            loaded.set(i, reinterpret_cast<const Index *>(from)[i]);
+        return loaded;
+    };
+    const size_t row_stride = job.indices.rows > 1 ? job.indices.row_stride_bytes : 0;
+    if (sizeof(Index) > LOOKUP_SHORT_INDEX_BYTES ||
+        (reinterpret_cast<uintptr_t>(job.indices.data) | row_stride) % indices::BYTES == 0)
+        for_each_column<LENGTH == 16 ? 2 : 4>(job, read_packet, write);
+    else
+        for_each_column<LENGTH >= 8 ? 1 : 2>(job, read_elements, write);
     return largest > last;
 }
 

@@ -5,12 +5,16 @@
 #include "core/fault.h"
 #include "core/jobs/lookup.h"
 
-enum { LOOKUP_THREADS = 512, LOOKUP_PACKET_BYTES = 16 };
+enum {
+    LOOKUP_THREADS = 512,
+    LOOKUP_PACKET_BYTES = 16,
+    LOOKUP_SHORT_INDEX_BYTES = 2 /* packets of these need not be aligned, and may share a table */
+};
 
 typedef struct lookup_arguments {
     gpucore_lookup_job job;
     gpucore_faults *faults;
-    bool packed; /* each column of `out` and `indices` stands for an aligned packet of adjacent elements */
+    bool packed; /* each column of `out` and `indices` stands for a packet of adjacent elements */
     bool shares; /* packets read a copy of the table, which is of bytes, in shared memory */
 } lookup_arguments;
 

@@ -120,7 +120,7 @@ DEVICE Value look_back(const notice<Value> *notices, unsigned block, Merge merge
         const unsigned inclusive = __ballot_sync(ALL_LANES, seen.kind() == NOTICE_INCLUSIVE);
         const bool needed = !complete && !(inclusive & nearer_mates);
         if (__any_sync(ALL_LANES, needed && seen.kind() == NOTICE_BLANK)) {
-            __nanosleep(200);
+            __nanosleep(100);
             continue;
         }
         if (needed)

@@ -244,7 +244,7 @@ struct wide_float_sum : float_sum {
     {
         bool huge = a.format.lowest + 32 * span_in_flags(total[0], a.format).end > HUGE_EXPONENT;
         scan_tile<Slot>::for_each<false, 4>(
-            [&](Slot slot, unsigned) { huge |= fabs(value_of(slot)) >= power_of_two(HUGE_EXPONENT); });
+            [&](Slot slot, unsigned) { huge |= (slot >> 52 & 0x7ff) >= 1023 + HUGE_EXPONENT; });
         scaled = __syncthreads_or(huge);
         if (scaled)
             scan_tile<Slot>::for_each<true>(
