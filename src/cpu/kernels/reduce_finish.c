@@ -96,7 +96,10 @@ SIMD bool finish_closely_as(const finish_task *given, size_t first, size_t end, 
         const simd_i64 reasons = reasons_to_stay_open(&task, out, at) & ~found.decided;
         const uint64_t open = ((simd_u64)lanes_truncate(1, 8, (simd_u8)reasons))[0] &
                               UINT64_MAX >> 8 * (8 - min_size(end - lane, LANES_64));
-        element_store(GPUCORE_U64, task.open + lane, element_load(GPUCORE_U64, task.open + lane) | open);
+        uint64_t marks;
+        memcpy(&marks, task.open + lane, sizeof marks);
+        marks |= open;
+        memcpy(task.open + lane, &marks, sizeof marks);
         decided &= open == 0;
     }
     return decided;
