@@ -120,7 +120,7 @@ static void hard_stretches_among_easy_ones(gpucore_queue *queue)
 static void the_first_extreme_of_long_rows_of_bytes(gpucore_queue *queue)
 {
     enum { ROWS = 70 };
-    static const size_t lengths[] = {33, 255, 4096, 4097};
+    static const size_t lengths[] = {33, 255, 4080, 4081, 4096};
     for (size_t l = 0; l < COUNT_OF(lengths); l++) {
         test_step("%zu long", lengths[l]);
         const gpucore_view x = test_matrix(l % 2 ? GPUCORE_I8 : GPUCORE_U8, ROWS, lengths[l]);

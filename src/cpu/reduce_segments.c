@@ -115,7 +115,7 @@ static void summarize_long(const reduce_worker *worker, const reduce_span *windo
                                                   origin + pieces->starts[i] + pieces->lengths[i]};
             pieces->lengths[i] = 0;
         }
-    const size_t mean_bytes = window->length * size / count;
+    const size_t mean_bytes = window->length * size / max_size(count, 1);
     const reduce_bundle bundle = {window->x,
                                   window->y,
                                   .x_pitch = size,

@@ -191,8 +191,9 @@ static inline unsigned joint_sums(const reduce_pass *pass)
     return pass->needs & (NEED_MAGNITUDES | (pass->needs & NEED_SQUARES ? NEED_SQUARES : NEED_SUM));
 }
 
-/* The most elements of a group in a bundle, or 0 if the pass has no bundles. Places of extremes must count
- * in bytes, sums of integers fit their lanes, and floats that are read twice stay in the second cache. */
+/* The most elements of a group in a bundle, or 0 if the pass has no bundles. For extremes a byte must number
+ * the narrowest vectors, with a value to spare. Sums of integers must fit their lanes, and floats that are
+ * read twice stay in the second cache. */
 static inline size_t longest_bundled(const reduce_pass *pass)
 {
     const size_t size = type_size(pass->type);
@@ -200,7 +201,7 @@ static inline size_t longest_bundled(const reduce_pass *pass)
     if (pass->careful || (multiplies && (type_is_float(pass->type) ? size == 2 && pass->fine : size == 8)))
         return 0;
     if (pass->needs & (NEED_MIN | NEED_MAX))
-        return SPAN_BYTES / 4 / size;
+        return (size_t)UINT8_MAX * STACK_BYTES / size;
     if (!type_is_float(pass->type) || pass_tallies(pass))
         return SPAN_BYTES / size;
     return size == 8 || pass->fine ? 2 * SPAN_BYTES / size : 1 << 17;
