@@ -116,6 +116,27 @@ static void hard_stretches_among_easy_ones(gpucore_queue *queue)
                     TEST_AT(TEST_HOST));
 }
 
+/* The squares of the first row overflow, at once or when scaled up for the second row, while its sum does
+ * not. A `ddof` of the whole length settles the deviation without them. */
+static void a_mean_beside_squares_that_overflow(gpucore_queue *queue)
+{
+    enum { LENGTH = 5000 };
+    const gpucore_view x = test_matrix(GPUCORE_F64, 2, LENGTH);
+    for (unsigned huge = 0; huge < 2; huge++) {
+        const double units[2] = {huge ? 0x1p600 : 1, 0x1p-600};
+        for (size_t row = 0; row < 2; row++)
+            for (size_t i = 0; i < LENGTH; i++)
+                test_set_double(x, row, i, (double)i * units[row]);
+        double means[2], deviations[2];
+        const gpucore_request requests[] = {{GPUCORE_MEAN, GPUCORE_VECTOR(means, 2)},
+                                            {GPUCORE_STDDEV, GPUCORE_VECTOR(deviations, 2)}};
+        const gpucore_reduce_options options = {.axis = GPUCORE_PER_ROW, .ddof = huge * LENGTH};
+        assert_ok(gpucore_reduce_many(queue, requests, COUNT_OF(requests), x, &options));
+        const double expected[2] = {(LENGTH - 1) * units[0] / 2, (LENGTH - 1) * units[1] / 2};
+        assert_memory_equal(means, expected, sizeof means);
+    }
+}
+
 /* The extreme lies at each place of rows about as long as the kernels' counters allow, and again after it. */
 static void the_first_extreme_of_long_rows_of_bytes(gpucore_queue *queue)
 {
@@ -153,6 +174,7 @@ int main(void)
     static const test_case cases[] = {TEST_WITH(rows_and_columns_of_hard_data, TEST_CPU_ONLY),
                                       TEST_WITH(segments_of_hard_data, TEST_CPU_ONLY),
                                       TEST_WITH(hard_stretches_among_easy_ones, TEST_CPU_ONLY),
+                                      TEST_WITH(a_mean_beside_squares_that_overflow, TEST_CPU_ONLY),
                                       TEST_WITH(the_first_extreme_of_long_rows_of_bytes, TEST_CPU_ONLY),
                                       TEST_WITH(an_offset_that_wraps_is_an_error, TEST_CPU_ONLY)};
     return test_main(cases, COUNT_OF(cases));

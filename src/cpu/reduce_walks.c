@@ -134,8 +134,12 @@ void gpucore_summarize_along(const reduce_worker *worker, reduce_range range, su
         gpucore_summaries_merge_sums(&worker->pass, lane, sums);
         range.first += window.span.length;
         if (turn % 8 == 0 && !pass_tallies(&worker->pass) &&
-            gpucore_summaries_overflowed(&worker->pass, lane))
+            gpucore_summaries_overflowed(&worker->pass, lane)) {
+            /* The other sums lack the rest of the range, and must decide nothing. */
+            for (reduction_sum kind = 0; kind < SUM_KINDS; kind++)
+                estimate_store(summaries_sum(lane, kind, 0), estimate_make(0, 0, __builtin_inf()));
             return;
+        }
     }
 }
 
