@@ -151,18 +151,18 @@ static void small_sums(void)
 }
 
 /* Offsets for segments of one length or, with a length of 0, of lengths that follow a power law. */
-static gpucore_view offsets_for(size_t length)
+static gpucore_view offsets_for(size_t length, size_t elements)
 {
-    int32_t *offsets = malloc((F32_COUNT / (length ? length : 4) + 2) * sizeof *offsets);
+    int32_t *offsets = malloc((elements / (length ? length : 4) + 2) * sizeof *offsets);
     if (!offsets)
         abort();
     unsigned short seed[3] = {1, 2, 3};
     size_t count = 0;
-    for (size_t position = 0; position < F32_COUNT && count < F32_COUNT / 4; count++) {
+    for (size_t position = 0; position < elements && count < elements / 4; count++) {
         offsets[count] = (int32_t)position;
         position += length ? length : (size_t)fmin(4 / (1 - erand48(seed)) - 4, 1e7);
     }
-    offsets[count] = F32_COUNT;
+    offsets[count] = (int32_t)elements;
     const gpucore_view view = bench_upload(GPUCORE_VECTOR(offsets, count + 1));
     free(offsets);
     return view;
@@ -177,7 +177,7 @@ static void segments(void)
             continue;
         bench_call call = {.op = GPUCORE_SUM,
                            .x = bench_input(GPUCORE_F32, 1, F32_COUNT, BENCH_NORMAL),
-                           .y = offsets_for(lengths[i])};
+                           .y = offsets_for(lengths[i], F32_COUNT)};
         call.out = bench_output(GPUCORE_F32, 1, call.y.cols - 1);
         bench_ours(reduce_segments, &call, BENCH_GPU_BYTES + 8 * call.out.cols);
         bench_peer("CUB", BENCH_CUDA_PEER(cub_segment_sums), &call);
@@ -268,6 +268,81 @@ static void floors(void)
     }
 }
 
+typedef enum hardship { ALL_EXPONENTS, DECAYING, CANCELLING, CANCELLING_WIDELY, LARGE_MEAN } hardship;
+
+static void draw_hard_row(double *row, size_t cols, hardship kind, int top, unsigned short seed[3])
+{
+    for (size_t i = 0; i < cols; i++) {
+        const double value = 2 * erand48(seed) - 1;
+        const int exponent = (int)(kind == CANCELLING ? 100 * erand48(seed) : top * (2 * erand48(seed) - 1));
+        if (kind == DECAYING)
+            row[i] = ldexp(fabs(value), -(int)(i * (size_t)top / cols));
+        else if (kind == LARGE_MEAN)
+            row[i] = 1e4 + value;
+        else if (kind == ALL_EXPONENTS || i + 1 < cols / 2)
+            row[i] = ldexp(value, exponent);
+        else
+            row[i] = i > cols / 2 ? -row[i - cols / 2 - 1] : value;
+    }
+}
+
+/* Rows of an even length, which repeat after a million elements. */
+static gpucore_view hard_rows(gpucore_type type, size_t cols, hardship kind)
+{
+    const size_t drawn = ((size_t)1 << 20) / cols * cols;
+    double *values = malloc(drawn * sizeof *values);
+    if (!values)
+        abort();
+    unsigned short seed[3] = {4, 5, 6};
+    for (size_t i = 0; i < drawn; i += cols)
+        draw_hard_row(values + i, cols, kind, type == GPUCORE_F64 ? 1000 : 105, seed);
+    gpucore_view pattern = bench_upload(GPUCORE_VECTOR(values, drawn));
+    free(values);
+    const gpucore_view x = bench_output(type, BENCH_GPU_BYTES / 4 / bench_type_size(type) / drawn, drawn);
+    pattern.rows = x.rows;
+    pattern.row_stride_bytes = 0;
+    gpucore_queue *queue = bench_queue(BENCH_GPU);
+    if (gpucore_copy(queue, x, pattern) || gpucore_wait(queue))
+        abort();
+    return gpucore_matrix(type, x.data, x.rows * drawn / cols, cols);
+}
+
+/* Short groups whose first bounds often fail to decide their results. */
+static void hard_groups(void)
+{
+    static const char *const names[] = {"all exponents", "decaying", "cancelling over 100 bits",
+                                        "cancelling over all exponents", "a large mean"};
+    static const struct {
+        gpucore_op op;
+        gpucore_type type;
+        size_t cols;
+        hardship kind;
+        bool segments;
+    } rows[] = {{GPUCORE_SUM, GPUCORE_F32, 20, ALL_EXPONENTS, true},
+                {GPUCORE_SUM, GPUCORE_F32, 100, DECAYING, true},
+                {GPUCORE_SUM, GPUCORE_F32, 8, CANCELLING_WIDELY, false},
+                {GPUCORE_SUM, GPUCORE_F32, 100, CANCELLING_WIDELY, true},
+                {GPUCORE_SUM, GPUCORE_F64, 100, CANCELLING, false},
+                {GPUCORE_SUM, GPUCORE_F64, 100, CANCELLING_WIDELY, false},
+                {GPUCORE_STDDEV, GPUCORE_F32, 100, LARGE_MEAN, false},
+                {GPUCORE_STDDEV, GPUCORE_F64, 32, ALL_EXPONENTS, false}};
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        const gpucore_type type = rows[i].type;
+        if (!bench_row("-", BENCH_GPU, "%s %s, %s of %zu, %s", rows[i].op == GPUCORE_SUM ? "sum" : "stddev",
+                       bench_type_name(type), rows[i].segments ? "segments" : "rows", rows[i].cols,
+                       names[rows[i].kind]))
+            continue;
+        bench_call call = {
+            .op = rows[i].op, .x = hard_rows(type, rows[i].cols, rows[i].kind), .context = &per_row};
+        call.out = bench_output(type, 1, call.x.rows);
+        if (rows[i].segments)
+            call.y = offsets_for(call.x.cols, call.x.rows * call.x.cols);
+        bench_ours(rows[i].segments ? reduce_segments : reduce, &call,
+                   call.x.rows * (call.x.cols + 1 + rows[i].segments) * bench_type_size(type));
+        bench_target(0.5, BENCH_READ_CEILING);
+    }
+}
+
 int main(int argc, char **argv)
 {
     bench_start(argc, argv);
@@ -279,5 +354,6 @@ int main(int argc, char **argv)
     segments();
     rows_and_columns();
     floors();
+    hard_groups();
     return bench_finish();
 }

@@ -13,7 +13,8 @@ typedef struct shape {
 static const shape shapes[] = {
     {"a short vector", 1, 13, GPUCORE_WHOLE},    {"a long vector", 1, 4700, GPUCORE_WHOLE},
     {"short rows", 70, 5, GPUCORE_PER_ROW},      {"long rows", 5, 300, GPUCORE_PER_ROW},
-    {"few columns", 700, 3, GPUCORE_PER_COLUMN}, {"many columns", 20, 67, GPUCORE_PER_COLUMN}};
+    {"rows for teams", 34, 41, GPUCORE_PER_ROW}, {"few columns", 700, 3, GPUCORE_PER_COLUMN},
+    {"many columns", 20, 67, GPUCORE_PER_COLUMN}};
 
 static reduce_problem problem_of(gpucore_view x, gpucore_axis axis)
 {
@@ -299,6 +300,35 @@ static void breaks_ties_by_the_last_bit(gpucore_queue *queue)
             }
 }
 
+/* Each row holds pairs x, -x at ever smaller scales, and a last value that they leave. More scales need more
+ * precision, until none but the exact sum will do. */
+static void rows_cancel_at_many_scales(gpucore_queue *queue)
+{
+    static const gpucore_type types[] = {GPUCORE_BF16, GPUCORE_F32, GPUCORE_F64};
+    static const size_t lengths[] = {15, 90};
+    for (size_t t = 0; t < COUNT_OF(types); t++)
+        for (size_t l = 0; l < COUNT_OF(lengths); l++) {
+            test_step("%s, rows of %zu", test_type_name(types[t]), lengths[l]);
+            const size_t mark = test_mark(), pairs = (lengths[l] - 1) / 2;
+            const gpucore_view x = test_matrix(types[t], 70, lengths[l]);
+            const int top = types[t] == GPUCORE_F64 ? 1000 : 120;
+            for (size_t row = 0; row < x.rows; row++) {
+                const size_t scales = 1 + row % 7;
+                for (size_t i = 0; i <= pairs; i++) {
+                    const int depth = (int)(i == pairs ? scales : i % scales);
+                    const double value = ldexp(1 + test_random_unit(), top - depth * top * 2 / 7);
+                    test_set_double(x, row, x.cols - 1 - i, -value);
+                    test_set_double(x, row, i, value / (i == pairs ? 2 : 1));
+                }
+            }
+            const reduce_problem problem = {x, .options.axis = GPUCORE_PER_ROW};
+            check_reduction(queue, problem, GPUCORE_SUM, types[t], TEST_AT(TEST_DEVICE));
+            check_reduction(queue, problem, GPUCORE_SUM, GPUCORE_F64, TEST_AT(TEST_DEVICE, TEST_TRANSPOSED));
+            check_reduction(queue, problem, GPUCORE_MEAN, GPUCORE_F32, TEST_AT(TEST_DEVICE, TEST_PITCHED));
+            test_release_since(mark);
+        }
+}
+
 /* Means, deviations and norms of small whole numbers at a type's last bit are often exact ties. */
 static void quotients_and_roots_that_tie(gpucore_queue *queue)
 {
@@ -333,6 +363,7 @@ int main(void)
                                       TEST_WITH(long_sums_cancel_to_their_last_bit, TEST_CPU_ONLY),
                                       TEST(integers_at_their_limits),
                                       TEST(breaks_ties_by_the_last_bit),
+                                      TEST(rows_cancel_at_many_scales),
                                       TEST(quotients_and_roots_that_tie)};
     return test_main(cases, COUNT_OF(cases));
 }

@@ -155,6 +155,29 @@ static void segments_of_every_mix(gpucore_queue *queue)
         }
 }
 
+/* On a GPU a block takes each of these, and leaves the longest and those that cancel to a second launch. */
+static void sums_of_long_f32_segments(gpucore_queue *queue)
+{
+    static const test_distribution distributions[] = {TEST_NORMAL, TEST_SPECIAL, TEST_CANCELLING};
+    for (size_t count = 5; count <= 45; count += 40)
+        for (size_t d = 0; d < COUNT_OF(distributions); d++) {
+            test_step("%zu segments, %s", count, test_distribution_name(distributions[d]));
+            const gpucore_view x = test_matrix(GPUCORE_F32, 1, 70000);
+            const gpucore_view offsets = test_matrix(d ? GPUCORE_I32 : GPUCORE_U64, 1, count + 1);
+            size_t end = 0;
+            for (size_t i = 1; i <= count; i++) {
+                const size_t length = i == 2 ? 33000 : i == 4 ? 0 : 1 + test_random_below(37000 / count);
+                const gpucore_view values = test_random(GPUCORE_F32, 1, length, distributions[d]);
+                for (size_t k = 0; k < length; k++)
+                    test_set_bits(x, 0, end++, test_get_bits(values, 0, k));
+                test_set_bits(offsets, 0, i, end);
+            }
+            check_reduction(queue, (reduce_problem){x, .options.offsets = offsets},
+                            d % 2 ? GPUCORE_MEAN : GPUCORE_SUM, GPUCORE_F32, TEST_AT(TEST_DEVICE));
+            test_release_since(0);
+        }
+}
+
 static void offsets_of_every_type(gpucore_queue *queue)
 {
     for (size_t t = 0; t < TEST_INTEGER_TYPE_COUNT; t++) {
@@ -325,6 +348,7 @@ int main(void)
         TEST(many_long_columns),
         TEST(any_number_of_channels),
         TEST(segments_of_every_mix),
+        TEST(sums_of_long_f32_segments),
         TEST(offsets_of_every_type),
         TEST(every_grouping_of_every_layout),
         TEST(windows_and_repeated_views),

@@ -178,23 +178,26 @@ static gpucore_status take_scratch(gpucore_lane *lane, const gpucore_reduce_job 
                                    size_t block_columns, reduce_long_arguments *arguments)
 {
     const size_t records = block_columns * column_records(job);
-    gpucore_status status =
-        gpucore_cuda_zero_scratch(lane, slots * slot_bytes(job), (void **)&arguments->slots);
+    segment_list *list = &arguments->list;
+    gpucore_status status = gpucore_cuda_zero_scratch(lane, sizeof(list_header) + slots * slot_bytes(job),
+                                                      (void **)&list->header);
     if (status == GPUCORE_OK)
         status = gpucore_cuda_scratch(
-            lane, records * sizeof(reduction_tally) + arguments->sighting_count * sizeof(unsigned),
+            lane, records * sizeof(reduction_tally) + list->capacity * sizeof(listed_segment),
             (void **)&arguments->records);
-    if (status == GPUCORE_OK)
-        arguments->sightings = (unsigned *)(arguments->records + records);
+    if (status == GPUCORE_OK) {
+        arguments->slots = (int64_t *)(list->header + 1);
+        list->entries = (listed_segment *)(arguments->records + records);
+    }
     return status;
 }
 
-gpucore_status gpucore_cuda_plan_long(gpucore_lane *lane, const gpucore_reduce_job *job, unsigned sightings,
+gpucore_status gpucore_cuda_plan_long(gpucore_lane *lane, const gpucore_reduce_job *job, size_t listed,
                                       long_launch *launch)
 {
     reduce_long_arguments *arguments = &launch->arguments;
     *arguments = (reduce_long_arguments){.faults = lane->faults,
-                                         .sighting_count = sightings,
+                                         .list.capacity = listed,
                                          .strips = 1,
                                          .groups = job->groups,
                                          .count = job->runs * job->length,
@@ -238,8 +241,7 @@ gpucore_status gpucore_cuda_run_long(gpucore_lane *lane, long_launch *launch)
                                      signals ? &arguments->signal : NULL);
 }
 
-gpucore_status gpucore_cuda_prepare_long(gpucore_lane *lane, const gpucore_reduce_job *job,
-                                         unsigned sightings)
+gpucore_status gpucore_cuda_prepare_long(gpucore_lane *lane, const gpucore_reduce_job *job, size_t listed)
 {
     unsigned resident;
     gpucore_status status = gpucore_cuda_resident_blocks(lane, &states_kernel, 0, &resident);
@@ -254,8 +256,7 @@ gpucore_status gpucore_cuda_prepare_long(gpucore_lane *lane, const gpucore_reduc
     const size_t block_columns = min_size(resident * widest, affordable_columns(lane, job));
     /* The last tile may be part empty. */
     const size_t slots = is_interleaved(job) ? min_size(block_columns, job->groups + widest) : block_columns;
-    return take_scratch(lane, job, slots, block_columns,
-                        &(reduce_long_arguments){.sighting_count = sightings});
+    return take_scratch(lane, job, slots, block_columns, &(reduce_long_arguments){.list.capacity = listed});
 }
 
 gpucore_status gpucore_cuda_reduce_states(gpucore_lane *lane, const gpucore_reduce_job *job)

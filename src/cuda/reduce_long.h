@@ -22,14 +22,13 @@ typedef struct long_launch {
     reduce_long_arguments arguments;
 } long_launch;
 
-/* Also takes the scratch, with room for the sightings of that many blocks. */
-gpucore_status gpucore_cuda_plan_long(gpucore_lane *lane, const gpucore_reduce_job *job, unsigned sightings,
+/* Also takes the scratch, with a list of that many segments. */
+gpucore_status gpucore_cuda_plan_long(gpucore_lane *lane, const gpucore_reduce_job *job, size_t listed,
                                       long_launch *launch);
 gpucore_status gpucore_cuda_run_long(gpucore_lane *lane, long_launch *launch);
 
 /* Loads the kernels that a part of the job might get, and takes the scratch of the largest. */
-gpucore_status gpucore_cuda_prepare_long(gpucore_lane *lane, const gpucore_reduce_job *job,
-                                         unsigned sightings);
+gpucore_status gpucore_cuda_prepare_long(gpucore_lane *lane, const gpucore_reduce_job *job, size_t listed);
 
 /* REDUCE_MERGE and REDUCE_FINISH. */
 gpucore_status gpucore_cuda_reduce_states(gpucore_lane *lane, const gpucore_reduce_job *job);

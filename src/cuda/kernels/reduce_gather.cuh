@@ -191,8 +191,8 @@ DEVICE void gather_chunk(const gpucore_reduce_job &job, unsigned needs, size_t g
 }
 
 /* One thread writes all results of a group from its exact state. */
-static __device__ __noinline__ void reduce_finish_all(const gpucore_reduce_job *job, size_t group,
-                                                      int64_t *state, gpucore_faults *faults)
+NUMERIC_CALLED void reduce_finish_all(const gpucore_reduce_job *job, size_t group, int64_t *state,
+                                      gpucore_faults *faults)
 {
 #pragma unroll 1
     for (unsigned i = 0; i < job->output_count; i++)

@@ -1,125 +1,112 @@
-/* Sums in registers that know their own error: a double, and bounds on all that it has rounded away. The
- * GPU rounds up or down at no extra cost, so the bounds are tight, and equal while the sum is exact. */
+/* Sums in registers that know their own error. The GPU rounds up or down at no extra cost, so the bounds are
+ * tight, and equal while the sum is exact. */
 #ifndef GPUCORE_CUDA_KERNELS_REDUCE_INTERVAL_CUH
 #define GPUCORE_CUDA_KERNELS_REDUCE_INTERVAL_CUH
 
-#include "cuda/kernels/reduce_gather.cuh"
+#include "cuda/kernels/device.cuh"
+#include "numeric/estimate.h"
 
-struct interval_sum {
-    double high = 0, least = 0, most = 0;
+DEVICE bool is_finite(double value)
+{
+    return __builtin_fabs(value) < __builtin_inf();
+}
 
-    /* Adds a term that lies from value + below to value + above. */
-    DEVICE void add_between(double value, double below, double above)
+/* A value from `below` to `above`. A sum of narrow elements costs two additions each, and nearly always
+ * decides a result of f32 or less. */
+struct bounds {
+    double below = 0, above = 0;
+
+    DEVICE bool is_exact() const
     {
-        add(value);
-        least = __dadd_rd(least, below);
-        most = __dadd_ru(most, above);
+        return below == above;
+    }
+
+    DEVICE void add(bounds term)
+    {
+        below = __dadd_rd(below, term.below);
+        above = __dadd_ru(above, term.above);
     }
 
     DEVICE void add(double term)
     {
-        const estimate sum = estimate_of_sum(high, term);
-        high = sum.high;
-        least = __dadd_rd(least, sum.low);
-        most = __dadd_ru(most, sum.low);
+        add({term, term});
+    }
+
+    DEVICE void add_product(double a, double b)
+    {
+        below = __fma_rd(a, b, below);
+        above = __fma_ru(a, b, above);
     }
 
     DEVICE void merge_team(unsigned team)
     {
         for (unsigned distance = team / 2; distance > 0; distance /= 2)
-            add_between(value_of_partner(high, distance), value_of_partner(least, distance),
-                        value_of_partner(most, distance));
+            add({value_of_partner(below, distance), value_of_partner(above, distance)});
+    }
+};
+
+/* Directed division and roots are slow. So these two round to nearest, and let the sign of the exact residue
+ * move each end outwards by an ulp. They take values within the range of products of f32, and with `nearest`
+ * give for an exact one the nearest double at both ends. */
+DEVICE bounds widened_by(bounds value, bounds residue, bool stays)
+{
+    if (stays || !is_finite(value.above))
+        return value;
+    return {__fma_rd(residue.below, 0x1p-400, value.below), __fma_ru(residue.above, 0x1p-400, value.above)};
+}
+
+DEVICE bounds quotient_of(bounds value, double count, bool nearest)
+{
+    const double below = value.below / count;
+    const double above = value.is_exact() ? below : value.above / count;
+    return widened_by({below, above},
+                      {__builtin_fma(-below, count, value.below), __builtin_fma(-above, count, value.above)},
+                      nearest && value.is_exact());
+}
+
+DEVICE bounds root_of(bounds value, bool nearest)
+{
+    const double below = __builtin_sqrt(value.below);
+    const double above = __builtin_sqrt(value.above);
+    return widened_by({below, above},
+                      {__builtin_fma(-below, below, value.below), __builtin_fma(-above, above, value.above)},
+                      nearest && value.is_exact());
+}
+
+/* Twice as precise: a double, and bounds on all that it has rounded away. */
+struct interval_sum {
+    double high = 0;
+    bounds low;
+
+    DEVICE void add(double term)
+    {
+        const estimate sum = estimate_of_sum(high, term);
+        high = sum.high;
+        low.add(sum.low);
+    }
+
+    DEVICE void add(const interval_sum &other)
+    {
+        add(other.high);
+        low.add(other.low);
+    }
+
+    DEVICE void add_product(double a, double b)
+    {
+        const double product = a * b;
+        add({product, {__fma_rd(a, b, -product), __fma_ru(a, b, -product)}});
+    }
+
+    DEVICE void merge_team(unsigned team)
+    {
+        for (unsigned distance = team / 2; distance > 0; distance /= 2)
+            add({value_of_partner(high, distance),
+                 {value_of_partner(low.below, distance), value_of_partner(low.above, distance)}});
     }
 
     DEVICE estimate estimated() const
     {
-        return estimate_make(high, least, __dadd_ru(most, -least));
-    }
-};
-
-struct interval_sink {
-    interval_sum sums[SUM_KINDS];
-    unsigned flags = 0;
-
-    template <reduction_sum Kind>
-    DEVICE void add(double term)
-    {
-        sums[Kind].add(term);
-    }
-
-    template <reduction_sum Kind>
-    DEVICE void add(float term)
-    {
-        sums[Kind].add(term);
-    }
-
-    /* A batch's sum of 32-bit integers fits a double. */
-    template <reduction_sum Kind>
-    DEVICE void add(int64_t term)
-    {
-        sums[Kind].add(static_cast<double>(term));
-    }
-
-    template <reduction_sum Kind>
-    DEVICE void add(int128 term)
-    {
-        sums[Kind].add(static_cast<double>(static_cast<int64_t>(term >> 32)) * 0x1p32);
-        sums[Kind].add(static_cast<uint32_t>(term));
-    }
-
-    template <reduction_sum Kind>
-    DEVICE void add_product(float a, float b)
-    {
-        sums[Kind].add(static_cast<double>(a) * b);
-    }
-
-    template <reduction_sum Kind>
-    DEVICE void add_product(double a, double b)
-    {
-        const double product = a * b;
-        sums[Kind].add_between(product, __fma_rd(a, b, -product), __fma_ru(a, b, -product));
-    }
-
-    template <reduction_sum Kind>
-    DEVICE void add_product(signed_magnitude a, signed_magnitude b)
-    {
-        const uint128 product = uint128{a.magnitude} * b.magnitude;
-        const double sign = a.negative != b.negative ? -1 : 1;
-        constexpr uint64_t PART = (uint64_t{1} << 48) - 1;
-        sums[Kind].add(static_cast<uint32_t>(product >> 96) * (sign * 0x1p96));
-        sums[Kind].add(static_cast<double>(static_cast<uint64_t>(product >> 48) & PART) * (sign * 0x1p48));
-        sums[Kind].add(static_cast<double>(static_cast<uint64_t>(product) & PART) * sign);
-    }
-
-    DEVICE void expect_floats()
-    {
-    }
-
-    DEVICE void flag(unsigned seen)
-    {
-        flags |= seen;
-    }
-
-    DEVICE void merge_team(unsigned needs, unsigned team)
-    {
-        if (__any_sync(ALL_LANES, flags != 0))
-            flags = warp_or(flags, team);
-#pragma unroll
-        for (int kind = 0; kind < SUM_KINDS; kind++)
-            if (needs >> kind & 1)
-                sums[kind].merge_team(team);
-    }
-
-    DEVICE void write(unsigned needs, reduction_summary *summary) const
-    {
-        if (needs & NEED_SUM)
-            summary->sum = sums[SUM_PLAIN].estimated();
-        if (needs & NEED_MAGNITUDES)
-            summary->magnitudes = sums[SUM_MAGNITUDES].estimated();
-        if (needs & NEED_SQUARES)
-            summary->squares = sums[SUM_SQUARES].estimated();
-        summary->special = flags & SPECIAL_NAN;
-        summary->has_nan = flags & SEEN_NAN;
+        return estimate_make(high, low.below, __dadd_ru(low.above, -low.below));
     }
 };
 

@@ -3,23 +3,20 @@
  * to spare, so these leave out all that other reductions need.
  *
  * What they gather is a Total, which has:
- *   with_type(job, visit)   calls visit() with the type to load, as a constant
- *   add<Type, Count>(args, element, place)
- *   merge_team(team)
- *   outcome(), of the type `result`
- *   finish(args, group, result)   writes the output, or returns false to leave a note
+ *   with_type(args, visit)                     calls visit() with the type to load, as a constant
+ *   LOADS<Type>                                the vectors that a lane asks for at once
+ *   start<Type>(args, data, length)            comes first
+ *   add<Type>(args, elements, index, present)  takes a pack, whose element k is number index(k) of the group;
+ *                                              those from `present` on do not exist, and are zero
+ *   own, of the type `result`                  what it has gathered; result{} is that of an empty group
+ *   merge(result)
  */
 #ifndef GPUCORE_CUDA_KERNELS_REDUCE_LEAN_CUH
 #define GPUCORE_CUDA_KERNELS_REDUCE_LEAN_CUH
 
-#include "cuda/kernels/reduce_rounds.cuh"
-
-#define LEAN_KERNEL extern "C" __global__ void __launch_bounds__(REDUCE_THREADS, 4)
-
-constexpr unsigned VECTOR_BYTES = 16;
-/* Rounds of tiny groups have too few bytes under way. On an H100 this gains rows of 3 f32 a fifth; for rows
- * of 8 or more, prefetching loses. */
-constexpr unsigned TINY_PREFETCH_BYTES = 1024;
+#include "cuda/kernels/pack.cuh"
+#include "cuda/kernels/reduce_finish.cuh"
+#include "cuda/kernels/reduce_stage.cuh"
 
 template <gpucore_type Type>
 constexpr unsigned SIZE_OF = Type <= GPUCORE_U8                                                  ? 1
@@ -27,178 +24,280 @@ constexpr unsigned SIZE_OF = Type <= GPUCORE_U8                                 
                              : Type == GPUCORE_I64 || Type == GPUCORE_U64 || Type == GPUCORE_F64 ? 8
                                                                                                  : 2;
 
-/* Calls visit() with `type` as a constant. */
-template <gpucore_type... Types, class Visit>
-DEVICE void with_one_of(gpucore_type type, Visit visit)
-{
-    (void)((type == Types && (visit(std::integral_constant<gpucore_type, Types>{}), true)) || ...);
-}
+/* with_type() for a Total of these types. An unsigned one stands for its signed twin too, and the last needs
+ * no test. */
+template <gpucore_type Type, gpucore_type... Others>
+struct total_of {
+    static constexpr bool IS_LIGHT = true; /* so that a walk of its own for tiny groups pays */
 
-DEVICE unsigned special_of(double value)
-{
-    return unrounded_from_element(GPUCORE_F64, f64_bits(value)).special;
-}
+    static DEVICE bool takes(gpucore_type type)
+    {
+        return type == Type || ((type == Others) || ...);
+    }
 
-/* Element k is number first + k * step of its group. Those from `present` on do not exist, and are zero. */
-struct element_place {
-    unsigned first, step, present;
+    template <gpucore_type>
+    DEVICE void start(const reduce_short_arguments &, const char *, unsigned)
+    {
+    }
+
+    template <class Visit>
+    static DEVICE void with_type(const reduce_short_arguments &args, Visit visit)
+    {
+        const gpucore_type type = args.job.format.type;
+        if (sizeof...(Others) == 0 || type == Type || (Type < GPUCORE_F16 && type == Type - 1))
+            visit(std::integral_constant<gpucore_type, Type>{});
+        else if constexpr (sizeof...(Others) != 0)
+            total_of<Others...>::with_type(args, visit);
+    }
 };
 
-/* A group on its way to a team, and its result on the way back. */
-template <class Total>
-struct lean_note {
-    typename Total::result result;
-    const char *data;
-    unsigned length;
-};
-
-/* Adds the elements of a place, which lie `bytes` apart, Count at a time. */
-template <gpucore_type Type, unsigned Count, class Total>
-DEVICE void add_singles(const reduce_short_arguments &args, Total &total, const char *address, size_t bytes,
-                        element_place place)
+/* Adds `count` elements, Count at a time. They lie `step` bytes apart from `data` on, but for a gap after the
+ * first `before`. The k-th is number index(k) of the group. The whole warp must call it. */
+template <gpucore_type Type, unsigned Count, class Total, class Index>
+DEVICE void add_singles(const reduce_short_arguments &args, Total &total, const char *data, size_t step,
+                        unsigned count, Index index, unsigned before = 0, unsigned gap = 0)
 {
 #pragma unroll 1
-    for (; static_cast<int>(place.present) > 0; place.present -= Count, place.first += Count * place.step) {
-        using bits = std::conditional_t<SIZE_OF<Type> == 8, uint64_t, uint32_t>;
-        bits single[Count];
+    for (unsigned done = 0; __any_sync(ALL_LANES, done < count); done += Count) {
+        const unsigned present = count - min(done, count);
+        std::conditional_t<SIZE_OF<Type> == 8, uint64_t, uint32_t> single[Count] = {};
 #pragma unroll
-        for (unsigned k = 0; k < Count; k++, address += bytes)
-            single[k] = k < place.present ? static_cast<bits>(element_load(Type, global(address))) : 0;
-        total.template add<Type, Count>(
-            args, [&](unsigned k) { return single[k]; }, place);
+        for (unsigned k = 0; k < Count; k++, data += step) {
+#ifdef __CUDA_ARCH__
+            /* Or the compiler would keep each multiple of the step in registers. */
+            if (Count > 4)
+                asm volatile("" : "+l"(data));
+#endif
+            if (k < present)
+                single[k] = static_cast<std::decay_t<decltype(*single)>>(
+                    element_load(Type, data + (done + k < before ? 0 : gap)));
+        }
+        if (Count > 4)
+            __syncwarp(); /* or the compiler would put off the loads */
+        pack<SIZE_OF<Type>, Count> elements = {};
+#pragma unroll
+        for (unsigned k = 0; k < Count; k++)
+            elements.set(k, single[k]);
+        total.template add<Type>(
+            args, elements, [&](unsigned k) { return index(done + k); }, present);
     }
 }
 
-/* Adds `count` aligned vectors, every `team`th one from element `first` on, Count at a time. */
-template <gpucore_type Type, unsigned Count, class Total>
+constexpr unsigned PREFETCH_VECTORS = 384; /* more than are ever staged */
+
+/* Adds a member's share of the `count` aligned vectors from element `first` on. Each team starts where its
+ * lanes meet no others in a bank of shared memory, and wraps around. The whole warp must call it. */
+template <gpucore_type Type, class Total>
 DEVICE void add_vectors(const reduce_short_arguments &args, Total &total, const char *data, unsigned first,
-                        unsigned team, unsigned count)
+                        unsigned count, const team_pass &pass)
 {
     constexpr unsigned PER_VECTOR = VECTOR_BYTES / SIZE_OF<Type>;
-    const char *address = data + first * SIZE_OF<Type>;
+    constexpr unsigned LOADS = Total::template LOADS<Type>;
+    const char *start = data + first * SIZE_OF<Type>;
+    const unsigned bank = static_cast<unsigned>(reinterpret_cast<uintptr_t>(start)) / VECTOR_BYTES;
+    const unsigned rotation = (lane_index() - pass.member - bank) & (count >= 8 ? 7 : count >= 4 ? 3 : 0);
 #pragma unroll 1
-    for (unsigned left = count; static_cast<int>(left) > 0; left -= Count) {
-        pack<SIZE_OF<Type>, PER_VECTOR> vector[Count] = {};
+    for (unsigned done = 0; __any_sync(ALL_LANES, done < count); done += LOADS * pass.team) {
+        const auto exists = [&](unsigned v) { return done + v * pass.team + pass.member < count; };
+        const auto place = [&](unsigned v) {
+            const unsigned rotated = done + v * pass.team + pass.member + rotation;
+            return min(rotated, rotated - count);
+        };
+        pack<SIZE_OF<Type>, PER_VECTOR> vector[LOADS] = {};
 #pragma unroll
-        for (unsigned v = 0; v < Count; v++)
-            if (v < left)
-                vector[v].load_aligned(global(address + v * team * VECTOR_BYTES));
+        for (unsigned v = 0; v < LOADS; v++)
+            if (exists(v))
+                vector[v].load_aligned(start + size_t{place(v)} * VECTOR_BYTES);
+        /* A warp that is alone with a long segment would otherwise end long after the others. */
+        const unsigned ahead = done + PREFETCH_VECTORS + LOADS * pass.member;
+        if (ahead < count && args.job.offsets)
+            prefetch(start + size_t{ahead} * VECTOR_BYTES);
+            /* Without the votes, the compiler would put off the loads. */
 #pragma unroll
-        for (unsigned v = 0; v < Count; v++) {
-            /* Left to skip each missing vector, the compiler would also put off the loads. */
-            if (v < Count / 2 || __any_sync(__activemask(), left > Count / 2))
-                total.template add<Type, PER_VECTOR>(
-                    args, [&](unsigned k) { return vector[v].get(k); },
-                    {first + v * team * PER_VECTOR, 1, v < left ? PER_VECTOR : 0});
-        }
-        address += Count * team * VECTOR_BYTES;
-        first += Count * team * PER_VECTOR;
+        for (unsigned v = 0; v < LOADS; v++)
+            if (__any_sync(ALL_LANES, exists(v)))
+                total.template add<Type>(
+                    args, vector[v], [&](unsigned k) { return first + place(v) * PER_VECTOR + k; },
+                    exists(v) ? PER_VECTOR : 0);
     }
 }
 
-/* A lane walks a few adjacent elements. The whole warp must call it. */
-template <gpucore_type Type, class Total>
-DEVICE void walk_alone(const reduce_short_arguments &args, Total &total, const char *data, unsigned length)
-{
-    const unsigned bytes = length * SIZE_OF<Type>;
-    /* Lanes that took different loops would wait for each other. */
-    if (__all_sync(ALL_LANES, bytes == 0 || (reinterpret_cast<uintptr_t>(data) | bytes) % VECTOR_BYTES == 0))
-        add_vectors<Type, 2>(args, total, data, 0, 1, bytes / VECTOR_BYTES);
-    else
-        add_singles<Type, 4>(args, total, data, SIZE_OF<Type>, {0, 1, length});
-}
-
-/* A member takes its turns at a group's aligned vectors, and at the elements on either side. */
+/* A member takes its turns at a group in either kind of memory. The whole warp must call it. */
 template <gpucore_type Type, class Total>
 DEVICE void walk_in_team(const reduce_short_arguments &args, Total &total, const char *data, unsigned length,
-                         unsigned team)
+                         const team_pass &pass)
 {
     constexpr unsigned SIZE = SIZE_OF<Type>;
     constexpr unsigned PER_VECTOR = VECTOR_BYTES / SIZE;
+    const auto turns = [&](unsigned count) {
+        /* Exact for up to 2^20 elements. */
+        return static_cast<unsigned>(__fdividef(static_cast<float>(count + pass.team - pass.member) - 0.5F,
+                                                static_cast<float>(pass.team)));
+    };
+    const auto own = [&](unsigned turn) { return pass.member + turn * pass.team; };
     const size_t step = args.job.x.step;
-    const unsigned member = lane_index() & (team - 1);
-    const auto turns = [&](unsigned count) { return (count + team - 1 - member) >> (lowest_set_bit(team)); };
-    if (step != SIZE || team == 1) {
-        add_singles<Type, SIZE == 8 ? 8 : 16>(args, total, data + member * step, team * step,
-                                              {member, team, turns(length)});
+    total.template start<Type>(args, data, length);
+    if (!args.dense && step != SIZE) {
+        add_singles<Type, Total::template LOADS<Type> *(SIZE == 8 ? 2 : 4)>(
+            args, total, global(data + pass.member * step), pass.team * step, turns(length), own);
         return;
     }
     const unsigned head =
         min(static_cast<unsigned>(0 - reinterpret_cast<uintptr_t>(data)) % VECTOR_BYTES / SIZE, length);
-    const unsigned vectors = (length - head) / PER_VECTOR;
-    add_vectors<Type, (SIZE < 4 ? 2 : 4)>(args, total, data, head + member * PER_VECTOR, team,
-                                          turns(vectors));
-#pragma unroll 1
-    for (unsigned i = member; i < length - vectors * PER_VECTOR; i += team) {
-        const unsigned index = i < head ? i : i + vectors * PER_VECTOR;
-        add_singles<Type, 1>(args, total, data + index * SIZE, 0, {index, 1, 1});
-    }
+    const unsigned body = (length - head) / PER_VECTOR * PER_VECTOR;
+    add_vectors<Type>(args, total, data, head, body / PER_VECTOR, pass);
+    add_singles<Type, (SIZE == 8   ? 1
+                       : SIZE == 4 ? 2
+                                   : 4)>(
+        args, total, data + pass.member * SIZE, pass.team * SIZE, turns(length - body),
+        [&](unsigned turn) { return own(turn) < head ? own(turn) : own(turn) + body; }, turns(head),
+        body * SIZE);
 }
 
-/* Teams walk the groups of the lanes that wait. Each group comes from its note, and its result goes there. */
-template <class Total>
-DEVICE void walk_in_teams(const reduce_short_arguments &args, unsigned waiting, unsigned own_team)
+/* One pass takes all staged groups, unless that would leave too few lanes for the longest. */
+DEVICE unsigned staged_lanes_for_teams(unsigned waiting, unsigned bytes)
 {
-    __syncwarp();
-    while (waiting) {
-        const team_pass pass = next_pass(waiting, own_team);
-        waiting &= ~pass.served;
-        lean_note<Total> &note = warp_notes<lean_note<Total>>(args)[pass.owner];
-        Total part;
-        Total::with_type(args.job, [&](auto type) {
-            walk_in_team<decltype(type)::value>(args, part, pass.has_group ? note.data : nullptr,
-                                                pass.has_group ? note.length : 0, pass.team);
+    if (set_bits(waiting) <= WARP / 2)
+        return waiting;
+    const unsigned total = warp_total(has_own_lane(waiting) ? bytes : 0);
+    if (waiting & __ballot_sync(ALL_LANES, bytes > total / 8))
+        return waiting & __ballot_sync(ALL_LANES, bytes > total / WARP);
+    return set_bits(waiting) > 3 * WARP / 4 ? 0 : waiting;
+}
+
+/* Gives `found` the result of each lane that is `ready`. */
+template <class Total>
+DEVICE void walk_in_teams(const reduce_short_arguments &args, unsigned ready, const char *data,
+                          unsigned length, unsigned bytes, bool staged, typename Total::result &found)
+{
+    while (ready) {
+        const unsigned lanes =
+            staged ? staged_lanes_for_teams(ready, bytes) : lanes_for_teams(args, ready, bytes, 4096);
+        const team_pass pass =
+            lanes ? weighted_teams(lanes, has_own_lane(lanes) ? length : 0) : lone_pass(ready);
+        ready &= ~pass.served;
+        const char *walked = copy_of_lane(data, pass.owner);
+        const unsigned count = value_of_lane(length, pass.owner);
+        Total total;
+        Total::with_type(args, [&](auto type) {
+            walk_in_team<decltype(type)::value>(args, total, walked, pass.has_group ? count : 0, pass);
         });
-        part.merge_team(pass.team);
-        if (pass.has_group && (lane_index() & (pass.team - 1)) == 0)
-            note.result = part.outcome();
+#pragma unroll 1
+        for (unsigned distance = 1; __any_sync(ALL_LANES, distance < pass.team); distance *= 2) {
+            const typename Total::result other = copy_of_lane(total.own, (lane_index() + distance) % WARP);
+            if (pass.member + distance < pass.team)
+                total.merge(other);
+        }
+        const typename Total::result result = copy_of_lane(total.own, pass.leader % WARP);
+        if (has_own_lane(pass.served))
+            found = result;
     }
-    __syncwarp();
 }
 
-/* Returns whether the lane has left a note instead of writing its result. */
+constexpr unsigned TINY_BYTES = 64;
+
+/* Each lane walks a few staged elements. */
 template <class Total>
-DEVICE bool lean_round(const reduce_short_arguments &args, const short_group &own, bool has_group)
+DEVICE typename Total::result walk_tiny(const reduce_short_arguments &args, const char *data, unsigned length)
 {
-
-    const gpucore_reduce_job &job = args.job;
-    unsigned size = 0;
-    Total::with_type(job, [&](auto type) { size = SIZE_OF<decltype(type)::value>; });
-    const char *data =
-        reduce_address(&job.x, 0, 0, 0) + (job.offsets ? own.begin * job.x.step : own.index * job.x.group);
-    const unsigned bytes = own.length * size;
-    const bool alone = bytes <= LONE_BYTES && job.x.step == size;
-    const unsigned waiting = __ballot_sync(ALL_LANES, has_group && !alone);
-
-    /* Several passes would each wait for memory, so a short round is asked for at once. */
-    if (waiting && !args.interleaved && bytes <= 256) {
-        prefetch(data);
-        if (bytes > 128)
-            prefetch(data + 128);
-    } else if (!waiting && bytes <= VECTOR_BYTES) {
-        prefetch(data + TINY_PREFETCH_BYTES);
-    }
     Total total;
-    Total::with_type(job, [&](auto type) {
-        walk_alone<decltype(type)::value>(args, total, data, alone ? own.length : 0);
+    Total::with_type(args, [&](auto type) {
+        constexpr gpucore_type TYPE = decltype(type)::value;
+        total.template start<TYPE>(args, data, length);
+        constexpr unsigned SIZE = SIZE_OF<TYPE>;
+        /* Single elements of such groups would meet in banks. */
+        if (!__all_sync(ALL_LANES,
+                        length == 0 ||
+                            (reinterpret_cast<uintptr_t>(data) | length * SIZE) % VECTOR_BYTES == 0)) {
+            add_singles<TYPE, (SIZE == 8 ? 2 : 4)>(args, total, data, SIZE, length,
+                                                   [](unsigned k) { return k; });
+            return;
+        }
+#pragma unroll 1
+        for (unsigned first = 0; first < length; first += VECTOR_BYTES / SIZE) {
+            pack<SIZE, VECTOR_BYTES / SIZE> vector;
+            vector.load_aligned(data + first * SIZE);
+            total.template add<TYPE>(
+                args, vector, [&](unsigned k) { return first + k; }, VECTOR_BYTES / SIZE);
+        }
     });
-
-    typename Total::result result = total.outcome();
-    lean_note<Total> &note = warp_notes<lean_note<Total>>(args)[lane_index()];
-    unsigned length = own.length;
-    if (waiting) {
-        note.result = result;
-        note.data = data;
-        note.length = length;
-        walk_in_teams<Total>(args, waiting, team_for(args, bytes));
-        result = note.result;
-        length = note.length;
-    }
-    if (!has_group || Total::finish(args, {own.index, own.begin, length}, result))
-        return false;
-    note.result = result;
-    note.length = length;
-    return true;
+    return total.own;
 }
+
+/* Returns the result of each lane's group, if it is `wanted`. Without a window, it stages nothing. The whole
+ * warp must call it. */
+template <class Total>
+DEVICE typename Total::result walk_round(const reduce_short_arguments &args, staged_window *window,
+                                         const short_group &own, bool wanted)
+{
+    const gpucore_reduce_job &job = args.job;
+    const char *data = reduce_address(&job.x, 0, 0, 0) + (job.offsets ? own.begin : own.index) * args.pitch;
+    unsigned size = 0;
+    Total::with_type(args, [&](auto type) { size = SIZE_OF<decltype(type)::value>; });
+    const unsigned bytes = own.length * size;
+    const bool stages = window && args.dense;
+    typename Total::result found = {};
+    const unsigned round = __ballot_sync(ALL_LANES, wanted && bytes);
+    for (unsigned waiting = round; waiting;) {
+        const unsigned staged = stages ? window->cover(waiting, data, bytes, waiting == round) : 0;
+        const unsigned alone = Total::IS_LIGHT ? staged & __ballot_sync(ALL_LANES, bytes < TINY_BYTES) : 0;
+        if (Total::IS_LIGHT && alone) {
+            const auto result =
+                walk_tiny<Total>(args, window->copy_of(data), has_own_lane(alone) ? own.length : 0);
+            if (alone == round)
+                return result;
+            if (has_own_lane(alone))
+                found = result;
+        }
+        /* Such rounds have too few bytes under way. On an H100 this gains rows of 3 f32 a fifth. */
+        if (!stages && !args.interleaved && bytes <= VECTOR_BYTES)
+            prefetch(data + 1024);
+        const unsigned ready = staged ? staged : stages ? waiting & (0 - waiting) : waiting;
+        waiting &= ~ready;
+        walk_in_teams<Total>(args, ready & ~alone, staged ? window->copy_of(data) : data, own.length, bytes,
+                             staged, found);
+    }
+    return found;
+}
+
+/* Rounds that end with Total::finish(args, group, result), which returns whether it has written the result.
+ */
+template <class Total>
+struct lean_rounds {
+    /* These spare most of a round's instructions: a window holds many rounds, each lane's row at a known
+     * place. */
+    static DEVICE void run_tiny_rows(const reduce_short_arguments &args, warp_share share)
+    {
+        const auto bytes = static_cast<unsigned>(args.pitch);
+        const auto rows = static_cast<unsigned>(share.end - share.first);
+        const unsigned per_window = staged_window::MOST_BYTES / WARP / bytes * WARP;
+        for (unsigned first = 0; first < rows; first += per_window) {
+            const unsigned end = min(first + per_window, rows);
+            const staged_window window = {reduce_address(&args.job.x, share.first + first, 0, 0),
+                                          (end - first) * bytes};
+            window.load();
+            const char *data = window.copy_of(window.begin) + lane_index() * bytes;
+#pragma unroll 1
+            for (unsigned round = first; round < end; round += WARP, data += WARP * bytes) {
+                const bool exists = round + lane_index() < end;
+                const auto found = walk_tiny<Total>(args, data, exists ? args.length : 0);
+                if (exists &&
+                    !Total::finish(args, {share.first + round + lane_index(), 0, args.length}, found))
+                    leave_undecided(round / WARP);
+            }
+        }
+    }
+
+    static DEVICE void run(const reduce_short_arguments &args, warp_share share)
+    {
+        if (args.dense && !args.job.offsets && args.pitch - 1 < TINY_BYTES - 1)
+            return run_tiny_rows(args, share);
+        staged_window window;
+        for_each_round(args, share, [&](const short_group &own, bool has_group) {
+            const auto found = walk_round<Total>(args, &window, own, has_group);
+            return has_group && !Total::finish(args, own, found);
+        });
+    }
+};
 
 #endif

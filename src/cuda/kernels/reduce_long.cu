@@ -133,7 +133,7 @@ DEVICE void reduce_part(const reduce_long_arguments &args, const tile_part &part
         job.offsets ? 0 : (part.tile + place % args.strips) * args.walk.columns + role.column;
     walker self = {group,     role.member, role.member >= args.walk.team || group >= job.groups,
                    role.crew, role.crews,  role.crews};
-    size_t begin = (job.offsets ? part.start : 0) + part.begin;
+    size_t begin = (job.offsets ? reduce_offset(&job, part.tile) : 0) + part.begin;
     size_t end = begin + (part.end - part.begin);
     if (args.per_tile) {
         self.turn += place / args.strips * role.crews;
@@ -149,47 +149,31 @@ DEVICE void reduce_part(const reduce_long_arguments &args, const tile_part &part
         __syncthreads();
 }
 
-/* The segment that holds a position, if it is long; else job.groups. */
-DEVICE size_t long_segment_at(const gpucore_reduce_job &job, size_t position)
+/* Returns the elements of the listed segments, sets their share and finds the entry where the block's begins.
+ * With bad offsets there are none, since the blocks might not agree on who clears a slot. */
+DEVICE size_t open_list(const reduce_long_arguments &args, unsigned *entry)
 {
-    size_t low = 0;
-    for (size_t high = job.groups + 1; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (reduce_offset(&job, middle) <= position)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    const bool inside = low > 0 && low <= job.groups;
-    return inside && reduce_offset(&job, low) - reduce_offset(&job, low - 1) > LONGEST_SHORT_GROUP
-               ? low - 1
-               : job.groups;
-}
+    list_header *header = args.list.header;
+    const uint64_t total = __ldcg(&header->total);
+    const bool is_void = __ldcg(&header->is_void);
+    if (!total && !is_void)
+        return 0;
+    const size_t elements = is_void ? 0 : total % (uint64_t{1} << LISTED_ELEMENT_BITS);
+    const size_t share = round_up(divide_up(elements, gridDim.x), REDUCE_THREADS * STREAM_BATCH_BYTES / 4);
+    if (threadIdx.x == 0)
+        listed_share() = share;
+    if (last_block_to_arrive(&header->arrivals, gridDim.x) && threadIdx.x == 0)
+        *header = {};
 
-/* The first long segment that reaches into [position, end), or job.groups. Probes cannot miss one, as they
- * lie no further apart than its length. */
-__device__ __noinline__ size_t next_long_segment(const gpucore_reduce_job &job, size_t position, size_t end,
-                                                 size_t previous)
-{
-    if (previous + 1 < job.groups && reduce_offset(&job, previous + 2) - position > LONGEST_SHORT_GROUP)
-        return previous + 1;
-    for (; position < end + LONGEST_SHORT_GROUP; position += WARP * LONGEST_SHORT_GROUP) {
-        const size_t found =
-            long_segment_at(job, min_size(position + lane_index() * size_t{LONGEST_SHORT_GROUP}, end - 1));
-        const unsigned finders = __ballot_sync(ALL_LANES, found < job.groups);
-        if (finders)
-            return value_of_lane(found, lowest_set_bit(finders));
+    for (auto count = static_cast<unsigned>(elements ? total >> LISTED_ELEMENT_BITS : 0); count > 1;) {
+        const unsigned step = (count + WARP - 1) / WARP;
+        const unsigned probe = lane_index() * step;
+        const bool early = probe < count && args.list.entries[*entry + probe].start <= blockIdx.x * share;
+        const unsigned passed = (set_bits(__ballot_sync(ALL_LANES, early)) - 1) * step;
+        *entry += passed;
+        count = min(step, count - passed);
     }
-    return job.groups;
-}
-
-/* Only good offsets let the blocks agree on the segments, and so on who clears a slot. */
-DEVICE bool has_long_segments(const reduce_long_arguments &args)
-{
-    unsigned seen = 0;
-    for (unsigned i = threadIdx.x; i < args.sighting_count; i += REDUCE_THREADS)
-        seen |= args.sightings[i];
-    return !__syncthreads_or(seen & SAW_BAD_OFFSETS) && __syncthreads_or(seen & SAW_LONG_SEGMENT);
+    return elements;
 }
 
 template <gpucore_type Wide, unsigned Possible>
@@ -198,27 +182,31 @@ DEVICE void reduce_long(const reduce_long_arguments &args)
     const gpucore_reduce_job &job = args.job;
     clear_table(args.table, REDUCE_THREADS);
     await_earlier_kernels();
-    if (job.offsets && !has_long_segments(args))
+    const size_t length = args.per_tile ? args.per_tile : job.runs * job.length;
+    unsigned first_entry = 0;
+    const size_t elements = job.offsets ? open_list(args, &first_entry) : args.tiles * length;
+    if (!elements)
         return;
 
-    const size_t length = args.per_tile ? args.per_tile : job.runs * job.length;
-    size_t position = blockIdx.x * args.share;
-    const size_t end = min_size(position + args.share, job.offsets ? length : args.tiles * length);
-    tile_part part = {job.groups, 0, length, 0, 0};
-    while (position < end) {
+    size_t position = blockIdx.x * share_of(args);
+    const size_t end = min_size(position + share_of(args), elements);
+    tile_part part = {0, 0, length, 0, 0};
+    for (unsigned entry = first_entry; position < end; entry++) {
         if (job.offsets) {
-            part.tile = next_long_segment(job, position, end, part.tile);
-            if (part.tile == job.groups)
-                return;
-            part.start = reduce_offset(&job, part.tile);
-            part.length = reduce_offset(&job, part.tile + 1) - part.start;
+            part.tile = args.list.entries[entry].index;
+            part.start = args.list.entries[entry].start;
+            part.length = reduce_offset(&job, part.tile + 1) - reduce_offset(&job, part.tile);
+            if (position >= part.start + part.length) {
+                position = part.start + part.length + LISTED_GAP;
+                continue;
+            }
         } else {
             part.tile = position < length ? 0 : position / length;
             part.start = part.tile * length;
         }
         part.begin = max_size(position, part.start) - part.start;
         part.end = min_size(end - part.start, part.length);
-        position = part.start + part.end;
+        position = part.start + part.end + (job.offsets ? LISTED_GAP : 0);
         reduce_part<Wide, Possible>(args, part);
     }
 }

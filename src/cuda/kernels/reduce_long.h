@@ -98,10 +98,9 @@ typedef struct reduce_long_arguments {
     gpucore_faults *faults;
     int64_t *slots;           /* zero; a ticket and the states of each tile that blocks share */
     reduction_tally *records; /* of shared tiles: [block][whether the tile begins there][column] */
-    unsigned *sightings;
-    unsigned sighting_count;
+    segment_list list;
     unsigned per_tile;
-    size_t tiles, share; /* with `per_tile`, a share is 1 and a tile that long */
+    size_t tiles, share; /* with `per_tile`, a share is 1 and a tile that long; see share_of() */
     table_layout table;
     crew_shape walk;      /* that of the table, unless the job is folded */
     unsigned strips;      /* of a folded job's one tile: its columns, cut to the width of the walk; else 1 */

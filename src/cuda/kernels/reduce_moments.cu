@@ -1,82 +1,291 @@
-/* Means, variances and Euclidean norms of many short groups of f32, f16 or bf16. */
+/* Variances and norms of many short groups, with their sums and means, and those alone where NaNs are
+ * skipped. With NEED_MAGNITUDES, the sum is that of the magnitudes. */
 #include "cuda/kernels/reduce_lean.cuh"
 
 namespace
 {
 
-/* No sum of these types, or of their squares, overflows a double: one that is not finite is the answer. */
-struct moments_total {
-    struct result {
-        estimate sum, squares;
-        bool constant;
-    };
-    interval_sum sum, squares;
-    uint32_t in_any = 0, in_all = UINT32_MAX; /* bits of the elements */
+/* An element's value, or with NEED_MAGNITUDES its magnitude. */
+template <gpucore_type Type>
+DEVICE double term_of(const reduce_short_arguments &args, uint64_t bits)
+{
+    const bool magnitudes = args.job.format.needs & NEED_MAGNITUDES;
+    if constexpr (Type >= GPUCORE_F16)
+        return element_to_f64(Type, bits & ~(magnitudes ? type_sign_bit(Type) : 0));
+    const uint64_t offset = f64_bits(0x1p52) | args.integer_sign;
+    const double value = f64_from_bits(offset ^ bits) - f64_from_bits(offset);
+    return magnitudes ? __builtin_fabs(value) : value;
+}
 
-    template <class Visit>
-    static DEVICE void with_type(const gpucore_reduce_job &job, Visit visit)
-    {
-        with_one_of<GPUCORE_F32, GPUCORE_BF16, GPUCORE_F16>(job.format.type, visit);
-    }
-
-    template <gpucore_type Stored, unsigned Count, class Element>
-    DEVICE void add(const reduce_short_arguments &, Element element, element_place place)
-    {
+/* Makes the NaNs among some elements zero, and returns a bit for each. */
+template <gpucore_type Type, unsigned Size, unsigned Count>
+DEVICE unsigned take_nans(pack<Size, Count> &elements)
+{
+    unsigned nans = 0;
+    pack<Size, Count> numbers = {};
 #pragma unroll
-        for (unsigned k = 0; k < Count; k++) {
-            const double value = element_to_f64(Stored, element(k));
-            sum.add(value);
-            squares.add(value * value);
-            in_any |= static_cast<uint32_t>(element(k));
-            in_all &= k < place.present ? static_cast<uint32_t>(element(k)) : UINT32_MAX;
+    for (unsigned k = 0; k < Count; k++) {
+        const bool nan = element_is_nan(Type, elements.get(k));
+        nans |= static_cast<unsigned>(nan) << k;
+        numbers.set(k, nan ? 0 : elements.get(k));
+    }
+    elements = numbers;
+    return nans;
+}
+
+/* Elements of 4 bytes are squared about the first of their group, so that a large mean costs no precision. */
+struct rough_moments
+    : total_of<GPUCORE_F32, GPUCORE_BF16, GPUCORE_F16, GPUCORE_U8, GPUCORE_U16, GPUCORE_U32> {
+    struct result {
+        bounds sum, squares;
+        double pivot;
+        unsigned skipped;
+    };
+    template <gpucore_type Type>
+    static constexpr unsigned LOADS = SIZE_OF<Type> == 4 ? 4 : 2;
+    result own = {};
+
+    template <gpucore_type Type>
+    DEVICE void start(const reduce_short_arguments &args, const char *data, unsigned length)
+    {
+        if (SIZE_OF<Type> == 4 && args.pivots && length >= 16) {
+            const double first = term_of<Type>(args, element_load(Type, data));
+            own.pivot = is_finite(first) ? first : 0;
         }
     }
 
-    DEVICE void merge_team(unsigned team)
+    template <gpucore_type Type, unsigned Size, unsigned Count, class Index>
+    DEVICE void add(const reduce_short_arguments &args, pack<Size, Count> elements, Index, unsigned present)
     {
-        sum.merge_team(team);
-        squares.merge_team(team);
-        in_any = warp_or(in_any, team);
-        in_all = ~warp_or(~in_all, team);
+        if constexpr (Type <= GPUCORE_U16) {
+            const auto sign = static_cast<uint32_t>(args.integer_sign);
+            const bool magnitudes = args.job.format.needs & NEED_MAGNITUDES;
+            int sum = 0;
+            std::conditional_t<Size == 1, int32_t, int64_t> squares = 0;
+#pragma unroll
+            for (unsigned k = 0; k < Count; k++) {
+                const auto value = static_cast<int>((static_cast<uint32_t>(elements.get(k)) ^ sign) - sign);
+                sum += max(value, magnitudes ? -value : value);
+                squares += decltype(squares){value} * value;
+            }
+            own.sum.add(sum);
+            own.squares.add(static_cast<double>(squares));
+        } else {
+            const unsigned nans = Type != GPUCORE_U32 && args.job.skip_nan ? take_nans<Type>(elements) : 0;
+            own.skipped += set_bits(nans);
+            const unsigned counted = ((1U << min(present, Count)) - 1) & ~nans;
+#pragma unroll
+            for (unsigned k = 0; k < Count; k++) {
+                const double term = term_of<Type>(args, elements.get(k));
+                const double distance = Size == 4 ? term - own.pivot : term;
+                own.sum.add(term);
+                if (Size < 4 || counted >> k & 1)
+                    own.squares.add_product(distance, distance);
+            }
+        }
     }
 
-    DEVICE result outcome() const
+    DEVICE void merge(const result &other)
     {
-        return {sum.estimated(), squares.estimated(), in_any == in_all};
-    }
-
-    static DEVICE bool finish(const reduce_short_arguments &, const short_group &, const result &)
-    {
-        return false;
+        own.sum.add(other.sum);
+        own.squares.add(other.squares);
+        own.skipped += other.skipped;
     }
 };
 
-static_assert(sizeof(lean_note<moments_total>) <= MOMENTS_NOTE_BYTES);
-
-__device__ __noinline__ void finish_notes(const reduce_short_arguments &args, size_t first, bool pending)
+/* count * squares - sum^2, with both about the pivot. */
+DEVICE bounds spread_of(rough_moments::result found, double count)
 {
-    const auto &note = warp_notes<lean_note<moments_total>>(args)[lane_index()];
-    reduction_summary summary = {};
-    if (pending) {
-        summary.tally.count = note.length;
-        summary.sum = note.result.sum;
-        summary.squares = note.result.squares;
-        summary.special = special_of(summary.sum.high);
-        summary.has_nan = special_of(summary.squares.high) == SPECIAL_NAN;
-        summary.constant = note.result.constant;
+    if (found.pivot != 0) {
+        found.sum.add_product(count, -found.pivot);
+        /* A distance may have been rounded. */
+        found.squares = {__dmul_rd(found.squares.below, 1 - 0x1p-51),
+                         __dmul_ru(found.squares.above, 1 + 0x1p-51)};
     }
-    finish_round(args, first, pending, summary);
+    const double least = max(max(found.sum.below, -found.sum.above), 0.0);
+    const double most = max(-found.sum.below, found.sum.above);
+    const estimate low = estimate_of_product(least, least);
+    const estimate high = estimate_of_product(most, most);
+    return {max(__dadd_rd(__fma_rd(count, found.squares.below, -high.high), -high.low), 0.0),
+            __dadd_ru(__fma_ru(count, found.squares.above, -low.high), -low.low)};
 }
+
+/* Writes the results that the bounds decide, and returns whether that is all of them. The sums cannot
+ * overflow, so one that is not finite is the answer. */
+DEVICE bool finish_rough(const reduce_short_arguments &args, const short_group &group,
+                         const rough_moments::result &found)
+{
+    const gpucore_reduce_job &job = args.job;
+    const double count = group.length - found.skipped;
+    bool decided = true;
+#pragma unroll 1
+    for (unsigned i = 0; i < job.output_count; i++) {
+        const reduce_output &output = job.outputs[i];
+        const bool wide = output.type == GPUCORE_F64;
+        const bool spreads = output.op == GPUCORE_VARIANCE || output.op == GPUCORE_STDDEV;
+        bounds value = spreads                      ? spread_of(found, count)
+                       : output.op == GPUCORE_NORM2 ? found.squares
+                                                    : found.sum;
+        if (spreads || output.op == GPUCORE_MEAN)
+            value = quotient_of(value, spreads ? count * (count - job.ddof) : count,
+                                wide && output.op != GPUCORE_STDDEV);
+        if (output.op == GPUCORE_STDDEV || output.op == GPUCORE_NORM2)
+            value = root_of(value, wide);
+        if (spreads && (count <= job.ddof || !is_finite(found.squares.above)))
+            value = {__builtin_nan(""), __builtin_nan("")};
+        decided &= store_bounded(args, output, group.index, value);
+    }
+    return decided;
+}
+
+/* Doubles whose squares would overflow or underflow are walked again, times 2^SCALE_DOWN or 2^SCALE_UP. */
+constexpr int SCALE_DOWN = -600;
+constexpr int SCALE_UP = 700;
+
+struct precise_moments : total_of<GPUCORE_F64, GPUCORE_F32, GPUCORE_BF16, GPUCORE_F16, GPUCORE_U32> {
+    struct result {
+        interval_sum sum, squares;
+        unsigned skipped;
+        unsigned varies; /* no interval proves a variance to be zero */
+    };
+    template <gpucore_type Type>
+    static constexpr unsigned LOADS = Type == GPUCORE_F64   ? 4
+                                      : Type == GPUCORE_F32 ? 2
+                                                            : 1;
+    result own = {};
+    static constexpr bool IS_LIGHT = false;
+    uint64_t first = 0;
+    const double scale = f64_from_bits(static_cast<uint64_t>(1023 + own_space().scale) << 52);
+
+    template <gpucore_type Type>
+    DEVICE void start(const reduce_short_arguments &, const char *data, unsigned length)
+    {
+        first = length ? element_load(Type, data) : 0;
+    }
+
+    template <gpucore_type Type, unsigned Size, unsigned Count, class Index>
+    DEVICE void add(const reduce_short_arguments &args, pack<Size, Count> elements, Index, unsigned present)
+    {
+        if (Type != GPUCORE_U32 && args.job.skip_nan)
+            own.skipped += set_bits(take_nans<Type>(elements));
+#pragma unroll
+        for (unsigned k = 0; k < Count; k++) {
+            const double term = term_of<Type>(args, elements.get(k)) * (Type == GPUCORE_F64 ? scale : 1);
+            own.sum.add(term);
+            if (Type == GPUCORE_F64 || Type == GPUCORE_U32)
+                own.squares.add_product(term, term);
+            else
+                own.squares.add(term * term);
+            own.varies |= k < present && elements.get(k) != first;
+        }
+    }
+
+    DEVICE void merge(const result &other)
+    {
+        own.sum.add(other.sum);
+        own.squares.add(other.squares);
+        own.skipped += other.skipped;
+        own.varies |= other.varies;
+    }
+};
+
+/* Rounds the exact value that a double is nearest to, times 2^exponent, if that double decides how. */
+DEVICE bool round_rescaled(gpucore_type type, int exponent, uint64_t *bits)
+{
+    unrounded value = unrounded_from_element(GPUCORE_F64, *bits);
+    const uint128 margin = value.magnitude != 0;
+    value.exponent += exponent - 2;
+    value.magnitude = 4 * value.magnitude - margin;
+    *bits = round_to_float(type, value);
+    value.magnitude += 2 * margin;
+    return *bits == round_to_float(type, value);
+}
+
+/* Like finish_rough(), for elements that were multiplied by 2^scale. */
+DEVICE bool finish_precise(const reduce_short_arguments &args, const short_group &group,
+                           const precise_moments::result &found, int scale)
+{
+    const gpucore_reduce_job &job = args.job;
+    reduction_summary summary = {};
+    summary.tally.count = group.length - found.skipped;
+    summary.sum = found.sum.estimated();
+    summary.squares = found.squares.estimated();
+    summary.constant = !found.varies;
+    summary.has_nan = summary.squares.high != summary.squares.high;
+    if (job.format.type != GPUCORE_F64 || scale == SCALE_DOWN)
+        summary.special = unrounded_from_element(GPUCORE_F64, f64_bits(summary.sum.high)).special;
+    if (scale == SCALE_DOWN) {
+        /* Scaled elements may have underflowed. */
+        summary.sum.radius = __dadd_ru(summary.sum.radius, ESTIMATE_UNDERFLOW);
+        summary.squares.radius = __dadd_ru(summary.squares.radius, ESTIMATE_UNDERFLOW);
+    }
+    summary.magnitudes = summary.sum;
+
+    bool decided = true;
+#pragma unroll 1
+    for (unsigned i = 0; i < job.output_count; i++) {
+        const reduce_output &output = job.outputs[i];
+        uint64_t bits;
+        bool overflow = false;
+        if (summary_result(&summary, job.format.type, output.op, job.ddof, scale ? GPUCORE_F64 : output.type,
+                           &bits, &overflow) &&
+            !overflow &&
+            (!scale ||
+             round_rescaled(output.type, output.op == GPUCORE_VARIANCE ? -2 * scale : -scale, &bits)))
+            reduce_store(&output, group.index, bits);
+        else
+            decided = false;
+    }
+    return decided;
+}
+
+struct moments_rounds : exactly_settled {
+    static DEVICE void run(const reduce_short_arguments &args, warp_share share)
+    {
+        staged_window window;
+        for_each_round(args, share, [&](const short_group &own, bool has_group) {
+            return round(args, window, own, has_group);
+        });
+    }
+
+    static DEVICE bool round(const reduce_short_arguments &args, staged_window &window,
+                             const short_group &own, bool pending)
+    {
+        const gpucore_type type = args.job.format.type;
+        const bool small_integers = type <= GPUCORE_U16;
+        precise_moments::result found = {};
+        if (small_integers || (type != GPUCORE_F64 && !args.wide_results)) {
+            const rough_moments::result rough = walk_round<rough_moments>(args, &window, own, pending);
+            pending = pending && !finish_rough(args, own, rough);
+            /* Those of small integers are exact. */
+            found = {{rough.sum.above, {}}, {rough.squares.above, {}}, 0, true};
+        }
+#pragma unroll 1
+        for (int scale = 0, wanted = 0;; scale = scale ? SCALE_UP : SCALE_DOWN) {
+            const bool walks = pending && wanted == scale;
+            if (__any_sync(ALL_LANES, walks)) {
+                if (lane_index() == 0)
+                    own_space().scale = scale;
+                __syncwarp();
+                if (!small_integers)
+                    found = walk_round<precise_moments>(args, &window, own, walks);
+                if (walks && !scale && type == GPUCORE_F64)
+                    wanted = !(found.squares.high < 0x1p900)                 ? SCALE_DOWN
+                             : found.squares.high < 0x1p-800 && found.varies ? SCALE_UP
+                                                                             : 0;
+                if (walks && wanted == scale)
+                    pending = !finish_precise(args, own, found, scale);
+                __syncwarp();
+            }
+            if (scale == SCALE_UP || !__any_sync(ALL_LANES, pending))
+                return pending;
+        }
+    }
+};
 
 } // namespace
 
-extern "C" __global__ void __launch_bounds__(REDUCE_THREADS, 3)
-    gpucore_moments_short(const reduce_short_arguments __grid_constant__ args)
+SHORT_KERNEL(20) gpucore_moments_short(const reduce_short_arguments __grid_constant__ args)
 {
-    for_each_round(
-        args,
-        [&](const short_group &own, bool has_group) {
-            return lean_round<moments_total>(args, own, has_group);
-        },
-        [](auto &&...round) { finish_notes(round...); });
+    reduce_share<moments_rounds>(args);
 }

@@ -1,248 +1,196 @@
-/* How warps go through many short groups: in rounds of 32, a group a lane. Each group is walked by a team of
- * lanes that suits its length, and all are then finished at once. */
+/* How warps go through many short groups: in rounds of 32, a group a lane. Teams of lanes walk the groups of
+ * a round, and each lane then finishes its own. What that leaves undecided is settled last. */
 #ifndef GPUCORE_CUDA_KERNELS_REDUCE_ROUNDS_CUH
 #define GPUCORE_CUDA_KERNELS_REDUCE_ROUNDS_CUH
 
-#include "cuda/kernels/reduce_interval.cuh"
+#include <type_traits>
 
-/* The elements of one result. */
-struct short_group {
-    size_t index;
-    size_t begin; /* 0 without offsets */
-    unsigned length;
-};
+#include "cuda/kernels/reduce_teams.cuh"
 
-DEVICE size_t data_group(const gpucore_reduce_job &job, const short_group &group)
-{
-    return job.offsets ? 0 : group.index;
-}
+/* The most blocks that a multiprocessor holds, or fewer. */
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+constexpr unsigned MOST_BLOCKS = 32;
+#else
+constexpr unsigned MOST_BLOCKS = 16;
+#endif
 
-/* The most bytes that a lane walks alone. */
-constexpr unsigned LONE_BYTES = 64;
+/* A block is one warp, which thus never waits for another. */
+#define SHORT_KERNEL(warps)                                                                                  \
+    extern "C" __global__ void __launch_bounds__(WARP, (warps) < MOST_BLOCKS ? (warps) : MOST_BLOCKS)
 
-/* The lanes for a group of this many bytes. Teams of four save shuffles, if there is work for most of them.
- * The whole warp must call it. */
-DEVICE unsigned team_for(const reduce_short_arguments &args, unsigned bytes)
-{
-    const bool crowded = set_bits(__ballot_sync(ALL_LANES, bytes > 512 && bytes <= 2048)) >= 7;
-    return args.interleaved || bytes <= LONE_BYTES ? 1 : bytes <= (crowded ? 2048 : 512) ? 4 : WARP;
-}
+/* ---- Groups ---- */
 
-/* The groups that a warp's teams walk side by side. */
-struct team_pass {
-    unsigned team;
-    unsigned served; /* a bit for each lane whose group is among them */
-    unsigned owner;  /* the lane whose group this lane's team walks; any, if it has none */
-    bool has_group;
-};
-
-/* Serves the first lane that waits, and as many more as have teams of its size. */
-DEVICE team_pass next_pass(unsigned waiting, unsigned own_team)
-{
-    const unsigned team = value_of_lane(own_team, lowest_set_bit(waiting));
-    const unsigned alike = waiting & __ballot_sync(ALL_LANES, own_team == team);
-    if (team == 1)
-        return {team, alike, lane_index(), (alike >> lane_index() & 1) != 0};
-    if (team == WARP)
-        return {team, waiting & (0 - waiting), lowest_set_bit(waiting), true};
-    unsigned left = alike;
-    unsigned from_mine = 0;
-#pragma unroll
-    for (unsigned turn = 0; turn < WARP / 4; turn++) {
-        from_mine = turn == lane_index() / 4 ? left : from_mine;
-        left &= left - 1;
-    }
-    return {team, alike & ~left, lowest_set_bit(from_mine) % WARP, from_mine != 0};
-}
-
-/* The warp sums a group exactly into its state. */
-DEVICE int64_t *sum_exactly(const reduce_short_arguments &args, size_t index)
-{
-    const gpucore_reduce_job &job = args.job;
-    short_group group = {index, 0, static_cast<unsigned>(job.runs * job.length)};
-    if (job.offsets) {
-        group.begin = reduce_offset(&job, index);
-        group.length = static_cast<unsigned>(reduce_offset(&job, index + 1) - group.begin);
-    }
-    const reduction_format &format = job.format;
-    int64_t *state = dynamic_shared<int64_t>() + warp_index() * static_cast<unsigned>(format.words);
-    for (int word = TALLY_WORDS + static_cast<int>(lane_index()); word < format.words; word += WARP)
-        state[word] = 0;
-    __syncwarp();
-    for (size_t i = group.begin + lane_index(); i < group.begin + group.length; i += WARP) {
-        const size_t run = job.runs > 1 ? i / job.length : 0;
-        const size_t step = i - run * job.length;
-        const uint64_t x =
-            element_load(format.type, reduce_address(&job.x, data_group(job, group), run, step));
-        const uint64_t y =
-            element_load(format.type, reduce_address(&job.y, data_group(job, group), run, step));
-        if (job.skip_nan && (element_is_nan(format.type, x) || element_is_nan(format.type, y)))
-            continue;
-#pragma unroll 1
-        for (int k = 0; k < SUM_KINDS; k++) {
-            const reduction_sum kind = static_cast<reduction_sum>(k);
-            if (reduction_has(&format, kind))
-                exact_add_shared(state + format.start[kind], reduction_sum_format(&format, kind),
-                                 reduction_term(format.type, format.needs, kind, x, y));
-        }
-    }
-    __syncwarp();
-    return state;
-}
-
-/* Returns false if a result is left undecided. */
-DEVICE bool finish_from_summary(const reduce_short_arguments &args, size_t group,
-                                const reduction_summary &summary)
-{
-    const gpucore_reduce_job &job = args.job;
-    bool overflow = false;
-#pragma unroll 1
-    for (unsigned i = 0; i < job.output_count; i++) {
-        const reduce_output *output = &job.outputs[i];
-        uint64_t bits;
-        if (!summary_result(&summary, job.format.type, output->op, job.ddof, output->type, &bits, &overflow))
-            return false;
-        reduce_store(output, group, bits);
-    }
-    if (overflow)
-        fault_raise(args.faults, FAULT_OVERFLOW);
-    return true;
-}
-
-/* Writes the results of the lanes that are `pending`: from their summaries, or else from exact sums. */
-DEVICE void finish_round(const reduce_short_arguments &args, size_t first, bool pending,
-                         const reduction_summary &summary)
-{
-    const bool undecided = pending && !finish_from_summary(args, first + lane_index(), summary);
-    for (unsigned left = __ballot_sync(ALL_LANES, undecided); left; left &= left - 1) {
-        const unsigned owner = lowest_set_bit(left);
-        int64_t *state = sum_exactly(args, first + owner);
-        if (lane_index() == owner) {
-            *reduction_tally_of(state) = summary.tally;
-            reduce_finish_all(&args.job, first + owner, state, args.faults);
-        }
-        __syncwarp();
-    }
-}
-
-/* A segment costs about as much as this many elements. */
-constexpr size_t SEGMENT_COST = 8;
-
-/* Where a warp's part begins, if all are to cost the same. Whatever the offsets hold, the parts begin at 0
- * and end at job.groups, so that each segment is in one of them. */
-static __device__ __noinline__ size_t first_segment_of(const gpucore_reduce_job &job, size_t part)
-{
-    const size_t parts = size_t{gridDim.x} * REDUCE_WARPS;
-    if (part == 0 || part == parts)
-        return part ? job.groups : 0;
-    const size_t cost = part * divide_up(job.runs * job.length + SEGMENT_COST * job.groups, parts);
-    size_t low = 0;
-    for (size_t high = job.groups; low < high;) {
-        const size_t step = divide_up(high - low, WARP);
-        const size_t probe = low + lane_index() * step;
-        const unsigned before = set_bits(__ballot_sync(
-            ALL_LANES, probe < high && reduce_offset(&job, probe) + SEGMENT_COST * probe < cost));
-        high = min_size(high, low + before * step);
-        low = before ? low + (before - 1) * step + 1 : low;
-    }
-    return low;
-}
-
-DEVICE size_t round_stride(const reduce_short_arguments &args)
-{
-    return args.interleaved ? size_t{gridDim.x} * REDUCE_THREADS : WARP;
-}
-
-/* Reads a segment's bounds. Returns 0 if it is short, else SAW_*. */
 template <gpucore_type Bits>
-DEVICE unsigned read_segment(const reduce_short_arguments &args, short_group &segment)
+DEVICE uint64_t load_offset(const gpucore_reduce_job &job, const char *address)
+{
+    return element_load(Bits == GPUCORE_NONE ? job.offsets_type : Bits, global(address));
+}
+
+DEVICE bool has_32_bit_offsets(const gpucore_reduce_job &job)
+{
+    return job.offsets_type == GPUCORE_I32 || job.offsets_type == GPUCORE_U32;
+}
+
+template <gpucore_type Bits>
+DEVICE bool read_segment_as(const reduce_short_arguments &args, short_group &segment, bool more_follow)
 {
     using offset = std::conditional_t<Bits == GPUCORE_U32, uint32_t, uint64_t>;
     const gpucore_reduce_job &job = args.job;
-    const gpucore_type type = Bits == GPUCORE_U32 ? Bits : job.offsets_type;
     const char *address = job.offsets + segment.index * job.offsets_stride;
-    const auto begin = static_cast<offset>(element_load(type, global(address)));
-    const auto end = static_cast<offset>(element_load(type, global(address + job.offsets_stride)));
-    prefetch(address + 4 * WARP * job.offsets_stride);
+    const auto begin = static_cast<offset>(load_offset<Bits>(job, address));
+    const auto end = static_cast<offset>(load_offset<Bits>(job, address + job.offsets_stride));
+    if (more_follow)
+        prefetch(address + 2 * WARP * job.offsets_stride);
     segment.begin = begin - job.position.start;
     segment.length = static_cast<unsigned>(end - begin);
-    if (begin < job.position.start || end < begin || end > static_cast<offset>(args.largest_offset))
-        return SAW_BAD_OFFSETS;
-    return end - begin > LONGEST_SHORT_GROUP ? SAW_LONG_SEGMENT : 0;
+    return begin >= job.position.start && end >= begin && end <= static_cast<offset>(args.largest_offset) &&
+           end - begin <= args.length;
 }
 
-/* What follows the warps' states in shared memory: a Note for each thread. */
-template <class Note>
-DEVICE Note *warp_notes(const reduce_short_arguments &args)
+/* Reads a segment's bounds, and returns false if they are bad or it is long. */
+DEVICE bool read_segment(const reduce_short_arguments &args, short_group &segment, bool more_follow)
 {
-    int64_t *after_states =
-        dynamic_shared<int64_t>() + REDUCE_WARPS * static_cast<unsigned>(args.job.format.words);
-    return reinterpret_cast<Note *>(after_states) + warp_index() * WARP;
+    return has_32_bit_offsets(args.job) ? read_segment_as<GPUCORE_U32>(args, segment, more_follow)
+                                        : read_segment_as<GPUCORE_NONE>(args, segment, more_follow);
 }
 
-/*
- * Calls round(own, has_group) for each round of the warp's share. If that returns true in any lane, which has
- * then left a note, finish(args, first, pending) follows. Checks any offsets, and leaves out long segments.
- *
- * finish() is out of line and needs every register. So that nothing lives across that call, and is spilled
- * all through the rounds for it, the warp's place waits in shared memory.
- */
-template <class Round, class Finish>
-DEVICE void for_each_round(const reduce_short_arguments &args, Round round, Finish finish)
+/* Leaves a segment to the long kernel, or reports its offsets. */
+DEVICE void pass_on_segment(const reduce_short_arguments &args, size_t index)
 {
-    __shared__ volatile size_t places[REDUCE_WARPS][2];
-    __shared__ unsigned sightings;
     const gpucore_reduce_job &job = args.job;
-    if (threadIdx.x == 0)
-        sightings = 0;
-    await_earlier_kernels();
+    const segment_list &list = args.list;
+    const size_t begin = reduce_offset(&job, index);
+    const size_t end = reduce_offset(&job, index + 1);
+    if (begin > end || end > job.runs * job.length) {
+        fault_raise(args.faults, FAULT_OFFSETS);
+        if (list.header)
+            atomicOr(&list.header->is_void, 1U);
+        return;
+    }
+    constexpr uint64_t ONE_SEGMENT = uint64_t{1} << LISTED_ELEMENT_BITS;
+    const uint64_t before =
+        atomicAdd(atomic_word(&list.header->total), ONE_SEGMENT + (end - begin) + LISTED_GAP);
+    if (before / ONE_SEGMENT < list.capacity)
+        list.entries[before / ONE_SEGMENT] = {index, before % ONE_SEGMENT};
+}
+
+/* Fills in the bounds of a group that exists. Returns false, and leaves it empty, if it does not, or if it is
+ * a segment to pass on. */
+DEVICE bool locate_group(const reduce_short_arguments &args, short_group &group, bool exists)
+{
+    group = {group.index, 0, args.length};
+    if (args.job.offsets && exists)
+        exists = read_segment(args, group, true);
+    group.length = exists ? group.length : 0;
+    return exists;
+}
+
+/* ---- Shares ---- */
+
+/* Where a part of the segments begins, if all parts are to cost the same. Each half of the warp looks for
+ * one. Whatever the offsets hold, the parts begin at 0 and end at job.groups, so that each segment is in one
+ * of them. */
+DEVICE size_t first_segment_of(const reduce_short_arguments &args, size_t part)
+{
+    constexpr int PROBE_BITS = 4;
+    constexpr unsigned PROBES = 1 << PROBE_BITS;
+    const gpucore_reduce_job &job = args.job;
+    const size_t cost = job.position.start + part * args.part_cost;
+    size_t found = 0;
 #pragma unroll 1
-    for (unsigned side = 0; side < 2; side++) {
-        const size_t warp = size_t{blockIdx.x} * REDUCE_WARPS + warp_index() + side;
-        const size_t group = job.offsets        ? first_segment_of(job, warp)
-                             : args.interleaved ? (side ? job.groups : warp * WARP)
-                                                : min_size(warp * args.per_warp, job.groups);
-        if (lane_index() == 0)
-            places[warp_index()][side] = group;
+    for (int shift = (bit_length(job.groups) - 1) / PROBE_BITS * PROBE_BITS; shift >= 0;
+         shift -= PROBE_BITS) {
+        const size_t probe = found + (size_t{lane_index() % PROBES + 1} << shift) - 1;
+        const char *address = job.offsets + min_size(probe, job.groups) * job.offsets_stride;
+        const uint64_t offset = has_32_bit_offsets(job) ? load_offset<GPUCORE_U32>(job, address)
+                                                        : load_offset<GPUCORE_NONE>(job, address);
+        const unsigned early =
+            __ballot_sync(ALL_LANES, probe < job.groups && offset + args.segment_cost * probe < cost);
+        found += size_t{set_bits(lane_index() < PROBES ? early << PROBES : early >> PROBES)} << shift;
     }
-    __syncthreads();
+    return part == 0 ? 0 : part == gridDim.x ? job.groups : min_size(found, job.groups);
+}
 
-    for (;;) {
-        size_t index = places[warp_index()][0] + lane_index();
-        bool pending = false;
-        for (; !__any_sync(ALL_LANES, pending); index += round_stride(args)) {
-            const size_t end = places[warp_index()][1];
-            if (index - lane_index() >= end)
-                break;
-            short_group own = {index, 0, args.length};
-            unsigned seen = 0;
-            if (job.offsets && index < end)
-                seen = job.offsets_type == GPUCORE_I32 || job.offsets_type == GPUCORE_U32
-                           ? read_segment<GPUCORE_U32>(args, own)
-                           : read_segment<GPUCORE_NONE>(args, own);
-            if (seen)
-                atomicOr(&sightings, seen);
-            const bool has_group = index < end && !seen;
-            own.length = has_group ? own.length : 0;
-            pending = round(own, has_group);
-        }
-        if (!__any_sync(ALL_LANES, pending))
-            break;
-        __syncwarp();
-        if (lane_index() == 0)
-            places[warp_index()][0] = index;
-        finish(args, index - lane_index() - round_stride(args), pending);
-        __syncwarp();
-    }
+/* A warp's groups lie from `first` to before `end`. */
+struct warp_share {
+    size_t first, end;
+};
 
-    if (job.offsets) {
-        __syncthreads();
-        if (threadIdx.x == 0) {
-            args.sightings[blockIdx.x] = sightings;
-            if (sightings & SAW_BAD_OFFSETS)
-                fault_raise(args.faults, FAULT_OFFSETS);
-        }
+DEVICE warp_share find_share(const reduce_short_arguments &args)
+{
+    const gpucore_reduce_job &job = args.job;
+    const size_t part = size_t{blockIdx.x} + lane_index() / (WARP / 2);
+    const size_t bound =
+        args.per_warp ? min_size(part * args.per_warp, job.groups) : first_segment_of(args, part);
+    own_space().undecided[lane_index()] = 0;
+    if (lane_index() == 0)
+        own_space().first = bound;
+    if (lane_index() == WARP - 1) {
+        const size_t place =
+            job.offsets ? min_size(reduce_offset(&job, bound), job.runs * job.length) : bound;
+        own_space().data_end = job.x.start + place * args.pitch;
     }
+    __syncwarp();
+    return {value_of_lane(bound, 0), args.interleaved ? job.groups : value_of_lane(bound, WARP - 1)};
+}
+
+/* Deals out the undecided groups afresh, so that few of them take few rounds. */
+template <class Rounds>
+__device__ __noinline__ void settle_share(const reduce_short_arguments &args)
+{
+    uint64_t undecided = own_space().undecided[lane_index()];
+    uint16_t *picks = own_space().picks;
+    while (__any_sync(ALL_LANES, undecided != 0)) {
+        __syncwarp();
+        const auto count = static_cast<unsigned>(__popcll(undecided));
+        const unsigned through = warp_inclusive_sum(count);
+#pragma unroll 1
+        for (unsigned place = through - count; place < min(through, WARP); place++) {
+            const auto round = static_cast<unsigned>(bit_length(undecided) - 1);
+            picks[place] = static_cast<uint16_t>(round * WARP + lane_index());
+            undecided ^= uint64_t{1} << round;
+        }
+        __syncwarp();
+        const bool exists = lane_index() < value_of_lane(through, WARP - 1);
+        const unsigned pick = exists ? picks[lane_index()] : 0;
+        short_group own = {own_space().first + pick / WARP * args.round_stride + pick % WARP, 0, 0};
+        const bool pending = locate_group(args, own, exists);
+        __syncwarp();
+        Rounds::settle(args, own, pending);
+    }
+}
+
+/* Bad offsets alone make more than MOST_ROUNDS. */
+DEVICE void leave_undecided(unsigned round)
+{
+    own_space().undecided[lane_index()] |= uint64_t{1} << round % MOST_ROUNDS;
+}
+
+/* Calls round(own, has_group) for each round of a share. It returns whether it leaves the group undecided. */
+template <class Round>
+DEVICE void for_each_round(const reduce_short_arguments &args, warp_share share, Round round)
+{
+    unsigned number = 0;
+    for (size_t first = share.first; first < share.end; first += args.round_stride, number++) {
+        short_group own = {first + lane_index(), 0, 0};
+        const bool exists = own.index < share.end;
+        const bool has_group = locate_group(args, own, exists);
+        if (exists && !has_group)
+            pass_on_segment(args, own.index);
+        if (round(own, has_group))
+            leave_undecided(number);
+    }
+}
+
+/* A whole kernel. The groups that Rounds::run(args, share) leaves undecided get
+ * Rounds::settle(args, own, has_group). */
+template <class Rounds>
+DEVICE void reduce_share(const reduce_short_arguments &args)
+{
+    await_earlier_kernels();
+    Rounds::run(args, find_share(args));
+    if (__any_sync(ALL_LANES, own_space().undecided[lane_index()] != 0))
+        settle_share<Rounds>(args);
 }
 
 #endif

@@ -12,6 +12,18 @@ struct tile_part {
     size_t begin, end;    /* of the part, within the tile */
 };
 
+/* The blocks work out the share of listed segments. */
+DEVICE size_t &listed_share()
+{
+    __shared__ size_t share;
+    return share;
+}
+
+DEVICE size_t share_of(const reduce_long_arguments &args)
+{
+    return args.job.offsets ? listed_share() : args.share;
+}
+
 /* Which group of a tile a thread walks, as which member of that group's team, and in which crew. */
 struct lane_role {
     unsigned column, member, crew, crews;
@@ -79,8 +91,8 @@ static __device__ __noinline__ void merge_records(const reduce_long_arguments &a
                                                   size_t length, unsigned columns)
 {
     const lane_role role = role_of_lane(args.table.crew);
-    const size_t first_block = start / args.share;
-    const size_t last_block = (start + length - 1) / args.share;
+    const size_t first_block = start / share_of(args);
+    const size_t last_block = (start + length - 1) / share_of(args);
     reduction_tally tally = {};
     if (role.column < columns && role.member < args.table.crew.team) {
         for (size_t block = first_block + role.crew * args.table.crew.team + role.member; block <= last_block;
@@ -102,7 +114,7 @@ DEVICE bool join_parts(const reduce_long_arguments &args, const tile_part &part,
 {
     const reduction_format &format = args.job.format;
     /* Without a slot for each tile, a tile has that of the block where it begins. */
-    const size_t index = args.tiles <= gridDim.x ? part.tile : part.start / args.share;
+    const size_t index = args.tiles <= gridDim.x ? part.tile : part.start / share_of(args);
     int64_t *ticket = args.slots + index * (1 + args.table.crew.columns * args.table.words);
     const auto slot = [&](unsigned column, unsigned word) {
         return ticket + 1 + word * args.table.crew.columns + column;

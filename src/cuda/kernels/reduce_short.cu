@@ -1,8 +1,90 @@
 /* Any reductions of many short groups. */
-#include "cuda/kernels/reduce_rounds.cuh"
+#include "cuda/kernels/reduce_finish.cuh"
+#include "cuda/kernels/reduce_gather.cuh"
 
 namespace
 {
+
+struct interval_sink {
+    interval_sum sums[SUM_KINDS];
+    unsigned flags = 0;
+
+    template <reduction_sum Kind>
+    DEVICE void add(double term)
+    {
+        sums[Kind].add(term);
+    }
+
+    template <reduction_sum Kind>
+    DEVICE void add(float term)
+    {
+        sums[Kind].add(term);
+    }
+
+    /* A batch's sum of 32-bit integers fits a double. */
+    template <reduction_sum Kind>
+    DEVICE void add(int64_t term)
+    {
+        sums[Kind].add(static_cast<double>(term));
+    }
+
+    template <reduction_sum Kind>
+    DEVICE void add(int128 term)
+    {
+        sums[Kind].add(static_cast<double>(static_cast<int64_t>(term >> 32)) * 0x1p32);
+        sums[Kind].add(static_cast<uint32_t>(term));
+    }
+
+    template <reduction_sum Kind>
+    DEVICE void add_product(float a, float b)
+    {
+        sums[Kind].add(static_cast<double>(a) * b);
+    }
+
+    template <reduction_sum Kind>
+    DEVICE void add_product(double a, double b)
+    {
+        sums[Kind].add_product(a, b);
+    }
+
+    template <reduction_sum Kind>
+    DEVICE void add_product(signed_magnitude a, signed_magnitude b)
+    {
+        const uint128 product = uint128{a.magnitude} * b.magnitude;
+        const double sign = a.negative != b.negative ? -1 : 1;
+        constexpr uint64_t PART = (uint64_t{1} << 48) - 1;
+        sums[Kind].add(static_cast<uint32_t>(product >> 96) * (sign * 0x1p96));
+        sums[Kind].add(static_cast<double>(static_cast<uint64_t>(product >> 48) & PART) * (sign * 0x1p48));
+        sums[Kind].add(static_cast<double>(static_cast<uint64_t>(product) & PART) * sign);
+    }
+
+    DEVICE void flag(unsigned seen)
+    {
+        flags |= seen;
+    }
+
+    DEVICE void merge_team(unsigned needs, unsigned team)
+    {
+        if (__any_sync(ALL_LANES, flags != 0))
+            flags = warp_or(flags, team);
+#pragma unroll
+        for (int kind = 0; kind < SUM_KINDS; kind++)
+            if (needs >> kind & 1)
+                sums[kind].merge_team(team);
+    }
+
+    DEVICE void write(unsigned needs, reduction_summary *summary) const
+    {
+        if (needs & NEED_SUM)
+            summary->sum = sums[SUM_PLAIN].estimated();
+        if (needs & NEED_MAGNITUDES)
+            summary->magnitudes = sums[SUM_MAGNITUDES].estimated();
+        if (needs & NEED_SQUARES)
+            summary->squares = sums[SUM_SQUARES].estimated();
+        summary->special = flags & SPECIAL_NAN;
+        summary->has_nan = flags & SEEN_NAN;
+    }
+};
 
 /* Each team walks its group; its first member writes the summary, unless that is NULL. */
 template <gpucore_type Wide, unsigned Possible>
@@ -21,10 +103,8 @@ DEVICE void summarize(const gpucore_reduce_job &job, const short_group &group, u
     thread_tally<Wide> own;
     own.in_order = job.runs == 1 || job.position.run > job.position.step;
     interval_sink sink;
-    for (size_t first = group.begin; first < end; first += chunk) {
-
+    for (size_t first = group.begin; first < end; first += chunk)
         gather_chunk<DOT>(job, needs, data_group(job, group), first, end, member, team, own, sink);
-    }
 
     reduction_tally tally = {group.length, 0, {0, 0}, {0, 0}};
     if (job.skip_nan || needs & (NEED_MIN | NEED_MAX | NEED_NONZERO))
@@ -40,82 +120,76 @@ DEVICE void summarize(const gpucore_reduce_job &job, const short_group &group, u
     summary->constant = has_variance && (tally.min.merit ^ tally.max.merit) == type_all_bits(job.format.type);
 }
 
-__device__ __noinline__ void finish_summaries(const reduce_short_arguments &args, size_t first, bool pending)
+/* Writes the results that a summary decides, and returns whether that is all of them. */
+__device__ __noinline__ bool finish_summary(const reduce_short_arguments &args, size_t group,
+                                            const reduction_summary &summary)
 {
-    finish_round(args, first, pending, warp_notes<padded_summary>(args)[lane_index()].summary);
+    const gpucore_reduce_job &job = args.job;
+    bool overflow = false;
+    bool decided = true;
+#pragma unroll 1
+    for (unsigned i = 0; i < job.output_count; i++) {
+        const reduce_output *output = &job.outputs[i];
+        uint64_t bits;
+        if (summary_result(&summary, job.format.type, output->op, job.ddof, output->type, &bits, &overflow))
+            reduce_store(output, group, bits);
+        else
+            decided = false;
+    }
+    if (overflow)
+        fault_raise(args.faults, FAULT_OVERFLOW);
+    return decided;
 }
+
+/* The padding spreads neighbouring summaries over the banks. */
+struct padded_summary {
+    reduction_summary summary;
+    uint64_t padding;
+};
+static_assert(WARP * sizeof(padded_summary) <= sizeof(warp_space::room));
+
+/* Merging these teams is dear, so they are small. */
+constexpr unsigned PASS_BYTES = 16384;
 
 template <gpucore_type Wide, unsigned Possible>
 DEVICE bool reduce_round(const reduce_short_arguments &args, const short_group &own, bool has_group)
 {
-    const gpucore_reduce_job &job = args.job;
-    padded_summary *summaries = warp_notes<padded_summary>(args);
-    const unsigned own_team = team_for(args, own.length * static_cast<unsigned>(type_size(Wide)));
+    auto *summaries = reinterpret_cast<padded_summary *>(own_space().room);
+    const unsigned bytes = own.length * static_cast<unsigned>(type_size(Wide));
+    __syncwarp();
     for (unsigned waiting = __ballot_sync(ALL_LANES, has_group); waiting;) {
-        const team_pass pass = next_pass(waiting, own_team);
-        const unsigned owner = pass.owner;
-        short_group group = {own.index - lane_index() + owner, value_of_lane(own.begin, owner),
-                             value_of_lane(own.length, owner)};
-        group.length = pass.has_group ? group.length : 0;
-        summarize<Wide, Possible>(job, group, pass.team,
-                                  pass.has_group ? &summaries[owner].summary : nullptr);
+        const unsigned lanes = lanes_for_teams(args, waiting, bytes, PASS_BYTES);
+        const team_pass pass = lanes ? equal_teams(lanes) : lone_pass(waiting);
+        summarize<Wide, Possible>(args.job, pass.group(own), pass.team,
+                                  pass.has_group ? &summaries[pass.owner].summary : nullptr);
         waiting &= ~pass.served;
     }
     __syncwarp();
-    return has_group;
+    return has_group && !finish_summary(args, own.index, summaries[lane_index()].summary);
 }
 
-template <gpucore_type Wide, unsigned Possible>
-DEVICE void reduce_short(const reduce_short_arguments &args)
-{
-    for_each_round(
-        args,
-        [&](const short_group &own, bool has_group) {
-            return reduce_round<Wide, Possible>(args, own, has_group);
-        },
-        [](auto &&...round) { finish_summaries(round...); });
-}
+/* One kernel serves every type, so that the long code which finishes groups exists once. */
+template <unsigned Possible>
+struct any_rounds : exactly_settled {
+    static DEVICE void run(const reduce_short_arguments &args, warp_share share)
+    {
+        with_one_of<GPUCORE_F32, GPUCORE_F64, GPUCORE_I32, GPUCORE_I64>(
+            reduce_wide_type(args.job.format.type), [&](auto wide) {
+                for_each_round(args, share, [&](const short_group &own, bool has_group) {
+                    return reduce_round<decltype(wide)::value, Possible>(args, own, has_group);
+                });
+            });
+    }
+};
 
 } // namespace
 
-#define SHORT_KERNEL extern "C" __global__ void __launch_bounds__(REDUCE_THREADS, 3)
-
-SHORT_KERNEL gpucore_reduce_short_any_f32(const reduce_short_arguments __grid_constant__ args)
+SHORT_KERNEL(24) gpucore_reduce_short_any(const reduce_short_arguments __grid_constant__ args)
 {
-    reduce_short<GPUCORE_F32, GATHERS_ANY>(args);
+    reduce_share<any_rounds<GATHERS_ANY>>(args);
 }
 
-SHORT_KERNEL gpucore_reduce_short_dot_f32(const reduce_short_arguments __grid_constant__ args)
+SHORT_KERNEL(24) gpucore_reduce_short_dot(const reduce_short_arguments __grid_constant__ args)
 {
-    reduce_short<GPUCORE_F32, GATHERS_DOT>(args);
-}
-
-SHORT_KERNEL gpucore_reduce_short_any_f64(const reduce_short_arguments __grid_constant__ args)
-{
-    reduce_short<GPUCORE_F64, GATHERS_ANY>(args);
-}
-
-SHORT_KERNEL gpucore_reduce_short_dot_f64(const reduce_short_arguments __grid_constant__ args)
-{
-    reduce_short<GPUCORE_F64, GATHERS_DOT>(args);
-}
-
-SHORT_KERNEL gpucore_reduce_short_any_i32(const reduce_short_arguments __grid_constant__ args)
-{
-    reduce_short<GPUCORE_I32, GATHERS_ANY>(args);
-}
-
-SHORT_KERNEL gpucore_reduce_short_dot_i32(const reduce_short_arguments __grid_constant__ args)
-{
-    reduce_short<GPUCORE_I32, GATHERS_DOT>(args);
-}
-
-SHORT_KERNEL gpucore_reduce_short_any_i64(const reduce_short_arguments __grid_constant__ args)
-{
-    reduce_short<GPUCORE_I64, GATHERS_ANY>(args);
-}
-
-SHORT_KERNEL gpucore_reduce_short_dot_i64(const reduce_short_arguments __grid_constant__ args)
-{
-    reduce_short<GPUCORE_I64, GATHERS_DOT>(args);
+    reduce_share<any_rounds<GATHERS_DOT>>(args);
 }
