@@ -133,20 +133,8 @@ DEVICE unsigned long long *atomic_word(Word *word)
     return reinterpret_cast<unsigned long long *>(word);
 }
 
-/* exact_add() for a sum that other threads add to as well. */
-DEVICE void exact_add_atomic(int64_t *sum, exact_format format, unrounded value)
-{
-    if (value.special)
-        atomicOr(atomic_word(sum), static_cast<unsigned long long>(value.special));
-    const exact_term term = exact_cut(format, value);
-#pragma unroll
-    for (int i = 0; i < EXACT_TERM_DIGITS; i++)
-        if (term.piece[i])
-            atomicAdd(atomic_word(sum + term.first + i),
-                      static_cast<unsigned long long>(exact_term_digit(&term, i)));
-}
-
-/* The same in shared memory, where only 32-bit atomics are native: the low half's gives the carry. */
+/* exact_add() for a sum in shared memory that other threads add to as well. Only 32-bit atomics are native
+ * there, and the low half's gives the carry. */
 DEVICE void exact_add_shared(int64_t *sum, exact_format format, unrounded value)
 {
     if (value.special)

@@ -142,9 +142,11 @@ DEVICE int64_t *gather_whole(const whole_arguments &args)
     std::conditional_t<BANDED, banded_sink<WHOLE_THREADS>, plain_sink<Type>> sink(table);
     gather_chunks<Type, Gathers>(args, reinterpret_cast<any32 *>(state), tally, sink);
     sink.flush();
-    if (Gathers & args.needs & (NEED_MIN | NEED_MAX)) {
-        enter_extreme(state + MIN_WORD, tally.merit[0], tally.earliness[0]);
-        enter_extreme(state + MAX_WORD, tally.merit[1], tally.earliness[1]);
+    if constexpr ((Gathers & (NEED_MIN | NEED_MAX)) != 0) {
+        if (args.needs & (NEED_MIN | NEED_MAX)) {
+            enter_extreme(state + MIN_WORD, tally.merit[0], tally.earliness[0]);
+            enter_extreme(state + MAX_WORD, tally.merit[1], tally.earliness[1]);
+        }
     }
     __syncthreads();
 
