@@ -241,6 +241,8 @@ static void spread_over(const int devices[2])
     options.device_memory_limit = 3 << 20;
     gpucore_queue *pair = open_queue(options);
     for (subject_kind kind = 0; kind < SUBJECT_KINDS; kind++) {
+        if (test_thinned_out())
+            continue;
         test_step("devices %d and %d, kind %d", devices[0], devices[1], kind);
         const size_t mark = test_mark();
         subject whole = subject_draw(kind, GPUCORE_F64, test_size(100000, 30000), TEST_NORMAL);

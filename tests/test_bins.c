@@ -237,10 +237,11 @@ static void long_inputs_find_the_same_bins(gpucore_queue *queue)
 {
     static const gpucore_type types[] = {GPUCORE_F32, GPUCORE_F64, GPUCORE_I32, GPUCORE_F16, GPUCORE_I8};
     static const size_t cases[] = {5, 17, 18, 19, 20};
-    for (size_t i = 0; i < (test_on_simulator() ? 1 : COUNT_OF(types)) * COUNT_OF(cases); i++) {
+    const bool is_small = test_size(false, true);
+    for (size_t i = 0; i < (is_small ? 1 : COUNT_OF(types)) * COUNT_OF(cases); i++) {
         const gpucore_type type = types[i / COUNT_OF(cases)];
         const test_bins bins = even_cases[cases[i % COUNT_OF(cases)]];
-        if (test_on_simulator() && bins.count != 60000)
+        if ((is_small && bins.count != 60000) || test_thinned_out())
             continue;
         test_step("%s, %zu bins", test_type_name(type), bins.count);
         const size_t mark = test_mark();
@@ -255,7 +256,7 @@ static void long_inputs_find_the_same_bins(gpucore_queue *queue)
         const gpucore_view edges = test_output(GPUCORE_F64, 1, bins.count + 1, TEST_AT(TEST_DEVICE));
         assert_ok(gpucore_copy(queue, x, turn));
         assert_ok(gpucore_bin_edges(queue, edges, gpucore_even_bins(bins.low, bins.high)));
-        for (int given = 0; given <= !test_on_simulator(); given++) {
+        for (int given = 0; given <= !is_small; given++) {
             const gpucore_view out = test_output(GPUCORE_U64, 1, bins.count, TEST_AT(TEST_DEVICE));
             assert_ok(gpucore_histogram(
                 queue, out, x, given ? gpucore_edge_bins(edges) : gpucore_even_bins(bins.low, bins.high),

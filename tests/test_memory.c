@@ -301,7 +301,7 @@ int main(void)
         TEST_WITH(the_callers_own_cuda_memory, TEST_CUDA_ONLY),
 #endif
         TEST_WITH(every_call_works_in_little_device_memory, TEST_CUDA_ONLY | TEST_NO_WORK),
-        TEST_WITH(a_gibibyte_within_64_mebibytes, TEST_CUDA_ONLY | TEST_REAL_GPU | TEST_NO_WORK),
+        TEST_WITH(a_gibibyte_within_64_mebibytes, TEST_LARGE | TEST_CUDA_ONLY | TEST_REAL_GPU | TEST_NO_WORK),
     };
     return test_main(cases, COUNT_OF(cases));
 }

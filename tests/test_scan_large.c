@@ -34,6 +34,8 @@ static void scans_flow_in_pieces(gpucore_queue *queue)
     gpucore_queue *cpu = open_queue((gpucore_options){.backend = GPUCORE_CPU});
     const size_t mark = test_mark();
     for (size_t i = 0; i < COUNT_OF(kinds) * 9; i++) {
+        if (test_thinned_out())
+            continue;
         test_step("trial %zu", i);
         const gpucore_type type = kinds[i / 9].type;
         const size_t rows = shapes[i % 3][0], cols = shapes[i % 3][1];
@@ -202,11 +204,11 @@ int main(void)
 {
     static const test_case cases[] = {
         TEST_WITH(scans_flow_in_pieces, TEST_CUDA_ONLY | TEST_NO_WORK),
-        TEST_WITH(scans_keep_to_a_memory_limit, TEST_CUDA_ONLY),
+        TEST_WITH(scans_keep_to_a_memory_limit, TEST_LARGE | TEST_CUDA_ONLY),
         TEST_WITH(selection_and_lookup_flow_in_pieces, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(streams_keep_order_and_report_late, TEST_NO_WORK),
         TEST_WITH(long_results_at_any_offset, TEST_CPU_ONLY),
-        TEST_WITH(scan_takes_several_launches, TEST_CUDA_ONLY | TEST_REAL_GPU),
+        TEST_WITH(scan_takes_several_launches, TEST_LARGE | TEST_CUDA_ONLY | TEST_REAL_GPU),
         TEST_WITH(past_2_to_the_32, TEST_CUDA_ONLY | TEST_HUGE)};
     return test_main(cases, COUNT_OF(cases));
 }

@@ -16,8 +16,9 @@ typedef struct bin_line {
     double scale, low_offset, high_offset;
     float narrow_scale, narrow_low_offset, narrow_high_offset;
     uint32_t limit;
-    bool wide;        /* the doubles apply, and else the floats */
-    bool logarithmic; /* a guide places the value's rank instead, which suits geometric edges */
+    bool wide;          /* the doubles apply, and else the floats */
+    bool logarithmic;   /* a guide places the value's rank instead, which suits geometric edges */
+    uint8_t padding[6]; /* named, so that a kernel that stores a line writes every byte */
 } bin_line;
 
 typedef struct bin_finder {
@@ -180,7 +181,7 @@ NUMERIC_CALLED bin_line guide_line(const bin_rule *rule, uint32_t cells)
     if (!(scale > 1 / largest && scale < largest && fabs(offset) < largest))
         scale = offset = 0;
     const bin_line line = {scale,         offset,    offset, (float)scale, (float)offset,
-                           (float)offset, cells - 1, wide,   logarithmic};
+                           (float)offset, cells - 1, wide,   logarithmic,  {0}};
     return line;
 }
 

@@ -140,6 +140,8 @@ static bool can_run(const test_case *test, const configuration *on)
         return false;
     if ((test->flags & TEST_HUGE) && !getenv("GPUCORE_TEST_HUGE"))
         return false;
+    if ((test->flags & TEST_LARGE) && getenv("GPUCORE_TEST_THIN"))
+        return false;
     return is_available(on);
 }
 

@@ -61,7 +61,8 @@ enum test_flag {
     TEST_REAL_GPU = 1 << 4,  /* skipped on the simulator */
     TEST_SIMULATOR = 1 << 5, /* on the simulator alone, whose settings it may change */
     TEST_HUGE = 1 << 6,      /* needs GPUCORE_TEST_HUGE; runs on threads7 and a real GPU */
-    TEST_WHOLE = 1 << 7      /* makes all its checks despite GPUCORE_TEST_THIN */
+    TEST_WHOLE = 1 << 7,     /* makes all its checks despite GPUCORE_TEST_THIN */
+    TEST_LARGE = 1 << 8      /* cannot shrink, and is skipped under GPUCORE_TEST_THIN */
 };
 
 typedef struct test_case {

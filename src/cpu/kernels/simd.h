@@ -27,7 +27,16 @@ typedef __m256i simd_native;
 /* Without optimisation nothing folds, and inlining every case of every switch would take megabytes of stack.
  */
 #ifdef __OPTIMIZE__
+/* Clang's AddressSanitizer gives each inlined local its own place, which would make frames of hundreds of
+ * KiB. */
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define SIMD static inline
+#endif
+#endif
+#ifndef SIMD
 #define SIMD static inline __attribute__((always_inline))
+#endif
 #else
 #define SIMD static inline
 #endif
