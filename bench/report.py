@@ -60,10 +60,11 @@ class Row:
         return f"| {self.target} | {self.name} | {ours} | {others} | {'; '.join(self.verdicts)} |"
 
 
-def shown(ratio: str) -> str:
+def shown(ratio: str, goal: str) -> str:
     """Keeps enough digits that a near miss does not look like a hit."""
     value = float(ratio)
-    return f"{value:,.{3 if 0.98 < value < 1.02 else 2 if value < 10 else 0}f}"
+    is_near = 0.98 < value / float(goal) < 1.02
+    return f"{value:,.{3 if is_near else 2 if value < 10 else 0}f}"
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -75,9 +76,9 @@ def read_rows(path: Path) -> list[Row]:
             if not goal:
                 row.timings[subject] = Timing(float(seconds), float(speed))
             elif verdict == "met":
-                row.verdicts.append(f"{shown(ratio)}x {subject}")
+                row.verdicts.append(f"{shown(ratio, goal)}x {subject}")
             else:
-                row.verdicts.append(f"**{shown(ratio)}x {subject}, target {goal}x**")
+                row.verdicts.append(f"**{shown(ratio, goal)}x {subject}, target {float(goal):.3g}x**")
     timed = [row for row in rows.values() if row.timings]
     return sorted(timed, key=lambda row: (row.target == "-", row.target[0], len(row.target), row.target))
 
