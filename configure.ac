@@ -20,6 +20,15 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warni
 AC_SUBST([WARNINGS], ["-Wall -Wextra -Wconversion"])
 AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
 
+# GCC pads the targets of jumps, which adds 2% to the size of the kernels. Clang does not know the flag.
+AC_MSG_CHECKING([whether $CC takes -fno-align-jumps])
+saved_CFLAGS=$CFLAGS CFLAGS="$CFLAGS -Werror -fno-align-jumps"
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([extern int unused;])],
+                  [AC_MSG_RESULT([yes])
+                   AC_SUBST([COMPACT_CFLAGS], [-fno-align-jumps])],
+                  [AC_MSG_RESULT([no])])
+CFLAGS=$saved_CFLAGS
+
 AC_SUBST([SYSTEM_LIBS], [-lm])
 AC_ARG_ENABLE([threads], [AS_HELP_STRING([--disable-threads], [compute on the calling thread alone])],
               [], [enable_threads=yes])

@@ -6,6 +6,9 @@ exact_flags = -ffp-contract=off -fno-fast-math -ffp-contract=off -fno-math-errno
 override CFLAGS += $(exact_flags)
 override CXXFLAGS += $(exact_flags)
 
+# These layers have no loops over the data, and are an eighth smaller so.
+src/api/%.lo src/core/%.lo: library_cflags += -O2
+
 # ---- CUDA kernels ----
 
 nvcc = $(NVCC) -std=c++17 $(NVCC_TARGETS) -I$(srcdir)/include -I$(srcdir)/src -MMD -MP -MF $@.d $(NVCCFLAGS)
