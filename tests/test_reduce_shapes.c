@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "reduce_oracle.h"
+#include "sim/simulator.h"
 
 /* Random data for a step, mostly of the common types. */
 static gpucore_view any_data(size_t rows, size_t cols)
@@ -102,6 +103,18 @@ static void many_long_columns(gpucore_queue *queue)
                         cases[i].op == GPUCORE_ARGMAX ? GPUCORE_I64 : GPUCORE_F64, TEST_AT(TEST_DEVICE));
         test_release_since(0);
     }
+}
+
+/* The table, states and tallies of 16 such columns take exactly 64 KiB. */
+static void columns_fit_a_small_card(gpucore_queue *queue)
+{
+    simulator_settings()->shared_memory = 64 << 10;
+    const gpucore_options options = test_options();
+    const reduce_problem problem = {test_random(GPUCORE_F64, 300, 16, TEST_NORMAL),
+                                    .options = {.axis = GPUCORE_PER_COLUMN, .skip_nan = true}};
+    assert_ok(gpucore_open(&queue, &options));
+    check_reduction(queue, problem, GPUCORE_STDDEV, GPUCORE_F64, TEST_AT(TEST_DEVICE));
+    assert_ok(gpucore_close(queue));
 }
 
 /* ---- Segments ---- */
@@ -346,6 +359,7 @@ int main(void)
         TEST(rows_of_every_length),
         TEST(any_number_of_columns),
         TEST(many_long_columns),
+        TEST_WITH(columns_fit_a_small_card, TEST_SIMULATOR | TEST_NO_WORK),
         TEST(any_number_of_channels),
         TEST(segments_of_every_mix),
         TEST(sums_of_long_f32_segments),

@@ -4,7 +4,8 @@ extern const unsigned char gpucore_fatbin_reduce_long[];
 
 enum {
     MOST_SHARED_BYTES =
-        64 << 10, /* so that three blocks fit an H100's multiprocessor, and leave it some L1 */
+        64 << 10,              /* so that three blocks fit an H100's multiprocessor, and leave it some L1 */
+    STATIC_SHARED_BYTES = 256, /* room for what a kernel declares itself */
     MOST_STAGED_BYTES = 32 << 10, /* of states to be finished */
     CHUNKS_OF_A_LONG_RUN = 16,
     MOST_FOLDED_GROUPS = 16,
@@ -123,7 +124,8 @@ static size_t plan_tiles(const gpucore_lane *lane, const gpucore_reduce_job *job
 {
     if (!is_interleaved(job))
         return lay_out(job, SLICE_LANES, 1, arguments);
-    const size_t room = min_size(gpucore_cuda_limits_of(lane)->shared_bytes, MOST_SHARED_BYTES);
+    const size_t room =
+        min_size(gpucore_cuda_limits_of(lane)->shared_bytes - STATIC_SHARED_BYTES, MOST_SHARED_BYTES);
     for (size_t width = REDUCE_THREADS;; width /= 2) {
         const size_t columns = even_width(job->groups, width);
         const size_t lanes = columns == 1 ? SLICE_LANES : max_size(width, SLICE_LANES);
