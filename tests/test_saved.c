@@ -29,10 +29,12 @@ static void make_originals(gpucore_queue *queue, gpucore_accumulator **made)
     assert_ok(gpucore_accumulator_add(made[0], TEST_VALUES(GPUCORE_F64, 1e30, -0.75, -1e30)));
 
     const float table[] = {1.5F, NAN, -0x1p40F, -INFINITY, 0x1p-149F, -0.0F};
-    const subject columns = {.kind = STATISTICS,
-                             .type = GPUCORE_F32,
-                             .options = {.axis = GPUCORE_PER_COLUMN, .skip_nan = true, .ddof = 1}};
-    made[1] = subject_create(queue, &columns);
+    /* Those that the fixture was saved with; later operations do not join them. */
+    static const gpucore_op ops[] = {GPUCORE_SUM,      GPUCORE_MIN,          GPUCORE_MAX,   GPUCORE_MEAN,
+                                     GPUCORE_VARIANCE, GPUCORE_STDDEV,       GPUCORE_NORM1, GPUCORE_NORM2,
+                                     GPUCORE_NORM_INF, GPUCORE_COUNT_NONZERO};
+    const gpucore_reduce_options columns = {.axis = GPUCORE_PER_COLUMN, .skip_nan = true, .ddof = 1};
+    assert_ok(gpucore_accumulator_create(queue, &made[1], ops, COUNT_OF(ops), GPUCORE_F32, &columns));
     assert_ok(gpucore_accumulator_add(made[1], GPUCORE_MATRIX(table, 3, 2)));
 
     assert_ok(gpucore_accumulator_create_dot(queue, &made[2], GPUCORE_I64, NULL));

@@ -65,7 +65,8 @@ static gpucore_type draw_result_type(gpucore_op op, gpucore_type type)
     if (op == GPUCORE_ARGMIN || op == GPUCORE_ARGMAX)
         return GPUCORE_I64;
     const bool keeps_integers = op == GPUCORE_SUM || op == GPUCORE_NORM1 || op == GPUCORE_NORM_INF;
-    return op >= GPUCORE_COUNT || (keeps_integers && !test_is_float(type)) ? draw_type() : draw_float_type();
+    const bool counts = op == GPUCORE_COUNT || op == GPUCORE_COUNT_NONZERO;
+    return counts || (keeps_integers && !test_is_float(type)) ? draw_type() : draw_float_type();
 }
 
 void draw_reduction(drawn_call *call)
