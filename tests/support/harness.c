@@ -71,7 +71,7 @@ bool test_on_simulator(void)
 
 size_t test_size(size_t usual, size_t simulated)
 {
-    return test_on_simulator() || getenv("GPUCORE_TEST_SMALL") ? simulated : usual;
+    return (test_on_simulator() && test_on_cuda()) || getenv("GPUCORE_TEST_SMALL") ? simulated : usual;
 }
 
 bool test_thinned_out(void)
@@ -127,7 +127,8 @@ static bool is_listed(const test_case *test, const configuration *on)
         return false;
     if (on->backend == GPUCORE_CUDA)
         return !(test->flags & (TEST_ONCE | TEST_CPU_ONLY));
-    if (test_on_simulator() || (test->flags & TEST_CUDA_ONLY))
+    if ((test_on_simulator() && !getenv("GPUCORE_TEST_ON")) ||
+        (test->flags & (TEST_CUDA_ONLY | TEST_SIMULATOR)))
         return false;
     if (test->flags & TEST_ONCE)
         return on == &configurations[0];
