@@ -75,6 +75,7 @@ static void measure(bench_mode mode, const row *what)
                        .context = what};
     if (has_y)
         call.y = bench_input(what->type, 1, count, what->distribution);
+    bench_time_in_turns((bench_function *[]){in_chunks, at_once}, 2, &call);
     bench_ours(in_chunks, &call, bytes);
     bench_peer("single call", at_once, &call);
     bench_target(0.9, "single call");
