@@ -1,5 +1,6 @@
 /* Scan, select and look-up on data that takes several pieces or launches, and on streams. The answers come
  * from single calls like those that test_scan and test_select check, or from a formula. */
+#include "oracles/arrays.h"
 #include "support/harness.h"
 
 static gpucore_queue *open_queue(gpucore_options options)
@@ -93,6 +94,54 @@ static void selection_and_lookup_flow_in_pieces(gpucore_queue *queue)
     assert_same(all[1], all[0]);
     assert_same(some[1], some[0]);
     assert_same(counts[1], counts[0]);
+}
+
+/* The same elements in the other memory order. */
+static gpucore_view turned(gpucore_view values, test_memory memory)
+{
+    return test_place(values, TEST_AT(memory, .layout = TEST_TRANSPOSED));
+}
+
+/* Under the limit, a transposed view passes through the buffer in several slabs. */
+static void transposed_views_pass_in_slabs(gpucore_queue *queue)
+{
+    static const gpucore_type types[] = {GPUCORE_F32, GPUCORE_I32, GPUCORE_F64};
+    gpucore_queue *small = open_small_device();
+    const size_t mark = test_mark();
+    for (size_t i = 0; i < 6; i++) {
+        test_step("trial %zu", i);
+        const gpucore_type type = types[i % COUNT_OF(types)];
+        const size_t rows = 530, cols = 131;
+        const test_memory memory = i == 2 ? TEST_PINNED : TEST_DEVICE;
+        const gpucore_view x = test_random(type, rows, cols, i == 2 ? TEST_CANCELLING : TEST_NORMAL);
+        const gpucore_view far_x = turned(x, memory), expected = test_matrix(type, rows, cols);
+        const gpucore_view out =
+            test_output(type, rows, cols, TEST_AT(memory, .layout = i % 2 ? TEST_TRANSPOSED : TEST_DENSE));
+        const gpucore_scan_options options = {i == 3 || i == 4 ? GPUCORE_PER_ROW : GPUCORE_WHOLE, i % 2};
+        const gpucore_op op = i == 5 ? GPUCORE_MAX : GPUCORE_SUM;
+        assert_ok(gpucore_scan(queue, op, expected, x, &options));
+        assert_ok(gpucore_scan(small, op, out, i == 3 ? test_place(x, TEST_AT(memory)) : far_x, &options));
+        assert_same(out, expected);
+        test_release_since(mark);
+    }
+
+    const gpucore_view indices = test_random(GPUCORE_U8, 1030, 259, TEST_WIDE);
+    const gpucore_view table = test_random(GPUCORE_U16, 1, 256, TEST_UNIFORM);
+    const gpucore_view far_indices = turned(indices, TEST_DEVICE);
+    const gpucore_view values = test_matrix(GPUCORE_U16, indices.rows, indices.cols);
+    const gpucore_view found = test_output(GPUCORE_U16, indices.rows, indices.cols, TEST_AT(TEST_DEVICE));
+    assert_ok(oracle_lookup(values, table, indices));
+    assert_ok(gpucore_lookup(small, found, table, far_indices));
+    assert_same(found, values);
+
+    const gpucore_view expected = test_matrix(GPUCORE_U16, 1, 200000), count = test_matrix(GPUCORE_I32, 1, 1);
+    const gpucore_view kept = test_output(GPUCORE_U16, 1, expected.cols, TEST_AT(TEST_DEVICE));
+    const size_t all = oracle_select(expected, values, indices);
+    assert_status(gpucore_select(small, kept, count, turned(values, TEST_DEVICE), far_indices),
+                  GPUCORE_ERROR_OVERFLOW);
+    assert_same(kept, expected);
+    assert_same(count, TEST_VALUES(GPUCORE_I32, (double)all));
+    assert_ok(gpucore_close(small));
 }
 
 static void streams_keep_order_and_report_late(gpucore_queue *queue)
@@ -206,6 +255,7 @@ int main(void)
         TEST_WITH(scans_flow_in_pieces, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(scans_keep_to_a_memory_limit, TEST_LARGE | TEST_CUDA_ONLY),
         TEST_WITH(selection_and_lookup_flow_in_pieces, TEST_CUDA_ONLY | TEST_NO_WORK),
+        TEST_WITH(transposed_views_pass_in_slabs, TEST_NO_WORK),
         TEST_WITH(streams_keep_order_and_report_late, TEST_NO_WORK),
         TEST_WITH(long_results_at_any_offset, TEST_CPU_ONLY),
         TEST_WITH(scan_takes_several_launches, TEST_LARGE | TEST_CUDA_ONLY | TEST_REAL_GPU),

@@ -1,18 +1,22 @@
 /* Hands a look-up to a backend: the table whole, the indices and results in pieces if need be. */
 #include "core/jobs/lookup.h"
-#include "core/call.h"
 #include "core/scan.h"
+#include "core/slabs.h"
 #include "numeric/convert.h"
 
 enum { OUT, INDICES, TABLE, OPERANDS };
 enum { CPU_GB_PER_SECOND = 8 };
 
-static gpucore_status lookup_piece(const void *context, const gpucore_piece *piece)
+static gpucore_status lookup_slab(const void *table, gpucore_lane *lane, const gpucore_slab *slab)
 {
-    const gpucore_lookup_job job = {.out = piece->operands[OUT].view,
-                                    .indices = piece->operands[INDICES].view,
-                                    .table = *(const gpucore_view *)context};
-    return view_is_empty(&job.out) ? GPUCORE_OK : piece->lane->backend->lookup(piece->lane, &job);
+    const gpucore_lookup_job job = {slab->views[OUT], slab->views[INDICES], *(const gpucore_view *)table};
+    return view_is_empty(&job.out) ? GPUCORE_OK : lane->backend->lookup(lane, &job);
+}
+
+static gpucore_status lookup_piece(const void *table, const gpucore_piece *piece)
+{
+    const gpucore_slab slab = {.views = {piece->operands[OUT].view, piece->operands[INDICES].view}};
+    return lookup_slab(table, piece->lane, &slab);
 }
 
 gpucore_status gpucore_core_lookup(gpucore_queue *queue, const gpucore_view *out, const gpucore_view *table,
@@ -45,5 +49,9 @@ gpucore_status gpucore_core_lookup(gpucore_queue *queue, const gpucore_view *out
                                  .step = lookup_piece,
                                  .context = &operands[TABLE].view};
     status = gpucore_call_borrow(&call, &operands[TABLE]);
-    return gpucore_call_end(&call, status ? status : gpucore_call_sweep(&call, &sweep));
+    if (!status)
+        status = operands[OUT].in_reach && operands[INDICES].in_reach
+                     ? gpucore_call_slabs(&call, operands, lookup_slab, &operands[TABLE].view)
+                     : gpucore_call_sweep(&call, &sweep);
+    return gpucore_call_end(&call, status);
 }

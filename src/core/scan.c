@@ -1,8 +1,8 @@
 /* Turns a scan into jobs whose rows are the sequences, and cuts what the lane cannot reach into pieces. */
 #include "core/scan.h"
 
-#include "core/call.h"
 #include "core/jobs/scan.h"
+#include "core/slabs.h"
 
 enum { OUT, X, OPERANDS };
 enum { CPU_GB_PER_SECOND = 10 };
@@ -60,6 +60,27 @@ static gpucore_status scan_in_pieces(gpucore_call *call, gpucore_scan_job job,
     return status;
 }
 
+static gpucore_status scan_slab(const void *context, gpucore_lane *lane, const gpucore_slab *slab)
+{
+    gpucore_scan_job job = *(const gpucore_scan_job *)context;
+    job.out = slab->views[OUT];
+    job.x = slab->views[X];
+    job.carried = job.joined ? slab->carried : NULL;
+    job.carry = job.joined ? slab->carry : NULL;
+    return lane->backend->scan(lane, &job);
+}
+
+static gpucore_status scan_all(gpucore_call *call, const gpucore_scan_job *job,
+                               const gpucore_operand *operands)
+{
+    if (!operands[OUT].in_reach || !operands[X].in_reach)
+        return scan_in_pieces(call, *job, operands);
+    const bool x_lies_along =
+        job->x.row_stride_bytes > job->x.col_stride_bytes && job->x.col_stride_bytes != 0;
+    return scan_runs_across(job) && !x_lies_along ? call->lane->backend->scan(call->lane, job)
+                                                  : gpucore_call_slabs(call, operands, scan_slab, job);
+}
+
 gpucore_status gpucore_core_scan(gpucore_queue *queue, gpucore_op op, const gpucore_view *out,
                                  const gpucore_view *x, gpucore_scan_options options)
 {
@@ -75,7 +96,7 @@ gpucore_status gpucore_core_scan(gpucore_queue *queue, gpucore_op op, const gpuc
     }
 
     gpucore_call call;
-    gpucore_status status = gpucore_call_begin(&call, queue, operands, OPERANDS, CPU_GB_PER_SECOND);
+    const gpucore_status status = gpucore_call_begin(&call, queue, operands, OPERANDS, CPU_GB_PER_SECOND);
     if (status)
         return status;
     const gpucore_scan_job job = {.op = op,
@@ -83,8 +104,5 @@ gpucore_status gpucore_core_scan(gpucore_queue *queue, gpucore_op op, const gpuc
                                   .x = operands[X].view,
                                   .joined = whole && !flattens,
                                   .exclusive = options.exclusive};
-    if (!view_is_empty(x))
-        status = operands[OUT].in_reach && operands[X].in_reach ? call.lane->backend->scan(call.lane, &job)
-                                                                : scan_in_pieces(&call, job, operands);
-    return gpucore_call_end(&call, status);
+    return gpucore_call_end(&call, view_is_empty(x) ? GPUCORE_OK : scan_all(&call, &job, operands));
 }

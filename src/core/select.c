@@ -1,7 +1,7 @@
 /* Hands a selection to a backend, in pieces if the lane cannot reach all of it. */
 #include "core/jobs/select.h"
-#include "core/call.h"
 #include "core/scan.h"
+#include "core/slabs.h"
 
 enum { MASK, X, OUT, COUNT, OPERANDS };
 enum { CPU_GB_PER_SECOND = 15 };
@@ -61,16 +61,24 @@ static gpucore_status select_in_pieces(gpucore_call *call, const gpucore_operand
     return status;
 }
 
+static gpucore_status select_slab(const void *context, gpucore_lane *lane, const gpucore_slab *slab)
+{
+    const gpucore_operand *operands = context;
+    const gpucore_select_job job = {.mask = slab->views[MASK],
+                                    .x = slab->views[X],
+                                    .out = operands[OUT].view,
+                                    .count = operands[COUNT].view,
+                                    .carried = slab->carried,
+                                    .carry = slab->carry};
+    return lane->backend->select(lane, &job);
+}
+
 static gpucore_status select_all(gpucore_call *call, const gpucore_operand *operands)
 {
     const bool in_reach = operands[MASK].in_reach && operands[X].in_reach && operands[OUT].in_reach;
     if (!in_reach && !view_is_empty(&operands[X].view))
         return select_in_pieces(call, operands);
-    const gpucore_select_job job = {.mask = operands[MASK].view,
-                                    .x = operands[X].view,
-                                    .out = operands[OUT].view,
-                                    .count = operands[COUNT].view};
-    return call->lane->backend->select(call->lane, &job);
+    return gpucore_call_slabs(call, operands, select_slab, operands);
 }
 
 gpucore_status gpucore_core_select(gpucore_queue *queue, const gpucore_view *out, const gpucore_view *count,

@@ -56,7 +56,7 @@ static void scan_along(const scan_plan *plan, scan_strip *strip, size_t first, s
         place.row += first;
         scan_windows windows =
             windows_at(plan, place, 0, (ptrdiff_t)(AHEAD_BYTES / type_size(plan->job->x.type)));
-        windows.are_last = from == end;
+        windows.are_last = from == end && !plan->job->carry;
         gpucore_scan_strip_advance(strip, &windows);
     }
 }
@@ -101,12 +101,16 @@ static void run_task(void *context, size_t task, unsigned worker)
         if (plan->has_short_rows && scan_short_rows(plan, strip, first, lanes))
             continue;
         gpucore_scan_strip_start(strip, lanes);
+        if (plan->job->carried && !plan->totals_only)
+            gpucore_scan_strip_add(strip, 0, plan->job->carried);
         for (size_t earlier = 0; !plan->totals_only && earlier < part; earlier++)
             for (size_t lane = 0; lane < strip->lanes; lane++)
                 gpucore_scan_strip_add(strip, lane, carry_of(plan, first + lane, earlier));
         (strip->lanes > 1 ? scan_across : scan_along)(plan, strip, first, from, end);
         for (size_t lane = 0; plan->totals_only && lane < strip->lanes; lane++)
             gpucore_scan_strip_save(strip, lane, carry_of(plan, first + lane, part));
+        if (plan->job->carry && !plan->totals_only && part == plan->parts - 1)
+            gpucore_scan_strip_save(strip, 0, plan->job->carry);
     }
     if (strip->streams)
         strip->map->fence();

@@ -35,6 +35,8 @@ static uint64_t result_of(const running_total *total, const gpucore_scan_job *jo
 void gpucore_scan_reference(const gpucore_scan_job *job, gpucore_faults *faults)
 {
     running_total total = {0};
+    if (job->carried)
+        memcpy(&total, job->carried, sizeof total);
     bool overflow = false;
     for (size_t row = 0; row < job->x.rows; row++) {
         if (!job->joined)
@@ -48,13 +50,15 @@ void gpucore_scan_reference(const gpucore_scan_job *job, gpucore_faults *faults)
                 include(&total, job, bits);
         }
     }
+    if (job->carry)
+        memcpy(job->carry, &total, sizeof total);
     if (overflow)
         fault_raise(faults, FAULT_OVERFLOW);
 }
 
 void gpucore_select_reference(const gpucore_select_job *job, gpucore_faults *faults)
 {
-    size_t kept = 0;
+    size_t kept = job->carried ? *job->carried : 0;
     for (size_t row = 0; row < job->mask.rows && job->mask.cols != 0; row++) {
         for (size_t col = 0; col < job->mask.cols; col++) {
             if (!*view_at(&job->mask, row, col))

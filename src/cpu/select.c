@@ -68,7 +68,8 @@ gpucore_status gpucore_cpu_select(gpucore_lane *lane, const gpucore_select_job *
 
     gpucore_cpu_run(lane, workers, plan.parts - 1, run_part, &plan);
     kept[plan.parts - 1] = 0;
-    for (size_t part = 0, before = 0; part < plan.parts; part++) {
+    size_t before = job->carried ? *job->carried : 0;
+    for (size_t part = 0; part < plan.parts; part++) {
         const size_t own = kept[part];
         kept[part] = before;
         before += own;

@@ -35,8 +35,8 @@ gpucore_status gpucore_cuda_select(gpucore_lane *lane, const gpucore_select_job 
     for (size_t done = 0; done < tiles && !status; done += most) {
         const size_t blocks = min_size(tiles - done, most);
         a.first = done * SELECT_TILE;
-        a.carried = a.carry;
-        a.carry = done + blocks < tiles ? &scratch->carry : NULL;
+        a.job.carried = done ? a.job.carry : job->carried;
+        a.job.carry = done + blocks < tiles ? &scratch->carry : job->carry;
         status = gpucore_cuda_open_board(lane, scratch->notices, blocks * sizeof(uint64_t), &a.board);
         status = status ? status
                         : gpucore_cuda_launch_early(lane, &kernel, (unsigned)blocks, shared_bytes, &a, NULL);

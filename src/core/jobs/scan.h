@@ -11,8 +11,9 @@ typedef struct gpucore_scan_job {
     bool joined;         /* the rows follow each other in one sequence instead */
     bool exclusive;
     /*
-     * For a GPU that gets sequences in pieces, else NULL: scan_carry_bytes() for each sequence, which receive
-     * its exact total so far. Several sequences have a carry only if scan_runs_across() holds.
+     * For sequences that come in pieces, else NULL: receives their exact totals so far. A GPU takes
+     * scan_carry_bytes() for each, and several only if scan_runs_across() holds. The CPU takes a joined
+     * sequence, and at most SLAB_CARRY_BYTES.
      */
     void *carry;
     /* What the sequences start from, or NULL. Never `carry`: one block may write that before another reads.

@@ -7,16 +7,22 @@
 #include "numeric/round.h"
 
 typedef struct gpucore_select_job {
-    gpucore_view mask;  /* bytes, taken in row-major order; may be empty */
-    gpucore_view x;     /* of the mask's shape; not given in a job that just counts */
-    gpucore_view out;   /* a row of any length; given with `x` */
-    gpucore_view count; /* one element, or not given */
-    size_t kept_before; /* by earlier pieces; it is part of `count`, but takes no room in `out` */
+    gpucore_view mask;     /* bytes, taken in row-major order; may be empty */
+    gpucore_view x;        /* of the mask's shape; not given in a job that just counts */
+    gpucore_view out;      /* a row of any length; given with `x` */
+    gpucore_view count;    /* one element, or not given */
+    size_t kept_before;    /* by earlier pieces; it is part of `count`, but takes no room in `out` */
+    const size_t *carried; /* how many elements earlier jobs kept for the same `out`, or NULL */
+    size_t *carry;         /* if not NULL, receives the same for the next job, in place of `count` */
 } gpucore_select_job;
 
-/* Ends a job whose mask kept this many elements. */
+/* Ends a job whose mask kept this many elements, those `carried` included. */
 NUMERIC void select_report(const gpucore_select_job *job, size_t kept, gpucore_faults *faults)
 {
+    if (job->carry) {
+        *job->carry = kept;
+        return;
+    }
     if (view_is_given(&job->out) && kept > job->out.cols)
         fault_raise(faults, FAULT_TOO_SHORT);
     if (!view_is_given(&job->count))

@@ -107,13 +107,11 @@ DEVICE size_t kept_before(const select_arguments &a, int64_t own)
     int64_t before = 0;
     if (blockIdx.x != 0)
         before = look_back(notices, blockIdx.x, [](int64_t x, int64_t y) { return x + y; });
-    else if (a.carried)
-        before = static_cast<int64_t>(*a.carried);
+    else if (a.job.carried)
+        before = static_cast<int64_t>(*a.job.carried);
     if (lane_index() == WARP - 1) {
         if (blockIdx.x != gridDim.x - 1)
             notices[blockIdx.x].post(NOTICE_INCLUSIVE, before + own);
-        else if (a.carry)
-            *a.carry = static_cast<size_t>(before + own);
         else
             select_report(&a.job, static_cast<size_t>(before + own), a.faults);
     }

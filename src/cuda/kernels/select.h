@@ -12,10 +12,8 @@ enum {
 
 typedef struct select_arguments {
     gpucore_select_job job;
-    size_t first;          /* the row-major position of this launch's first tile */
-    const size_t *carried; /* how many elements earlier launches kept, or NULL */
-    size_t *carry;         /* receives the same for the next launch; NULL in the last */
-    notice_board board;    /* has no notices with one block */
+    size_t first;       /* the row-major position of this launch's first tile */
+    notice_board board; /* has no notices with one block */
     gpucore_faults *faults;
     size_t prefetch_distance; /* how far ahead to fetch a dense mask, or 0 */
 } select_arguments;
