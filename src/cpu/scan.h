@@ -84,7 +84,7 @@ enum {
 
 typedef struct select_kernels {
     size_t (*count)(const uint8_t *mask, size_t count);
-    /* Returns how many it kept, and may write SELECT_SLACK more. */
+    /* Returns how many it kept, and may write SELECT_SLACK 64-bit words more. */
     size_t (*compress)(void *out, const void *x, size_t size, const uint8_t *mask, size_t count);
     /* For one dense row. Returns false, having written nothing, if an index is out of range. */
     bool (*look_up)(const gpucore_lookup_job *job);

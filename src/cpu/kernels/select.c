@@ -13,6 +13,36 @@ static size_t count_kept(const uint8_t *mask, size_t count)
     return kept;
 }
 
+#if SIMD_BYTES == 64
+SIMD size_t group_length(size_t size)
+{
+    return size == 8 ? LANES_64 : LANES_32;
+}
+
+/* Compresses group_length() elements, and returns how many it kept. Small ones pass through 32-bit lanes. */
+SIMD size_t compress_group(char *out, const char *x, size_t size, const uint8_t *mask)
+{
+    const size_t length = group_length(size);
+    const __m128i bytes = _mm512_castsi512_si128((simd_native)lanes_load_low(mask, length));
+    const __mmask16 kept = _mm_test_epi8_mask(bytes, bytes);
+    const simd_native all = (simd_native)lanes_extend(4,
+                                                      size == 1   ? GPUCORE_U8
+                                                      : size == 2 ? GPUCORE_U16
+                                                                  : GPUCORE_U32,
+                                                      lanes_load_low(x, length * size));
+    lanes_store_low(out,
+                    size == 8 ? (simd_u8)_mm512_mask_compress_epi64(all, (__mmask8)kept, all)
+                              : lanes_truncate(size, 4, (simd_u8)_mm512_mask_compress_epi32(all, kept, all)),
+                    length * size);
+    return (size_t)__builtin_popcount(kept);
+}
+#else
+SIMD size_t group_length(size_t size)
+{
+    (void)size;
+    return 8;
+}
+
 /* All ones in each of eight bytes that is not zero. */
 SIMD uint64_t kept_bytes(const uint8_t *mask)
 {
@@ -23,8 +53,7 @@ SIMD uint64_t kept_bytes(const uint8_t *mask)
 }
 
 #ifdef NATIVE
-/* Compresses eight elements, and returns how many it kept. */
-SIMD size_t compress_eight(char *out, const char *x, size_t size, const uint8_t *mask)
+SIMD size_t compress_group(char *out, const char *x, size_t size, const uint8_t *mask)
 {
     const uint64_t kept = kept_bytes(mask);
     const size_t count = (size_t)__builtin_popcountll(kept) / 8;
@@ -43,10 +72,6 @@ SIMD size_t compress_eight(char *out, const char *x, size_t size, const uint8_t 
         const __m256i all = _mm256_loadu_si256((const void *)x);
         _mm256_storeu_si256((void *)out, _mm256_permutevar8x32_epi32(all, _mm256_cvtepu8_epi32(order)));
     } else {
-#if SIMD_BYTES == 64
-        simd_store(out,
-                   (simd_u8)_mm512_permutexvar_epi64(_mm512_cvtepu8_epi64(order), (simd_native)simd_load(x)));
-#else
         /* Each half is eight words, kept in pairs. */
         for (size_t half = 0; half < 2; half++) {
             const uint64_t pairs = _pdep_u64(kept >> 32 * half, 0x00ff00ff00ff00ff) * 0x101;
@@ -55,12 +80,11 @@ SIMD size_t compress_eight(char *out, const char *x, size_t size, const uint8_t 
             _mm256_storeu_si256((void *)out, _mm256_permutevar8x32_epi32(all, _mm256_cvtepu8_epi32(words)));
             out += __builtin_popcountll(pairs) / 2;
         }
-#endif
     }
     return count;
 }
 #else
-SIMD size_t compress_eight(char *out, const char *x, size_t size, const uint8_t *mask)
+SIMD size_t compress_group(char *out, const char *x, size_t size, const uint8_t *mask)
 {
     /* A multiplication gives each element the number kept up to it, so that the stores are independent. */
     const uint64_t through = (kept_bytes(mask) & 0x0101010101010101) * 0x0101010101010101;
@@ -69,13 +93,14 @@ SIMD size_t compress_eight(char *out, const char *x, size_t size, const uint8_t 
     return through >> 56;
 }
 #endif
+#endif
 
 SIMD size_t compress_sized(char *out, const char *x, size_t size, const uint8_t *mask, size_t count)
 {
     size_t kept = 0;
     size_t i = 0;
-    for (; i + 8 <= count; i += 8)
-        kept += compress_eight(out + kept * size, x + i * size, size, mask + i);
+    for (; i + group_length(size) <= count; i += group_length(size))
+        kept += compress_group(out + kept * size, x + i * size, size, mask + i);
     for (; i < count; i++) {
         memcpy(out + kept * size, x + i * size, size);
         kept += mask[i] != 0;
