@@ -105,6 +105,17 @@ static const char *rounded(const filter_work *work, const double *bounds, size_t
     return buffer;
 }
 
+/* The offset of the first byte from `at` on that differs, or `end`. */
+static size_t first_difference(const char *lower, const char *upper, size_t at, size_t end)
+{
+    enum { STRIDE = 16 };
+    while (at + STRIDE <= end && memcmp(lower + at, upper + at, STRIDE) == 0)
+        at += STRIDE;
+    while (at < end && lower[at] == upper[at])
+        at++;
+    return at;
+}
+
 static void store_line(const filter_work *work, filter_space *space, tile_place place)
 {
     const gpucore_view out = tile_window(&work->job->out, place);
@@ -118,9 +129,10 @@ static void store_line(const filter_work *work, filter_space *space, tile_place 
     tile_scatter(work->map, &out, out.type, upper, NULL, false);
     if (memcmp(lower, upper, out.cols * size) == 0)
         return;
-    for (size_t j = 0; j < out.cols; j++)
-        if (element_load(out.type, lower + j * size) != element_load(out.type, upper + j * size))
-            settle(work->job, place.row, place.col + j);
+    const size_t bytes = out.cols * size;
+    for (size_t at = first_difference(lower, upper, 0, bytes); at < bytes;
+         at = first_difference(lower, upper, round_up(at + 1, size), bytes))
+        settle(work->job, place.row, place.col + at / size);
 }
 
 /* ---- Tiles ---- */
