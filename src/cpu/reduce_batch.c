@@ -12,6 +12,7 @@ enum {
     FEWEST_SAMPLED = 1 << 20, /* elements of a group whose start is tried first */
     SAMPLE_ELEMENTS = 4096,
     FEWEST_CLUSTERED = 24, /* elements of each interleaved group */
+    TINY_LENGTH = 8,       /* up to which careful additions are tried before digits */
     REFINED_BATCHES = 64,  /* after which the first pass gets another try */
     MOST_TURNS = 32,       /* that a thread takes at one range */
     PIECE_ELEMENTS = 64    /* shares start at multiples of this */
@@ -172,6 +173,7 @@ static void reduce_scaled(const reduce_work *work, reduce_worker worker, unsigne
 {
     uint8_t *open = worker.room->open, still_open[OPEN_BYTES];
     const size_t count = count_open(open, groups, reason);
+    worker.pass.digits = DIGITS_NONE;
     worker.pass.scale = reason == OPEN_OVERFLOWS ? SCALE_DOWN : SCALE_UP;
     if (are_many(count, groups)) {
         reduce_by_summaries(work, &worker, team, group, groups, still_open);
@@ -198,18 +200,32 @@ static bool starts_too_wide(const reduce_work *work, const reduce_worker *worker
            !gpucore_summaries_finish(worker->job, &worker->pass, lane, group, &(gpucore_faults){0});
 }
 
-/* Takes the next step towards closer summaries, or returns false. The extremes show that a group is
- * constant, and so that its variance is zero, or that what looks like an overflow is a NaN. */
-static bool refine(reduce_pass *pass, bool overflows, bool are_short)
+/* Takes the next step towards closer summaries of a batch with `count` groups open, or returns false. The
+ * extremes show that a group is constant, and so that its variance is zero, or that what looks like an
+ * overflow is a NaN. */
+static bool refine(const reduce_work *work, reduce_worker *worker, unsigned team, size_t groups, size_t count)
 {
+    const gpucore_reduce_job *job = worker->job;
+    reduce_pass *pass = &worker->pass;
+    const bool overflows = 2 * count_open(worker->room->open, groups, OPEN_OVERFLOWS) > count;
+    const bool cancels = are_many(count_open(worker->room->open, groups, OPEN_SUM_TOO_WIDE), groups);
+    const bool are_short = job->offsets || work->length < RARELY_TIED;
+    const bool are_tiny = work->length <= TINY_LENGTH * (job->offsets ? job->groups : 1);
     const bool spreads = (pass->needs & NEED_MOMENTS) == NEED_MOMENTS;
     const unsigned extremes = spreads && !overflows                    ? NEED_MIN | NEED_MAX
                               : overflows && !(pass->needs & NEED_DOT) ? NEED_MAX
                                                                        : 0;
+    /* Exact states take long columns as quickly as any closer pass, and can be folded and shared. */
+    if (cancels && !are_short && job_is_interleaved(job) && adds_columns(worker) &&
+        (team > 1 || job->groups <= WIDE_BATCH))
+        return false;
     if (!pass->fine && type_is_float(pass->type) && pass->type != GPUCORE_F64)
         pass->fine = true;
     else if (extremes & ~pass->needs)
         pass->needs |= extremes;
+    else if (cancels && !pass->digits && team == 1 && type_is_float(pass->type) &&
+             (pass->careful || !are_tiny))
+        pass->digits = DIGITS_ESTIMATED;
     else if (!pass->careful && type_is_float(pass->type) && are_short)
         pass->fine = pass->careful = true;
     else
@@ -230,9 +246,7 @@ static bool reduce_by_estimates(const reduce_work *work, reduce_worker *worker, 
         reduce_scaled(work, *worker, team, group, groups, OPEN_OVERFLOWS);
         reduce_scaled(work, *worker, team, group, groups, OPEN_UNDERFLOWS);
         const size_t count = count_open(open, groups, UINT8_MAX);
-        if (groups == 1 || !are_many(count, groups) ||
-            !refine(&worker->pass, 2 * count_open(open, groups, OPEN_OVERFLOWS) > count,
-                    worker->job->offsets || work->length < RARELY_TIED))
+        if (groups == 1 || !are_many(count, groups) || !refine(work, worker, team, groups, count))
             return count > 0;
         worker->refined_batches = REFINED_BATCHES;
     }
@@ -249,7 +263,8 @@ void gpucore_reduce_batch(const reduce_work *work, reduce_worker *worker, unsign
     else if (!reduce_by_estimates(work, worker, team, group, groups))
         return;
 
-    const size_t cluster = job_is_interleaved(worker->job) && work->length >= FEWEST_CLUSTERED ? CLUSTER : 1;
+    const size_t cluster =
+        job_is_interleaved(worker->job) && work->length >= FEWEST_CLUSTERED ? cluster_width(worker) : 1;
     for (size_t lane = 0; lane < groups; lane++) {
         if (!open[lane])
             continue;

@@ -9,9 +9,11 @@ enum {
 
 /* The rows of a chunk of interleaved groups. Its sums cost the same for each column, whatever the type; but
  * rows a large power of two apart compete for the same few places in the caches. */
-static size_t rows_apart(size_t size, size_t pitch)
+static size_t rows_apart(const reduce_pass *pass, size_t pitch)
 {
-    return pitch % (16 << 10) == 0 ? CHUNK_ROWS / 4 : CHUNK_ROWS / min_size(size, 4);
+    return pitch % (16 << 10) == 0 ? CHUNK_ROWS / 4
+           : pass->digits          ? CHUNK_ROWS
+                                   : CHUNK_ROWS / min_size(type_size(pass->type), 4);
 }
 
 /* One of x and y in a chunk: rows `pitch` apart, of columns `stride` apart. */
@@ -123,6 +125,7 @@ static void summarize_strip(const reduce_worker *worker, reduce_range range, siz
                               .position = strides_at(&job->position, 0, run, i),
                               .step = folds * job->position.step,
                               .spare = worker->room->spare};
+        chunk.last = chunk.rows * taken == left;
         summarize_rows(worker, &chunk, &(chunk_place){range.group, range.groups, run, i, taken}, lanes);
         first = false;
         left -= chunk.rows * taken;
@@ -140,8 +143,11 @@ static void summarize_strips(const reduce_worker *worker, reduce_range range, bo
     const gpucore_reduce_job *job = worker->job;
     const size_t size = type_size(job->format.type);
     const size_t rows =
-        min_size(job->length, job_is_interleaved(job) ? rows_apart(size, job->x.step) : CHUNK_ROWS);
-    const size_t width = job_is_side_by_side(job) ? range.groups : strip_width(rows, size);
+        min_size(job->length, job_is_interleaved(job) ? rows_apart(&worker->pass, job->x.step) : CHUNK_ROWS);
+    size_t width = job_is_side_by_side(job) ? range.groups : strip_width(rows, size);
+    if (worker->pass.digits && job->runs * job->length > rows)
+        width =
+            min_size(width, digit_columns(worker->pass.type, reduce_term_of(worker->pass.needs, SUM_PLAIN)));
     for (size_t lane = 0; lane < range.groups; lane += width)
         summarize_strip(
             worker,
@@ -151,15 +157,14 @@ static void summarize_strips(const reduce_worker *worker, reduce_range range, bo
 
 /* A few groups whose elements fill their runs, or are packed so, are read as one long row, which is cut into
  * wide ones. */
-static size_t folds_of(const gpucore_reduce_job *job, reduce_range range)
+static size_t folds_of(const gpucore_reduce_job *job, reduce_range range, size_t lanes)
 {
     const size_t size = type_size(job->format.type);
     const bool fills = job->x.group == size && job->y.group == size && job->x.step == range.groups * size &&
                        job->y.step == job->x.step;
-    if (fills ? 2 * range.groups > FOLD_LANES
-              : !job_is_interleaved(job) || range.groups * size > NARROW_BYTES)
+    if (fills ? 2 * range.groups > lanes : !job_is_interleaved(job) || range.groups * size > NARROW_BYTES)
         return 1;
-    return max_size(min_size(FOLD_LANES / range.groups, (range.end - range.first) / 64), 1);
+    return max_size(min_size(lanes / range.groups, (range.end - range.first) / 64), 1);
 }
 
 void gpucore_summarize_range(const reduce_worker *worker, reduce_range range, bool fresh)
@@ -175,7 +180,7 @@ void gpucore_summarize_range(const reduce_worker *worker, reduce_range range, bo
         return;
     }
 
-    const size_t folds = folds_of(worker->job, range);
+    const size_t folds = pass->digits ? 1 : folds_of(worker->job, range, FOLD_LANES);
     if (fresh && folds == 1 && length > 0 && length == worker->job->runs * worker->job->length)
         gpucore_summaries_count(worker->job, batch, range.groups);
     else if (fresh)
@@ -189,12 +194,34 @@ void gpucore_summarize_range(const reduce_worker *worker, reduce_range range, bo
     }
     const summary_lanes folded = {worker->room->fold, FOLD_PITCH};
     gpucore_summaries_clear(pass, folded, folds * range.groups, 0);
-    summarize_strip(worker, range, folds, rows_apart(type_size(pass->type), LINE_BYTES), false, folded);
+    summarize_strip(worker, range, folds, rows_apart(pass, LINE_BYTES), false, folded);
     for (size_t fold = 0; fold < folds; fold++)
         for (size_t lane = 0; lane < range.groups; lane++)
             gpucore_summaries_merge(pass, summaries_from(batch, 0, lane),
                                     summaries_from(folded, 0, fold * range.groups + lane),
                                     fold * position->step);
+}
+
+void gpucore_reduce_add_columns(const reduce_worker *given, reduce_range range, int64_t *states)
+{
+    const reduction_format *format = &given->job->format;
+    reduce_worker worker = *given;
+    worker.pass = (reduce_pass){format->type, format->needs, worker.job->skip_nan, .digits = DIGITS_KEPT};
+    const size_t folds = folds_of(worker.job, range, cluster_width(given)), width = folds * range.groups;
+    const summary_lanes counts = {worker.room->fold, FOLD_PITCH};
+    gpucore_summaries_clear(&(reduce_pass){0}, counts, width, 0);
+    summarize_strip(&worker, range, folds, rows_apart(&worker.pass, worker.job->x.step), false, counts);
+
+    int64_t *sums[2 * DIGIT_COLUMNS];
+    for (size_t lane = 0; lane < width; lane++) {
+        int64_t *state = states + lane % range.groups * (size_t)format->words;
+        sums[lane] = state + format->start[SUM_PLAIN];
+        reduction_tally_of(state)->count +=
+            (lane < range.groups ? range.end - range.first : 0) +
+            (uint64_t)(int64_t)summaries_word(counts, FIELD_COUNT, lane)->real;
+    }
+    worker.kernels->empty_digits(format->type, reduce_term_of(format->needs, SUM_PLAIN), &worker.room->digits,
+                                 width, sums, reduction_sum_format(format, SUM_PLAIN));
 }
 
 void gpucore_summaries_place(const reduce_worker *worker, size_t group, size_t groups)

@@ -55,7 +55,7 @@ static void add_window(const reduce_worker *worker, const reduce_window *window,
     const reduction_format *format = &worker->job->format;
     const reduce_pass pass = {.type = format->type, format->needs, worker->job->skip_nan};
     if (type_is_float(pass.type))
-        worker->kernels->add_floats(&pass, &window->span, format, state, worker->room->band_table);
+        worker->kernels->add_floats(&pass, &window->span, format, state, &worker->room->digits);
     for (int kind = SUM_KINDS - 1; kind >= 0 && !type_is_float(pass.type); kind--)
         if (reduction_has(format, (reduction_sum)kind))
             add_integers(worker, &pass, (reduction_sum)kind, &window->span, state);
@@ -132,9 +132,11 @@ void gpucore_reduce_add(const reduce_worker *worker, reduce_range range, int64_t
         part.end = min_size(part.first + CARRY_ELEMENTS, range.end);
         if (part.first != range.first)
             gpucore_reduce_carry(&worker->job->format, states, range.groups);
-        if (worker->kernels && part.end - part.first >= FEWEST_FOR_KERNELS)
-            add_windows(worker, part, states);
-        else
+        if (!worker->kernels || part.end - part.first < FEWEST_FOR_KERNELS)
             add_elements(worker->job, part, states);
+        else if (part.groups > 1 && adds_columns(worker))
+            gpucore_reduce_add_columns(worker, part, states);
+        else
+            add_windows(worker, part, states);
     }
 }

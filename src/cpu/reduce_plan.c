@@ -154,6 +154,8 @@ gpucore_status gpucore_reduce_by_plan(gpucore_lane *lane, const gpucore_reduce_j
     if (status != GPUCORE_OK)
         return status;
     work.model.room = scratch;
+    for (unsigned i = 0; i < work.workers; i++)
+        work.model.room[i].digits = (digit_room){work.model.room[i].digit_tables, 0};
     if (job->offsets)
         reduce_segments(&work);
     else

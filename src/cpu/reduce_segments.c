@@ -82,6 +82,7 @@ static void summarize_short(const reduce_worker *worker, const reduce_span *wind
                               {window->x + ahead, SIZE_MAX, 0, pace},
                               {window->y + ahead, SIZE_MAX, 0, pace},
                               .first = true,
+                              .last = true,
                               .rows = plan->rows,
                               .width = width,
                               .position = window->position,

@@ -110,7 +110,7 @@ static size_t window_bytes(const reduce_worker *worker)
     return pass->needs & (NEED_SUMS | NEED_POSITION) ? 2 * SPAN_BYTES : LONG_SPAN_BYTES;
 }
 
-void gpucore_summarize_along(const reduce_worker *worker, reduce_range range, summary_lanes lane)
+static void summarize_windows(const reduce_worker *worker, reduce_range range, summary_lanes lane)
 {
     summary_word words[SUMMARY_FIELDS] = {{0}};
     const summary_lanes sums = {words, 1};
@@ -119,7 +119,6 @@ void gpucore_summarize_along(const reduce_worker *worker, reduce_range range, su
     const bool stays_exact =
         worker->pass.type == GPUCORE_F32 && worker->pass.needs == NEED_SUM && is_long(worker->job);
     double sizes[SUM_KINDS];
-    summaries_word(lane, FIELD_COUNT, 0)->real += (double)(range.end - range.first);
     for (size_t turn = 0; range.first < range.end; turn++) {
         if (turn % SIZE_WINDOWS == 0)
             memset(sizes, 0, sizeof sizes);
@@ -141,6 +140,31 @@ void gpucore_summarize_along(const reduce_worker *worker, reduce_range range, su
             return;
         }
     }
+}
+
+static estimate sum_by_digits(const reduce_worker *worker, reduce_range range)
+{
+    const reduce_term term = reduce_term_of(worker->pass.needs, SUM_PLAIN);
+    while (range.first < range.end) {
+        const reduce_window window = gpucore_reduce_window(worker, range, LONG_SPAN_BYTES);
+        worker->kernels->add_span_digits(&worker->pass, term, &window.span, &worker->room->digits);
+        range.first += window.span.length;
+    }
+    return worker->kernels->estimate_digits(worker->pass.type, term, &worker->room->digits);
+}
+
+void gpucore_summarize_along(const reduce_worker *worker, reduce_range range, summary_lanes lane)
+{
+    summaries_word(lane, FIELD_COUNT, 0)->real += (double)(range.end - range.first);
+    if (!worker->pass.digits || range.first == range.end) {
+        summarize_windows(worker, range, lane);
+        return;
+    }
+    reduce_worker others = *worker;
+    others.pass.needs &= ~(unsigned)NEED_SUM;
+    if (others.pass.needs & NEED_SUMS || pass_tallies(&others.pass))
+        summarize_windows(&others, range, lane);
+    estimate_store(summaries_sum(lane, SUM_PLAIN, 0), sum_by_digits(worker, range));
 }
 
 void gpucore_summarize_alone(const reduce_worker *worker, reduce_range range, size_t lane)

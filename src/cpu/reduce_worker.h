@@ -24,22 +24,22 @@ enum {
 
 enum { NEED_MOMENTS = NEED_SUM | NEED_SQUARES, NEED_SUMS = NEED_MOMENTS | NEED_MAGNITUDES };
 
+_Static_assert(CLUSTER *REDUCTION_MAX_WORDS <= 2 * DIGIT_COLUMNS * (TALLY_WORDS + EXACT_MAX_WORDS),
+               "states must fit");
+
 /* A worker's scratch. */
 typedef struct reduce_room {
     union {
-        struct {
-            alignas(LINE_BYTES) summary_word batch[SUMMARY_FIELDS * BATCH_PITCH];
-            summary_word fold[SUMMARY_FIELDS * FOLD_PITCH];
-        };
-        struct {
-            char band_table[BAND_TABLE_BYTES];
-            int64_t states[CLUSTER * REDUCTION_MAX_WORDS];
-        };
+        alignas(LINE_BYTES) summary_word batch[SUMMARY_FIELDS * BATCH_PITCH];
+        int64_t states[2 * DIGIT_COLUMNS * (TALLY_WORDS + EXACT_MAX_WORDS)];
     };
+    summary_word fold[SUMMARY_FIELDS * FOLD_PITCH];
+    alignas(LINE_BYTES) char digit_tables[DIGIT_COLUMNS * DIGIT_COLUMN_BYTES];
     alignas(64) char x_tile[SPAN_BYTES + TILE_BYTES]; /* a window, and the segments stacked from it */
     char y_tile[SPAN_BYTES + TILE_BYTES];
-    char spare[4 * CHUNK_ROWS * LINE_BYTES];
+    char spare[3 * CHUNK_ROWS * LINE_BYTES];
     segment_plan segments;
+    digit_room digits;
     reduce_pieces pieces;
     uint8_t open[OPEN_BYTES]; /* why each lane of the batch has no result yet, or 0 */
     bool engaged;             /* holds a share of the present range */
@@ -115,8 +115,27 @@ const char *gpucore_reduce_gather(const reduce_worker *worker, const reduce_stri
 
 /* ---- Exact states ---- */
 
-/* Adds a range of at most CLUSTER groups to their states, and leaves those uncarried. */
+/* Whether interleaved groups are added where they lie, through digits. */
+static inline bool adds_columns(const reduce_worker *worker)
+{
+    const reduction_format *format = &worker->job->format;
+    return worker->kernels && type_is_float(format->type) &&
+           (format->needs & ~(unsigned)NEED_DOT) == NEED_SUM;
+}
+
+/* The most interleaved groups that are added together. */
+static inline size_t cluster_width(const reduce_worker *worker)
+{
+    const reduction_format *format = &worker->job->format;
+    return adds_columns(worker) ? digit_columns(format->type, reduce_term_of(format->needs, SUM_PLAIN))
+                                : CLUSTER;
+}
+
+/* Adds a range of at most a cluster of groups to their states, and leaves those uncarried. */
 void gpucore_reduce_add(const reduce_worker *worker, reduce_range range, int64_t *states);
+
+/* The same, if it adds_columns(). */
+void gpucore_reduce_add_columns(const reduce_worker *worker, reduce_range range, int64_t *states);
 
 void gpucore_reduce_carry(const reduction_format *format, int64_t *states, size_t groups);
 
@@ -188,7 +207,8 @@ static inline void tally_window(const reduce_kernels *kernels, const reduce_pass
 /* The sums to ask of chunks and bundles, whose squares bring the plain sum along. */
 static inline unsigned joint_sums(const reduce_pass *pass)
 {
-    return pass->needs & (NEED_MAGNITUDES | (pass->needs & NEED_SQUARES ? NEED_SQUARES : NEED_SUM));
+    return pass->needs &
+           (NEED_MAGNITUDES | (pass->needs & NEED_SQUARES || pass->digits ? NEED_SQUARES : NEED_SUM));
 }
 
 /* The most elements of a group in a bundle, or 0 if the pass has no bundles. For extremes a byte must number
@@ -198,7 +218,8 @@ static inline size_t longest_bundled(const reduce_pass *pass)
 {
     const size_t size = type_size(pass->type);
     const bool multiplies = pass->needs & (NEED_DOT | NEED_SQUARES);
-    if (pass->careful || (multiplies && (type_is_float(pass->type) ? size == 2 && pass->fine : size == 8)))
+    if (pass->careful || pass->digits ||
+        (multiplies && (type_is_float(pass->type) ? size == 2 && pass->fine : size == 8)))
         return 0;
     if (pass->needs & (NEED_MIN | NEED_MAX))
         return (size_t)UINT8_MAX * STACK_BYTES / size;
@@ -229,6 +250,9 @@ static inline void summarize_chunk(const reduce_worker *worker, const reduce_chu
     for (unsigned kinds = joint_sums(pass); kinds; kinds &= kinds - 1)
         worker->kernels->sum_across(pass, reduce_term_of(pass->needs, (reduction_sum)__builtin_ctz(kinds)),
                                     chunk, lanes);
+    if (pass->digits)
+        worker->kernels->add_digits(pass, reduce_term_of(pass->needs, SUM_PLAIN), chunk,
+                                    &worker->room->digits, lanes);
     if (pass_tallies(pass))
         worker->kernels->tally_across(pass, chunk, lanes);
 }

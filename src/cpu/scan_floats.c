@@ -119,7 +119,8 @@ static void add_exactly(scan_strip *strip, const scan_tile *tile, size_t first)
     const reduce_span span = {x, x, tile->steps - first, 0};
     const reduce_pass pass = {.type = tile->type, .needs = NEED_SUM};
     const reduction_format format = {.type = tile->type, .needs = NEED_SUM};
-    strip->reduce->add_floats(&pass, &span, &format, gather_sum(strip, 0), strip->band_table);
+    strip->reduce->add_floats(&pass, &span, &format, gather_sum(strip, 0),
+                              &(digit_room){strip->digit_table, 0});
     (void)split_sum(strip, 0);
 }
 

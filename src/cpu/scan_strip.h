@@ -28,7 +28,7 @@ typedef struct scan_strip {
     uint64_t gathered[SCAN_BUFFER], results[SCAN_BUFFER];
     union {
         double rests[SCAN_BUFFER];
-        char band_table[BAND_TABLE_BYTES];
+        _Alignas(LINE_BYTES) char digit_table[DIGIT_SPAN_BYTES];
     };
     /* For each sequence, scan_carry_bytes() with what its running total lacks: an exact sum of floats, or an
      * int128. Valid where has_remainder says so. */

@@ -14,14 +14,13 @@
 #include "numeric/summary.h"
 
 enum {
-    SPAN_BYTES = 16 << 10,       /* kernels along a span have room for twice this */
-    CHUNK_ROWS = 128,            /* the most rows in a chunk */
-    LINE_BYTES = 64,             /* of a cache, and the most in a vector */
-    RARELY_TIED = 1024,          /* ties need exact estimates, but are rare in sums of this many elements */
-    STACK_BYTES = 16,            /* stack() reads this much at a time */
-    CHUNK_PADDING = 64,          /* kernels may touch the summaries up to a multiple of this many lanes */
-    LONG_SPAN_BYTES = 128 << 10, /* the most for tallies, and rough or exact sums of floats */
-    BAND_TABLE_BYTES = 17 << 10
+    SPAN_BYTES = 16 << 10,      /* kernels along a span have room for twice this */
+    CHUNK_ROWS = 128,           /* the most rows in a chunk */
+    LINE_BYTES = 64,            /* of a cache, and the most in a vector */
+    RARELY_TIED = 1024,         /* ties need exact estimates, but are rare in sums of this many elements */
+    STACK_BYTES = 16,           /* stack() reads this much at a time */
+    CHUNK_PADDING = 64,         /* kernels may touch the summaries up to a multiple of this many lanes */
+    LONG_SPAN_BYTES = 128 << 10 /* the most for tallies, and rough or exact sums of floats */
 };
 
 /* Sums of f64 that leave the range of a double are taken again, of the elements times a power of two. */
@@ -48,6 +47,35 @@ NUMERIC bool terms_are_long(gpucore_type type, reduce_term term)
 {
     return type == GPUCORE_F64 && term >= TERM_SQUARE;
 }
+
+/* Narrow floats and their magnitudes are f32. */
+NUMERIC bool terms_are_singles(gpucore_type type, reduce_term term)
+{
+    return type != GPUCORE_F64 && term < TERM_SQUARE;
+}
+
+/* ---- Tables of digits, which sum floats of any range exactly ---- */
+
+enum {
+    DIGIT_COLUMNS = 32,
+    DIGIT_COLUMN_BYTES = 2208,
+    DIGIT_SPAN_BYTES = LINE_BYTES / 8 * DIGIT_COLUMN_BYTES
+};
+
+/* How many columns can have their digits kept at once. */
+NUMERIC size_t digit_columns(gpucore_type type, reduce_term term)
+{
+    return terms_are_singles(type, term) ? 2 * DIGIT_COLUMNS : DIGIT_COLUMNS;
+}
+
+/* Whatever adds to the tables must read them too, which empties them. */
+typedef struct digit_room {
+    char *tables;       /* aligned to LINE_BYTES; a span needs DIGIT_SPAN_BYTES */
+    size_t ready_bytes; /* those that follow have yet to be cleared */
+} digit_room;
+
+/* Whether the plain sum goes through digits, and if they end as estimates or are left for exact sums. */
+typedef enum reduce_digits { DIGITS_NONE, DIGITS_ESTIMATED, DIGITS_KEPT } reduce_digits;
 
 /* ---- Summaries, field by field ---- */
 
@@ -137,6 +165,7 @@ typedef struct reduce_pass {
     bool careful; /* across groups, estimates are as close as two doubles allow */
     bool proves;  /* the plain sum along a span should be exact, even if it need not be fine */
     reduce_scale scale;
+    reduce_digits digits;
 } reduce_pass;
 
 /* Adjacent elements of one group. Without a dot, y equals x. */
@@ -167,11 +196,12 @@ typedef struct reduce_chunk {
     reduce_ahead x_ahead, y_ahead;
     bool y_repeats; /* a row of y is one element */
     bool first;     /* the lanes are overwritten, their counts aside */
+    bool last;      /* the groups end here */
     size_t rows, width;
     size_t position, step; /* of the first row, and from one to the next */
     /* NULL, or for each column what adds to its positions, and the rows that count; zeros follow those. */
     const uint32_t *starts, *lengths;
-    char *spare; /* room for four lines a row */
+    char *spare; /* room for three lines a row */
 } reduce_chunk;
 
 /* Short pieces of adjacent elements, to be turned into the columns of a chunk. */
@@ -228,8 +258,14 @@ typedef struct segment_plan {
     uint8_t longer[PIECE_BATCH];
 } segment_plan;
 
-/* Why a lane has no result yet, as bits. The last is for results that the kernels do not attempt. */
-enum { OPEN_TOO_WIDE = 1, OPEN_OVERFLOWS = 2, OPEN_UNDERFLOWS = 4, OPEN_UNUSUAL = 8 };
+/* Why a lane has no result yet, as bits. */
+enum {
+    OPEN_TOO_WIDE = 1,
+    OPEN_SUM_TOO_WIDE = 2, /* the same, for a result of the plain sum alone */
+    OPEN_OVERFLOWS = 4,
+    OPEN_UNDERFLOWS = 8,
+    OPEN_UNUSUAL = 16 /* the kernels do not attempt such a result */
+};
 
 /* ---- Kernels. `out` starts at the field that they write. ---- */
 
@@ -251,9 +287,14 @@ typedef size_t read_offsets(const gpucore_reduce_job *job, size_t group, size_t 
 typedef void arrange_segments(segment_plan *plan, size_t count, size_t size, bool bundles,
                               summary_word *counts);
 typedef void add_floats(const reduce_pass *pass, const reduce_span *span, const reduction_format *format,
-                        int64_t *state, void *table);
-typedef void add_by_bands(const reduce_pass *pass, reduce_term term, const reduce_span *span, int64_t *sum,
-                          exact_format format, void *table);
+                        int64_t *state, digit_room *room);
+typedef void add_digits(const reduce_pass *pass, reduce_term term, const reduce_chunk *chunk,
+                        digit_room *room, summary_lanes out);
+typedef void add_span_digits(const reduce_pass *pass, reduce_term term, const reduce_span *span,
+                             digit_room *room);
+typedef estimate estimate_digits(gpucore_type type, reduce_term term, digit_room *room);
+typedef void empty_digits(gpucore_type type, reduce_term term, digit_room *room, size_t width,
+                          int64_t *const *sums, exact_format format);
 typedef void add_long_products(const reduce_pass *pass, const reduce_span *span, int64_t *sum,
                                exact_format format);
 typedef bool finish_groups(const gpucore_reduce_job *job, const reduce_pass *pass,
@@ -283,12 +324,20 @@ typedef struct reduce_kernels {
      * is modulo 2^32, but that a length beyond that, or offsets of unusual type or layout, give SIZE_MAX. */
     read_offsets *read_offsets;
     /* Completes a plan for segments of elements of `size`, and sets their counts. Without
-     * `bundles` it stacks all that it can. */
+     * `bundles` it stacks all that it can, unless they are longer than that on average. */
     arrange_segments *arrange;
-    /* These add to exact sums. `table` has BAND_TABLE_BYTES, aligned to 16. Of integers, the products of
+    /* These add to exact sums. Of integers, the products of
      * 64-bit ones alone need this: all their other estimates are exact. */
     add_floats *add_floats;
     add_long_products *add_long_products;
+    /* Adds a chunk to the digits of its columns. If the pass estimates them, the last chunk overwrites `out`,
+     * and one that is also the first may have any width. */
+    add_digits *add_digits;
+    /* Adds the digits of column c of `width` to sums[c]. */
+    empty_digits *empty_digits;
+    /* These add spans of one group to digits, and end that. */
+    add_span_digits *add_span_digits;
+    estimate_digits *estimate_digits;
     /* Writes one output of groups `group` to before group + count. Adds a reason to the byte of `open` of
      * each lane that it could not decide, and returns whether there is one. A scaled pass leaves the results
      * of open lanes alone. */

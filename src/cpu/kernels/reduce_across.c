@@ -7,7 +7,6 @@ typedef struct block_sums {
     column_block block;
     prefetcher x_ahead, y_ahead;
     summary_lanes lanes;
-    simd_f64 *terms; /* room for one a row */
 } block_sums;
 
 SIMD void prefetch_row(block_sums *sums, reduce_term term)
@@ -105,47 +104,6 @@ SIMD estimates add_carefully(gpucore_type type, reduce_term term, estimates tota
                        simd_fma_f64(rounded, reals_splat(0x1p-52), total.radius + product.radius)};
 }
 
-/* Takes the leading bits off the terms, round after round, until the rest is nothing beside their sum. */
-__attribute__((noinline)) static estimates distill(simd_f64 *terms, size_t rows, simd_f64 largest)
-{
-    const simd_f64 count = reals_splat((double)(int)rows);
-    estimates total = estimates_exactly((simd_f64){0});
-    do {
-        const simd_f64 bias = splits_start(GPUCORE_F64, (term_range){largest, {0}}, count).high[0];
-        simd_f64 level = {0};
-        largest = (simd_f64){0};
-        for (size_t row = 0; row < rows; row++) {
-            const simd_f64 taken = reals_subtract_aside(terms[row] + bias, bias);
-            level += taken;
-            terms[row] = reals_subtract_aside(terms[row], taken);
-            largest = simd_max_f64(reals_magnitude(terms[row]), largest);
-        }
-        total = estimates_add_real(total, level);
-    } while (simd_any((simd_u8)(largest > reals_magnitude(total.high + total.low) * 0x1p-110)));
-    total.radius = simd_fma_f64(largest, count, total.radius) * (1 + 0x1p-44);
-    return total;
-}
-
-/* Replaces the sums of the lanes that cancelled. Each term must be a double. */
-SIMD estimates without_cancellation(gpucore_type type, reduce_term term, const block_sums *sums, size_t part,
-                                    estimates total)
-{
-    const simd_i64 cancelled =
-        (total.radius > reals_magnitude(total.high + total.low) * 0x1p-70) & (total.radius < 0x1p900);
-    if (!simd_any((simd_u8)cancelled))
-        return total;
-    simd_f64 largest = {0};
-    for (size_t row = 0; row < sums->block.rows; row++) {
-        sums->terms[row] =
-            reals_keep(cancelled, factors_term(term, block_factors(type, term, &sums->block, row, part)));
-        largest = simd_max_f64(reals_magnitude(sums->terms[row]), largest);
-    }
-    const estimates closer = distill(sums->terms, sums->block.rows, largest);
-    return (estimates){reals_select(cancelled, closer.high, total.high),
-                       reals_select(cancelled, closer.low, total.low),
-                       reals_select(cancelled, closer.radius, total.radius)};
-}
-
 SIMD void sum_carefully(gpucore_type type, reduce_term term, block_sums *sums, size_t part)
 {
     estimates total = estimates_exactly((simd_f64){0});
@@ -155,8 +113,6 @@ SIMD void sum_carefully(gpucore_type type, reduce_term term, block_sums *sums, s
         total = add_carefully(type, term, total, &sums->block, row, part);
     }
     total.radius *= 1 + 0x1p-44;
-    if (type_is_float(type) && (term == TERM_ELEMENT || (term == TERM_PRODUCT && type != GPUCORE_F64)))
-        total = without_cancellation(type, term, sums, part, total);
     store_sums(sums->lanes, term, part * LANES_64, type_is_float(type) ? total : estimates_normalized(total));
 }
 
@@ -267,9 +223,7 @@ SIMD void sum_across_as(const reduce_pass *given_pass, const reduce_chunk *given
     const size_t lanes = SIMD_BYTES / type_size(type);
     const reduction_sum kind = term == TERM_MAGNITUDE ? SUM_MAGNITUDES : SUM_PLAIN;
     _Alignas(SIMD_BYTES) summary_word fresh[3 * SUM_KINDS * SIMD_BYTES];
-    block_sums sums = {.x_ahead = prefetcher_of(chunk.x_ahead),
-                       .y_ahead = prefetcher_of(chunk.y_ahead),
-                       .terms = (simd_f64 *)spare_block(&chunk, 3)};
+    block_sums sums = {.x_ahead = prefetcher_of(chunk.x_ahead), .y_ahead = prefetcher_of(chunk.y_ahead)};
     blocks_start(type, &chunk);
     for (size_t col = 0; col < chunk.width; col += lanes) {
         sums.block = block_at(type, &chunk, col);

@@ -42,7 +42,7 @@ __attribute__((noinline, unused)) static const char *copy_ragged(char *to, const
     return to;
 }
 
-/* The chunk's spare room holds a block of x, one of y, one of a y that repeats, and one of terms. */
+/* The chunk's spare room holds a block of x, one of y, and one of a y that repeats. */
 SIMD char *spare_block(const reduce_chunk *chunk, size_t which)
 {
     return chunk->spare + which * chunk->rows * SIMD_BYTES;

@@ -5,12 +5,12 @@
  * unit; what it drops goes to the next. The units are guessed from the last block's exponents, and the
  * block's own then tell whether every bit was taken.
  */
-#include "cpu/kernels/reduce_lanes.h"
+#include "cpu/kernels/reduce_digits.h"
 
 enum {
     BLOCK_STEPS = 64, /* terms that an accumulator takes */
     BLOCK_TERMS = BLOCK_STEPS * LANES_32,
-    LEVEL_BITS = 46, /* from one unit to the next, which leaves room for those */
+    RUNG_BITS = 46, /* from one unit to the next, which leaves room for those */
     MOST_LEVELS = 3,
     MOST_BLOCKS = 128, /* whose totals fit 64 bits */
     ERROR_SHIFT = 52,  /* the levels for the errors of products of f64 lie this far below the others */
@@ -84,7 +84,7 @@ SIMD int row_levels(gpucore_type type, reduce_term term, int levels, level_row r
 SIMD int level_unit(int top, level_row row, int level)
 {
     const int row_top = row == ROW_TERMS ? top : row == ROW_ERRORS ? top - ERROR_SHIFT : top >> 1;
-    return row_top + 1 - LEVEL_BITS * (level + 1);
+    return row_top + 1 - RUNG_BITS * (level + 1);
 }
 
 /* The bits of 1.5 * 2^52 units. */
@@ -301,6 +301,15 @@ static reduce_span add_by_levels(const reduce_pass *pass, reduce_term term, redu
     return rest;
 }
 
+static void add_by_digits(const reduce_pass *pass, reduce_term term, const reduce_span *span,
+                          exact_target target, digit_room *room)
+{
+    const digit_format format = digit_format_of(pass->type, term);
+    ISA_SYMBOL(gpucore_reduce_add_span_digits)(pass, term, span, room);
+    ISA_SYMBOL(gpucore_reduce_empty_table)
+    (format, table_at(room, format, 0), true, 1, &target.sum, target.format);
+}
+
 static exact_target target_of(const reduction_format *format, reduction_sum kind, int64_t *state)
 {
     return (exact_target){reduction_has(format, kind) ? state + format->start[kind] : NULL,
@@ -308,7 +317,7 @@ static exact_target target_of(const reduction_format *format, reduction_sum kind
 }
 
 void ISA_SYMBOL(gpucore_reduce_add_floats)(const reduce_pass *pass, const reduce_span *span,
-                                           const reduction_format *format, int64_t *state, void *table)
+                                           const reduction_format *format, int64_t *state, digit_room *room)
 {
     reduce_span plain_rest = *span;
     for (int kind = SUM_KINDS - 1; kind >= 0; kind--) {
@@ -321,6 +330,6 @@ void ISA_SYMBOL(gpucore_reduce_add_floats)(const reduce_pass *pass, const reduce
         if (kind == SUM_SQUARES)
             plain_rest = rest;
         if (rest.length > 0 && *target.sum != SPECIAL_NAN)
-            ISA_SYMBOL(gpucore_reduce_add_by_bands)(pass, term, &rest, target.sum, target.format, table);
+            add_by_digits(pass, term, &rest, target, room);
     }
 }

@@ -64,15 +64,16 @@ SIMD simd_i64 reasons_to_stay_open(const finish_task *task, gpucore_type out, su
     const simd_i64 every = {0};
     if (!type_is_float(out) || !reduction_reads_sums(task->op))
         return every + OPEN_UNUSUAL;
+    const int too_wide = reduction_needs(task->op) == NEED_SUM ? OPEN_SUM_TOO_WIDE : OPEN_TOO_WIDE;
     if (task->type != GPUCORE_F64)
-        return every + OPEN_TOO_WIDE;
+        return every + too_wide;
     const bool has_squares = reduction_needs(task->op) & NEED_SQUARES;
     const estimates sum = sums_at(at, has_squares ? SUM_SQUARES : reduction_main_sum(task->op));
     const simd_f64 size = reals_magnitude(sum.high) + sum.radius;
     const simd_i64 overflows = ~(size < 0x1p960),
                    underflows = size < (has_squares || task->needs & NEED_DOT ? 0x1p-800 : 0);
     return (overflows & OPEN_OVERFLOWS) | (underflows & OPEN_UNDERFLOWS) |
-           (~(overflows | underflows) & OPEN_TOO_WIDE);
+           (~(overflows | underflows) & too_wide);
 }
 
 /* The same for all other results. It marks the lanes that stay open. */

@@ -18,7 +18,10 @@ stack_pieces ISA_SYMBOL(gpucore_reduce_stack);
 read_offsets ISA_SYMBOL(gpucore_reduce_read_offsets);
 arrange_segments ISA_SYMBOL(gpucore_reduce_arrange);
 add_floats ISA_SYMBOL(gpucore_reduce_add_floats);
-add_by_bands ISA_SYMBOL(gpucore_reduce_add_by_bands);
+add_digits ISA_SYMBOL(gpucore_reduce_add_digits);
+empty_digits ISA_SYMBOL(gpucore_reduce_empty_digits);
+add_span_digits ISA_SYMBOL(gpucore_reduce_add_span_digits);
+estimate_digits ISA_SYMBOL(gpucore_reduce_estimate_digits);
 add_long_products ISA_SYMBOL(gpucore_reduce_add_long_products);
 
 /* The cases of a switch that make `call(..., term)` with each term as a constant. */

@@ -80,8 +80,11 @@ void ISA_SYMBOL(gpucore_reduce_arrange)(segment_plan *plan, size_t count, size_t
         simd_store(counts + i,
                    (simd_u8)reals_of(GPUCORE_I32, lanes_load_low(all->lengths + i, SIMD_BYTES / 2)));
 
-    const size_t rows = plan->rows =
-        min_size(bundles ? cheapest_rows(plan, count, size) : STACKED_LENGTH, longest);
+    const bool are_long = all->starts[count - 1] > count * STACKED_LENGTH;
+    const size_t rows = plan->rows = min_size(bundles    ? cheapest_rows(plan, count, size)
+                                              : are_long ? 0
+                                                         : STACKED_LENGTH,
+                                              longest);
     size_t picked = 0;
     for (size_t first = 0; rows > 0 && rows < longest && first < count; first += 64) {
         uint64_t longer = 0;
