@@ -9,15 +9,25 @@ typedef enum trait {
     TRAIT_SUBNORMAL_SQUARES, /* results about the least normal number */
     TRAIT_CANCELLING,        /* pairs of any size that cancel, around a few elements that do not */
     TRAIT_CONSTANT,
-    TRAIT_TIED,    /* few bits, whose results are often ties that something far smaller breaks */
-    TRAIT_SPECIAL, /* NaNs and infinities here and there */
-    TRAIT_MIXED,   /* each group has any of the others */
+    TRAIT_FAR,      /* from zero, beside the deviation */
+    TRAIT_STRAYING, /* the same, but for a lone element in some groups that is anything, a NaN or an infinity
+                     */
+    TRAIT_TIED,     /* few bits, whose results are often ties that something far smaller breaks */
+    TRAIT_SPECIAL,  /* NaNs and infinities here and there */
+    TRAIT_MIXED,    /* each group has any of the others */
     TRAIT_COUNT
 } trait;
 
 static double any_of_size(int exponent)
 {
     return ldexp((test_random_below(2) ? 1 : -1) * (1 + test_random_unit()), exponent);
+}
+
+static double stray_from(double centre, int exponent)
+{
+    const double strays[] = {any_of_size(exponent), centre * test_random_unit() / 4, -centre, (double)NAN,
+                             any_of_size(0) * (double)INFINITY};
+    return strays[test_random_below(COUNT_OF(strays))];
 }
 
 /* Fills a window of one row. */
@@ -28,6 +38,8 @@ static void fill_group(gpucore_view group, trait kind)
     const size_t exponents = (size_t)(1 - 2 * least - precision);
     const int scale = least + (int)test_random_below(exponents);
     kind = kind == TRAIT_MIXED ? (trait)test_random_below(TRAIT_MIXED) : kind;
+    const double centre = any_of_size(test_random_below(4) ? scale / 8 : scale);
+    const size_t stray = kind == TRAIT_STRAYING ? test_random_below(2 * group.cols + 1) : SIZE_MAX;
     double value = 0;
     for (size_t i = 0; i < group.cols; i++) {
         const int anywhere = least + (int)test_random_below(exponents);
@@ -39,6 +51,10 @@ static void fill_group(gpucore_view group, trait kind)
             value = i % 2 && i % 11 != 3 ? -value : any_of_size(anywhere);
         else if (kind == TRAIT_CONSTANT)
             value = i ? value : any_of_size(scale / 8);
+        else if (i == stray)
+            value = stray_from(centre, anywhere);
+        else if (kind == TRAIT_FAR || kind == TRAIT_STRAYING)
+            value = centre * (1 + ldexp((double)test_random_below(16), 1 - precision));
         else if (kind == TRAIT_TIED)
             value = i < 2 ? ldexp(1, i ? 0 : precision) : i == 2 ? any_of_size(anywhere / 2 + least / 4) : 0;
         else if (kind == TRAIT_SPECIAL && test_random_below(2 * group.cols) == 0)
@@ -116,6 +132,38 @@ static void hard_stretches_among_easy_ones(gpucore_queue *queue)
                     TEST_AT(TEST_HOST));
 }
 
+/* Long enough for windows, folded lanes and threads to share a pivot, and for the first rows to set the pass.
+ */
+static void long_groups_of_hard_data(gpucore_queue *queue)
+{
+    static const trait kinds[] = {TRAIT_FAR, TRAIT_STRAYING, TRAIT_ANY_SCALE};
+    for (gpucore_type type = GPUCORE_F32; type <= GPUCORE_F64; type++)
+        for (size_t k = 0; k < COUNT_OF(kinds); k++)
+            for (gpucore_axis axis = GPUCORE_PER_ROW; axis <= GPUCORE_PER_COLUMN; axis++) {
+                test_step("%s, trait %d, axis %d", test_type_name(type), kinds[k], axis);
+                const bool per_row = axis == GPUCORE_PER_ROW;
+                const gpucore_view x = per_row ? test_matrix(type, 6, 4500) : test_matrix(type, 33001, 5);
+                const gpucore_view rows = per_row ? x : gpucore_transposed(x);
+                for (size_t g = 0; g < rows.rows; g++)
+                    fill_group(gpucore_window(rows, g, 0, 1, rows.cols), kinds[k]);
+                check_reduction(queue, (reduce_problem){x, .options = {axis, .skip_nan = k == 1 && per_row}},
+                                GPUCORE_STDDEV, type, TEST_AT(TEST_HOST));
+                test_release_since(0);
+            }
+}
+
+/* Squares that overflow fill some batches, so that a scale leads, and then give way to all others. */
+static void a_scale_leads_and_is_given_up(gpucore_queue *queue)
+{
+    const gpucore_view x = test_matrix(GPUCORE_F64, 2100, 3);
+    for (size_t row = 0; row < x.rows; row++) {
+        const int exponent = row < 1100 ? 600 : row < 1700 ? -600 : 0;
+        for (size_t i = 0; i < x.cols; i++)
+            test_set_double(x, row, i, any_of_size(row % 300 == 299 ? -exponent : exponent));
+    }
+    check_groups(queue, (reduce_problem){x, .options.axis = GPUCORE_PER_ROW});
+}
+
 /* The squares of the first row overflow, at once or when scaled up for the second row, while its sum does
  * not. A `ddof` of the whole length settles the deviation without them. */
 static void a_mean_beside_squares_that_overflow(gpucore_queue *queue)
@@ -174,6 +222,8 @@ int main(void)
     static const test_case cases[] = {TEST_WITH(rows_and_columns_of_hard_data, TEST_CPU_ONLY),
                                       TEST_WITH(segments_of_hard_data, TEST_CPU_ONLY),
                                       TEST_WITH(hard_stretches_among_easy_ones, TEST_CPU_ONLY),
+                                      TEST_WITH(long_groups_of_hard_data, TEST_CPU_ONLY),
+                                      TEST_WITH(a_scale_leads_and_is_given_up, TEST_CPU_ONLY),
                                       TEST_WITH(a_mean_beside_squares_that_overflow, TEST_CPU_ONLY),
                                       TEST_WITH(the_first_extreme_of_long_rows_of_bytes, TEST_CPU_ONLY),
                                       TEST_WITH(an_offset_that_wraps_is_an_error, TEST_CPU_ONLY)};

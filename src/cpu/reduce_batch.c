@@ -13,9 +13,11 @@ enum {
     SAMPLE_ELEMENTS = 4096,
     FEWEST_CLUSTERED = 24, /* elements of each interleaved group */
     TINY_LENGTH = 8,       /* up to which careful additions are tried before digits */
-    REFINED_BATCHES = 64,  /* after which the first pass gets another try */
-    MOST_TURNS = 32,       /* that a thread takes at one range */
-    PIECE_ELEMENTS = 64    /* shares start at multiples of this */
+    PIVOTS_TRIED = 8,
+    FEWEST_REHEARSED = 32 * RARELY_TIED, /* elements of interleaved groups whose start sets the pass */
+    REFINED_BATCHES = 64,                /* after which the first pass gets another try */
+    MOST_TURNS = 32,                     /* that a thread takes at one range */
+    PIECE_ELEMENTS = 64                  /* shares start at multiples of this */
 };
 
 /* ---- One range, by one thread or by a team ---- */
@@ -115,9 +117,8 @@ static void reduce_exactly(const reduce_work *work, const reduce_worker *worker,
     }
 }
 
-/* Writes the results that summaries decide. Returns whether some stay open, which it marks. */
-static bool reduce_by_summaries(const reduce_work *work, const reduce_worker *worker, unsigned team,
-                                size_t group, size_t groups, uint8_t *open)
+static void summarize(const reduce_work *work, const reduce_worker *worker, unsigned team, size_t group,
+                      size_t groups)
 {
     const gpucore_reduce_job *job = worker->job;
     const bool across = goes_across(job, &worker->pass);
@@ -131,13 +132,41 @@ static bool reduce_by_summaries(const reduce_work *work, const reduce_worker *wo
         gpucore_summarize_each(worker, group, groups);
     if (across && groups > 1)
         gpucore_summaries_place(worker, group, groups);
+}
 
+/* Writes those results of one pass that its summaries decide. Returns whether some stay open, which it marks.
+ */
+static bool reduce_by_pass(const reduce_work *work, const reduce_worker *worker, unsigned team, size_t group,
+                           size_t groups, uint8_t *open)
+{
+    const gpucore_reduce_job *job = worker->job;
+    bool is_summarized = false, any_open = false;
+    for (const reduce_output *output = job->outputs; output < job->outputs + job->output_count; output++) {
+        if (worker->shifts && worker->pass.shifted != (reduction_needs(output->op) == NEED_MOMENTS))
+            continue;
+        if (!is_summarized)
+            summarize(work, worker, team, group, groups);
+        is_summarized = true;
+        any_open |= worker->kernels->finish(job, &worker->pass, output, room_batch(worker->room), group,
+                                            groups, open);
+    }
+    return any_open;
+}
+
+/* The same for all results. A shifted pass comes first, as its summaries serve no others. */
+static bool reduce_by_summaries(const reduce_work *work, const reduce_worker *worker, unsigned team,
+                                size_t group, size_t groups, uint8_t *open)
+{
     memset(open, 0, groups + 8);
     bool any_open = false;
-    for (unsigned i = 0; i < job->output_count; i++)
-        any_open |= worker->kernels->finish(job, &worker->pass, &job->outputs[i], room_batch(worker->room),
-                                            group, groups, open);
-    return any_open;
+    if (worker->shifts) {
+        reduce_worker shifting = *worker;
+        shifting.pass.shifted = true;
+        shifting.pass.digits = DIGITS_NONE;
+        shifting.pass.needs = NEED_MOMENTS | (worker->pass.needs & ~worker->job->format.needs);
+        any_open = reduce_by_pass(work, &shifting, team, group, groups, open);
+    }
+    return reduce_by_pass(work, worker, team, group, groups, open) || any_open;
 }
 
 /* Whether it is quicker to summarize all groups again than to take these few exactly. */
@@ -167,22 +196,34 @@ static void finish_unusual(const reduce_work *work, const reduce_worker *worker,
     }
 }
 
-/* Tries the groups that have left the range of a double again, scaled. */
-static void reduce_scaled(const reduce_work *work, reduce_worker worker, unsigned team, size_t group,
-                          size_t groups, uint8_t reason)
+static reduce_worker scaled(reduce_worker worker, reduce_scale scale)
 {
-    uint8_t *open = worker.room->open, still_open[OPEN_BYTES];
-    const size_t count = count_open(open, groups, reason);
     worker.pass.digits = DIGITS_NONE;
-    worker.pass.scale = reason == OPEN_OVERFLOWS ? SCALE_DOWN : SCALE_UP;
+    worker.pass.scale = scale;
+    return worker;
+}
+
+/* Tries the groups that have left the range of a double again, scaled. If that decides the whole
+ * batch, the scale will lead. */
+static void reduce_scaled(const reduce_work *work, reduce_worker *worker, unsigned team, size_t group,
+                          size_t groups, reduce_scale scale)
+{
+    const uint8_t reason = scale == SCALE_DOWN ? OPEN_OVERFLOWS : OPEN_UNDERFLOWS;
+    uint8_t *open = worker->room->open, still_open[OPEN_BYTES];
+    const size_t count = count_open(open, groups, reason);
+    const reduce_worker scaling = scaled(*worker, scale);
     if (are_many(count, groups)) {
-        reduce_by_summaries(work, &worker, team, group, groups, still_open);
+        const bool any_open = reduce_by_summaries(work, &scaling, team, group, groups, still_open);
         for (size_t lane = 0; lane < groups; lane++)
             open[lane] = still_open[lane] ? open[lane] : 0;
+        if (groups > 1 && !any_open) {
+            worker->lead = scale;
+            worker->refined_batches = REFINED_BATCHES;
+        }
         return;
     }
-    for (size_t lane = 0; count > 0 && !job_is_interleaved(worker.job) && lane < groups; lane++)
-        if (open[lane] & reason && !reduce_by_summaries(work, &worker, team, group + lane, 1, still_open))
+    for (size_t lane = 0; count > 0 && !job_is_interleaved(worker->job) && lane < groups; lane++)
+        if (open[lane] & reason && !reduce_by_summaries(work, &scaling, team, group + lane, 1, still_open))
             open[lane] = 0;
 }
 
@@ -200,10 +241,24 @@ static bool starts_too_wide(const reduce_work *work, const reduce_worker *worker
            !gpucore_summaries_finish(worker->job, &worker->pass, lane, group, &(gpucore_faults){0});
 }
 
+/* Whether a shift could decide the variance of one of the first groups that are open. */
+static bool has_pivots(const reduce_work *work, const reduce_worker *worker, size_t group, size_t groups)
+{
+    for (size_t lane = 0, tried = 0; lane < groups && tried < PIVOTS_TRIED; lane++) {
+        if (!(worker->room->open[lane] & (OPEN_TOO_WIDE | OPEN_OVERFLOWS | OPEN_UNDERFLOWS)))
+            continue;
+        if (gpucore_reduce_pivot(worker->job, range_of(work, group + lane, 1)))
+            return true;
+        tried++;
+    }
+    return false;
+}
+
 /* Takes the next step towards closer summaries of a batch with `count` groups open, or returns false. The
  * extremes show that a group is constant, and so that its variance is zero, or that what looks like an
  * overflow is a NaN. */
-static bool refine(const reduce_work *work, reduce_worker *worker, unsigned team, size_t groups, size_t count)
+static bool refine(const reduce_work *work, reduce_worker *worker, unsigned team, size_t group, size_t groups,
+                   size_t count)
 {
     const gpucore_reduce_job *job = worker->job;
     reduce_pass *pass = &worker->pass;
@@ -212,14 +267,17 @@ static bool refine(const reduce_work *work, reduce_worker *worker, unsigned team
     const bool are_short = job->offsets || work->length < RARELY_TIED;
     const bool are_tiny = work->length <= TINY_LENGTH * (job->offsets ? job->groups : 1);
     const bool spreads = (pass->needs & NEED_MOMENTS) == NEED_MOMENTS;
-    const unsigned extremes = spreads && !overflows                    ? NEED_MIN | NEED_MAX
+    const bool can_shift = spreads && pass->type >= GPUCORE_F32;
+    const unsigned extremes = spreads && !can_shift && !overflows      ? NEED_MIN | NEED_MAX
                               : overflows && !(pass->needs & NEED_DOT) ? NEED_MAX
                                                                        : 0;
     /* Exact states take long columns as quickly as any closer pass, and can be folded and shared. */
     if (cancels && !are_short && job_is_interleaved(job) && adds_columns(worker) &&
         (team > 1 || job->groups <= WIDE_BATCH))
         return false;
-    if (!pass->fine && type_is_float(pass->type) && pass->type != GPUCORE_F64)
+    if (can_shift && !worker->shifts && has_pivots(work, worker, group, groups))
+        worker->shifts = true;
+    else if (!pass->fine && type_is_float(pass->type) && pass->type != GPUCORE_F64)
         pass->fine = true;
     else if (extremes & ~pass->needs)
         pass->needs |= extremes;
@@ -238,27 +296,58 @@ static bool reduce_by_estimates(const reduce_work *work, reduce_worker *worker, 
                                 size_t groups)
 {
     uint8_t *open = worker->room->open;
-    if (worker->refined_batches && --worker->refined_batches == 0)
+    if (worker->refined_batches && --worker->refined_batches == 0) {
         worker->pass = first_pass(worker->job);
+        worker->shifts = false;
+        worker->lead = SCALE_NONE;
+    }
+    if (worker->lead) {
+        const reduce_worker scaling = scaled(*worker, worker->lead);
+        if (!reduce_by_summaries(work, &scaling, team, group, groups, open))
+            return false;
+        if (count_open(open, groups, UINT8_MAX) <= groups / BATCH)
+            return true;
+        worker->lead = SCALE_NONE;
+    }
     while (reduce_by_summaries(work, worker, team, group, groups, open)) {
         if (count_open(open, groups, OPEN_UNUSUAL))
             finish_unusual(work, worker, group, groups);
-        reduce_scaled(work, *worker, team, group, groups, OPEN_OVERFLOWS);
-        reduce_scaled(work, *worker, team, group, groups, OPEN_UNDERFLOWS);
+        reduce_scaled(work, worker, team, group, groups, SCALE_DOWN);
+        reduce_scaled(work, worker, team, group, groups, SCALE_UP);
         const size_t count = count_open(open, groups, UINT8_MAX);
-        if (groups == 1 || !are_many(count, groups) || !refine(work, worker, team, groups, count))
+        if (groups == 1 || !are_many(count, groups) || !refine(work, worker, team, group, groups, count))
             return count > 0;
         worker->refined_batches = REFINED_BATCHES;
     }
     return false;
 }
 
+/* Long columns make few batches, so a pass that fails is dear. Their first rows find one for the squares of
+ * floats. The results are written, to be replaced. */
+static void rehearse(const reduce_work *work, reduce_worker *worker, unsigned team, size_t group,
+                     size_t groups)
+{
+    const gpucore_reduce_job *job = worker->job;
+    if (!job_is_interleaved(job) || job->length < FEWEST_REHEARSED || !type_is_float(job->format.type) ||
+        !(job->format.needs & NEED_SQUARES))
+        return;
+    gpucore_reduce_job start = *job;
+    start.runs = 1;
+    start.length = RARELY_TIED;
+    reduce_work rehearsal = {work->lane, work->model, start.length, .weight = work->weight};
+    rehearsal.model.job = worker->job = &start;
+    reduce_by_estimates(&rehearsal, worker, team, group, groups);
+    worker->job = job;
+}
+
 void gpucore_reduce_batch(const reduce_work *work, reduce_worker *worker, unsigned team, size_t group,
                           size_t groups)
 {
     uint8_t *open = worker->room->open;
-    if (!worker->kernels || worker->job->stage != REDUCE_ALL ||
-        (groups == 1 && starts_too_wide(work, worker, group)))
+    const bool estimates = worker->kernels && worker->job->stage == REDUCE_ALL;
+    if (estimates && groups > 1)
+        rehearse(work, worker, team, group, groups);
+    if (!estimates || (groups == 1 && starts_too_wide(work, worker, group)))
         memset(open, OPEN_TOO_WIDE, groups);
     else if (!reduce_by_estimates(work, worker, team, group, groups))
         return;

@@ -109,12 +109,28 @@ static void summarize_rows(const reduce_worker *worker, reduce_chunk *chunk, con
     summarize_chunk(worker, chunk, lanes);
 }
 
+static inline void set_pivots_as(gpucore_type type, const gpucore_reduce_job *job, reduce_range range,
+                                 size_t folds, char *restrict pivots)
+{
+    const size_t size = type_size(type);
+    for (size_t lane = 0; lane < range.groups; lane++)
+        element_store(
+            type, pivots + lane * size,
+            pivot_among(type, reduce_address(&job->x, range.group + lane, 0, 0), job->x.step, job->length));
+    for (size_t fold = 1; fold < folds; fold++)
+        memcpy(pivots + fold * range.groups * size, pivots, range.groups * size);
+}
+
 /* Adds a range, `folds` elements of each group to a row, and leaves the counts of what it skips negative.
  * The positions are those of group 0. With `first`, the first chunk overwrites the lanes. */
 static void summarize_strip(const reduce_worker *worker, reduce_range range, size_t folds, size_t most_rows,
                             bool first, summary_lanes lanes)
 {
     const gpucore_reduce_job *job = worker->job;
+    if (worker->pass.shifted && worker->pass.type == GPUCORE_F32)
+        set_pivots_as(GPUCORE_F32, job, range, folds, worker->room->pivots);
+    else if (worker->pass.shifted)
+        set_pivots_as(GPUCORE_F64, job, range, folds, worker->room->pivots);
     size_t run = range.first ? range.first / job->length : 0;
     for (size_t i = range.first - run * job->length, left = range.end - range.first; left > 0;) {
         const size_t available = min_size(left, job->length - i);
@@ -124,6 +140,7 @@ static void summarize_strip(const reduce_worker *worker, reduce_range range, siz
                               .width = taken * range.groups,
                               .position = strides_at(&job->position, 0, run, i),
                               .step = folds * job->position.step,
+                              .pivots = worker->room->pivots,
                               .spare = worker->room->spare};
         chunk.last = chunk.rows * taken == left;
         summarize_rows(worker, &chunk, &(chunk_place){range.group, range.groups, run, i, taken}, lanes);

@@ -55,6 +55,14 @@ static const char *window_of(const reduce_worker *worker, const reduce_strides *
 
 /* ---- Side by side ---- */
 
+static void set_pivots(gpucore_type type, const reduce_stack *stack, char *pivots)
+{
+    for (size_t lane = 0; lane < stack->width; lane++)
+        element_store(type, pivots + lane * stack->size,
+                      pivot_among(type, stack->data + stack->starts[lane] * stack->size, stack->size,
+                                  stack->lengths[lane]));
+}
+
 /* Leaves the lanes of segments with more than the plan's rows wrong. */
 static void summarize_short(const reduce_worker *worker, const reduce_span *window, size_t count)
 {
@@ -89,7 +97,10 @@ static void summarize_short(const reduce_worker *worker, const reduce_span *wind
                               .step = 1,
                               .starts = stack.starts,
                               .lengths = stack.lengths,
+                              .pivots = room->pivots,
                               .spare = room->spare};
+        if (worker->pass.shifted)
+            set_pivots(worker->pass.type, &stack, room->pivots);
         worker->kernels->stack(&stack);
         if (worker->pass.needs & NEED_DOT) {
             stack.data = window->y;

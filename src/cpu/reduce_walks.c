@@ -89,6 +89,16 @@ reduce_window gpucore_reduce_window(const reduce_worker *worker, reduce_range ra
 
 /* ---- Summaries ---- */
 
+uint64_t gpucore_reduce_pivot(const gpucore_reduce_job *job, reduce_range range)
+{
+    if (range.first == range.end)
+        return 0;
+    const size_t run = job->offsets ? range.first / job->length : 0,
+                 i = job->offsets ? range.first % job->length : 0;
+    return pivot_among(job->format.type, reduce_address(&job->x, range.group, run, i), job->x.step,
+                       job->offsets ? min_size(range.end - range.first, job->length - i) : job->length);
+}
+
 static bool is_long(const gpucore_reduce_job *job)
 {
     return job->runs * job->length > ROUGH_ELEMENTS;
@@ -101,7 +111,8 @@ static size_t window_bytes(const reduce_worker *worker)
     const reduce_pass *pass = &worker->pass;
     const unsigned needs = pass->needs & ~(unsigned)(NEED_DOT | NEED_POSITION);
     const bool is_narrow = type_is_float(pass->type) && pass->type != GPUCORE_F64;
-    if (pass->skip_nan || (needs & (needs - 1) && !(needs == NEED_MOMENTS && type_is_float(pass->type))))
+    if (pass->skip_nan || pass->shifted ||
+        (needs & (needs - 1) && !(needs == NEED_MOMENTS && type_is_float(pass->type))))
         return SPAN_BYTES;
     if (is_narrow && pass->fine && needs & NEED_SUMS)
         return SPAN_BYTES;
@@ -118,17 +129,23 @@ static void summarize_windows(const reduce_worker *worker, reduce_range range, s
     /* While memory sets the pace this costs little, and it saves a second pass if the sum cancels. */
     const bool stays_exact =
         worker->pass.type == GPUCORE_F32 && worker->pass.needs == NEED_SUM && is_long(worker->job);
+    const uint64_t pivot = worker->pass.shifted ? gpucore_reduce_pivot(worker->job, range) : 0;
     double sizes[SUM_KINDS];
     for (size_t turn = 0; range.first < range.end; turn++) {
         if (turn % SIZE_WINDOWS == 0)
             memset(sizes, 0, sizeof sizes);
         const reduce_window window = gpucore_reduce_window(worker, range, bytes);
+        reduce_span span = window.span;
+        if (pivot) {
+            worker->kernels->shift_span(worker->pass.type, &span, pivot, worker->room->y_tile);
+            span.x = span.y = worker->room->y_tile;
+        }
         reduce_pass others = worker->pass;
         others.proves = stays_exact && estimate_load(lane).radius == 0;
         if ((others.needs & NEED_MOMENTS) == NEED_MOMENTS && window.span.length >= RARELY_TIED &&
-            worker->kernels->sum_moments(&others, &window.span, sizes[SUM_SQUARES], sums))
+            worker->kernels->sum_moments(&others, &span, sizes[SUM_SQUARES], sums))
             others.needs &= ~(unsigned)NEED_MOMENTS;
-        sum_span(worker->kernels, &others, &window.span, sizes, sums);
+        sum_span(worker->kernels, &others, &span, sizes, sums);
         tally_window(worker->kernels, &worker->pass, &window, lane);
         gpucore_summaries_merge_sums(&worker->pass, lane, sums);
         range.first += window.span.length;

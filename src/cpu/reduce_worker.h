@@ -38,6 +38,7 @@ typedef struct reduce_room {
     alignas(64) char x_tile[SPAN_BYTES + TILE_BYTES]; /* a window, and the segments stacked from it */
     char y_tile[SPAN_BYTES + TILE_BYTES];
     char spare[3 * CHUNK_ROWS * LINE_BYTES];
+    char pivots[(WIDE_BATCH + CHUNK_PADDING) * sizeof(double)];
     segment_plan segments;
     digit_room digits;
     reduce_pieces pieces;
@@ -51,7 +52,10 @@ typedef struct reduce_worker {
     const map_kernels *map;
     reduce_room *room;
     reduce_pass pass;
-    unsigned refined_batches; /* how many more keep a pass that had to be refined */
+    /* What earlier batches needed, beside a refined pass. */
+    bool shifts;              /* variances come from a shifted pass of their own */
+    reduce_scale lead;        /* the scale that is tried first */
+    unsigned refined_batches; /* how many more keep all this */
 } reduce_worker;
 
 /* Elements `first` to before `end`, counted through the runs, of some consecutive groups of the data. */
@@ -99,6 +103,23 @@ static inline reduce_pass first_pass(const gpucore_reduce_job *job)
         pass.needs |= NEED_MIN | NEED_MAX;
     return pass;
 }
+
+/* The pivot of some f32 or f64, as bits: the first if the second and the last lie near it, or else 0. */
+static inline uint64_t pivot_among(gpucore_type type, const char *first, size_t step, size_t count)
+{
+    if (count == 0)
+        return 0;
+    const uint64_t near = (uint64_t)1 << (float_fraction_bits(type) - 6), pivot = element_load(type, first);
+    const uint64_t second = element_load(type, first + (count > 1) * step),
+                   last = element_load(type, first + (count - 1) * step);
+    return second - pivot + near <= 2 * near && last - pivot + near <= 2 * near &&
+                   element_is_finite(type, pivot)
+               ? pivot
+               : 0;
+}
+
+/* That of a group, whatever part of it a range holds; but with offsets, the range must be the segment. */
+uint64_t gpucore_reduce_pivot(const gpucore_reduce_job *job, reduce_range range);
 
 /* Runs any job. */
 gpucore_status gpucore_reduce_by_plan(gpucore_lane *lane, const gpucore_reduce_job *job);
@@ -218,7 +239,7 @@ static inline size_t longest_bundled(const reduce_pass *pass)
 {
     const size_t size = type_size(pass->type);
     const bool multiplies = pass->needs & (NEED_DOT | NEED_SQUARES);
-    if (pass->careful || pass->digits ||
+    if (pass->careful || pass->digits || pass->shifted ||
         (multiplies && (type_is_float(pass->type) ? size == 2 && pass->fine : size == 8)))
         return 0;
     if (pass->needs & (NEED_MIN | NEED_MAX))

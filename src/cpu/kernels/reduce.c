@@ -17,6 +17,7 @@ const reduce_kernels ISA_SYMBOL(gpucore_reduce_kernels) = {
     .empty_digits = ISA_SYMBOL(gpucore_reduce_empty_digits),
     .add_span_digits = ISA_SYMBOL(gpucore_reduce_add_span_digits),
     .estimate_digits = ISA_SYMBOL(gpucore_reduce_estimate_digits),
+    .shift_span = ISA_SYMBOL(gpucore_reduce_shift_span),
     .stack = ISA_SYMBOL(gpucore_reduce_stack),
     .read_offsets = ISA_SYMBOL(gpucore_reduce_read_offsets),
     .arrange = ISA_SYMBOL(gpucore_reduce_arrange),

@@ -164,6 +164,8 @@ typedef struct reduce_pass {
     bool fine;    /* estimates should suffice for an f64 result, and be exact where that is cheap */
     bool careful; /* across groups, estimates are as close as two doubles allow */
     bool proves;  /* the plain sum along a span should be exact, even if it need not be fine */
+    bool shifted; /* the sums of f32 or f64 are of differences from each group's pivot, and good for a
+                     variance alone */
     reduce_scale scale;
     reduce_digits digits;
 } reduce_pass;
@@ -201,7 +203,8 @@ typedef struct reduce_chunk {
     size_t position, step; /* of the first row, and from one to the next */
     /* NULL, or for each column what adds to its positions, and the rows that count; zeros follow those. */
     const uint32_t *starts, *lengths;
-    char *spare; /* room for three lines a row */
+    const char *pivots; /* in a shifted pass, an element for each column, and CHUNK_PADDING more */
+    char *spare;        /* room for three lines a row */
 } reduce_chunk;
 
 /* Short pieces of adjacent elements, to be turned into the columns of a chunk. */
@@ -282,6 +285,7 @@ typedef void sum_bundle(const reduce_pass *pass, reduce_term term, const reduce_
 typedef void extremes_bundle(const reduce_pass *pass, const reduce_bundle *bundle, bool largest,
                              summary_lanes out);
 typedef void tally_across(const reduce_pass *pass, const reduce_chunk *chunk, summary_lanes summaries);
+typedef void shift_span(gpucore_type type, const reduce_span *span, uint64_t pivot, char *tile);
 typedef size_t stack_pieces(const reduce_stack *stack);
 typedef size_t read_offsets(const gpucore_reduce_job *job, size_t group, size_t count, reduce_pieces *pieces);
 typedef void arrange_segments(segment_plan *plan, size_t count, size_t size, bool bundles,
@@ -317,6 +321,8 @@ typedef struct reduce_kernels {
     sum_across *sum_across;
     sum_bundle *sum_bundle;
     extremes_bundle *extremes_bundle;
+    /* Writes what a shifted pass sums, in whole vectors. */
+    shift_span *shift_span;
     /* Reads `rows` elements of each piece, but no fewer than STACK_BYTES. It takes whole vectors of columns,
      * and returns how many columns that makes. */
     stack_pieces *stack;

@@ -228,6 +228,11 @@ SIMD void sum_across_as(const reduce_pass *given_pass, const reduce_chunk *given
     for (size_t col = 0; col < chunk.width; col += lanes) {
         sums.block = block_at(type, &chunk, col);
         sums.lanes = chunk.first ? summaries_from(out, 0, col) : (summary_lanes){fresh, lanes};
+        if (type >= GPUCORE_F32 && term == TERM_SQUARE && pass.shifted) {
+            column_block block = sums.block;
+            ISA_SYMBOL(gpucore_reduce_shift_block)(type, given_chunk, col, &block);
+            sums.block = block;
+        }
         if (filters_of(type, &pass))
             sums.block = filtered(type, term, filters_of(type, &pass), &chunk, sums.block);
         sum_block(type, term, &pass, &sums);

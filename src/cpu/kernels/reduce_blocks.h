@@ -71,6 +71,10 @@ SIMD column_block block_at(gpucore_type type, const reduce_chunk *chunk, size_t 
     return block;
 }
 
+/* Replaces a block of f32 or f64 by what a shifted pass sums, in the spare room. */
+void ISA_SYMBOL(gpucore_reduce_shift_block)(gpucore_type type, const reduce_chunk *chunk, size_t col,
+                                            column_block *block);
+
 /* Part `part` of a row, which is cut into parts of `lanes` elements. */
 SIMD simd_u8 block_x(gpucore_type type, const column_block *block, size_t row, size_t part, size_t lanes)
 {

@@ -135,6 +135,7 @@ bool ISA_SYMBOL(gpucore_reduce_finish)(const gpucore_reduce_job *job, const redu
                         output->op,
                         pass->needs,
                         pass->scale,
+                        pass->shifted,
                         .has_count = counts_are_known(job),
                         .count = (double)(job->runs * job->length),
                         .ddof = job->ddof,

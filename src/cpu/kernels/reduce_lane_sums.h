@@ -113,16 +113,19 @@ SIMD void store_splits(gpucore_type type, reduce_term term, lane_splits sums, te
     const simd_f64 relative_error = count * count * 0x1p-106;
     const simd_f64 underflow = reals_splat(type == GPUCORE_F64 ? 0x1p-1020 : 0);
     simd_f64 radius = simd_fma_f64(start.high[0], relative_error, underflow);
-    /* Elements are multiples of the least one's last place, and so is every `low` that this bounds. */
-    if (term != TERM_PRODUCT)
+    simd_f64 square_radius =
+        simd_fma_f64(start.high[1], relative_error, reals_keep(range.largest != 0, underflow));
+    /* Terms that are doubles are multiples of the least one's last place, and so is every `low` that this
+     * bounds. */
+    if (!terms_are_long(type, main_term(term)))
         radius = reals_keep(~(start.high[0] * (count * 0x1p-52) < range.least), radius);
+    if (type != GPUCORE_F64)
+        square_radius =
+            reals_keep(~(start.high[1] * (count * 0x1p-51) < range.least * range.least), square_radius);
     store_sums(lanes, main_term(term), 0,
                (estimates){sums.high[0], sums.low[0], simd_fma_f64(sums.low[0], (simd_f64){0}, radius)});
     if (term == TERM_SQUARE)
-        store_sums(lanes, TERM_SQUARE, 0,
-                   (estimates){sums.high[1], sums.low[1],
-                               simd_fma_f64(start.high[1], relative_error,
-                                            reals_keep(range.largest != 0, underflow))});
+        store_sums(lanes, TERM_SQUARE, 0, (estimates){sums.high[1], sums.low[1], square_radius});
 }
 
 #endif

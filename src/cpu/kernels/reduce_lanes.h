@@ -14,6 +14,7 @@ sum_across ISA_SYMBOL(gpucore_reduce_sum_across);
 sum_bundle ISA_SYMBOL(gpucore_reduce_sum_bundle);
 extremes_bundle ISA_SYMBOL(gpucore_reduce_extremes_bundle);
 finish_groups ISA_SYMBOL(gpucore_reduce_finish);
+shift_span ISA_SYMBOL(gpucore_reduce_shift_span);
 stack_pieces ISA_SYMBOL(gpucore_reduce_stack);
 read_offsets ISA_SYMBOL(gpucore_reduce_read_offsets);
 arrange_segments ISA_SYMBOL(gpucore_reduce_arrange);

@@ -52,6 +52,7 @@ typedef struct finish_task {
     gpucore_op op;
     unsigned needs;
     reduce_scale scale;
+    bool shifted;
     bool has_specials; /* whether to look for NaNs and infinities */
     bool has_count;    /* whether `count` is that of every group, and not just a bound */
     double count, ddof;
@@ -170,7 +171,8 @@ SIMD results with_specials(const finish_task *task, gpucore_op op, gpucore_type 
     const simd_f64 sum = sums_at(at, reduction_main_sum(task->op)).high;
     const simd_i64 is_special = ~(reals_magnitude(sum) < __builtin_inf());
     if (op == GPUCORE_VARIANCE || op == GPUCORE_STDDEV)
-        return with_nans(out, found, is_special);
+        return with_nans(out, found,
+                         task->shifted ? ~(sums_at(at, SUM_SQUARES).high <= __builtin_inf()) : is_special);
     const simd_u64 infinity = ((simd_u64)(sum < 0) & type_sign_bit(out)) | float_infinity(out);
     return with_nans(out, overruled(found, is_special, infinity), ~(sum <= __builtin_inf()));
 }

@@ -41,12 +41,7 @@ typedef __m256i simd_native;
 #define SIMD static inline
 #endif
 
-enum {
-    LANES_8 = SIMD_BYTES,
-    LANES_16 = SIMD_BYTES / 2,
-    LANES_32 = SIMD_BYTES / 4,
-    LANES_64 = SIMD_BYTES / 8
-};
+enum { LANES_16 = SIMD_BYTES / 2, LANES_32 = SIMD_BYTES / 4, LANES_64 = SIMD_BYTES / 8 };
 enum { CACHE_LINE_BYTES = 64 };
 
 typedef int8_t simd_i8 __attribute__((vector_size(SIMD_BYTES)));
