@@ -57,13 +57,18 @@ NUMERIC_CALLED leading_digits leading_of_difference(int128 factor, exact_operand
     return top;
 }
 
+/* A digit of a quotient by over 32 bits. */
+NUMERIC_CALLED uint32_t long_quotient(uint64_t high, uint64_t low, uint64_t divisor)
+{
+    return (uint32_t)(((uint128)high << 64 | low) / divisor);
+}
+
 NUMERIC_CALLED leading_digits leading_divided(leading_digits value, uint64_t divisor)
 {
     uint64_t rest = 0;
     for (int i = LEADING_DIGITS - 1; i >= 0; i--) {
         const uint64_t low = rest << 32 | value.digit[i];
-        value.digit[i] =
-            (uint32_t)(rest >> 32 ? ((uint128)(rest >> 32) << 64 | low) / divisor : low / divisor);
+        value.digit[i] = rest >> 32 ? long_quotient(rest >> 32, low, divisor) : (uint32_t)(low / divisor);
         rest = low - value.digit[i] * divisor;
     }
     value.inexact |= rest != 0;

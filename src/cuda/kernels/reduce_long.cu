@@ -143,8 +143,9 @@ DEVICE void reduce_part(const reduce_long_arguments &args, const tile_part &part
     }
     thread_tally<Wide> tally;
     walk<Wide, Possible>(args, self, begin, end, tally);
-    settle(args, part,
-           reduce_tallies(&job) ? tally.narrowed(job, job.format.needs & Possible) : reduction_tally{});
+    settle<Possible>(args, part,
+                     reduce_tallies(&job) ? tally.narrowed(job, job.format.needs & Possible)
+                                          : reduction_tally{});
     if (args.table.crew.columns > 1) /* the states may lie over the bands */
         __syncthreads();
 }
@@ -283,7 +284,7 @@ LONG_KERNEL gpucore_reduce_states(const reduce_states_arguments __grid_constant_
         for (unsigned i = threadIdx.x; i < count * words; i += REDUCE_THREADS)
             dynamic_shared<int64_t>()[i] = job.states[first * words + i];
         __syncthreads();
-        finish_groups(job, first, count, dynamic_shared<int64_t>(), args.faults);
+        finish_groups<GATHERS_ANY>(job, first, count, dynamic_shared<int64_t>(), args.faults);
         __syncthreads();
     }
 }

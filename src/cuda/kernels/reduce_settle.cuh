@@ -179,6 +179,7 @@ DEVICE void add_to_stored(const reduce_long_arguments &args, size_t first_group,
 }
 
 /* The block writes the results of `count` groups from their states. */
+template <unsigned Possible>
 DEVICE void finish_groups(const gpucore_reduce_job &job, size_t first, unsigned count, int64_t *states,
                           gpucore_faults *faults)
 {
@@ -187,12 +188,13 @@ DEVICE void finish_groups(const gpucore_reduce_job &job, size_t first, unsigned 
             finish_lone_sum(*job.outputs, first, states, reduction_sum_format(&job.format, SUM_PLAIN),
                             faults);
     } else if (threadIdx.x < count) {
-        reduce_finish_all(&job, first + threadIdx.x,
-                          states + threadIdx.x * static_cast<unsigned>(job.format.words), faults);
+        reduce_finish_all<Possible>(&job, first + threadIdx.x,
+                                    states + threadIdx.x * static_cast<unsigned>(job.format.words), faults);
     }
 }
 
 /* Leaves the table zero. */
+template <unsigned Possible>
 DEVICE void settle(const reduce_long_arguments &args, const tile_part &part, const reduction_tally &tally)
 {
     const gpucore_reduce_job &job = args.job;
@@ -216,7 +218,7 @@ DEVICE void settle(const reduce_long_arguments &args, const tile_part &part, con
     if (job.stage == REDUCE_ADD) {
         add_to_stored(args, first_group, columns);
     } else {
-        finish_groups(job, first_group, columns, state_of(args, 0), args.faults);
+        finish_groups<Possible>(job, first_group, columns, state_of(args, 0), args.faults);
         signal_done(args.signal);
     }
 }
