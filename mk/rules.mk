@@ -9,6 +9,9 @@ override CXXFLAGS += $(exact_flags)
 # These layers have no loops over the data, and are an eighth smaller so.
 src/api/%.lo src/core/%.lo: library_cflags += -O2
 
+# Peeling and unswitching buy nothing in these, and would add a quarter.
+%reduce_across.lo %reduce_few.lo %reduce_tally_across.lo %reduce_tally_bundles.lo: library_cflags += -O2
+
 # ---- CUDA kernels ----
 
 nvcc = $(NVCC) -std=c++17 $(NVCC_TARGETS) -I$(srcdir)/include -I$(srcdir)/src -MMD -MP -MF $@.d $(NVCCFLAGS)

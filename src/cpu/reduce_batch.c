@@ -91,6 +91,13 @@ static reduce_range range_of(const reduce_work *work, size_t group, size_t group
 
 /* ---- Results ---- */
 
+void gpucore_reduce_finish_state(const reduce_work *work, size_t group, int64_t *state)
+{
+    const gpucore_reduce_job *job = work->model.job;
+    for (unsigned i = 0; i < job->output_count; i++)
+        reduce_finish(job, &job->outputs[i], group, state, work->lane->faults);
+}
+
 /* Takes at most a cluster of groups through exact states, to their results or into the job's states. */
 static void reduce_exactly(const reduce_work *work, const reduce_worker *worker, unsigned team, size_t group,
                            size_t groups)
@@ -113,7 +120,7 @@ static void reduce_exactly(const reduce_work *work, const reduce_worker *worker,
             reduction_merge(&job->format, job->states + (group + g) * words,
                             worker->room->states + g * words);
         else
-            finish_state(work, group + g, worker->room->states + g * words);
+            gpucore_reduce_finish_state(work, group + g, worker->room->states + g * words);
     }
 }
 

@@ -39,12 +39,8 @@ static inline bool goes_across(const gpucore_reduce_job *job, const reduce_pass 
            (!job->offsets && job->groups > 1 && job->runs * job->length <= longest);
 }
 
-static inline void finish_state(const reduce_work *work, size_t group, int64_t *state)
-{
-    const gpucore_reduce_job *job = work->model.job;
-    for (unsigned i = 0; i < job->output_count; i++)
-        reduce_finish(job, &job->outputs[i], group, state, work->lane->faults);
-}
+/* Writes the results of a group from its exact state. */
+void gpucore_reduce_finish_state(const reduce_work *work, size_t group, int64_t *state);
 
 /* Takes some groups to their results, or into the job's states. A `team` of several threads shares their
  * elements. A worker that had to refine its pass keeps it so. */

@@ -126,7 +126,7 @@ static void take_states(void *context, size_t task, unsigned index)
         if (job->stage == REDUCE_MERGE)
             reduction_merge(&job->format, job->states + g * words, job->other_states + g * words);
         else
-            finish_state(work, g, job->states + g * words);
+            gpucore_reduce_finish_state(work, g, job->states + g * words);
     }
 }
 

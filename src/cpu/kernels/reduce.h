@@ -204,7 +204,7 @@ typedef struct reduce_chunk {
     /* NULL, or for each column what adds to its positions, and the rows that count; zeros follow those. */
     const uint32_t *starts, *lengths;
     const char *pivots; /* in a shifted pass, an element for each column, and CHUNK_PADDING more */
-    char *spare;        /* room for three lines a row */
+    char *spare;        /* room for three times CHUNK_ROWS lines */
 } reduce_chunk;
 
 /* Short pieces of adjacent elements, to be turned into the columns of a chunk. */

@@ -28,6 +28,13 @@ SIMD void prefetcher_advance(prefetcher *ahead)
     }
 }
 
+/* Takes over the progress of a copy. */
+SIMD void prefetcher_keep(prefetcher *kept, prefetcher advanced)
+{
+    kept->rows.row = advanced.rows.row;
+    kept->offset = advanced.offset;
+}
+
 /* Whole vectors, with zeros past the chunk's width. */
 typedef struct column_block {
     const char *x, *y;
@@ -42,10 +49,10 @@ __attribute__((noinline, unused)) static const char *copy_ragged(char *to, const
     return to;
 }
 
-/* The chunk's spare room holds a block of x, one of y, and one of a y that repeats. */
+/* The chunk's spare room holds CHUNK_ROWS vectors of x, of y, and of a y that repeats. */
 SIMD char *spare_block(const reduce_chunk *chunk, size_t which)
 {
-    return chunk->spare + which * chunk->rows * SIMD_BYTES;
+    return chunk->spare + which * CHUNK_ROWS * SIMD_BYTES;
 }
 
 /* Must come before block_at(). */
@@ -71,9 +78,24 @@ SIMD column_block block_at(gpucore_type type, const reduce_chunk *chunk, size_t 
     return block;
 }
 
-/* Replaces a block of f32 or f64 by what a shifted pass sums, in the spare room. */
-void ISA_SYMBOL(gpucore_reduce_shift_block)(gpucore_type type, const reduce_chunk *chunk, size_t col,
-                                            column_block *block);
+/* Blocks of neighbouring columns, and the bytes from each to the next. */
+typedef struct block_run {
+    column_block first;
+    size_t count, x_step, y_step;
+} block_run;
+
+/* Says that the blocks have been copied to the spare room, one after the other. */
+SIMD void run_is_copied(block_run *run, const reduce_chunk *chunk, bool has_y)
+{
+    run->first.x = spare_block(chunk, 0);
+    run->first.y = spare_block(chunk, has_y);
+    run->first.x_pitch = run->first.y_pitch = SIMD_BYTES;
+    run->x_step = run->y_step = run->first.rows * SIMD_BYTES;
+}
+
+/* Replaces blocks of f32 or f64, from column `col` on, by what a shifted pass sums. */
+void ISA_SYMBOL(gpucore_reduce_shift_blocks)(gpucore_type type, const reduce_chunk *chunk, size_t col,
+                                             block_run *run);
 
 /* Part `part` of a row, which is cut into parts of `lanes` elements. */
 SIMD simd_u8 block_x(gpucore_type type, const column_block *block, size_t row, size_t part, size_t lanes)

@@ -9,12 +9,6 @@ enum {
     AHEAD_BYTES = 8192
 };
 
-SIMD void prefetcher_keep(prefetcher *kept, prefetcher advanced)
-{
-    kept->rows.row = advanced.rows.row;
-    kept->offset = advanced.offset;
-}
-
 /* ---- f32, through levels ---- */
 
 /* 1.5 * 2^52 units of a digit. */

@@ -45,7 +45,7 @@ SIMD int field_of(lanes_operation operation, gpucore_type wide, simd_u8 bits)
 }
 
 /* What no levels can take gets a huge range: infinities, NaNs, and subnormal factors of f64. */
-SIMD exponent_range range_of(gpucore_type type, reduce_term term, gpucore_type wide, magnitudes seen)
+SIMD exponent_range range_as(gpucore_type type, reduce_term term, gpucore_type wide, magnitudes seen)
 {
     const int greatest = field_of(LANES_MAX, wide, seen.greatest);
     const int least = min_int(field_of(LANES_MIN, wide, seen.least), greatest);
@@ -57,6 +57,13 @@ SIMD exponent_range range_of(gpucore_type type, reduce_term term, gpucore_type w
     return (exponent_range){
         max_int(least - float_bias(wide) - float_fraction_bits(type), type_lowest_exponent(type)),
         greatest - float_bias(wide) + 1};
+}
+
+__attribute__((noinline)) static exponent_range range_of(gpucore_type type, reduce_term term,
+                                                         simd_u8 greatest, simd_u8 least)
+{
+    const magnitudes seen = {greatest, least};
+    return type == GPUCORE_F64 ? range_as(type, term, type, seen) : range_as(type, term, GPUCORE_F32, seen);
 }
 
 /* ---- One block ---- */
@@ -166,9 +173,11 @@ typedef struct block_totals {
     exponent_range range; /* for products of f64, that of the rounded ones */
 } block_totals;
 
-SIMD void sum_block_as(gpucore_type type, reduce_term term, int levels, bool skip_nan, reduce_span span,
-                       int top, block_totals *out)
+/* `type` is that of the span, which may have been widened. */
+SIMD void sum_block_as(gpucore_type type, reduce_term term, int levels, const reduce_pass *pass,
+                       reduce_span span, int top, block_totals *out)
 {
+    const bool skip_nan = pass->skip_nan;
     block_sums sums = {.x.least = ~(simd_u8){0}, .y.least = ~(simd_u8){0}};
 #pragma GCC unroll 3
     for (level_row row = 0; row < ROWS; row++)
@@ -193,9 +202,9 @@ SIMD void sum_block_as(gpucore_type type, reduce_term term, int levels, bool ski
             out->total[row][i] = ((simd_u64)lanes_fold(LANES_ADD, GPUCORE_U64, (simd_u8)both))[0] -
                                  LANES_32 * level_bias(level_unit(top, row, i));
         }
-    const gpucore_type wide = type == GPUCORE_F64 ? type : GPUCORE_F32;
-    const exponent_range x = range_of(type, term, wide, sums.x);
-    const exponent_range y = term == TERM_PRODUCT ? range_of(type, term, wide, sums.y) : x;
+    const exponent_range x = range_of(pass->type, term, sums.x.greatest, sums.x.least);
+    const exponent_range y =
+        term == TERM_PRODUCT ? range_of(pass->type, term, sums.y.greatest, sums.y.least) : x;
     const int rounded_off = terms_are_long(type, term) ? ERROR_SHIFT : 0;
     out->range = term < TERM_SQUARE ? x : (exponent_range){x.low + y.low + rounded_off, x.high + y.high};
 }
@@ -206,32 +215,40 @@ SIMD int usual_levels(gpucore_type type, reduce_term term)
     return type == GPUCORE_F64 || term >= TERM_SQUARE ? 2 : 1;
 }
 
-SIMD void sum_block_of_term(int levels, bool skip_nan, const reduce_span *span, int top, block_totals *out,
-                            gpucore_type type, reduce_term term)
+SIMD void sum_block_of_term(int levels, const reduce_pass *pass, const reduce_span *span, int top,
+                            block_totals *out, gpucore_type type, reduce_term term)
 {
     if (levels == usual_levels(type, term))
-        sum_block_as(type, term, usual_levels(type, term), skip_nan, *span, top, out);
+        sum_block_as(type, term, usual_levels(type, term), pass, *span, top, out);
     else
-        sum_block_as(type, term, usual_levels(type, term) + 1, skip_nan, *span, top, out);
+        sum_block_as(type, term, usual_levels(type, term) + 1, pass, *span, top, out);
 }
 
-SIMD void sum_block_of_type(reduce_term term, int levels, bool skip_nan, const reduce_span *span, int top,
-                            block_totals *out, gpucore_type type)
+SIMD void sum_block_of_type(reduce_term term, int levels, const reduce_pass *pass, const reduce_span *span,
+                            int top, block_totals *out, gpucore_type type)
 {
     switch (term) {
-        EVERY_TERM_CASE(sum_block_of_term, levels, skip_nan, span, top, out, type);
+        EVERY_TERM_CASE(sum_block_of_term, levels, pass, span, top, out, type);
     }
 }
 
+/* Of 16-bit floats, the lightest sum alone would notice being widened first. */
 __attribute__((noinline)) static void sum_block(const reduce_pass *pass, reduce_term term, int levels,
-                                                const reduce_span *span, int top, block_totals *out)
+                                                reduce_span span, int top, block_totals *out)
 {
-    switch (pass->type) {
-        TYPE_CASE(GPUCORE_F16, sum_block_of_type, term, levels, pass->skip_nan, span, top, out);
-        TYPE_CASE(GPUCORE_BF16, sum_block_of_type, term, levels, pass->skip_nan, span, top, out);
-        TYPE_CASE(GPUCORE_F32, sum_block_of_type, term, levels, pass->skip_nan, span, top, out);
-    default:
-        sum_block_of_type(term, levels, pass->skip_nan, span, top, out, GPUCORE_F64);
+    _Static_assert((int)BLOCK_TERMS <= WIDENED_TERMS, "a block must fit");
+    widened_terms room;
+    const bool is_lightest = term == TERM_ELEMENT && levels == 1;
+    if (pass->type == GPUCORE_F64) {
+        sum_block_of_type(term, levels, pass, &span, top, out, GPUCORE_F64);
+    } else if (pass->type == GPUCORE_F16 && is_lightest) {
+        sum_block_as(GPUCORE_F16, TERM_ELEMENT, 1, pass, span, top, out);
+    } else if (pass->type == GPUCORE_BF16 && is_lightest) {
+        sum_block_as(GPUCORE_BF16, TERM_ELEMENT, 1, pass, span, top, out);
+    } else {
+        if (pass->type != GPUCORE_F32)
+            span = ISA_SYMBOL(gpucore_reduce_widen)(pass->type, &span, &room);
+        sum_block_of_type(term, levels, pass, &span, top, out, GPUCORE_F32);
     }
 }
 
@@ -276,7 +293,7 @@ static reduce_span add_by_levels(const reduce_pass *pass, reduce_term term, redu
     const level_row lowest_row = terms_are_long(pass->type, term) ? ROW_ERRORS : ROW_TERMS;
     const size_t size = type_size(pass->type);
     block_totals found = {0};
-    sum_block(pass, term, usual, &(reduce_span){rest.x, rest.y, min_size(rest.length, LANES_32), 0}, 0,
+    sum_block(pass, term, usual, (reduce_span){rest.x, rest.y, min_size(rest.length, LANES_32), 0}, 0,
               &found);
     while (rest.length > 0) {
         ladder plan = ladder_for(found.range, usual, lowest_row);
@@ -288,7 +305,7 @@ static reduce_span add_by_levels(const reduce_pass *pass, reduce_term term, redu
         block_totals totals = {0};
         for (int left = plan.levels == usual ? MOST_BLOCKS : 4; left > 0 && rest.length > 0; left--) {
             const size_t length = min_size(rest.length, BLOCK_TERMS);
-            sum_block(pass, term, plan.levels, &(reduce_span){rest.x, rest.y, length, 0}, plan.top, &found);
+            sum_block(pass, term, plan.levels, (reduce_span){rest.x, rest.y, length, 0}, plan.top, &found);
             if (!ladder_holds(plan, found.range))
                 break;
             for (level_row row = 0; row < ROWS; row++)

@@ -50,16 +50,62 @@ SIMD void sum_finely_of(const reduce_pass *pass, reduce_term term, const reduce_
     }
 }
 
-__attribute__((noinline)) static void sum_finely(const reduce_pass *pass, reduce_term term,
-                                                 const reduce_span *span, double *size, summary_lanes out)
+/* Of f64, or else f32. */
+__attribute__((noinline)) static void sum_wide_finely(const reduce_pass *pass, reduce_term term,
+                                                      const reduce_span *span, double *size,
+                                                      summary_lanes out)
 {
-    switch (pass->type) {
-        TYPE_CASE(GPUCORE_F16, sum_finely_of, pass, term, span, size, out);
-        TYPE_CASE(GPUCORE_BF16, sum_finely_of, pass, term, span, size, out);
-        TYPE_CASE(GPUCORE_F32, sum_finely_of, pass, term, span, size, out);
-    default:
+    if (pass->type == GPUCORE_F64)
         sum_finely_of(pass, term, span, size, out, GPUCORE_F64);
+    else
+        sum_finely_of(pass, term, span, size, out, GPUCORE_F32);
+}
+
+SIMD void widen_as(gpucore_type type, const char *halves, size_t count, float *singles)
+{
+    for (size_t i = 0; i < count; i += LANES_32) {
+        __builtin_prefetch(halves + 2 * (i + 2 * (size_t)WIDENED_TERMS), 0, 2);
+        simd_store(singles + i,
+                   (simd_u8)rough_floats(type, load_elements(type, halves + 2 * i, count - i, LANES_32)));
     }
+}
+
+static const char *widen(gpucore_type type, const char *halves, size_t count, float *singles)
+{
+    if (type == GPUCORE_F16)
+        widen_as(GPUCORE_F16, halves, count, singles);
+    else
+        widen_as(GPUCORE_BF16, halves, count, singles);
+    return (const char *)singles;
+}
+
+reduce_span ISA_SYMBOL(gpucore_reduce_widen)(gpucore_type type, const reduce_span *span, widened_terms *room)
+{
+    const size_t length = min_size(span->length, WIDENED_TERMS);
+    const char *x = widen(type, span->x, length, room->x);
+    return (reduce_span){x, span->y == span->x ? x : widen(type, span->y, length, room->y), length, 0};
+}
+
+/* `size` becomes that of a piece. */
+__attribute__((noinline)) static void sum_halves_finely(const reduce_pass *pass, reduce_term term,
+                                                        const reduce_span *span, double *size,
+                                                        summary_lanes out)
+{
+    estimate total = estimate_make(0, 0, 0);
+    for (size_t i = 0; i < span->length; i += WIDENED_TERMS) {
+        widened_terms room;
+        const reduce_span piece = ISA_SYMBOL(gpucore_reduce_widen)(
+            pass->type, &(reduce_span){span->x + 2 * i, span->y + 2 * i, span->length - i, 0}, &room);
+        sum_wide_finely(pass, term, &piece, size, out);
+        total = estimate_add(total, estimate_load(out));
+    }
+    estimate_store(out, total);
+}
+
+static void sum_finely(const reduce_pass *pass, reduce_term term, const reduce_span *span, double *size,
+                       summary_lanes out)
+{
+    (type_size(pass->type) == 2 ? sum_halves_finely : sum_wide_finely)(pass, term, span, size, out);
 }
 
 SIMD void sum_roughly_as(const reduce_pass *pass, reduce_span span, summary_lanes out, gpucore_type type,

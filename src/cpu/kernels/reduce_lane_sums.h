@@ -17,10 +17,15 @@ SIMD void store_sums(summary_lanes lanes, reduce_term term, size_t lane, estimat
                     value);
 }
 
+SIMD bool has_signs(gpucore_type type)
+{
+    return type_is_float(type) || type_is_signed_integer(type);
+}
+
 /* An unsigned element is its own magnitude. Changes such a term, and returns where that one should go. */
 SIMD summary_lanes without_magnitudes(gpucore_type type, reduce_term *term, summary_lanes lanes)
 {
-    if (*term != TERM_MAGNITUDE || type_is_float(type) || type_is_signed_integer(type))
+    if (*term != TERM_MAGNITUDE || has_signs(type))
         return lanes;
     *term = TERM_ELEMENT;
     return summaries_sum(lanes, SUM_MAGNITUDES, 0);

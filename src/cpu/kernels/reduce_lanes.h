@@ -272,6 +272,15 @@ SIMD simd_f64 rough_half(simd_f32 value, size_t half)
     return simd_load_f32_as_f64((const char *)&value + half * SIMD_BYTES / 2);
 }
 
+enum { WIDENED_TERMS = 1024 };
+
+typedef struct widened_terms {
+    _Alignas(SIMD_BYTES) float x[WIDENED_TERMS], y[WIDENED_TERMS];
+} widened_terms;
+
+/* Lets the kernels of f32 take up to WIDENED_TERMS of f16 or bf16. */
+reduce_span ISA_SYMBOL(gpucore_reduce_widen)(gpucore_type type, const reduce_span *span, widened_terms *room);
+
 /* Without `proves`, `least` is left alone. */
 SIMD void rough_add(rough_sums *sums, reduce_term term, bool skip_nan, bool proves, simd_f32 x, simd_f32 y)
 {

@@ -36,16 +36,17 @@ SIMD void shift_block_as(gpucore_type type, const reduce_chunk *chunk, size_t co
     }
 }
 
-void ISA_SYMBOL(gpucore_reduce_shift_block)(gpucore_type type, const reduce_chunk *chunk, size_t col,
-                                            column_block *block)
+void ISA_SYMBOL(gpucore_reduce_shift_blocks)(gpucore_type type, const reduce_chunk *chunk, size_t col,
+                                             block_run *run)
 {
+    column_block block = run->first;
     char *to = spare_block(chunk, 0);
-    if (type == GPUCORE_F32)
-        shift_block_as(GPUCORE_F32, chunk, col, *block, to);
-    else
-        shift_block_as(GPUCORE_F64, chunk, col, *block, to);
-    block->x = block->y = to;
-    block->x_pitch = block->y_pitch = SIMD_BYTES;
+    for (size_t i = 0; i < run->count; i++, block.x += run->x_step, to += block.rows * SIMD_BYTES)
+        if (type == GPUCORE_F32)
+            shift_block_as(GPUCORE_F32, chunk, col + i * LANES_32, block, to);
+        else
+            shift_block_as(GPUCORE_F64, chunk, col + i * LANES_64, block, to);
+    run_is_copied(run, chunk, false);
 }
 
 SIMD void shift_span_as(gpucore_type type, reduce_span span, uint64_t pivot, char *tile)
