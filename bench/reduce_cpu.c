@@ -215,18 +215,23 @@ static void cancelling_floor(gpucore_type type, bench_distribution distribution)
     time_floor(&call);
 }
 
-/* The squares cancel from the start, by more than estimates of them can bear. */
+/* The squares then cancel by more than estimates of them can bear. */
+static void move_far_from_zero(gpucore_view x)
+{
+    const float small = 1e5F;
+    const double large = 1e12;
+    if (gpucore_add(bench_queue(BENCH_CORE), x, x,
+                    x.type == GPUCORE_F32 ? GPUCORE_SCALAR(&small) : GPUCORE_SCALAR(&large)) != GPUCORE_OK)
+        abort();
+}
+
 static void offset_variance_floor(gpucore_type type)
 {
     if (!bench_row("-", BENCH_CORE, "whole variance %s, far from zero", bench_type_name(type)))
         return;
     const bench_call call =
         call_of(op_variance, type, 1, FLOOR_BYTES / bench_type_size(type), 1, BENCH_NORMAL);
-    const float small = 1e5F;
-    const double large = 1e12;
-    if (gpucore_add(bench_queue(BENCH_CORE), call.x, call.x,
-                    type == GPUCORE_F32 ? GPUCORE_SCALAR(&small) : GPUCORE_SCALAR(&large)) != GPUCORE_OK)
-        abort();
+    move_far_from_zero(call.x);
     time_floor(&call);
 }
 
@@ -251,15 +256,21 @@ static void axis_floor(bench_mode mode, operation what, gpucore_type type, gpuco
     time_floor(&call);
 }
 
-/* Wide data in 32 columns. If it `cancels`, the second half of each group is the first negated. */
-static void hard_axis_floor(operation what, gpucore_type type, gpucore_axis axis, bool cancels)
+/* In cancelling data, the second half of each group is the first negated. */
+typedef enum hardship { WIDE, WIDE_AND_CANCELLING, FAR_FROM_ZERO } hardship;
+
+static void hard_axis_floor(operation what, gpucore_type type, gpucore_axis axis, size_t cols, hardship kind)
 {
-    if (!bench_row("-", BENCH_CORE, "%s %s per %s, 32 columns, wide%s", what.name, bench_type_name(type),
-                   axis == GPUCORE_PER_ROW ? "row" : "column", cancels ? " and cancelling" : ""))
+    static const char *const names[] = {"wide", "wide and cancelling", "far from zero"};
+    if (!bench_row("-", BENCH_CORE, "%s %s per %s, %zu columns, %s", what.name, bench_type_name(type),
+                   axis == GPUCORE_PER_ROW ? "row" : "column", cols, names[kind]))
         return;
-    const bench_call call = axis_call(what, type, axis, 32, FLOOR_BYTES / 2, BENCH_WIDE);
-    if (cancels)
+    const bench_call call =
+        axis_call(what, type, axis, cols, FLOOR_BYTES / 2, kind == FAR_FROM_ZERO ? BENCH_NORMAL : BENCH_WIDE);
+    if (kind == WIDE_AND_CANCELLING)
         negate_left_half(axis == GPUCORE_PER_ROW ? call.x : gpucore_transposed(call.x));
+    if (kind == FAR_FROM_ZERO)
+        move_far_from_zero(call.x);
     time_floor(&call);
 }
 
@@ -340,9 +351,12 @@ static void floors(void)
         }
     for (gpucore_axis axis = GPUCORE_PER_ROW; axis <= GPUCORE_PER_COLUMN; axis++) {
         for (size_t t = 0; t < COUNT_OF(blas_types); t++) {
-            hard_axis_floor(op_mean, blas_types[t], axis, false);
-            hard_axis_floor(op_variance, blas_types[t], axis, false);
-            hard_axis_floor(op_mean, blas_types[t], axis, true);
+            hard_axis_floor(op_mean, blas_types[t], axis, 32, WIDE);
+            hard_axis_floor(op_variance, blas_types[t], axis, 32, WIDE);
+            hard_axis_floor(op_variance, blas_types[t], axis, 32, FAR_FROM_ZERO);
+            hard_axis_floor(op_mean, blas_types[t], axis, 32, WIDE_AND_CANCELLING);
+            if (axis == GPUCORE_PER_ROW)
+                hard_axis_floor(op_mean, blas_types[t], axis, 4096, WIDE_AND_CANCELLING);
         }
         axis_floor(BENCH_ALL_CORES, op_mean, GPUCORE_F32, axis, 8);
         axis_floor(BENCH_ALL_CORES, op_mean, GPUCORE_F32, axis, 5000);

@@ -36,8 +36,8 @@ size_t ISA_SYMBOL(gpucore_reduce_read_offsets)(const gpucore_reduce_job *job, si
 
 /* ---- Planning ---- */
 
-/* What a segment costs on Zen 4, in the stacked bytes that take as long. Bytes as elements cost double. */
-enum { BUNDLED_COST = 100, PICKED_COST = 160 };
+/* What a segment costs on Zen 4, in the stacked bytes that take as long. Bytes as elements cost triple. */
+enum { BUNDLED_COST = 140, PICKED_COST = 200 };
 
 /* A bit for each segment from `first` on that is longer than `rows`. */
 SIMD uint64_t are_longer(const reduce_pieces *all, size_t first, size_t rows)
@@ -55,7 +55,7 @@ SIMD uint64_t are_longer(const reduce_pieces *all, size_t first, size_t rows)
 /* The rows that cost least, of whole squares or else just enough. */
 static size_t cheapest_rows(const segment_plan *plan, size_t count, size_t size)
 {
-    const size_t byte_cost = size == 1 ? 2 * count : count;
+    const size_t byte_cost = size == 1 ? 3 * count : count;
     size_t cheapest = 0, least = count * BUNDLED_COST;
     for (size_t bytes = STACK_BYTES; bytes * byte_cost < least; bytes *= 2) {
         size_t cost = bytes * byte_cost;
