@@ -17,15 +17,47 @@ SIMD estimate few_sum(gpucore_type type, reduce_term term, const reduce_span *sp
     return split_sum(type, term, 0, span, size, false);
 }
 
-/* By the Cauchy-Schwarz inequality, the count times the squares bounds every error. A mean far above the
- * deviation thus leaves the result open. */
+/* Plain sums of the squares, and of the elements or for f64 their magnitudes. */
+SIMD moments few_rough_moments(gpucore_type type, const reduce_span *span)
+{
+    simd_f64 sum = {0}, squares = {0};
+    for (size_t i = 0; i < span->length; i += LANES_64) {
+        const simd_f64 x = factors_at(type, TERM_ELEMENT, 0, span, i, span->length - i).x;
+        sum += type == GPUCORE_F64 ? reals_magnitude(x) : x;
+        squares = simd_fma_f64(x, x, squares);
+    }
+    return (moments){{reals_total(sum), 0, 0}, {reals_total(squares), 0, 0}};
+}
+
+/* Of f64, to within 2^-88 of their sizes. */
+SIMD moments few_split_moments(const reduce_span *span, moments sizes)
+{
+    const simd_f64 sum_bias = reals_splat(split_bias(sizes.sum.high)),
+                   square_bias = reals_splat(split_bias(sizes.squares.high));
+    split_sums sum = {sum_bias, {0}}, squares = {square_bias, {0}};
+    split_flags unused = {{0}, {0}};
+    for (size_t i = 0; i < span->length; i += LANES_64) {
+        const real_factors x = factors_at(GPUCORE_F64, TERM_ELEMENT, 0, span, i, span->length - i);
+        split_add(GPUCORE_F64, TERM_ELEMENT, &sum, x, sum_bias, &unused);
+        split_add(GPUCORE_F64, TERM_SQUARE, &squares, x, square_bias, &unused);
+    }
+    return (moments){{reals_total(sum.high - sum_bias), reals_total(sum.low), 0},
+                     {reals_total(squares.high - square_bias), reals_total(squares.low), 0}};
+}
+
+/* By the Cauchy-Schwarz inequality, the count times the squares bounds every error, so the moments need no
+ * radii. A mean far above the deviation thus leaves the result open. */
 SIMD estimate few_variance(gpucore_type type, const reduce_span *span, unsigned ddof)
 {
     const double count = (double)(int)span->length, divisor = count * (count - ddof), inverse = 1 / divisor;
-    const estimate sum = few_sum(type, TERM_ELEMENT, span), squares = few_sum(type, TERM_SQUARE, span);
+    const moments rough = few_rough_moments(type, span);
+    if (type == GPUCORE_F64 && !split_can_guess(rough.squares.high))
+        return estimate_make(0, 0, __builtin_inf());
+    const moments found = type == GPUCORE_F64 ? few_split_moments(span, rough) : rough;
+    const estimate sum = found.sum, squares = found.squares;
     const double scaled = squares.high * count, square = sum.high * sum.high;
     if (type == GPUCORE_F32)
-        return estimate_make((scaled - square) * inverse, 0, scaled * 0x1p-45 * inverse);
+        return estimate_make((scaled - square) * inverse, 0, scaled * 0x1p-44 * inverse);
 
     const estimate spread = estimate_of_sum(scaled, -square);
     const double errors =
@@ -33,7 +65,7 @@ SIMD estimate few_variance(gpucore_type type, const reduce_span *span, unsigned 
     const double lows = __builtin_fma(squares.low, count, -(2 * sum.high + sum.low) * sum.low);
     const double high = spread.high * inverse;
     const double rest = (__builtin_fma(-high, divisor, spread.high) + spread.low) + (errors + lows);
-    return estimate_make(high, rest * inverse, (scaled * 0x1p-80 + squares.radius * count) * inverse);
+    return estimate_make(high, rest * inverse, scaled * 0x1p-80 * inverse);
 }
 
 /* A quotient that leaves no remainder stays exact, and so decides a tie. */

@@ -2,10 +2,6 @@
  * squares bound the sum's error, so that neither needs a size of its own; and neither is ever exact. */
 #include "cpu/kernels/reduce_split.h"
 
-typedef struct moments {
-    estimate sum, squares;
-} moments;
-
 /* More than the sum of magnitudes. */
 SIMD double size_from_squares(double squares, size_t count)
 {

@@ -74,6 +74,10 @@ typedef struct split_sums {
     simd_f64 high, low;
 } split_sums;
 
+typedef struct moments {
+    estimate sum, squares;
+} moments;
+
 typedef struct split_flags {
     simd_i64 inexact; /* has bits other than the sign if something was left of a term */
     simd_i64 moved;   /* the bits in which a high accumulator has differed from its bias */
