@@ -154,6 +154,22 @@ static void every_exponent_piles_up(gpucore_queue *queue)
     }
 }
 
+/* Rows of a few pixels fill fewer lanes than are folded, and the scratch of a new queue holds anything. */
+static void channels_of_short_rows_cancel(gpucore_queue *queue)
+{
+    enum { ROWS = 1500, PIXELS = 2, CHANNELS = 3, LENGTH = ROWS * PIXELS };
+    for (gpucore_type type = GPUCORE_F32; type <= GPUCORE_F64; type++) {
+        test_step("%s", test_type_name(type));
+        const gpucore_view x = test_matrix(type, LENGTH, CHANNELS), y = test_matrix(type, LENGTH, CHANNELS);
+        for (size_t c = 0; c < CHANNELS; c++)
+            fill_group(gpucore_window(gpucore_transposed(x), c, 0, 1, LENGTH),
+                       gpucore_window(gpucore_transposed(y), c, 0, 1, LENGTH), LEAVES_ANYTHING);
+        const reduce_problem problem = {gpucore_matrix(type, x.data, ROWS, (size_t)PIXELS * CHANNELS),
+                                        .options.channels = CHANNELS};
+        check_reduction(queue, problem, GPUCORE_MEAN, type, TEST_AT(TEST_HOST, TEST_PITCHED));
+    }
+}
+
 static void segments_cancel(gpucore_queue *queue)
 {
     enum { SEGMENTS = 40, ROOM = SEGMENTS * 60 + 4 * 300 };
@@ -174,6 +190,7 @@ static void segments_cancel(gpucore_queue *queue)
 int main(void)
 {
     static const test_case cases[] = {
+        TEST_WITH(channels_of_short_rows_cancel, TEST_CPU_ONLY),
         TEST_WITH(short_groups_cancel, TEST_CPU_ONLY), TEST_WITH(long_groups_cancel, TEST_CPU_ONLY),
         TEST_WITH(every_exponent_piles_up, TEST_CPU_ONLY), TEST_WITH(segments_cancel, TEST_CPU_ONLY)};
     return test_main(cases, COUNT_OF(cases));

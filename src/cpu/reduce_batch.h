@@ -32,7 +32,7 @@ static inline bool goes_across(const gpucore_reduce_job *job, const reduce_pass 
     const bool bundles =
         longest_bundled(pass) > 0 && job->runs == 1 && job->x.step == size && job->y.step == size;
     const size_t most_bytes = size > 1 ? 160 : pass->needs & NEED_SUMS ? 32 : 96;
-    const size_t longest = pass->digits || pass->shifted ? RARELY_TIED
+    const size_t longest = pass->digits || pass->shifted ? 8 * CHUNK_ROWS
                            : bundles                     ? most_bytes / size
                                                          : CHUNK_ROWS;
     return job_is_interleaved(job) ||

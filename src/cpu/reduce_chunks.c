@@ -229,7 +229,7 @@ void gpucore_reduce_add_columns(const reduce_worker *given, reduce_range range, 
     gpucore_summaries_clear(&(reduce_pass){0}, counts, width, 0);
     summarize_strip(&worker, range, folds, rows_apart(&worker.pass, worker.job->x.step), false, counts);
 
-    int64_t *sums[2 * DIGIT_COLUMNS];
+    int64_t *sums[WIDE_CLUSTER];
     for (size_t lane = 0; lane < width; lane++) {
         int64_t *state = states + lane % range.groups * (size_t)format->words;
         sums[lane] = state + format->start[SUM_PLAIN];

@@ -13,6 +13,7 @@ enum {
     BATCH = PIECE_BATCH, /* the same for all others */
     FOLD_LANES = 192,    /* over which a few interleaved groups are spread */
     CLUSTER = 16,        /* interleaved groups that are added exactly together */
+    WIDE_CLUSTER = 64,   /* the most, if they have a plain sum alone */
     TILE_BYTES = 32 << 10,
     STRIP_BYTES = 8 << 10,       /* of a chunk that is stacked, and read again from the first cache */
     AHEAD_BYTES = 16 << 10,      /* the least distance of a prefetch */
@@ -24,14 +25,14 @@ enum {
 
 enum { NEED_MOMENTS = NEED_SUM | NEED_SQUARES, NEED_SUMS = NEED_MOMENTS | NEED_MAGNITUDES };
 
-_Static_assert(CLUSTER *REDUCTION_MAX_WORDS <= 2 * DIGIT_COLUMNS * (TALLY_WORDS + EXACT_MAX_WORDS),
+_Static_assert(CLUSTER *REDUCTION_MAX_WORDS <= WIDE_CLUSTER * (TALLY_WORDS + EXACT_MAX_WORDS),
                "states must fit");
 
 /* A worker's scratch. */
 typedef struct reduce_room {
     union {
         alignas(LINE_BYTES) summary_word batch[SUMMARY_FIELDS * BATCH_PITCH];
-        int64_t states[2 * DIGIT_COLUMNS * (TALLY_WORDS + EXACT_MAX_WORDS)];
+        int64_t states[WIDE_CLUSTER * (TALLY_WORDS + EXACT_MAX_WORDS)];
     };
     summary_word fold[SUMMARY_FIELDS * FOLD_PITCH];
     alignas(LINE_BYTES) char digit_tables[DIGIT_COLUMNS * DIGIT_COLUMN_BYTES];
@@ -148,8 +149,9 @@ static inline bool adds_columns(const reduce_worker *worker)
 static inline size_t cluster_width(const reduce_worker *worker)
 {
     const reduction_format *format = &worker->job->format;
-    return adds_columns(worker) ? digit_columns(format->type, reduce_term_of(format->needs, SUM_PLAIN))
-                                : CLUSTER;
+    return adds_columns(worker)
+               ? min_size(digit_columns(format->type, reduce_term_of(format->needs, SUM_PLAIN)), WIDE_CLUSTER)
+               : CLUSTER;
 }
 
 /* Adds a range of at most a cluster of groups to their states, and leaves those uncarried. */

@@ -56,6 +56,7 @@ NUMERIC bool terms_are_singles(gpucore_type type, reduce_term term)
 
 /* ---- Tables of digits, which sum floats of any range exactly ---- */
 
+/* Of products of f64, which take the most. */
 enum {
     DIGIT_COLUMNS = 32,
     DIGIT_COLUMN_BYTES = 2208,
@@ -65,7 +66,7 @@ enum {
 /* How many columns can have their digits kept at once. */
 NUMERIC size_t digit_columns(gpucore_type type, reduce_term term)
 {
-    return terms_are_singles(type, term) ? 2 * DIGIT_COLUMNS : DIGIT_COLUMNS;
+    return (size_t)DIGIT_COLUMNS * (terms_are_singles(type, term) ? 8 : terms_are_long(type, term) ? 1 : 2);
 }
 
 /* Whatever adds to the tables must read them too, which empties them. */

@@ -127,9 +127,10 @@ void ISA_SYMBOL(gpucore_reduce_empty_digits)(gpucore_type type, reduce_term term
                                              size_t width, int64_t *const *sums, exact_format to)
 {
     const digit_format format = digit_format_of(type, term);
+    tables_ready(room, format, width);
     for (size_t col = 0; col < width; col += LANES_64)
         ISA_SYMBOL(gpucore_reduce_empty_table)
-        (format, table_at(room, format, col), false, min_size(width - col, LANES_64), sums + col, to);
+    (format, table_at(room, format, col), false, min_size(width - col, LANES_64), sums + col, to);
 }
 
 estimate ISA_SYMBOL(gpucore_reduce_estimate_digits)(gpucore_type type, reduce_term term, digit_room *room)

@@ -158,8 +158,9 @@ enum { FIRST_SCALED_BAND = 27 };
 _Static_assert(PRODUCT_LOWEST == BAND_BITS * FIRST_SCALED_BAND - 1075 - 2 * (1075 - 66),
                "the unit of band 0");
 
-__attribute__((noinline)) static void add_products(const column_block *block, prefetcher *ahead,
-                                                   digit_table *table)
+/* At most BLOCK_ROWS. */
+__attribute__((noinline)) static void add_products(const column_block *block, prefetcher *x_ahead,
+                                                   prefetcher *y_ahead, digit_table *table)
 {
     simd_f64 terms[2 * BLOCK_ROWS];
     simd_u64 offsets[2 * BLOCK_ROWS];
@@ -180,8 +181,7 @@ __attribute__((noinline)) static void add_products(const column_block *block, pr
     }
     table->specials = specials;
     for (size_t i = 0; i < 2 * block->rows; i++) {
-        if (i % 2)
-            prefetcher_advance(ahead);
+        prefetcher_advance(i % 2 ? y_ahead : x_ahead);
         const digit_band words = words_of(terms[i]);
 #pragma GCC unroll 8
         for (size_t lane = 0; lane < LANES_64; lane++)
@@ -205,7 +205,8 @@ SIMD void stage_as(reduce_term term, bool skip_nan, column_block block, size_t w
             reals_of(type, load_elements(type, block.x + row * block.x_pitch, width, LANES_64));
         simd_f64 y = x;
         if (term == TERM_PRODUCT) {
-            prefetcher_advance(y_ahead);
+            if (type != GPUCORE_F64)
+                prefetcher_advance(y_ahead);
             y = reals_keep(columns,
                            reals_of(type, y_repeats ? lanes_splat(type_size(type), element_load(type, y_row))
                                                     : load_elements(type, y_row, width, LANES_64)));
@@ -251,12 +252,10 @@ void ISA_SYMBOL(gpucore_reduce_add_digits)(const reduce_pass *pass, reduce_term 
     const digit_format format = digit_format_of(type, term);
     const size_t size = type_size(type);
     const bool ends = chunk->last && pass->digits == DIGITS_ESTIMATED, shares = ends && chunk->first;
-    const size_t bytes = table_offset(format, (shares ? 1 : chunk->width) + LANES_64 - 1);
-    if (bytes > room->ready_bytes) {
-        memset(room->tables + room->ready_bytes, 0, bytes - room->ready_bytes);
-        room->ready_bytes = bytes;
-    }
-    const bool is_plain = size >= 4 && term == TERM_ELEMENT && !pass->skip_nan;
+    tables_ready(room, format, shares ? 1 : chunk->width);
+    const bool is_long = terms_are_long(type, term);
+    const bool is_plain =
+        !pass->skip_nan && (is_long ? !chunk->y_repeats : size >= 4 && term == TERM_ELEMENT);
     prefetcher x_ahead = prefetcher_by_lanes(chunk->x_ahead, size),
                y_ahead = prefetcher_by_lanes(chunk->y_ahead, size);
     for (size_t col = 0; col < chunk->width; col += LANES_64) {
@@ -266,7 +265,7 @@ void ISA_SYMBOL(gpucore_reduce_add_digits)(const reduce_pass *pass, reduce_term 
             if (table->rows == ROWS_BETWEEN_CARRIES)
                 ISA_SYMBOL(gpucore_reduce_carry_table)(format, table);
             rows = min_size(min_size(chunk->rows - row, ROWS_BETWEEN_CARRIES - table->rows),
-                            is_staged ? BLOCK_ROWS : SIZE_MAX);
+                            is_staged || is_long ? BLOCK_ROWS : SIZE_MAX);
             table->rows += rows;
             column_block block = {chunk->x + row * chunk->x_pitch + col * size,
                                   chunk->y + row * chunk->y_pitch + (chunk->y_repeats ? 0 : col * size),
@@ -276,9 +275,10 @@ void ISA_SYMBOL(gpucore_reduce_add_digits)(const reduce_pass *pass, reduce_term 
                 stage(pass, term, &block, chunk->width - col, chunk->y_repeats, &y_ahead, &staged);
                 block = (column_block){(char *)staged.x, (char *)staged.y, SIMD_BYTES, SIMD_BYTES, rows};
             }
-            (terms_are_singles(type, term) ? add_singles
-             : terms_are_long(type, term)  ? add_products
-                                           : add_doubles)(&block, &x_ahead, table);
+            if (is_long)
+                add_products(&block, &x_ahead, &y_ahead, table);
+            else
+                (terms_are_singles(type, term) ? add_singles : add_doubles)(&block, &x_ahead, table);
         }
         if (ends)
             ISA_SYMBOL(gpucore_reduce_estimate_table)(format, table, false, summaries_from(out, 0, col));

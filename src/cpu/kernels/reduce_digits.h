@@ -35,23 +35,35 @@ typedef struct digit_format {
     int lowest, bits, bands;
 } digit_format;
 
-enum { PRODUCT_BANDS = 137, PRODUCT_LOWEST = -2229 };
+enum { SINGLE_BANDS = 8, DOUBLE_BANDS = 68, PRODUCT_BANDS = 137, PRODUCT_LOWEST = -2229 };
 
 _Static_assert((1 + PRODUCT_BANDS) * sizeof(digit_band) / LANES_64 <= DIGIT_COLUMN_BYTES, "tables must fit");
+_Static_assert(8 * (1 + SINGLE_BANDS) <= 1 + PRODUCT_BANDS && 2 * (1 + DOUBLE_BANDS) <= 1 + PRODUCT_BANDS,
+               "as digit_columns() says");
 
 SIMD digit_format digit_format_of(gpucore_type type, reduce_term term)
 {
     if (terms_are_long(type, term))
         return (digit_format){PRODUCT_LOWEST, BAND_BITS, PRODUCT_BANDS};
     return terms_are_singles(type, term)
-               ? (digit_format){type_lowest_exponent(GPUCORE_F32), LEVEL_BITS, 8}
-               : (digit_format){type_lowest_exponent(GPUCORE_F64) - 1, BAND_BITS, 68};
+               ? (digit_format){type_lowest_exponent(GPUCORE_F32), LEVEL_BITS, SINGLE_BANDS}
+               : (digit_format){type_lowest_exponent(GPUCORE_F64) - 1, BAND_BITS, DOUBLE_BANDS};
 }
 
-/* Where the table of a column, which is a multiple of LANES_64, starts. */
+/* Where the table of a column starts. */
 SIMD size_t table_offset(digit_format format, size_t col)
 {
     return col / LANES_64 * (sizeof(digit_table) + (size_t)format.bands * sizeof(digit_band));
+}
+
+/* Clears those tables of `width` columns that have not been used yet. */
+SIMD void tables_ready(digit_room *room, digit_format format, size_t width)
+{
+    const size_t bytes = table_offset(format, width + LANES_64 - 1);
+    if (bytes > room->ready_bytes) {
+        memset(room->tables + room->ready_bytes, 0, bytes - room->ready_bytes);
+        room->ready_bytes = bytes;
+    }
 }
 
 SIMD digit_table *table_at(digit_room *room, digit_format format, size_t col)
