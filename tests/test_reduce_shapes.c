@@ -191,6 +191,18 @@ static void sums_of_long_f32_segments(gpucore_queue *queue)
         }
 }
 
+/* The second call meets what the first has left in the queue's scratch. */
+static void empty_segments_among_long_integers(gpucore_queue *queue)
+{
+    const gpucore_view x = test_random(GPUCORE_I64, 1, 1500, TEST_NORMAL);
+    for (int middle_end = 1000; middle_end >= 500; middle_end -= 500) {
+        test_step("the middle segment ends at %d", middle_end);
+        const reduce_problem problem = {x, .options.offsets =
+                                               TEST_VALUES(GPUCORE_I32, 0, 500, middle_end, 1500)};
+        check_reduction(queue, problem, GPUCORE_NORM2, GPUCORE_F32, TEST_AT(TEST_DEVICE));
+    }
+}
+
 static void offsets_of_every_type(gpucore_queue *queue)
 {
     for (size_t t = 0; t < TEST_INTEGER_TYPE_COUNT; t++) {
@@ -363,6 +375,7 @@ int main(void)
         TEST(any_number_of_channels),
         TEST(segments_of_every_mix),
         TEST(sums_of_long_f32_segments),
+        TEST(empty_segments_among_long_integers),
         TEST(offsets_of_every_type),
         TEST(every_grouping_of_every_layout),
         TEST(windows_and_repeated_views),

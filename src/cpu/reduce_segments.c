@@ -121,8 +121,9 @@ static void summarize_long(const reduce_worker *worker, const reduce_span *windo
     const size_t origin = worker->room->segments.origin;
     reduce_range alone[BATCH];
     size_t alone_count = 0;
-    for (size_t i = 0; worker->room->segments.longest > most && i < count; i++)
-        if (pieces->lengths[i] > most) {
+    /* A pass without bundles has no kernel to write even an empty summary. */
+    for (size_t i = 0; (most == 0 || worker->room->segments.longest > most) && i < count; i++)
+        if (most == 0 || pieces->lengths[i] > most) {
             alone[alone_count++] = (reduce_range){i, 1, origin + pieces->starts[i],
                                                   origin + pieces->starts[i] + pieces->lengths[i]};
             pieces->lengths[i] = 0;
