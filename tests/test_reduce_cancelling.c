@@ -1,5 +1,7 @@
 /* Groups that cancel over the whole range of exponents, which the CPU sums in digits, against MPFR. */
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "reduce_oracle.h"
 
@@ -123,51 +125,60 @@ static void long_groups_cancel(gpucore_queue *queue)
     }
 }
 
-/* Each group piles up at an exponent of its own, until its words would overflow if nothing were carried. */
+/* Each group piles up at an exponent of its own, until its words would overflow if nothing were carried. A
+ * pair that dwarfs the sum leaves it to the digits. */
 static void every_exponent_piles_up(gpucore_queue *queue)
 {
-    enum { GROUPS = 48, HALF = 4200 };
-    for (gpucore_type type = GPUCORE_F32; type <= GPUCORE_F64; type++) {
-        const gpucore_view x = test_matrix(type, 2 * HALF + 1, GROUPS);
-        const double full = 2 - ldexp(1, -test_format_of(type).fraction_bits);
-        for (size_t g = 0; g < GROUPS; g++) {
-            for (size_t i = 0; i < HALF; i++) {
-                test_set_double(x, i, g, ldexp(full, (int)g));
-                test_set_double(x, HALF + 1 + i, g, -ldexp(full, (int)g));
+    enum { GROUPS = 48, PILE = 4200 };
+    for (gpucore_type type = GPUCORE_F32; type <= GPUCORE_F64; type++)
+        for (gpucore_axis axis = GPUCORE_PER_ROW; axis <= GPUCORE_PER_COLUMN; axis++) {
+            const bool per_row = axis == GPUCORE_PER_ROW;
+            const gpucore_view x =
+                test_matrix(type, per_row ? GROUPS : PILE + 2, per_row ? PILE + 2 : GROUPS);
+            const gpucore_view rows = per_row ? x : gpucore_transposed(x);
+            double sums[GROUPS], expected[GROUPS];
+            for (size_t g = 0; g < GROUPS; g++) {
+                const double term = ldexp(2 - ldexp(1, -test_format_of(type).fraction_bits), (int)g - 100);
+                for (size_t i = 0; i < PILE + 2; i++)
+                    test_set_double(rows, g, i, i == 0 ? 0x1p127 : i > PILE ? -0x1p127 : term);
+                expected[g] = term * PILE;
             }
-            test_set_double(x, HALF, g, 0x1p-140);
+            assert_ok(gpucore_reduce(queue, GPUCORE_SUM, GPUCORE_VECTOR(sums, GROUPS), x,
+                                     &(gpucore_reduce_options){.axis = axis}));
+            assert_memory_equal(sums, expected, sizeof sums);
         }
-        /* Of the first half alone, the sum is left to the digits by a pair that dwarfs it. */
-        const gpucore_view half = gpucore_window(x, 0, 0, HALF + 3, GROUPS);
-        double sums[GROUPS];
-        const gpucore_reduce_options options = {.axis = GPUCORE_PER_COLUMN};
-        assert_ok(gpucore_reduce(queue, GPUCORE_SUM, GPUCORE_VECTOR(sums, GROUPS), x, &options));
-        for (size_t g = 0; g < GROUPS; g++) {
-            assert_true(sums[g] == 0x1p-140);
-            test_set_double(x, HALF, g, 0);
-            test_set_double(x, HALF + 1, g, 0x1p127);
-            test_set_double(x, HALF + 2, g, -0x1p127);
-        }
-        assert_ok(gpucore_reduce(queue, GPUCORE_SUM, GPUCORE_VECTOR(sums, GROUPS), half, &options));
-        for (size_t g = 0; g < GROUPS; g++)
-            assert_true(sums[g] == ldexp(full, (int)g) * HALF);
-    }
+}
+
+static void *allocate_soiled(void *user, size_t bytes, size_t alignment)
+{
+    (void)user;
+    void *memory = aligned_alloc(alignment, bytes);
+    return memory ? memset(memory, 1, bytes) : NULL;
+}
+
+static void release(void *user, void *memory)
+{
+    (void)user;
+    free(memory);
 }
 
 /* Rows of a few pixels fill fewer lanes than are folded, and the scratch of a new queue holds anything. */
-static void channels_of_short_rows_cancel(gpucore_queue *queue)
+static void channels_of_short_rows_cancel(gpucore_queue *unused)
 {
     enum { ROWS = 1500, PIXELS = 2, CHANNELS = 3, LENGTH = ROWS * PIXELS };
-    for (gpucore_type type = GPUCORE_F32; type <= GPUCORE_F64; type++) {
-        test_step("%s", test_type_name(type));
-        const gpucore_view x = test_matrix(type, LENGTH, CHANNELS), y = test_matrix(type, LENGTH, CHANNELS);
-        for (size_t c = 0; c < CHANNELS; c++)
-            fill_group(gpucore_window(gpucore_transposed(x), c, 0, 1, LENGTH),
-                       gpucore_window(gpucore_transposed(y), c, 0, 1, LENGTH), LEAVES_ANYTHING);
-        const reduce_problem problem = {gpucore_matrix(type, x.data, ROWS, (size_t)PIXELS * CHANNELS),
-                                        .options.channels = CHANNELS};
-        check_reduction(queue, problem, GPUCORE_MEAN, type, TEST_AT(TEST_HOST, TEST_PITCHED));
-    }
+    (void)unused;
+    gpucore_options options = test_options();
+    options.allocator = (gpucore_allocator){allocate_soiled, release, NULL};
+    gpucore_queue *queue = NULL;
+    assert_ok(gpucore_open(&queue, &options));
+    const gpucore_view x = test_matrix(GPUCORE_F32, LENGTH, CHANNELS),
+                       y = test_matrix(GPUCORE_F32, 1, LENGTH);
+    for (size_t c = 0; c < CHANNELS; c++)
+        fill_group(gpucore_window(gpucore_transposed(x), c, 0, 1, LENGTH), y, LEAVES_NOTHING);
+    const reduce_problem problem = {gpucore_matrix(x.type, x.data, ROWS, (size_t)PIXELS * CHANNELS),
+                                    .options.channels = CHANNELS};
+    check_reduction(queue, problem, GPUCORE_MEAN, GPUCORE_F64, TEST_AT(TEST_HOST, TEST_PITCHED));
+    assert_ok(gpucore_close(queue));
 }
 
 static void segments_cancel(gpucore_queue *queue)
@@ -190,8 +201,8 @@ static void segments_cancel(gpucore_queue *queue)
 int main(void)
 {
     static const test_case cases[] = {
-        TEST_WITH(channels_of_short_rows_cancel, TEST_CPU_ONLY),
         TEST_WITH(short_groups_cancel, TEST_CPU_ONLY), TEST_WITH(long_groups_cancel, TEST_CPU_ONLY),
-        TEST_WITH(every_exponent_piles_up, TEST_CPU_ONLY), TEST_WITH(segments_cancel, TEST_CPU_ONLY)};
+        TEST_WITH(every_exponent_piles_up, TEST_CPU_ONLY),
+        TEST_WITH(channels_of_short_rows_cancel, TEST_CPU_ONLY), TEST_WITH(segments_cancel, TEST_CPU_ONLY)};
     return test_main(cases, COUNT_OF(cases));
 }
