@@ -181,20 +181,22 @@ static void channels_of_short_rows_cancel(gpucore_queue *unused)
     assert_ok(gpucore_close(queue));
 }
 
+/* Mostly short segments are stacked, and mostly long ones are each read along. Some are empty. */
 static void segments_cancel(gpucore_queue *queue)
 {
-    enum { SEGMENTS = 40, ROOM = SEGMENTS * 60 + 4 * 300 };
+    enum { SEGMENTS = 40, ROOM = SEGMENTS * 400 };
     for (gpucore_type type = GPUCORE_F32; type <= GPUCORE_F64; type++)
         for (remnant kind = 0; kind < REMNANT_COUNT; kind++) {
             test_step("%s, remnant %d", test_type_name(type), kind);
             const gpucore_view x = test_matrix(type, 1, ROOM), y = test_matrix(type, 1, ROOM);
             const gpucore_view offsets = test_matrix(GPUCORE_I32, 1, SEGMENTS + 1);
             for (size_t i = 0, at = 0; i < SEGMENTS; i++) {
-                const size_t length = test_random_below(i % 10 ? 60 : 300);
+                const size_t length =
+                    i % 7 == 5 ? 0 : test_random_below(i % 10 && (kind + type) % 2 ? 60 : 400);
                 fill_group(gpucore_window(x, 0, at, 1, length), gpucore_window(y, 0, at, 1, length), kind);
                 test_set_bits(offsets, 0, i + 1, at += length);
             }
-            check_sums(queue, (reduce_problem){x, .options.offsets = offsets}, y, kind % 2);
+            check_sums(queue, (reduce_problem){x, .options.offsets = offsets}, y, kind < 2);
         }
 }
 
