@@ -218,6 +218,29 @@ static void rows_and_columns(void)
     }
 }
 
+/* Shapes whose rows do not start on a memory sector, or whose results are as large as they are. */
+static void awkward_shapes(void)
+{
+    static const struct {
+        size_t cols, pitch;
+        bool per_row;
+    } shapes[] = {{1, 1, true}, {30, 32, true}, {33, 33, false}, {257, 257, false}, {4099, 4099, false}};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        const size_t cols = shapes[i].cols, pitch = shapes[i].pitch, rows = F32_COUNT / pitch;
+        if (shapes[i].per_row
+                ? !bench_row("G7", BENCH_GPU, "sum f32, %srows of %zu", pitch > cols ? "pitched " : "", cols)
+                : !bench_row("G7", BENCH_GPU, "sum f32, %zu columns", cols))
+            continue;
+        const bench_call call = {
+            .op = GPUCORE_SUM,
+            .x = gpucore_window(bench_input(GPUCORE_F32, rows, pitch, BENCH_NORMAL), 0, 0, rows, cols),
+            .out = bench_output(GPUCORE_F32, 1, shapes[i].per_row ? rows : cols),
+            .context = shapes[i].per_row ? &per_row : &per_column};
+        bench_ours(reduce, &call, (rows * cols + call.out.cols) * sizeof(float));
+        bench_target(0.85, BENCH_READ_CEILING);
+    }
+}
+
 /* Work without a target of its own should reach half of the ceiling. */
 static void floors(void)
 {
@@ -324,6 +347,7 @@ static void hard_groups(void)
                 {GPUCORE_SUM, GPUCORE_F32, 100, CANCELLING_WIDELY, true},
                 {GPUCORE_SUM, GPUCORE_F64, 100, CANCELLING, false},
                 {GPUCORE_SUM, GPUCORE_F64, 100, CANCELLING_WIDELY, false},
+                {GPUCORE_SUM, GPUCORE_F64, 4096, CANCELLING_WIDELY, false},
                 {GPUCORE_STDDEV, GPUCORE_F32, 100, LARGE_MEAN, false},
                 {GPUCORE_STDDEV, GPUCORE_F64, 32, ALL_EXPONENTS, false}};
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
@@ -353,6 +377,7 @@ int main(int argc, char **argv)
     small_sums();
     segments();
     rows_and_columns();
+    awkward_shapes();
     floors();
     hard_groups();
     return bench_finish();
