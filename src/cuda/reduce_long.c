@@ -222,7 +222,7 @@ gpucore_status gpucore_cuda_plan_long(gpucore_lane *lane, const gpucore_reduce_j
         even_out_tiles(arguments, resident);
     /* Narrow elements, long arithmetic and idle lanes leave too few bytes under way. */
     arguments->prefetches = type_size(job->format.type) < 4 || (job->format.needs & NEED_SQUARES) ||
-                            4 * arguments->walk.team * arguments->walk.columns < 3 * arguments->walk.lanes;
+                            8 * arguments->walk.team * arguments->walk.columns < 7 * arguments->walk.lanes;
     arguments->abreast =
         arguments->walk.columns > 1 && arguments->job.runs == 1 && type_size(job->format.type) > 1;
     launch->blocks = (unsigned)plan_blocks(arguments, resident);
