@@ -20,6 +20,7 @@ enum {
     ROW_SHARE_BYTES = 12 << 10,     /* for a warp; small shares keep the last wave short */
     SEGMENT_SHARE_BYTES = 30 << 10, /* more, since the warp first searches for it */
     GROUP_BYTES = 16,               /* that cost as much as a group's bounds and result */
+    SAMPLED_GROUP_BYTES = 4 << 10,  /* from which a share has too few groups to learn from its first */
     BLOCK_SEGMENT = 768,            /* the mean length from which a block takes each segment of f32 */
     LONGEST_UNLISTED = 1 << 20,     /* segment, whose integers still add exactly in doubles */
     MOST_LISTED = 1 << 17,          /* segments, unless there are over 2^37 elements */
@@ -121,6 +122,16 @@ typedef struct short_launch {
     reduce_short_arguments arguments;
 } short_launch;
 
+static unsigned copy_unit_of(const gpucore_reduce_job *job)
+{
+    const size_t size = type_size(job->format.type);
+    const size_t starts = job->x.start | job->x.group;
+    if (job->offsets || is_interleaved(job) || job->x.step != size || job->length == 0 ||
+        job->length * size > LONGEST_PITCHED_COPY)
+        return 0;
+    return starts % 16 == 0 ? 16 : starts % 4 == 0 ? 4 : 0;
+}
+
 static reduce_short_arguments describe_short(const gpucore_lane *lane, const gpucore_reduce_job *job)
 {
     const gpucore_type type = job->format.type;
@@ -141,6 +152,9 @@ static reduce_short_arguments describe_short(const gpucore_lane *lane, const gpu
             job->offsets ? min_size(job->position.start + length, integer_largest(job->offsets_type)) : 0,
         .interleaved = is_interleaved(job) && !dense,
         .dense = dense,
+        .copy_unit = dense ? 0 : copy_unit_of(job),
+        .samples = dense && type >= GPUCORE_F32 &&
+                   length * type_size(type) / (job->offsets ? job->groups + 1 : 1) >= SAMPLED_GROUP_BYTES,
         .wide_results = has_wide_results(job),
         .integer_sign = type_is_signed_integer(type) ? type_sign_bit(type) : 0,
         .least_integer = -0x1p63,

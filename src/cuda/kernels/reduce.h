@@ -18,8 +18,9 @@ enum {
     STREAM_BATCH_BYTES = 64, /* of widened elements, that a thread takes at a time from a long run */
     BATCH_BYTES = 32,        /* the same elsewhere */
     LONGEST_SHORT_GROUP = 32768,
-    SEGMENT_THREADS = 1024, /* at most, in a block that sums one segment */
-    MOST_ROUNDS = 64        /* of a warp */
+    SEGMENT_THREADS = 1024,     /* at most, in a block that sums one segment */
+    LONGEST_PITCHED_COPY = 128, /* bytes of a row, so that a warp stages a whole round */
+    MOST_ROUNDS = 64            /* of a warp */
 };
 
 /* A first launch lists the segments that it leaves to the long kernel, which shares their elements, end to
@@ -92,6 +93,8 @@ typedef struct reduce_short_arguments {
     size_t largest_offset; /* that its type can hold and the data allow */
     bool interleaved;      /* neighbouring groups are closer than a group's elements */
     bool dense;            /* the groups' elements lie end to end */
+    unsigned copy_unit;    /* if not 0, short pitched rows are staged, so many bytes at a time */
+    bool samples;          /* dense groups of f32 or f64 are so long that a warp should not read them twice */
 
     bool pivots;           /* squares serve variances alone, and so may be taken about any point */
     bool wide_results;     /* one is an f64 */

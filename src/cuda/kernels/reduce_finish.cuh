@@ -40,7 +40,6 @@ DEVICE bool store_bounded(const reduce_short_arguments &args, const reduce_outpu
 }
 
 /* A member's part of the exact sums of a group. Returns how many elements it has skipped. */
-template <bool Plain>
 DEVICE unsigned add_exactly(const gpucore_reduce_job &job, const short_group &group, const team_pass &pass,
                             int64_t *state)
 {
@@ -49,57 +48,34 @@ DEVICE unsigned add_exactly(const gpucore_reduce_job &job, const short_group &gr
     unsigned skipped = 0;
 #pragma unroll 1
     for (size_t i = group.begin + pass.member; i < end; i += pass.team) {
-        const size_t run = !Plain && job.runs > 1 ? i / job.length : 0;
+        const size_t run = job.runs > 1 ? i / job.length : 0;
         const auto element = [&](const reduce_strides &strides) {
             return element_load(format.type, global(reduce_address(&strides, data_group(job, group), run,
                                                                    i - run * job.length)));
         };
         const uint64_t x = element(job.x);
-        if (Plain && i + 8 * pass.team < end)
-            prefetch(reduce_address(&job.x, data_group(job, group), 0, i + 8 * pass.team));
-        if (Plain && format.type == GPUCORE_F64) {
-            exact_add_shared(state + TALLY_WORDS, exact_sum_format(GPUCORE_F64),
-                             unrounded_from_element(GPUCORE_F64, x));
-            continue;
-        }
-        const unsigned needs = Plain ? NEED_SUM : format.needs;
-        const uint64_t y = needs & NEED_DOT ? element(job.y) : 0;
-        if (!Plain && job.skip_nan && (element_is_nan(format.type, x) || element_is_nan(format.type, y))) {
+        const uint64_t y = format.needs & NEED_DOT ? element(job.y) : 0;
+        if (job.skip_nan && (element_is_nan(format.type, x) || element_is_nan(format.type, y))) {
             skipped++;
             continue;
         }
 #pragma unroll 1
-        for (int k = 0; k < (Plain ? 1 : SUM_KINDS); k++) {
+        for (int k = 0; k < SUM_KINDS; k++) {
             const reduction_sum kind = static_cast<reduction_sum>(k);
-            if (needs >> kind & 1)
+            if (format.needs >> kind & 1)
                 exact_add_shared(state + format.start[kind], reduction_sum_format(&format, kind),
-                                 reduction_term(format.type, needs, kind, x, y));
+                                 reduction_term(format.type, format.needs, kind, x, y));
         }
     }
     return skipped;
 }
 
-/* One lane writes the results that come from a group's sums. */
-template <bool Plain>
-DEVICE void finish_state(const reduce_short_arguments &args, size_t group, int64_t *state)
-{
-    const gpucore_reduce_job &job = args.job;
-#pragma unroll 1
-    for (unsigned i = 0; i < job.output_count; i++) {
-        reduce_output output = job.outputs[i];
-        if (Plain)
-            output.op = output.op == GPUCORE_MEAN ? GPUCORE_MEAN : GPUCORE_SUM;
-        if (reduction_reads_sums(output.op))
-            reduce_finish(&job, &output, group, state, args.faults);
-    }
-}
-
 /* Finishes the groups of the `pending` lanes from exact sums. As many go side by side as the warp's room has
- * states for. `Plain` means a sum or a mean of one run, with no NaNs to skip. */
-template <bool Plain>
+ * states for. */
 DEVICE void finish_exactly(const reduce_short_arguments &args, const short_group &own, bool pending)
 {
-    const auto words = static_cast<unsigned>(args.job.format.words);
+    const gpucore_reduce_job &job = args.job;
+    const auto words = static_cast<unsigned>(job.format.words);
     for (unsigned waiting = __ballot_sync(ALL_LANES, pending); waiting;) {
         const unsigned longest = warp_largest(has_own_lane(waiting) ? own.length : 0);
         const unsigned alike = waiting & __ballot_sync(ALL_LANES, own.length + 16 > longest / 4);
@@ -111,11 +87,14 @@ DEVICE void finish_exactly(const reduce_short_arguments &args, const short_group
         for (unsigned word = pass.member; pass.has_group && word < words; word += pass.team)
             state[word] = 0;
         __syncwarp();
-        const unsigned skipped = warp_sum(add_exactly<Plain>(args.job, group, pass, state), pass.team);
+        const unsigned skipped = warp_sum(add_exactly(job, group, pass, state), pass.team);
         __syncwarp();
         if (pass.has_group && pass.member == 0) {
             reduction_tally_of(state)->count = group.length - skipped;
-            finish_state<Plain>(args, group.index, state);
+#pragma unroll 1
+            for (unsigned i = 0; i < job.output_count; i++)
+                if (reduction_reads_sums(job.outputs[i].op))
+                    reduce_finish(&job, &job.outputs[i], group.index, state, args.faults);
         }
         __syncwarp();
     }
@@ -125,7 +104,7 @@ DEVICE void finish_exactly(const reduce_short_arguments &args, const short_group
 struct exactly_settled {
     static DEVICE void settle(const reduce_short_arguments &args, const short_group &own, bool pending)
     {
-        finish_exactly<false>(args, own, pending);
+        finish_exactly(args, own, pending);
     }
 };
 

@@ -85,6 +85,15 @@ struct interval_sum {
         low.add(sum.low);
     }
 
+    /* For terms that come from the top down, so that the sum is a multiple of each one's last bit. It is then
+     * exact until it is too large for the rest to cancel it, and three operations find the error. */
+    DEVICE void add_finer(double term)
+    {
+        const double sum = high + term;
+        low.add(term - (sum - high));
+        high = sum;
+    }
+
     DEVICE void add(const interval_sum &other)
     {
         add(other.high);

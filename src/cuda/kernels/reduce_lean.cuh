@@ -29,11 +29,8 @@ constexpr unsigned SIZE_OF = Type <= GPUCORE_U8                                 
 template <gpucore_type Type, gpucore_type... Others>
 struct total_of {
     static constexpr bool IS_LIGHT = true; /* so that a walk of its own for tiny groups pays */
-
-    static DEVICE bool takes(gpucore_type type)
-    {
-        return type == Type || ((type == Others) || ...);
-    }
+    static constexpr bool CANCELS =
+        false; /* if so, has_cancelled(result) says that it is as vague as unknown() */
 
     template <gpucore_type>
     DEVICE void start(const reduce_short_arguments &, const char *, unsigned)
@@ -51,6 +48,14 @@ struct total_of {
     }
 };
 
+/* In an unrolled loop, or the compiler would keep each multiple of the pointer's step in registers. */
+DEVICE void step_singly([[maybe_unused]] const char *&data)
+{
+#ifdef __CUDA_ARCH__
+    asm volatile("" : "+l"(data));
+#endif
+}
+
 /* Adds `count` elements, Count at a time. They lie `step` bytes apart from `data` on, but for a gap after the
  * first `before`. The k-th is number index(k) of the group. The whole warp must call it. */
 template <gpucore_type Type, unsigned Count, class Total, class Index>
@@ -63,11 +68,8 @@ DEVICE void add_singles(const reduce_short_arguments &args, Total &total, const 
         std::conditional_t<SIZE_OF<Type> == 8, uint64_t, uint32_t> single[Count] = {};
 #pragma unroll
         for (unsigned k = 0; k < Count; k++, data += step) {
-#ifdef __CUDA_ARCH__
-            /* Or the compiler would keep each multiple of the step in registers. */
             if (Count > 4)
-                asm volatile("" : "+l"(data));
-#endif
+                step_singly(data);
             if (k < present)
                 single[k] = static_cast<std::decay_t<decltype(*single)>>(
                     element_load(Type, data + (done + k < before ? 0 : gap)));
@@ -196,9 +198,10 @@ DEVICE void walk_in_teams(const reduce_short_arguments &args, unsigned ready, co
 
 constexpr unsigned TINY_BYTES = 64;
 
-/* Each lane walks a few staged elements. */
+/* Each lane walks a few staged elements, which may be `padded` with zeros to whole vectors. */
 template <class Total>
-DEVICE typename Total::result walk_tiny(const reduce_short_arguments &args, const char *data, unsigned length)
+DEVICE typename Total::result walk_tiny(const reduce_short_arguments &args, const char *data, unsigned length,
+                                        bool padded = false)
 {
     Total total;
     Total::with_type(args, [&](auto type) {
@@ -206,95 +209,141 @@ DEVICE typename Total::result walk_tiny(const reduce_short_arguments &args, cons
         total.template start<TYPE>(args, data, length);
         constexpr unsigned SIZE = SIZE_OF<TYPE>;
         /* Single elements of such groups would meet in banks. */
-        if (!__all_sync(ALL_LANES,
+        if (!padded &&
+            !__all_sync(ALL_LANES,
                         length == 0 ||
                             (reinterpret_cast<uintptr_t>(data) | length * SIZE) % VECTOR_BYTES == 0)) {
             add_singles<TYPE, (SIZE == 8 ? 2 : 4)>(args, total, data, SIZE, length,
                                                    [](unsigned k) { return k; });
             return;
         }
+        constexpr unsigned PER_VECTOR = VECTOR_BYTES / SIZE;
+        /* So would an even number of vectors, but for a start of each lane's own. */
+        const unsigned vectors = (length + PER_VECTOR - 1) / PER_VECTOR;
+        unsigned first = lane_index() % 8 * (vectors & (0 - vectors)) / 8 * PER_VECTOR;
 #pragma unroll 1
-        for (unsigned first = 0; first < length; first += VECTOR_BYTES / SIZE) {
-            pack<SIZE, VECTOR_BYTES / SIZE> vector;
+        for (unsigned left = vectors; left; left--) {
+            pack<SIZE, PER_VECTOR> vector;
             vector.load_aligned(data + first * SIZE);
             total.template add<TYPE>(
-                args, vector, [&](unsigned k) { return first + k; }, VECTOR_BYTES / SIZE);
+                args, vector, [&](unsigned k) { return first + k; }, min(length - first, PER_VECTOR));
+            first = first + PER_VECTOR < length ? first + PER_VECTOR : 0;
         }
     });
     return total.own;
 }
 
-/* Returns the result of each lane's group, if it is `wanted`. Without a window, it stages nothing. The whole
- * warp must call it. */
-template <class Total>
-DEVICE typename Total::result walk_round(const reduce_short_arguments &args, staged_window *window,
-                                         const short_group &own, bool wanted)
+DEVICE const char *group_data(const reduce_short_arguments &args, const short_group &group)
+{
+    return reduce_address(&args.job.x, 0, 0, 0) + (args.job.offsets ? group.begin : group.index) * args.pitch;
+}
+
+/* Whether a share starts with elements of both signs, and exponents so far apart that bounds would not
+ * survive their cancelling. */
+DEVICE bool may_cancel_widely(const reduce_short_arguments &args, warp_share share)
 {
     const gpucore_reduce_job &job = args.job;
-    const char *data = reduce_address(&job.x, 0, 0, 0) + (job.offsets ? own.begin : own.index) * args.pitch;
+    const size_t begin = job.offsets ? min_size(reduce_offset(&job, share.first), job.length - WARP) : 0;
+    const char *data = global(group_data(args, {share.first, begin, 0}));
+    const bool is_f64 = job.format.type == GPUCORE_F64;
+    const uint32_t top = reinterpret_cast<const any32 *>(data)[is_f64 ? 2 * lane_index() + 1 : lane_index()];
+    const bool is_small = warp_largest(2 * top) - 2 * top > (is_f64 ? 64U << 21 : 40U << 24) && 2 * top != 0;
+    const unsigned negative = __ballot_sync(ALL_LANES, top >> 31);
+    return set_bits(__ballot_sync(ALL_LANES, is_small)) >= 4 && negative != 0 && negative != ALL_LANES;
+}
+
+/* Returns the result of each lane's group, if it is `wanted`. Where most groups cancel, the others get
+ * Total::unknown(). The whole warp must call it. */
+template <class Total>
+DEVICE typename Total::result walk_round(const reduce_short_arguments &args, staged_window &window,
+                                         const short_group &own, bool wanted)
+{
+    const char *data = group_data(args, own);
     unsigned size = 0;
     Total::with_type(args, [&](auto type) { size = SIZE_OF<decltype(type)::value>; });
     const unsigned bytes = own.length * size;
-    const bool stages = window && args.dense;
     typename Total::result found = {};
     const unsigned round = __ballot_sync(ALL_LANES, wanted && bytes);
     for (unsigned waiting = round; waiting;) {
-        const unsigned staged = stages ? window->cover(waiting, data, bytes, waiting == round) : 0;
+        const unsigned staged = args.dense ? window.cover(waiting, data, bytes, waiting == round) : 0;
         const unsigned alone = Total::IS_LIGHT ? staged & __ballot_sync(ALL_LANES, bytes < TINY_BYTES) : 0;
         if (Total::IS_LIGHT && alone) {
             const auto result =
-                walk_tiny<Total>(args, window->copy_of(data), has_own_lane(alone) ? own.length : 0);
+                walk_tiny<Total>(args, window.copy_of(data), has_own_lane(alone) ? own.length : 0);
             if (alone == round)
                 return result;
             if (has_own_lane(alone))
                 found = result;
         }
-        /* Such rounds have too few bytes under way. On an H100 this gains rows of 3 f32 a fifth. */
-        if (!stages && !args.interleaved && bytes <= VECTOR_BYTES)
+        /* Such rounds have too few bytes under way. */
+        if (!args.dense && !args.interleaved && bytes <= VECTOR_BYTES)
             prefetch(data + 1024);
-        const unsigned ready = staged ? staged : stages ? waiting & (0 - waiting) : waiting;
+        const unsigned ready = staged ? staged : args.dense ? waiting & (0 - waiting) : waiting;
         waiting &= ~ready;
-        walk_in_teams<Total>(args, ready & ~alone, staged ? window->copy_of(data) : data, own.length, bytes,
+        walk_in_teams<Total>(args, ready & ~alone, staged ? window.copy_of(data) : data, own.length, bytes,
                              staged, found);
+        if constexpr (Total::CANCELS) {
+            if (waiting && is_mostly_true(ready, Total::has_cancelled(found))) {
+                if (has_own_lane(waiting))
+                    found = Total::unknown();
+                break;
+            }
+        }
     }
     return found;
 }
 
 /* Rounds that end with Total::finish(args, group, result), which returns whether it has written the result.
- */
+ * Once a round leaves most groups undecided, the later ones are left so too, and are read just once. */
 template <class Total>
 struct lean_rounds {
     /* These spare most of a round's instructions: a window holds many rounds, each lane's row at a known
      * place. */
     static DEVICE void run_tiny_rows(const reduce_short_arguments &args, warp_share share)
     {
-        const auto bytes = static_cast<unsigned>(args.pitch);
+        const auto row_bytes = static_cast<unsigned>(args.length * args.job.x.step);
+        const auto bytes = args.dense ? static_cast<unsigned>(args.pitch)
+                                      : (row_bytes + VECTOR_BYTES - 1) / VECTOR_BYTES * VECTOR_BYTES;
         const auto rows = static_cast<unsigned>(share.end - share.first);
         const unsigned per_window = staged_window::MOST_BYTES / WARP / bytes * WARP;
         for (unsigned first = 0; first < rows; first += per_window) {
             const unsigned end = min(first + per_window, rows);
             const staged_window window = {reduce_address(&args.job.x, share.first + first, 0, 0),
                                           (end - first) * bytes};
-            window.load();
-            const char *data = window.copy_of(window.begin) + lane_index() * bytes;
+            if (args.dense)
+                window.load();
+            else if (args.copy_unit == VECTOR_BYTES)
+                stage_pitched_rows<uint4>(window.begin, args.pitch, end - first, row_bytes);
+            else
+                stage_pitched_rows<uint32_t>(window.begin, args.pitch, end - first, row_bytes);
+            const char *data = reinterpret_cast<const char *>(own_space().room) + lane_index() * bytes +
+                               (args.dense ? reinterpret_cast<uintptr_t>(window.begin) % VECTOR_BYTES : 0);
 #pragma unroll 1
             for (unsigned round = first; round < end; round += WARP, data += WARP * bytes) {
                 const bool exists = round + lane_index() < end;
-                const auto found = walk_tiny<Total>(args, data, exists ? args.length : 0);
-                if (exists &&
-                    !Total::finish(args, {share.first + round + lane_index(), 0, args.length}, found))
+                const auto found = walk_tiny<Total>(args, data, exists ? args.length : 0, !args.dense);
+                const bool open =
+                    exists &&
+                    !Total::finish(args, {share.first + round + lane_index(), 0, args.length}, found);
+                if (open)
                     leave_undecided(round / WARP);
+                if (Total::CANCELS && round == 0 && is_mostly_true(ALL_LANES, open) &&
+                    give_up_from(args, 1, share.end))
+                    return;
             }
         }
     }
 
     static DEVICE void run(const reduce_short_arguments &args, warp_share share)
     {
-        if (args.dense && !args.job.offsets && args.pitch - 1 < TINY_BYTES - 1)
+        if (args.copy_unit || (args.dense && !args.job.offsets && args.pitch - 1 < TINY_BYTES - 1))
             return run_tiny_rows(args, share);
         staged_window window;
-        for_each_round(args, share, [&](const short_group &own, bool has_group) {
-            const auto found = walk_round<Total>(args, &window, own, has_group);
+        if (Total::CANCELS && args.samples && may_cancel_widely(args, share) &&
+            give_up_from(args, 0, share.end))
+            return;
+        for_each_round<Total::CANCELS>(args, share, [&](const short_group &own, bool has_group) {
+            const auto found = walk_round<Total>(args, window, own, has_group);
             return has_group && !Total::finish(args, own, found);
         });
     }

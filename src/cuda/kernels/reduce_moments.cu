@@ -138,7 +138,9 @@ DEVICE bool finish_rough(const reduce_short_arguments &args, const short_group &
     return decided;
 }
 
-/* Doubles whose squares would overflow or underflow are walked again, times 2^SCALE_DOWN or 2^SCALE_UP. */
+/* Doubles whose squares would overflow or underflow are multiplied by 2^SCALE_DOWN or 2^SCALE_UP. The first
+ * walk guesses from an element in each lane. */
+constexpr int SCALE_GUESSED = 1;
 constexpr int SCALE_DOWN = -600;
 constexpr int SCALE_UP = 700;
 
@@ -147,6 +149,7 @@ struct precise_moments : total_of<GPUCORE_F64, GPUCORE_F32, GPUCORE_BF16, GPUCOR
         interval_sum sum, squares;
         unsigned skipped;
         unsigned varies; /* no interval proves a variance to be zero */
+        int scale;
     };
     template <gpucore_type Type>
     static constexpr unsigned LOADS = Type == GPUCORE_F64   ? 4
@@ -155,12 +158,23 @@ struct precise_moments : total_of<GPUCORE_F64, GPUCORE_F32, GPUCORE_BF16, GPUCOR
     result own = {};
     static constexpr bool IS_LIGHT = false;
     uint64_t first = 0;
-    const double scale = f64_from_bits(static_cast<uint64_t>(1023 + own_space().scale) << 52);
+    double factor = 1;
 
     template <gpucore_type Type>
-    DEVICE void start(const reduce_short_arguments &, const char *data, unsigned length)
+    DEVICE void start(const reduce_short_arguments &args, const char *data, unsigned length)
     {
         first = length ? element_load(Type, data) : 0;
+        if (Type != GPUCORE_F64)
+            return;
+        own.scale = own_space().scale;
+        if (own.scale == SCALE_GUESSED) {
+            const uint64_t sample =
+                length ? element_load(Type, data + min(lane_index(), length - 1) * args.job.x.step) : 0;
+            const unsigned field = static_cast<unsigned>(sample >> 52) & 2047;
+            const unsigned largest = warp_largest(field < 2047 && 2 * sample ? field + 1 : 0);
+            own.scale = largest > 1023 + 450 ? SCALE_DOWN : largest && largest < 1023 - 400 ? SCALE_UP : 0;
+        }
+        factor = f64_from_bits(static_cast<uint64_t>(1023 + own.scale) << 52);
     }
 
     template <gpucore_type Type, unsigned Size, unsigned Count, class Index>
@@ -170,7 +184,7 @@ struct precise_moments : total_of<GPUCORE_F64, GPUCORE_F32, GPUCORE_BF16, GPUCOR
             own.skipped += set_bits(take_nans<Type>(elements));
 #pragma unroll
         for (unsigned k = 0; k < Count; k++) {
-            const double term = term_of<Type>(args, elements.get(k)) * (Type == GPUCORE_F64 ? scale : 1);
+            const double term = term_of<Type>(args, elements.get(k)) * (Type == GPUCORE_F64 ? factor : 1);
             own.sum.add(term);
             if (Type == GPUCORE_F64 || Type == GPUCORE_U32)
                 own.squares.add_product(term, term);
@@ -201,10 +215,11 @@ DEVICE bool round_rescaled(gpucore_type type, int exponent, uint64_t *bits)
     return *bits == round_to_float(type, value);
 }
 
-/* Like finish_rough(), for elements that were multiplied by 2^scale. */
+/* Like finish_rough(), for elements that may have been scaled. */
 DEVICE bool finish_precise(const reduce_short_arguments &args, const short_group &group,
-                           const precise_moments::result &found, int scale)
+                           const precise_moments::result &found)
 {
+    const int scale = found.scale;
     const gpucore_reduce_job &job = args.job;
     reduction_summary summary = {};
     summary.tally.count = group.length - found.skipped;
@@ -215,8 +230,8 @@ DEVICE bool finish_precise(const reduce_short_arguments &args, const short_group
     if (job.format.type != GPUCORE_F64 || scale == SCALE_DOWN)
         summary.special = unrounded_from_element(GPUCORE_F64, f64_bits(summary.sum.high)).special;
     if (scale == SCALE_DOWN) {
-        /* Scaled elements may have underflowed. */
-        summary.sum.radius = __dadd_ru(summary.sum.radius, ESTIMATE_UNDERFLOW);
+        /* Each scaled element may have underflowed. */
+        summary.sum.radius = __fma_ru(group.length, 0x1p-1074, summary.sum.radius);
         summary.squares.radius = __dadd_ru(summary.squares.radius, ESTIMATE_UNDERFLOW);
     }
     summary.magnitudes = summary.sum;
@@ -239,6 +254,16 @@ DEVICE bool finish_precise(const reduce_short_arguments &args, const short_group
     return decided;
 }
 
+/* The scale of a walk that has any chance, after one with found.scale. */
+DEVICE int better_scale(const precise_moments::result &found, bool guessed)
+{
+    const bool too_large = !(found.squares.high < 0x1p900);
+    const bool too_small = found.squares.high < 0x1p-800;
+    if (found.scale == 0)
+        return too_large ? SCALE_DOWN : too_small && found.varies ? SCALE_UP : 0;
+    return guessed && (found.scale == SCALE_UP ? too_large : too_small) ? 0 : found.scale;
+}
+
 struct moments_rounds : exactly_settled {
     static DEVICE void run(const reduce_short_arguments &args, warp_share share)
     {
@@ -255,26 +280,28 @@ struct moments_rounds : exactly_settled {
         const bool small_integers = type <= GPUCORE_U16;
         precise_moments::result found = {};
         if (small_integers || (type != GPUCORE_F64 && !args.wide_results)) {
-            const rough_moments::result rough = walk_round<rough_moments>(args, &window, own, pending);
+            const rough_moments::result rough = walk_round<rough_moments>(args, window, own, pending);
             pending = pending && !finish_rough(args, own, rough);
             /* Those of small integers are exact. */
-            found = {{rough.sum.above, {}}, {rough.squares.above, {}}, 0, true};
+            found = {{rough.sum.above, {}}, {rough.squares.above, {}}, 0, true, 0};
         }
 #pragma unroll 1
-        for (int scale = 0, wanted = 0;; scale = scale ? SCALE_UP : SCALE_DOWN) {
-            const bool walks = pending && wanted == scale;
+        for (int scale = SCALE_GUESSED, wanted = scale;; scale = scale > 0 ? 0
+                                                                 : scale   ? SCALE_UP
+                                                                           : SCALE_DOWN) {
+            bool walks = pending && wanted == scale;
             if (__any_sync(ALL_LANES, walks)) {
                 if (lane_index() == 0)
                     own_space().scale = scale;
                 __syncwarp();
                 if (!small_integers)
-                    found = walk_round<precise_moments>(args, &window, own, walks);
-                if (walks && !scale && type == GPUCORE_F64)
-                    wanted = !(found.squares.high < 0x1p900)                 ? SCALE_DOWN
-                             : found.squares.high < 0x1p-800 && found.varies ? SCALE_UP
-                                                                             : 0;
-                if (walks && wanted == scale)
-                    pending = !finish_precise(args, own, found, scale);
+                    found = walk_round<precise_moments>(args, window, own, walks);
+                if (walks)
+                    wanted = type == GPUCORE_F64 ? better_scale(found, scale == SCALE_GUESSED) : 0;
+                if (walks && wanted == found.scale) {
+                    pending = !finish_precise(args, own, found);
+                    wanted = scale;
+                }
                 __syncwarp();
             }
             if (scale == SCALE_UP || !__any_sync(ALL_LANES, pending))

@@ -75,12 +75,15 @@ DEVICE void pass_on_segment(const reduce_short_arguments &args, size_t index)
 }
 
 /* Fills in the bounds of a group that exists. Returns false, and leaves it empty, if it does not, or if it is
- * a segment to pass on. */
+ * a segment that has to be passed on. */
 DEVICE bool locate_group(const reduce_short_arguments &args, short_group &group, bool exists)
 {
     group = {group.index, 0, args.length};
-    if (args.job.offsets && exists)
+    if (args.job.offsets && exists) {
         exists = read_segment(args, group, true);
+        if (!exists)
+            pass_on_segment(args, group.index);
+    }
     group.length = exists ? group.length : 0;
     return exists;
 }
@@ -134,30 +137,50 @@ DEVICE warp_share find_share(const reduce_short_arguments &args)
     return {value_of_lane(bound, 0), args.interleaved ? job.groups : value_of_lane(bound, WARP - 1)};
 }
 
-/* Deals out the undecided groups afresh, so that few of them take few rounds. */
+/* Takes a group, as WARP * round + lane, for as many lanes as it can out of those that they have left
+ * undecided. Few are dealt out afresh, so that they take few rounds. Returns whether this lane has one. */
+DEVICE bool pick_undecided(unsigned &pick)
+{
+    uint64_t &undecided = own_space().undecided[lane_index()];
+    const auto take = [&] {
+        const auto round = static_cast<unsigned>(bit_length(undecided & (0 - undecided)) - 1);
+        undecided &= undecided - 1;
+        return round * WARP + lane_index();
+    };
+    const bool has_own = undecided != 0;
+    if (set_bits(__ballot_sync(ALL_LANES, has_own)) >= 3 * WARP / 4) {
+        pick = take();
+        return has_own;
+    }
+    uint16_t *picks = own_space().picks;
+    const auto count = static_cast<unsigned>(__popcll(undecided));
+    const unsigned through = warp_inclusive_sum(count);
+    __syncwarp();
+#pragma unroll 1
+    for (unsigned place = through - count; place < min(through, WARP); place++)
+        picks[place] = static_cast<uint16_t>(take());
+    __syncwarp();
+    const bool exists = lane_index() < value_of_lane(through, WARP - 1);
+    pick = exists ? picks[lane_index()] : 0;
+    return exists;
+}
+
+DEVICE bool any_is_undecided()
+{
+    return __any_sync(ALL_LANES, own_space().undecided[lane_index()] != 0);
+}
+
 template <class Rounds>
 __device__ __noinline__ void settle_share(const reduce_short_arguments &args)
 {
-    uint64_t undecided = own_space().undecided[lane_index()];
-    uint16_t *picks = own_space().picks;
-    while (__any_sync(ALL_LANES, undecided != 0)) {
-        __syncwarp();
-        const auto count = static_cast<unsigned>(__popcll(undecided));
-        const unsigned through = warp_inclusive_sum(count);
-#pragma unroll 1
-        for (unsigned place = through - count; place < min(through, WARP); place++) {
-            const auto round = static_cast<unsigned>(bit_length(undecided) - 1);
-            picks[place] = static_cast<uint16_t>(round * WARP + lane_index());
-            undecided ^= uint64_t{1} << round;
-        }
-        __syncwarp();
-        const bool exists = lane_index() < value_of_lane(through, WARP - 1);
-        const unsigned pick = exists ? picks[lane_index()] : 0;
+    do {
+        unsigned pick;
+        const bool exists = pick_undecided(pick);
         short_group own = {own_space().first + pick / WARP * args.round_stride + pick % WARP, 0, 0};
         const bool pending = locate_group(args, own, exists);
         __syncwarp();
         Rounds::settle(args, own, pending);
-    }
+    } while (any_is_undecided());
 }
 
 /* Bad offsets alone make more than MOST_ROUNDS. */
@@ -166,19 +189,37 @@ DEVICE void leave_undecided(unsigned round)
     own_space().undecided[lane_index()] |= uint64_t{1} << round % MOST_ROUNDS;
 }
 
-/* Calls round(own, has_group) for each round of a share. It returns whether it leaves the group undecided. */
-template <class Round>
+DEVICE bool is_mostly_true(unsigned lanes, bool value)
+{
+    return 2 * set_bits(lanes & __ballot_sync(ALL_LANES, value)) > set_bits(lanes);
+}
+
+/* Leaves a share's groups undecided from a round on, unread. Returns false if they are too many. */
+DEVICE bool give_up_from(const reduce_short_arguments &args, unsigned round, size_t end)
+{
+    const size_t first = own_space().first;
+    if (end - first > MOST_ROUNDS * args.round_stride)
+        return false;
+#pragma unroll 1
+    for (; first + round * args.round_stride + lane_index() < end; round++)
+        leave_undecided(round);
+    return true;
+}
+
+/* Calls round(own, has_group) for each round of a share. It returns whether it leaves the group undecided.
+ * With GivesUp, a round that leaves most so is the last. */
+template <bool GivesUp = false, class Round>
 DEVICE void for_each_round(const reduce_short_arguments &args, warp_share share, Round round)
 {
     unsigned number = 0;
     for (size_t first = share.first; first < share.end; first += args.round_stride, number++) {
         short_group own = {first + lane_index(), 0, 0};
-        const bool exists = own.index < share.end;
-        const bool has_group = locate_group(args, own, exists);
-        if (exists && !has_group)
-            pass_on_segment(args, own.index);
-        if (round(own, has_group))
+        const bool has_group = locate_group(args, own, own.index < share.end);
+        const bool open = round(own, has_group);
+        if (open)
             leave_undecided(number);
+        if (GivesUp && is_mostly_true(ALL_LANES, open) && give_up_from(args, number + 1, share.end))
+            return;
     }
 }
 
@@ -189,7 +230,7 @@ DEVICE void reduce_share(const reduce_short_arguments &args)
 {
     await_earlier_kernels();
     Rounds::run(args, find_share(args));
-    if (__any_sync(ALL_LANES, own_space().undecided[lane_index()] != 0))
+    if (any_is_undecided())
         settle_share<Rounds>(args);
 }
 

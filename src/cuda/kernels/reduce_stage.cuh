@@ -8,6 +8,49 @@
 
 constexpr unsigned VECTOR_BYTES = 16;
 
+/* start_copy() of a T's first `bytes`. It reads no others, and makes them zero. */
+template <class T>
+DEVICE void start_partial_copy(char *to, const char *from, unsigned bytes)
+{
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;"
+                 :
+                 : "r"(static_cast<unsigned>(__cvta_generic_to_shared(to))), "l"(from), "n"(sizeof(T)),
+                   "r"(bytes)
+                 : "memory");
+#else
+    if (bytes == sizeof(T))
+        return start_copy(reinterpret_cast<T *>(to), from);
+#pragma unroll 1
+    for (unsigned i = 0; i < sizeof(T); i++)
+        to[i] = i < bytes ? from[i] : 0;
+#endif
+}
+
+/* Copies pitched rows of `bytes` to the room, each padded with zeros to whole vectors. A lane takes one Unit
+ * of every few rows, and none reads a gap. */
+template <class Unit>
+DEVICE void stage_pitched_rows(const char *first, size_t pitch, unsigned rows, unsigned bytes)
+{
+    const unsigned padded = (bytes + VECTOR_BYTES - 1) / VECTOR_BYTES * VECTOR_BYTES;
+    const unsigned team = padded / sizeof(Unit);
+    const unsigned teams = WARP / team;
+    const unsigned own_row = lane_index() / team;
+    const unsigned place = min((lane_index() - own_row * team) * unsigned{sizeof(Unit)}, bytes);
+    const unsigned present = min(bytes - place, unsigned{sizeof(Unit)});
+    const char *from = first + own_row * pitch + (present ? place : 0);
+    char *to = reinterpret_cast<char *>(own_space().room) + lane_index() * sizeof(Unit);
+    __syncwarp();
+#pragma unroll 4
+    for (unsigned row = own_row < teams ? own_row : rows; row < rows; row += teams) {
+        start_partial_copy<Unit>(to, from, present);
+        from += teams * pitch;
+        to += teams * padded;
+    }
+    finish_copies();
+    __syncwarp();
+}
+
 /* The bytes of global memory that the room holds. They keep their place within a vector. */
 struct staged_window {
     static constexpr unsigned MOST_BYTES = sizeof(warp_space::room) - VECTOR_BYTES;

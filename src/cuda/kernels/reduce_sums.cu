@@ -1,5 +1,5 @@
 /* The sum or the mean of each of many short groups. */
-#include "cuda/kernels/reduce_lean.cuh"
+#include "cuda/kernels/reduce_cancelling.cuh"
 
 namespace
 {
@@ -10,7 +10,18 @@ struct rough_total : total_of<Types...> {
     using result = bounds;
     template <gpucore_type Type>
     static constexpr unsigned LOADS = Type == GPUCORE_F16 || Type == GPUCORE_BF16 ? 2 : 4;
+    static constexpr bool CANCELS = true;
     bounds own;
+
+    static DEVICE bounds unknown()
+    {
+        return {-1, 1};
+    }
+
+    static DEVICE bool has_cancelled(bounds sum)
+    {
+        return sum.above - sum.below > 0x1p-24 * __builtin_fabs(sum.above);
+    }
 
     template <gpucore_type Type, unsigned Size, unsigned Count, class Index>
     DEVICE void add(const reduce_short_arguments &args, const pack<Size, Count> &elements, Index, unsigned)
@@ -85,7 +96,19 @@ struct precise_total : total_of<GPUCORE_F64, GPUCORE_F32, GPUCORE_U64> {
     };
     template <gpucore_type>
     static constexpr unsigned LOADS = 4;
+    static constexpr bool CANCELS = true;
     result own = {};
+
+    static DEVICE result unknown()
+    {
+        return {{0, {-1, 1}}, 0};
+    }
+
+    static DEVICE bool has_cancelled(const result &found)
+    {
+        const bounds &low = found.sum.low;
+        return low.above - low.below > 0x1p-53 * __builtin_fabs(found.sum.high + low.above);
+    }
 
     template <gpucore_type Type, unsigned Size, unsigned Count, class Index>
     DEVICE void add(const reduce_short_arguments &args, const pack<Size, Count> &elements, Index, unsigned)
@@ -128,79 +151,76 @@ struct precise_total : total_of<GPUCORE_F64, GPUCORE_F32, GPUCORE_U64> {
     }
 };
 
-/* For finite floats that cancel. Each level sums what the one before it rounds away, and so adds about 50
- * bits. */
-struct cascade {
-    static constexpr unsigned LEVELS = 4;
-    double level[LEVELS];
-    bounds rest;
+/* These two return whether the lane's group is still pending. The whole warp must call them. */
+template <gpucore_type Type>
+DEVICE bool settle_in_order(const reduce_short_arguments &args, const short_group &own, bool pending)
+{
+    const char *data = global(group_data(args, own));
+    const size_t step = args.job.x.step;
+    const interval_sum sum = __all_sync(ALL_LANES, own.length <= MOST_SORTED / 2)
+                                 ? sum_in_order<Type, MOST_SORTED / 2>(data, step, own.length)
+                                 : sum_in_order<Type, MOST_SORTED>(data, step, own.length);
+    /* A sum of f64 that is not finite may have overflowed. */
+    return pending && !precise_total::finish(args, own, {sum, Type == GPUCORE_F64 ? 0 : sum.high});
+}
 
-    DEVICE void add(double term, unsigned first = 0)
-    {
-#pragma unroll
-        for (unsigned i = first; i < LEVELS; i++) {
-            const estimate sum = estimate_of_sum(level[i], term);
-            level[i] = sum.high;
-            term = sum.low;
-        }
-        rest.add(term);
-    }
+template <gpucore_type Type>
+DEVICE bool settle_in_bands(const reduce_short_arguments &args, const short_group &own, bool pending)
+{
+    using total = band_total<Type>;
+    for_each_pass(args, own, pending && own.length <= total::LONGEST, total::LONE_LENGTH, 0,
+                  [&](const team_pass &pass, const char *data, unsigned length) {
+                      total walker;
+                      walk_in_team<Type>(args, walker, data, length, pass);
+                      if (total::merge_team(pass) && has_own_lane(pass.served)) {
+                          const interval_sum sum = total::collapse(pass.leader);
+                          pending = !precise_total::finish(args, own, {sum, sum.high});
+                      }
+                  });
+    return pending;
+}
 
-    /* The levels may cancel too. Each sweep moves their sum upwards, with no error. */
-    DEVICE interval_sum collapse()
-    {
-#pragma unroll 1
-        for (unsigned sweep = 1; sweep < LEVELS; sweep++) {
-#pragma unroll
-            for (unsigned i = LEVELS - 1; i > 0; i--) {
-                const estimate sum = estimate_of_sum(level[i - 1], level[i]);
-                level[i - 1] = sum.high;
-                level[i] = sum.low;
-            }
-        }
-        interval_sum sum = {level[0], rest};
-#pragma unroll
-        for (unsigned i = LEVELS - 1; i > 0; i--)
-            sum.low.add(level[i]);
-        return sum;
-    }
-};
-
-template <gpucore_type... Types>
-struct cascade_total : total_of<Types...> {
-    using result = cascade;
-    template <gpucore_type Type>
-    static constexpr unsigned LOADS = SIZE_OF<Type> == 2 ? 1 : 2;
-    static constexpr bool IS_LIGHT = false;
-    cascade own = {};
-
-    template <gpucore_type Type, unsigned Size, unsigned Count, class Index>
-    DEVICE void add(const reduce_short_arguments &, const pack<Size, Count> &elements, Index, unsigned)
-    {
-#pragma unroll
-        for (unsigned k = 0; k < Count; k++)
-            own.add(element_to_f64(Type, elements.get(k)));
-    }
-
-    DEVICE void merge(const cascade &other)
-    {
-        own.rest.add(other.rest);
-#pragma unroll
-        for (unsigned i = 0; i < cascade::LEVELS; i++)
-            own.add(other.level[i], i);
-    }
-};
-
-/* Undecided groups of floats get a second walk. */
-template <class Total, class Cascade>
+/* Undecided groups of the types Sorted and Banded first get a walk that is cheaper than the exact one. */
+template <class Total, gpucore_type Sorted, gpucore_type Banded = Sorted>
 struct sum_rounds : lean_rounds<Total> {
     static DEVICE void settle(const reduce_short_arguments &args, const short_group &own, bool pending)
     {
-        if (Cascade::takes(args.job.format.type)) {
-            const interval_sum sum = walk_round<Cascade>(args, nullptr, own, pending).collapse();
-            pending = pending && !finish_interval(args, own, sum);
+        const gpucore_type type = args.job.format.type;
+        if (type == Sorted && __all_sync(ALL_LANES, own.length <= MOST_SORTED))
+            pending = settle_in_order<Sorted>(args, own, pending);
+        else if (type == Banded)
+            pending = settle_in_bands<Banded>(args, own, pending);
+        if (!__any_sync(ALL_LANES, pending))
+            return;
+        if (Sorted == GPUCORE_F64)
+            finish_from_digits<true>(args, own, pending);
+        else
+            finish_narrow_from_digits(args, own, pending);
+    }
+};
+
+/* The sum or the mean of one f32 is that element, but for the sign of a zero and the bits of a NaN. */
+struct f32_rounds : sum_rounds<rough_total<GPUCORE_F32>, GPUCORE_F32> {
+    static DEVICE void run(const reduce_short_arguments &args, warp_share share)
+    {
+        const reduce_output &output = *args.job.outputs;
+        if (args.length != 1 || !args.dense || output.type != GPUCORE_F32)
+            return sum_rounds::run(args, share);
+        constexpr unsigned LOADS = 8;
+#pragma unroll 1
+        for (size_t first = share.first + lane_index(); first < share.end; first += LOADS * WARP) {
+            const auto *data = reinterpret_cast<const float *>(reduce_address(&args.job.x, 0, 0, 0)) + first;
+            const auto left = static_cast<unsigned>(share.end - first);
+            float element[LOADS];
+#pragma unroll
+            for (unsigned k = 0; k < LOADS; k++)
+                element[k] = k * WARP < left ? __ldcs(data + k * WARP) : 0;
+#pragma unroll
+            for (unsigned k = 0; k < LOADS; k++)
+                if (k * WARP < left)
+                    element_store(GPUCORE_F32, output.data + (first + k * WARP) * output.stride,
+                                  float_from_f32(GPUCORE_F32, element[k] + 0.0F));
         }
-        finish_exactly<true>(args, own, pending);
     }
 };
 
@@ -208,23 +228,23 @@ struct sum_rounds : lean_rounds<Total> {
 
 SHORT_KERNEL(32) gpucore_sum_short_f32(const reduce_short_arguments __grid_constant__ args)
 {
-    reduce_share<sum_rounds<rough_total<GPUCORE_F32>, cascade_total<GPUCORE_F32>>>(args);
+    reduce_share<f32_rounds>(args);
 }
 
 SHORT_KERNEL(32) gpucore_sum_short_narrow(const reduce_short_arguments __grid_constant__ args)
 {
     using total = rough_total<GPUCORE_U8, GPUCORE_BF16, GPUCORE_F16, GPUCORE_U32, GPUCORE_U16>;
-    reduce_share<sum_rounds<total, cascade_total<GPUCORE_BF16>>>(args);
+    reduce_share<sum_rounds<total, GPUCORE_BF16>>(args);
 }
 
 SHORT_KERNEL(32) gpucore_sum_short_precise(const reduce_short_arguments __grid_constant__ args)
 {
-    reduce_share<sum_rounds<precise_total, cascade_total<GPUCORE_F64, GPUCORE_F32>>>(args);
+    reduce_share<sum_rounds<precise_total, GPUCORE_F64, GPUCORE_F32>>(args);
 }
 
 /* A block sums each segment of f32, which suits thousands of elements: the blocks of an H100 then sweep
- * memory in order. The long kernel gets those that are undecided. */
-extern "C" __global__ void __launch_bounds__(SEGMENT_THREADS)
+ * memory in order. If that is undecided its first warp tries bands, and then the long kernel gets it. */
+extern "C" __global__ void __launch_bounds__(SEGMENT_THREADS, MOST_BLOCKS * 2 * WARP / SEGMENT_THREADS)
     gpucore_sum_segments_f32(const reduce_short_arguments __grid_constant__ args)
 {
     __shared__ double of_warp[SEGMENT_THREADS / WARP][2];
@@ -268,6 +288,8 @@ extern "C" __global__ void __launch_bounds__(SEGMENT_THREADS)
     const unsigned warps = blockDim.x / WARP;
     sum = {of_warp[lane_index() & (warps - 1)][0], of_warp[lane_index() & (warps - 1)][1]};
     sum.merge_team(warps);
-    if (lane_index() == 0 && !(is_short && rough_total<GPUCORE_F32>::finish(args, segment, sum)))
+    const bool open =
+        lane_index() == 0 && !(is_short && rough_total<GPUCORE_F32>::finish(args, segment, sum));
+    if (__any_sync(ALL_LANES, open) && (is_short ? settle_in_bands<GPUCORE_F32>(args, segment, open) : open))
         pass_on_segment(args, segment.index);
 }
