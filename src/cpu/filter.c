@@ -45,9 +45,15 @@ static void filter_reference(const gpucore_filter_job *job, tile_place place)
             filter_exact(job, job->weights, row, col, sum);
 }
 
-static void settle(const gpucore_filter_job *job, size_t row, size_t col)
+/* `window` is in the tile, and holds the elements under the taps exactly. */
+static void settle(const gpucore_filter_job *job, const double *window, size_t row, size_t col)
 {
-    if (!filter_estimate(job, job->weights, row, col))
+    filter_sum sum = {0};
+    const double *weight = job->weights;
+    for (size_t i = 0; i < job->taps.rows; i++)
+        for (size_t j = 0; j < job->taps.cols; j++)
+            filter_add_term(&sum, window[i * TILE_PITCH + j], *weight++);
+    if (!filter_store_sum(job, &sum, row, col))
         filter_reference(job, (tile_place){row, col, 1, 1});
 }
 
@@ -116,7 +122,7 @@ static size_t first_difference(const char *lower, const char *upper, size_t at, 
     return at;
 }
 
-static void store_line(const filter_work *work, filter_space *space, tile_place place)
+static void store_line(const filter_work *work, filter_space *space, const double *tile, tile_place place)
 {
     const gpucore_view out = tile_window(&work->job->out, place);
     if (work->method == METHOD_SUM) {
@@ -132,7 +138,7 @@ static void store_line(const filter_work *work, filter_space *space, tile_place 
     const size_t bytes = out.cols * size;
     for (size_t at = first_difference(lower, upper, 0, bytes); at < bytes;
          at = first_difference(lower, upper, round_up(at + 1, size), bytes))
-        settle(work->job, place.row, place.col + at / size);
+        settle(work->job, tile + at / size, place.row, place.col + at / size);
 }
 
 /* ---- Tiles ---- */
@@ -171,7 +177,7 @@ static void filter_band(const filter_work *work, filter_space *space, tile_place
             line.tile = &space->tile[i][j];
             aim_prefetches(job, &line, band.row + i, band.col + j);
             find_bounds(work, &line);
-            store_line(work, space, (tile_place){band.row + i, band.col + j, 1, line.count});
+            store_line(work, space, line.tile, (tile_place){band.row + i, band.col + j, 1, line.count});
         }
     }
 }

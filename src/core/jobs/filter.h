@@ -2,7 +2,7 @@
  * The job of filtering an image, and the value of one output. C11 and CUDA.
  *
  * Kernels enclose each output between two bounds, and store it where both round alike. For the few others
- * they try filter_estimate(), and last filter_exact(), which is the definition.
+ * they try a filter_sum, and last filter_exact(), which is the definition.
  */
 #ifndef GPUCORE_CORE_JOBS_FILTER_H
 #define GPUCORE_CORE_JOBS_FILTER_H
@@ -128,31 +128,27 @@ NUMERIC_CALLED void filter_exact(const gpucore_filter_job *job, const double *we
                   round_to_element(job->out.type, exact_value(sum, format), &saturated));
 }
 
-/* Stores one output if about 100 bits, or a term that is not finite, decide it. */
-NUMERIC_CALLED bool filter_estimate(const gpucore_filter_job *job, const double *weights, size_t row,
-                                    size_t col)
+typedef struct filter_sum {
+    estimate all;
+    double specials; /* the terms that are not finite */
+} filter_sum;
+
+NUMERIC void filter_add_term(filter_sum *sum, double value, double weight)
 {
-    estimate sum = estimate_make(0, 0, 0);
-    double specials = 0;
-    for (size_t i = 0; i < job->taps.rows; i++) {
-        const int64_t from_row = filter_row(job, row, i);
-        for (size_t j = 0; j < job->taps.cols; j++) {
-            const uint64_t element = filter_element(&job->x, from_row, filter_col(job, col, j));
-            const estimate value = estimate_of_element(job->x.type, element);
-            const double weight = *weights++;
-            if (!element_is_finite(job->x.type, element) || !element_is_finite(GPUCORE_F64, f64_bits(weight)))
-                specials += value.high * weight;
-            sum = estimate_add(sum, estimate_of_product(value.high, weight));
-            if (value.low != 0)
-                sum = estimate_add(sum, estimate_of_product(value.low, weight));
-        }
-    }
+    if (!element_is_finite(GPUCORE_F64, f64_bits(value)) || !element_is_finite(GPUCORE_F64, f64_bits(weight)))
+        sum->specials += value * weight;
+    sum->all = estimate_add(sum->all, estimate_of_product(value, weight));
+}
+
+/* Stores one output if about 100 bits, or a term that is not finite, decide it. */
+NUMERIC bool filter_store_sum(const gpucore_filter_job *job, const filter_sum *sum, size_t row, size_t col)
+{
     bool saturated = false;
     uint64_t bits = 0;
-    if (specials != 0)
-        bits = round_to_element(job->out.type, unrounded_from_element(GPUCORE_F64, f64_bits(specials)),
+    if (sum->specials != 0)
+        bits = round_to_element(job->out.type, unrounded_from_element(GPUCORE_F64, f64_bits(sum->specials)),
                                 &saturated);
-    else if (!estimate_round(job->out.type, sum, &bits, &saturated))
+    else if (!estimate_round(job->out.type, sum->all, &bits, &saturated))
         return false;
     element_store(job->out.type, view_at(&job->out, row, col), bits);
     return true;

@@ -52,6 +52,25 @@ struct enclosure {
     }
 };
 
+/* Stores one output, from x, if a filter_sum decides it. */
+NUMERIC_CALLED bool filter_estimate(const gpucore_filter_job *job, const double *weights, size_t row,
+                                    size_t col)
+{
+    filter_sum sum = {};
+    for (size_t i = 0; i < job->taps.rows; i++) {
+        const int64_t from_row = filter_row(job, row, i);
+        for (size_t j = 0; j < job->taps.cols; j++) {
+            const uint64_t element = filter_element(&job->x, from_row, filter_col(job, col, j));
+            const estimate value = estimate_of_element(job->x.type, element);
+            const double weight = *weights++;
+            filter_add_term(&sum, value.high, weight);
+            if (value.low != 0)
+                sum.all = estimate_add(sum.all, estimate_of_product(value.low, weight));
+        }
+    }
+    return filter_store_sum(job, &sum, row, col);
+}
+
 /*
  * Stores the outputs that `undecided` marks in a thread's patch: bit i is for row i / cols and column
  * i % cols from `first`. The whole block must call it. The threads then share out `room`, which held the
