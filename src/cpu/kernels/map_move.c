@@ -7,6 +7,8 @@ enum { SQUARE_BYTES = 16 };
 enum { MAX_CHANNELS = 8, CHANNEL_ROWS = 64, NO_BYTE = 0x80 };
 /* How many columns ahead a transposition asks for its input. */
 enum { PREFETCH_COLS = 16 };
+/* A gather asks for about the next tile, which then arrives while its caller works on this one. */
+enum { GATHER_AHEAD_BYTES = 4096 };
 
 #ifdef NATIVE
 typedef __m128i square_row;
@@ -138,6 +140,7 @@ static size_t gather_field(size_t size, char *out, const char *in, size_t stride
     const size_t groups = count * size / SQUARE_BYTES;
     for (size_t group = 0; group < groups; group++) {
         square_row field = {0};
+        __builtin_prefetch(in + GATHER_AHEAD_BYTES, 0, 2);
         for (size_t i = 0; i < channels; i++, in += SQUARE_BYTES)
             field |= pick_bytes(_mm_maskz_loadu_epi8(wanted[i], in), picks[i]);
         memcpy(out + group * SQUARE_BYTES, &field, SQUARE_BYTES);
@@ -158,9 +161,11 @@ static size_t gather_word_field(char *out, const char *in, size_t channels, size
     const size_t groups = count / LANES_32;
     for (size_t group = 0; group < groups; group++) {
         simd_native field = {0};
-        for (size_t i = 0; i < channels; i++, in += SIMD_BYTES)
+        for (size_t i = 0; i < channels; i++, in += SIMD_BYTES) {
+            __builtin_prefetch(in + GATHER_AHEAD_BYTES, 0, 2);
             field = _mm512_mask_permutexvar_epi32(field, filled[i], (simd_native)picks,
                                                   _mm512_maskz_loadu_epi32(wanted[i], in));
+        }
         simd_store(out + group * SIMD_BYTES, (simd_u8)field);
     }
     return groups * LANES_32;
@@ -188,7 +193,7 @@ static size_t move_short_rows(const gpucore_view *out, const gpucore_view *x)
     char *to = out->data;
     const char *from = x->data;
     for (size_t row = 0; row < rows; row += together) {
-        __builtin_prefetch(from + row * in_pitch + MAP_PREFETCH_BYTES, 0, 2);
+        __builtin_prefetch(from + row * in_pitch + GATHER_AHEAD_BYTES, 0, 2);
         if (bytes > SQUARE_BYTES)
             _mm512_mask_storeu_epi8(to + row * out_pitch, written,
                                     _mm512_maskz_loadu_epi8(read, from + row * in_pitch));
