@@ -243,6 +243,22 @@ static void long_totals_near_ties(gpucore_queue *queue)
     }
 }
 
+/* Several rows of these fill a vector, and many fill a tile. */
+static void few_long_columns(gpucore_queue *queue)
+{
+    (void)queue;
+    const size_t mark = test_mark();
+    for (size_t i = 0; i < 12; i++) {
+        test_step("trial %zu", i);
+        const gpucore_type type = i % 5 == 4 ? GPUCORE_BF16 : GPUCORE_F32;
+        const gpucore_view x = test_random(type, 2501, 2 + i / 2, TEST_NORMAL);
+        if (i % 3 == 0)
+            test_set_double(x, 0, 1, 0x1p-60);
+        check(x, (scan){GPUCORE_SUM, i == 7 ? GPUCORE_F64 : type, {GPUCORE_PER_COLUMN, i % 2}});
+        test_release_since(mark);
+    }
+}
+
 static void totals_leave_the_range_and_return(gpucore_queue *queue)
 {
     (void)queue;
@@ -317,6 +333,7 @@ int main(void)
                                       TEST(long_sequences),
                                       TEST(ties_and_near_ties),
                                       TEST(long_totals_near_ties),
+                                      TEST(few_long_columns),
                                       TEST(totals_leave_the_range_and_return),
                                       TEST(in_place),
                                       TEST_WITH(refusals_and_nothing, TEST_NO_WORK)};

@@ -63,7 +63,7 @@ typedef struct scan_tile {
 
 /* Ways to sum floats, from the fastest to the one that proves most. */
 typedef enum scan_precision {
-    SCAN_ONE_DOUBLE,  /* for one lane */
+    SCAN_ONE_DOUBLE,  /* for fewer lanes than a vector has */
     SCAN_TWO_DOUBLES, /* for radii of zero */
     SCAN_BOUNDS       /* for no period */
 } scan_precision;

@@ -162,7 +162,8 @@ static void write_nans(const scan_strip *strip, const scan_tile *tile)
 
 static void sum_lanes(scan_strip *strip, const scan_tile *tile, bool last)
 {
-    if (!strip->inexact && strip->kernels->sum_floats(tile, SCAN_TWO_DOUBLES) == 0) {
+    if (strip->kernels->sum_floats(tile, SCAN_ONE_DOUBLE) == 0 ||
+        (!strip->inexact && strip->kernels->sum_floats(tile, SCAN_TWO_DOUBLES) == 0)) {
         strip_accept_totals(strip);
         return;
     }
