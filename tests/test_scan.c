@@ -279,6 +279,16 @@ static void totals_leave_the_range_and_return(gpucore_queue *queue)
     }
 }
 
+/* No element is near the top of the range, but their total passes it. */
+static void totals_creep_past_the_range(gpucore_queue *queue)
+{
+    (void)queue;
+    const gpucore_view x = test_matrix(GPUCORE_F64, 1, 45000);
+    for (size_t i = 0; i < x.cols; i++)
+        test_set_double(x, 0, i, i < 37000 ? 0x1.fp1008 : -0x1.fp1008);
+    check(x, sum_into(GPUCORE_F64));
+}
+
 static void in_place(gpucore_queue *queue)
 {
     const size_t mark = test_mark();
@@ -335,6 +345,7 @@ int main(void)
                                       TEST(long_totals_near_ties),
                                       TEST(few_long_columns),
                                       TEST(totals_leave_the_range_and_return),
+                                      TEST(totals_creep_past_the_range),
                                       TEST(in_place),
                                       TEST_WITH(refusals_and_nothing, TEST_NO_WORK)};
     return test_main(cases, COUNT_OF(cases));

@@ -54,12 +54,16 @@ static void scans_flow_in_pieces(gpucore_queue *queue)
     assert_ok(gpucore_close(small));
 }
 
-/* The limit leaves room for the notices of fewer blocks than these need. */
+/* The limit leaves room for the notices of fewer blocks than these need. A block thus takes many tiles of the
+ * columns, the first of which has long significands in runs that no two doubles can add up. */
 static void scans_keep_to_a_memory_limit(gpucore_queue *queue)
 {
     static const gpucore_axis axes[] = {GPUCORE_WHOLE, GPUCORE_PER_ROW, GPUCORE_PER_COLUMN};
     gpucore_queue *small = open_small_device();
-    const gpucore_view x = test_place(test_random(GPUCORE_F64, 60001, 17, TEST_NORMAL), TEST_AT(TEST_DEVICE));
+    const gpucore_view values = test_random(GPUCORE_F64, 60001, 17, TEST_NORMAL);
+    for (size_t row = 0; row < values.rows; row++)
+        test_set_double(values, row, 0, row % 32 ? 4 - 0x1p-51 : 0x1p-200);
+    const gpucore_view x = test_place(values, TEST_AT(TEST_DEVICE));
     const gpucore_view out = test_output(GPUCORE_F64, x.rows, x.cols, TEST_AT(TEST_DEVICE));
     const gpucore_view expected = test_output(GPUCORE_F64, x.rows, x.cols, TEST_AT(TEST_DEVICE));
     for (size_t i = 0; i < COUNT_OF(axes); i++) {

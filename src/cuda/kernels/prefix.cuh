@@ -19,6 +19,14 @@ DEVICE T shuffle_words(T value, Shuffle shuffle)
     return value;
 }
 
+/* The compiler would take this type apart in local memory. */
+template <class Shuffle>
+DEVICE int128 shuffle_words(int128 value, Shuffle shuffle)
+{
+    const uint128 high = shuffle_words(static_cast<uint64_t>(value >> 64), shuffle);
+    return static_cast<int128>(high << 64 | shuffle_words(static_cast<uint64_t>(value), shuffle));
+}
+
 template <class T>
 DEVICE T shuffle_up(T value, unsigned distance)
 {
@@ -105,9 +113,10 @@ struct notice {
 
 /* Gives every lane the total of blocks 0 to `block` - 1, or of those from the last that posted an inclusive
  * total. `merge` must commute, with 0 as its identity. The whole warp must call it; each aligned `team` of
- * lanes, a power of two, may have notices of its own. */
+ * lanes, a power of two, may have notices of its own. Those of successive blocks lie `pitch` apart. */
 template <class Value, class Merge>
-DEVICE Value look_back(const notice<Value> *notices, unsigned block, Merge merge, unsigned team = WARP)
+DEVICE Value look_back(const notice<Value> *notices, unsigned block, Merge merge, unsigned team = WARP,
+                       unsigned pitch = 1)
 {
     const unsigned member = lane_index() & (team - 1);
     const unsigned mates = ALL_LANES >> (WARP - team) << (lane_index() - member);
@@ -116,7 +125,8 @@ DEVICE Value look_back(const notice<Value> *notices, unsigned block, Merge merge
     bool complete = false;
     /* One notice a lane at a time: on an H100, reading four made a scan 2% slower, and eight 15%. */
     for (int earlier = static_cast<int>(block - 1 - member); !__all_sync(ALL_LANES, complete);) {
-        const notice<Value> seen = complete ? notice<Value>{} : notices[max_int(earlier, 0)].read();
+        const notice<Value> seen =
+            complete ? notice<Value>{} : notices[static_cast<unsigned>(max_int(earlier, 0)) * pitch].read();
         const unsigned inclusive = __ballot_sync(ALL_LANES, seen.kind() == NOTICE_INCLUSIVE);
         const bool needed = !complete && !(inclusive & nearer_mates);
         if (__any_sync(ALL_LANES, needed && seen.kind() == NOTICE_BLANK)) {

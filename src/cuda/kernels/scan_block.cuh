@@ -9,12 +9,13 @@
  *   Word, merge_words()      the exact total of a sequence, in words that merge one by one
  *   start()                  a running total from an exact one
  *   finish()                 a result; it sets a flag for overflow or, if the operation ESTIMATES, for doubt
- *   observe(), is_plain()     whether a run may use the cheaper finish<true>(), by its slots, start and total
+ *   observe(), is_plain()    whether a run may use the cheaper finish<true>(), by its slots, start and total
+ *   split(), rescale()       if it ESTIMATES: a total as exact doubles, and a way around their overflow
  */
 #ifndef GPUCORE_CUDA_KERNELS_SCAN_BLOCK_CUH
 #define GPUCORE_CUDA_KERNELS_SCAN_BLOCK_CUH
 
-#include "cuda/kernels/scan_exact.cuh"
+#include "cuda/kernels/scan_totals.cuh"
 
 template <class Operation>
 struct block_scan {
@@ -23,36 +24,37 @@ struct block_scan {
     using Word = typename Operation::Word;
     using tile_type = scan_tile<Slot>;
     static constexpr unsigned RUN = tile_type::RUN;
+    static constexpr bool SUMS_NARROW_FLOATS = Operation::ESTIMATES && sizeof(Slot) == 4;
 
     /* The total of some runs, from the last start of a sequence among them if there is one. */
     struct segment {
         Partial total;
         unsigned has_head;
+
+        friend DEVICE segment shuffle_up(segment value, unsigned distance)
+        {
+            return {shuffle_up(value.total, distance), shuffle_up(value.has_head, distance)};
+        }
     };
     static_assert(sizeof(segment) <= SCAN_PARTIAL_BYTES);
 
     const scan_arguments &a;
     Operation operation;
     tile_type tile;
+    band_totals<Operation> totals;
     size_t begin;    /* the block's first position */
     int last_head;   /* in the tile, or -1 */
     uint64_t heads;  /* in this thread's run */
     segment own;     /* the run's total */
     segment earlier; /* that of the runs before it in the tile */
 
-    DEVICE explicit block_scan(const scan_arguments &a) : a(a), operation(a), tile{a, 0, 0, 0}
+    DEVICE explicit block_scan(const scan_arguments &a) : a(a), operation(a), tile{a, 0, 0, 0}, totals{a, {}}
     {
     }
 
     DEVICE unsigned width() const
     {
-        return 1U << a.width_log2;
-    }
-
-    /* Of one exact total. */
-    DEVICE unsigned words() const
-    {
-        return Operation::ESTIMATES ? words_of(a.format) : 1;
+        return totals.width();
     }
 
     DEVICE digit_table<SCAN_BAND_BYTES / sizeof(Slot)> table() const
@@ -60,30 +62,16 @@ struct block_scan {
         return {a.format};
     }
 
-    /* In shared memory, for each row of the band: the exact totals before and after the tile, the running
-     * total before it, and each warp's total. */
-    DEVICE Word *before() const
+    /* In shared memory, for each row of the band: each warp's total, and the running total before the tile.
+     */
+    DEVICE segment *warp_totals() const
     {
-        return reinterpret_cast<Word *>(dynamic_shared<char>() + a.totals_offset);
+        return reinterpret_cast<segment *>(totals.after() + width() * totals.words());
     }
 
-    DEVICE Word *after() const
+    DEVICE Partial *starts() const
     {
-        return before() + width() * words();
-    }
-
-    DEVICE segment *starts() const
-    {
-        return reinterpret_cast<segment *>(after() + width() * words());
-    }
-
-    /* Shares out the words of the band's totals, calling visit(index, word of its total). */
-    template <class Visit>
-    DEVICE void for_each_word(Visit visit) const
-    {
-#pragma unroll 1
-        for (unsigned i = threadIdx.x; i < width() * words(); i += SCAN_THREADS)
-            visit(i, i < words() ? i : i % words());
+        return reinterpret_cast<Partial *>(warp_totals() + width() * (SCAN_THREADS / WARP));
     }
 
     static DEVICE segment merge(segment earlier, segment later)
@@ -103,7 +91,7 @@ struct block_scan {
         heads = last_head < 0 ? 0 : tile.heads(begin, last_head);
         const unsigned count = tile.run_count();
         operation.decode_run();
-        if (count < RUN)
+        if (count < RUN && !tile.is_idle())
             tile_type::template for_each<true>([&](Slot &slot, unsigned i) { slot = i < count ? slot : 0; });
     }
 
@@ -122,6 +110,8 @@ struct block_scan {
             own.total = operation.add(own.total, slot);
             operation.observe(slot);
         };
+        if (tile.is_idle())
+            return;
         if (last_head < 0)
             tile_type::template for_each<false, 4>(add);
         else
@@ -131,152 +121,78 @@ struct block_scan {
     DEVICE void add_up_earlier_runs()
     {
         earlier = block_exclusive_scan(
-            own, segment{}, [](segment x, segment y) { return merge(x, y); }, starts() + width(), width());
+            own, segment{}, [](segment x, segment y) { return merge(x, y); }, warp_totals(), width());
     }
 
-    DEVICE void add_run_to_table() const
+    /* Adds the tile from its last start of a sequence on: each run's total if that is exact, else its
+     * elements. */
+    DEVICE void add_to_table() const
     {
         double high, low;
+        const bool counts = static_cast<int>(tile.run_offset() + RUN) > last_head;
+        const bool is_exact = Operation::split(own.total, high, low);
         int64_t flags = 0;
-        if (Operation::split(own.total, high, low))
-            flags = table().add(high) | table().add(low);
-        else
-            for_each_open([&](Slot slot) { flags |= table().add(Operation::value_of(slot)); });
+        if (width() == 1 && last_head >= 0 && __syncthreads_or(counts && !is_exact)) {
+            /* The few runs of a last row would keep all other threads waiting. */
+#pragma unroll 2
+            for (unsigned i = static_cast<unsigned>(last_head) + threadIdx.x; i < tile.count;
+                 i += SCAN_THREADS)
+                flags |= table().add(tile_type::template held<Slot>(i * sizeof(Slot)));
+        } else if (!counts) {
+            return;
+        } else if (is_exact) {
+            flags = table().add(f64_bits(high)) | table().add(f64_bits(low));
+        } else {
+            for_each_open([&](Slot slot) { flags |= table().add(slot); });
+        }
         table().add_flags(flags);
     }
 
     DEVICE void set_after(unsigned side, unsigned word, Word total) const
     {
-        const unsigned i = side * words() + word;
-        after()[i] = last_head < 0 ? Operation::merge_words(word, before()[i], total) : total;
+        const unsigned i = side * totals.words() + word;
+        totals.after()[i] = last_head < 0 ? Operation::merge_words(word, totals.before()[i], total) : total;
     }
 
-    /* Sets `own` and `earlier`, and after() if `exactly`. */
-    DEVICE void add_up(bool exactly)
+    /* Sets `own` and `earlier`, and totals.after() if `exactly`. If it `defers`, it just adds to the table.
+     */
+    DEVICE void add_up(bool exactly, bool defers)
     {
         add_up_run();
         if constexpr (Operation::ESTIMATES)
-            if (exactly && static_cast<int>(tile.run_offset() + RUN) > last_head)
-                add_run_to_table();
+            if (exactly)
+                add_to_table();
+        if (defers)
+            return;
         add_up_earlier_runs();
         if (!exactly)
             return;
-        if constexpr (Operation::ESTIMATES)
-            table().collect(width(),
+        totals.changed = {1, static_cast<int>(totals.words())};
+        if constexpr (Operation::ESTIMATES) {
+            /* A block that resumes settles every digit, so that none grows from launch to launch. */
+            if (last_head < 0 && width() * totals.words() > SCAN_THREADS / 2 &&
+                (!a.carried || blockIdx.x % a.parts != 0))
+                totals.changed = table().used();
+            table().collect(width(), totals.changed,
                             [&](unsigned side, unsigned word, Word digit) { set_after(side, word, digit); });
-        else if (threadIdx.x >= SCAN_THREADS - width())
+        } else if (threadIdx.x >= SCAN_THREADS - width()) {
             set_after(tile.side(), 0, merge(earlier, own).total);
-        __syncthreads();
-    }
-
-    /* ---- Between tiles, blocks and launches ---- */
-
-    DEVICE notice<Word> *notices(unsigned i) const
-    {
-        return static_cast<notice<Word> *>(a.board.notices) + i * gridDim.x;
-    }
-
-    /* Makes the total after this tile the total before the next, and posts it unless `kind` is blank. */
-    DEVICE void advance(notice_kind kind) const
-    {
-        for_each_word([&](unsigned i, unsigned word) {
-            if constexpr (Operation::ESTIMATES)
-                before()[i] = settled_word(after() + i - word, word, words());
-            else
-                before()[i] = after()[i];
-            if (kind != NOTICE_BLANK)
-                notices(i)[blockIdx.x].post(kind, before()[i]);
-        });
-        __syncthreads();
-    }
-
-    /* Replaces words `first` to before `end` of before(), which this block posted as `kind`, with the total
-     * of the earlier blocks. Each word has a look-back of its own, by as large a team of lanes as there can
-     * be. */
-    DEVICE void trade(unsigned first, unsigned end, notice_kind kind) const
-    {
-        const unsigned team_log2 = static_cast<unsigned>(
-            max_int(min_int(bit_length(SCAN_THREADS - 1) - bit_length(end - first - 1), 5), 2));
-#pragma unroll 1
-        for (; first + (warp_index() * WARP >> team_log2) < end; first += SCAN_THREADS >> team_log2) {
-            const unsigned wanted = first + (threadIdx.x >> team_log2), i = wanted < end ? wanted : end - 1;
-            const unsigned word = width() == 1 ? i : i % words();
-            const auto merge_word = [=](Word x, Word y) { return Operation::merge_words(word, x, y); };
-            const Word total = look_back(notices(i), blockIdx.x, merge_word, 1U << team_log2);
-            if (wanted < end && (threadIdx.x & ((1U << team_log2) - 1)) == 0) {
-                if (kind == NOTICE_OWN)
-                    notices(i)[blockIdx.x].post(NOTICE_INCLUSIVE, merge_word(total, before()[i]));
-                before()[i] = total;
-            }
         }
-    }
-
-    /* Most words of a float sum are zero in every block. A first look-back finds which are not, and more
-     * than pays for itself: 2,310 GB/s of f32 on an H100, against 2,110. */
-    DEVICE void trade_all(notice_kind kind) const
-    {
-        unsigned first = 0, end = width() * words();
-        const bool narrows = Operation::ESTIMATES && width() == 1;
-#pragma unroll 1
-        for (int round = narrows ? 0 : 1; round < 2; round++) {
-            const Word own_flags = narrows ? after()[0] : 0;
-            if (round == 0 || first < end)
-                trade(first, round == 0 ? 1 : end, kind);
-            __syncthreads();
-            if (round == 0) {
-                const exact_span used =
-                    span_in_flags(static_cast<int64_t>(own_flags | before()[0]), a.format);
-                first = static_cast<unsigned>(used.first);
-                end = static_cast<unsigned>(used.end);
-                for_each_word([&](unsigned i, unsigned) {
-                    if (kind == NOTICE_OWN && i != 0 && (i < first || i >= end))
-                        notices(i)[blockIdx.x].post(NOTICE_INCLUSIVE, 0);
-                });
-            }
-        }
-    }
-
-    /* Where the carries of the block's band lie, and how many words they have. */
-    DEVICE size_t carry_offset(unsigned &count) const
-    {
-        const size_t row = width() == 1 ? 0 : place_of(begin, a.x.view.cols).row * width();
-        count = count_before(row, a.x.view.rows, width()) * words();
-        return row * words();
-    }
-
-    /* Sets before() to what an earlier launch left if `resumes`, and else to nothing. */
-    DEVICE void reset(bool resumes) const
-    {
-        unsigned count = 0;
-        const size_t offset = resumes ? carry_offset(count) : 0;
-        for_each_word([&](unsigned i, unsigned) {
-            before()[i] = i < count ? static_cast<const Word *>(a.carried)[offset + i] : 0;
-        });
-    }
-
-    DEVICE void save_carry() const
-    {
-        unsigned count;
-        const size_t offset = carry_offset(count);
-        for_each_word([&](unsigned i, unsigned) {
-            if (i < count)
-                static_cast<Word *>(a.carry)[offset + i] = before()[i];
-        });
     }
 
     /* ---- Results ---- */
 
     /* Replaces the run with its results, and returns the flag of finish(). */
-    template <bool PLAIN, bool RESTARTS>
+    template <bool PLAIN, gpucore_type HALF = GPUCORE_NONE>
     DEVICE bool finish_run(Partial start, uint64_t restarts) const
     {
         /* Bounds stay closer if the run is added up apart from its much larger start. */
-        constexpr bool APART = Operation::ESTIMATES && sizeof(Slot) == 4 && !RESTARTS;
+        constexpr bool APART = SUMS_NARROW_FLOATS && PLAIN;
         Partial total = APART ? Partial{} : start;
         unsigned flag = 0;
         Slot previous = 0;
-        tile_type::template for_each<true, PLAIN && !RESTARTS ? 2 : 1>([&](Slot &slot, unsigned i) {
-            if (RESTARTS && restarts & 1U << i % tile_type::PACKED) {
+        tile_type::template for_each<true, PLAIN ? 2 : 1>([&](Slot &slot, unsigned i) {
+            if (!PLAIN && restarts & 1U << i % tile_type::PACKED) {
                 total = {};
                 previous = 0;
             }
@@ -284,24 +200,50 @@ struct block_scan {
                 restarts >>= tile_type::PACKED;
             total = operation.add(total, a.exclusive ? previous : slot);
             previous = slot;
-            slot = operation.template finish<PLAIN>(APART ? Operation::merge(start, total) : total, flag);
+            const Partial prefix = APART ? Operation::merge(start, total) : total;
+            if constexpr (HALF != GPUCORE_NONE)
+                slot = operation.template finish_half<HALF>(prefix, flag);
+            else
+                slot = operation.template finish<PLAIN>(prefix, flag);
         });
         return flag != 0;
+    }
+
+    DEVICE bool finish_plain_run(Partial start) const
+    {
+        if constexpr (SUMS_NARROW_FLOATS) {
+            if (a.out.view.type == GPUCORE_F16)
+                return finish_run<true, GPUCORE_F16>(start, 0);
+            if (a.out.view.type == GPUCORE_BF16)
+                return finish_run<true, GPUCORE_BF16>(start, 0);
+        }
+        /* An extreme seldom changes within a run. */
+        if constexpr (sizeof(Partial) == sizeof(Slot))
+            if (Operation::merge(start, own.total) == start) {
+                unsigned flag = 0;
+                const Slot result = operation.template finish<true>(start, flag);
+                tile_type::template for_each<true, 4>([&](Slot &slot, unsigned) { slot = result; });
+                return false;
+            }
+        return finish_run<true>(start, 0);
     }
 
     DEVICE Partial run_start()
     {
         if constexpr (Operation::ESTIMATES) {
-            if (operation.rescale(before() + tile.side() * words())) {
+            for (operation.unscale();;) {
+                Partial start = {};
+                if (threadIdx.x >= SCAN_THREADS - width())
+                    starts()[tile.side()] = start =
+                        operation.start(totals.before() + tile.side() * totals.words());
+                if (!operation.rescale(start, tile.is_idle()))
+                    break;
                 add_up_run();
                 add_up_earlier_runs();
             }
-            if (threadIdx.x < width())
-                starts()[threadIdx.x] = {operation.start(before() + threadIdx.x * words()), 0};
-            __syncthreads();
-            return merge(starts()[tile.side()], earlier).total;
+            return merge({starts()[tile.side()], 0}, earlier).total;
         } else {
-            return merge({operation.start(before() + tile.side()), 0}, earlier).total;
+            return merge({operation.start(totals.before() + tile.side()), 0}, earlier).total;
         }
     }
 
@@ -319,7 +261,7 @@ struct block_scan {
             tile.template move<false>(a.out);
             __syncthreads();
         }
-        scan_tile_exactly(a, begin, first, count_before(first, end, tile.count), before());
+        scan_tile_exactly(a, begin, first, count_before(first, end, tile.count), totals.before());
         table().clear();
     }
 
@@ -329,9 +271,10 @@ struct block_scan {
         /* Slots past the end restart too, so that they raise no flag. */
         const unsigned count = tile.run_count();
         const uint64_t restarts = heads | (count < RUN ? UINT64_MAX << count : 0);
-        const bool is_plain = !__any_sync(ALL_LANES, restarts != 0 || !operation.is_plain(start, own.total));
+        const bool is_plain =
+            __all_sync(ALL_LANES, tile.is_idle() || (restarts == 0 && operation.is_plain(start, own.total)));
         const bool flag =
-            is_plain ? finish_run<true, false>(start, 0) : finish_run<false, true>(start, restarts);
+            !tile.is_idle() && (is_plain ? finish_plain_run(start) : finish_run<false>(start, restarts));
         if constexpr (Operation::ESTIMATES) {
             if (__syncthreads_or(flag))
                 return write_in_doubt(flag);
@@ -356,7 +299,7 @@ struct block_scan {
         notice_kind kind = continues ? NOTICE_OWN : NOTICE_INCLUSIVE;
 
         tile.prefetch_ahead(begin);
-        reset(resumes);
+        totals.reset(begin, resumes);
         if constexpr (Operation::ESTIMATES)
             table().clear();
         for (size_t position = begin; position < end;) {
@@ -364,16 +307,22 @@ struct block_scan {
             position += tile.count;
             const bool carries_on = position < end || saves;
             load();
-            add_up(surveying || carries_on);
+            const bool defers = Operation::ESTIMATES && surveying && position < end &&
+                                ((position - begin) & (TABLE_TILES - 1) * tile.count) != 0;
+            add_up(surveying || carries_on, defers);
+            if (defers)
+                continue;
             if (surveying) {
                 kind = last_head >= 0 ? NOTICE_INCLUSIVE : kind;
-                advance(position < end ? NOTICE_BLANK : kind);
+                __syncthreads();
+                totals.advance(position < end ? NOTICE_BLANK : kind);
                 if (position < end)
                     continue;
+                __syncthreads();
                 if (continues) {
-                    trade_all(kind);
+                    totals.trade_all(kind);
                 } else {
-                    reset(resumes);
+                    totals.reset(begin, resumes);
                     __syncthreads();
                 }
                 surveying = false;
@@ -384,13 +333,14 @@ struct block_scan {
                 }
             }
             write();
-            if (carries_on) {
+            /* Floats have met a barrier since they last used the totals. */
+            if (carries_on && !Operation::ESTIMATES)
                 __syncthreads();
-                advance(NOTICE_BLANK);
-            }
+            if (carries_on)
+                totals.advance(NOTICE_BLANK);
         }
         if (saves)
-            save_carry();
+            totals.save_carry(begin);
         clear_board_if_last(a.board, blocks_gone);
     }
 };

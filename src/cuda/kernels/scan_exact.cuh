@@ -5,10 +5,24 @@
 #include "cuda/kernels/prefix.cuh"
 #include "cuda/kernels/scan_floats.cuh"
 
+/* Word 0 and some digits, counted in a row. */
+DEVICE unsigned words_with(exact_span digits)
+{
+    return static_cast<unsigned>(1 + max_int(digits.end - digits.first, 0));
+}
+
+DEVICE unsigned word_among(exact_span digits, unsigned i)
+{
+    return i == 0 ? 0 : static_cast<unsigned>(digits.first) + i - 1;
+}
+
+/* A tile gives a counter at most 256 pieces, each below 2^20. */
+constexpr unsigned TABLE_TILES = 8;
+
 /*
- * Counters in shared memory, with a row for each 16 bits of an exact sum. That leaves room for all of a
- * tile's terms in 32 bits, for which shared memory has atomics. Lanes have columns of their own, so that the
- * time depends little on the exponents. The table is all zero between tiles.
+ * Counters in shared memory, with a row for each 16 bits of an exact sum. That leaves room for the terms
+ * of TABLE_TILES tiles in 32 bits, for which shared memory has atomics. Lanes have columns of their own, so
+ * that the time depends little on the exponents.
  */
 template <unsigned COLUMNS>
 struct digit_table {
@@ -27,31 +41,34 @@ struct digit_table {
         __syncthreads();
     }
 
-    /* The value is a multiple of 2^format.lowest. Returns what belongs in word 0, for add_flags(). */
-    DEVICE int64_t add(double value) const
+    /* Adds the bits of an f32 or f64 that is a multiple of 2^format.lowest. Returns what belongs in word 0,
+     * for add_flags(). */
+    template <class Bits>
+    DEVICE int64_t add(Bits bits) const
     {
-        int *column = counters() + threadIdx.x % COLUMNS;
-        const uint64_t bits = f64_bits(value);
-        const int field = static_cast<int>(bits >> 52) & 0x7ff;
-        if (field == 0x7ff || value == 0)
-            return field == 0   ? 0
-                   : bits << 12 ? SPECIAL_NAN
-                   : value < 0  ? SPECIAL_MINUS_INFINITY
-                                : SPECIAL_PLUS_INFINITY;
-        const int position = max_int(field, 1) - 1075 - format.lowest;
-        const uint64_t significand = (bits & ((uint64_t{1} << 52) - 1)) | uint64_t{field != 0} << 52;
-        const uint64_t magnitude = significand >> min_int(max_int(-position, 0), 63);
+        constexpr int FRACTION = sizeof(Bits) == 8 ? 52 : 23, BIAS = sizeof(Bits) == 8 ? 1023 : 127;
+        constexpr int PIECES = sizeof(Bits) == 8 ? 4 : 3;
+        const int field = static_cast<int>(bits >> FRACTION) & (2 * BIAS + 1);
+        const Bits fraction = bits & ((Bits{1} << FRACTION) - 1);
+        const int sign = bits >> (8 * sizeof(Bits) - 1) ? -1 : 1;
+        /* Without a branch, the additions of several elements overlap. */
+        const bool is_special = field == 2 * BIAS + 1, has_digits = !is_special && bits << 1 != 0;
+        const int position = has_digits ? max_int(field, 1) - BIAS - FRACTION - format.lowest : 0;
+        const Bits magnitude =
+            is_special ? 0 : (fraction | Bits{field != 0} << FRACTION) >> max_int(-position, 0);
         const auto place = static_cast<unsigned>(max_int(position, 0));
         const unsigned shift = place % 16;
-        const uint64_t low = magnitude << shift;
-        const int sign = value < 0 ? -1 : 1;
-        int *row = column + (2 + place / 16) * COLUMNS;
-        atomicAdd(row, sign * static_cast<int>(low & 0xffff));
-        atomicAdd(row + COLUMNS, sign * static_cast<int>(low >> 16 & 0xffff));
-        atomicAdd(row + 2 * COLUMNS, sign * static_cast<int>(low >> 32 & 0xffff));
-        atomicAdd(row + 3 * COLUMNS, sign * static_cast<int>(magnitude >> (48 - shift)));
+        int *row = counters() + threadIdx.x % COLUMNS + (2 + place / 16) * COLUMNS;
+#pragma unroll
+        for (int i = 0; i < PIECES - 1; i++)
+            atomicAdd(row + i * COLUMNS, sign * static_cast<int>(magnitude << shift >> 16 * i & 0xffff));
+        atomicAdd(row + (PIECES - 1) * COLUMNS,
+                  sign * static_cast<int>(magnitude >> (16 * PIECES - 32) >> (16 - shift)));
         /* The term touches three words, and a carry a fourth. */
-        return flag_of_word(1 + place / 32) * 7;
+        const int special = fraction   ? SPECIAL_NAN
+                            : sign < 0 ? SPECIAL_MINUS_INFINITY
+                                       : SPECIAL_PLUS_INFINITY;
+        return has_digits ? flag_of_word(1 + place / 32) * 7 : is_special ? special : 0;
     }
 
     DEVICE void add_flags(int64_t flags) const
@@ -61,53 +78,65 @@ struct digit_table {
         atomicOr(column + COLUMNS, static_cast<int>(flags >> 16));
     }
 
-    /* Empties the table, calling take(side, word, digit) once for each word of each of `width` sums. A word
-     * takes four counters a lane, which belong to one sum or to as many as there are. */
+    /* The digits that any sum may use. The whole block must call it. */
+    DEVICE exact_span used() const
+    {
+        const int *column = counters() + threadIdx.x % COLUMNS;
+        const int64_t flags = warp_reduce(
+            column[0] | int64_t{column[COLUMNS]} << 16, [](int64_t x, int64_t y) { return x | y; }, COLUMNS);
+        __syncthreads();
+        return span_in_flags(flags, format);
+    }
+
+    /* Empties the table, calling take(side, word, digit) once for word 0 and each of `digits` of `width`
+     * sums. A word takes four counters a lane, which belong to one sum or to as many as there are. */
     template <class Take>
-    DEVICE void collect(unsigned width, Take take) const
+    DEVICE void collect(unsigned width, exact_span digits, Take take) const
     {
         constexpr unsigned LANES = COLUMNS / 2;
 #pragma unroll 1
-        for (unsigned first = 0; first + warp_index() * WARP / LANES < words_of(format);
+        for (unsigned first = 0; first + warp_index() * WARP / LANES < words_with(digits);
              first += SCAN_THREADS / LANES) {
-            const unsigned word = first + threadIdx.x / LANES, member = threadIdx.x % LANES;
+            const unsigned turn = first + threadIdx.x / LANES, member = threadIdx.x % LANES;
+            const unsigned word = word_among(digits, turn);
             uint4 four = {};
-            if (word < words_of(format)) {
+            if (turn < words_with(digits)) {
                 uint4 &home = reinterpret_cast<uint4 *>(counters())[word * LANES + member];
                 four = home;
                 home = uint4{};
             }
             const int64_t weight = member < LANES / 2 ? 1 : 1 << 16;
             const auto merge = [=](int64_t x, int64_t y) { return float_sum::merge_words(word, x, y); };
-            int64_t digits[] = {static_cast<int>(four.x) * weight, static_cast<int>(four.y) * weight,
-                                static_cast<int>(four.z) * weight, static_cast<int>(four.w) * weight};
+            int64_t sums[] = {static_cast<int>(four.x) * weight, static_cast<int>(four.y) * weight,
+                              static_cast<int>(four.z) * weight, static_cast<int>(four.w) * weight};
             if (width <= 2) {
-                digits[0] = merge(digits[0], digits[2]);
-                digits[1] = merge(digits[1], digits[3]);
+                sums[0] = merge(sums[0], sums[2]);
+                sums[1] = merge(sums[1], sums[3]);
             }
             if (width == 1)
-                digits[0] = merge(digits[0], digits[1]);
+                sums[0] = merge(sums[0], sums[1]);
             const bool used = __any_sync(ALL_LANES, (four.x | four.y | four.z | four.w) != 0);
 #pragma unroll
             for (unsigned i = 0; i < 4 && i < width; i++) {
 #pragma unroll 1
                 for (unsigned distance = LANES / 2; used && distance > 0 && 4 * distance >= width;
                      distance /= 2)
-                    digits[i] = merge(digits[i], shuffle_xor(digits[i], distance));
-                if (word < words_of(format) && 4 * member < width)
-                    take(4 * member + i, word, digits[i]);
+                    sums[i] = merge(sums[i], shuffle_xor(sums[i], distance));
+                if (turn < words_with(digits) && 4 * member < width)
+                    take(4 * member + i, word, sums[i]);
             }
         }
     }
 };
 
-/* A word of an exact sum after one round of carries, which all words can do at once. Digits come out near
+/* A word of an exact sum after one round of carries among `digits`, which all can do at once. They come out
+ * near
  * [-2^31, 2^31], so that those above a small negative sum stay zero. */
-DEVICE int64_t settled_word(const int64_t *sum, unsigned word, unsigned words)
+DEVICE int64_t settled_word(const int64_t *sum, int word, exact_span digits)
 {
-    const auto carry_of = [=](unsigned from) { return (sum[from] + (int64_t{1} << 31)) >> 32; };
-    const int64_t leaving = word == 0 || word == words - 1 ? 0 : carry_of(word);
-    return sum[word] - leaving * (int64_t{1} << 32) + (word < 2 ? 0 : carry_of(word - 1));
+    const auto carry_of = [=](int from) { return (sum[from] + (int64_t{1} << 31)) >> 32; };
+    const int64_t leaving = word == 0 || word == digits.end - 1 ? 0 : carry_of(word);
+    return sum[word] - leaving * (int64_t{1} << 32) + (word <= digits.first ? 0 : carry_of(word - 1));
 }
 
 /* An exact sum whose digits are kept in [-2^31, 2^31), so that the highest that is not zero outweighs all
@@ -178,10 +207,10 @@ DEVICE thread_range threads_with(bool flag, unsigned *votes)
 /*
  * Scans a tile, or part of one, from x to out with an exact sum for each of as many threads as the memory of
  * the tile and the table can hold, and overwrites both. `before` has the total before the tile for each row
- * of the band. The whole block must call it.
+ * of the band. The whole block must call it. As a real call it would make the usual path spill registers.
  */
-static __device__ __noinline__ void scan_tile_exactly(const scan_arguments &a, size_t begin, size_t first,
-                                                      unsigned count, const int64_t *before)
+DEVICE void scan_tile_exactly(const scan_arguments &a, size_t begin, size_t first, unsigned count,
+                              const int64_t *before)
 {
     const unsigned words = words_of(a.format), width = 1U << a.width_log2;
     /* A further word says whether a sequence started. An odd pitch spreads the sums over the banks. */

@@ -48,20 +48,27 @@ struct float_sum {
         return index == 0 ? earlier | later : earlier + later;
     }
 
-    /* Passes an exact sum to `add` as doubles, times 2^scale. With the largest first, nothing rounds until
-     * the digits have stopped cancelling. */
-    template <class Add>
-    DEVICE void for_each_digit(const Word *total, int scale, Add add) const
+    /* Encloses an exact sum, times 2^scale. With the largest digit first, nothing rounds until they have
+     * stopped cancelling. Digits far below the sum just widen its bounds. */
+    template <class Bounds>
+    DEVICE Bounds bounds_of(const Word *total, int scale) const
     {
+        Bounds sum = {};
         if (total[0] & SPECIAL_NAN)
-            return add(f64_from_bits(round_to_float(GPUCORE_F64, unrounded_special(total[0] & SPECIAL_NAN))));
+            return sum +
+                   f64_from_bits(round_to_float(GPUCORE_F64, unrounded_special(total[0] & SPECIAL_NAN)));
         const exact_span used = span_in_flags(total[0], a.format);
 #pragma unroll 2
         for (int i = used.end - 1; i >= used.first; i--) {
             const int exponent = a.format.lowest + 32 * (i - 1) + scale;
-            add(static_cast<double>(total[i]) * power_of_two(exponent / 2) *
-                power_of_two(exponent - exponent / 2));
+            const double weight = power_of_two(exponent / 2), more = power_of_two(exponent - exponent / 2);
+            /* A digit is below 2^53, and with all the lower ones below 2^54. */
+            if constexpr (sizeof(Bounds) > 2 * sizeof(double))
+                if (total[i] != 0 && 0x1p174 * weight * more < fabs(sum.high))
+                    return sum.widened(0x1p55 * weight * more);
+            sum = sum + static_cast<double>(total[i]) * weight * more;
         }
+        return sum;
     }
 
     static DEVICE double power_of_two(int exponent)
@@ -106,6 +113,11 @@ struct bounds {
     DEVICE bounds operator+(double value) const
     {
         return *this + bounds{-value, value};
+    }
+
+    DEVICE bounds widened(double margin) const
+    {
+        return *this + bounds{margin, margin};
     }
 
     DEVICE double lower() const
@@ -158,21 +170,24 @@ struct narrow_float_sum : float_sum {
         return total.is_exact();
     }
 
-    DEVICE bool rescale(const Word *)
+    DEVICE void unscale() const
     {
+    }
+
+    DEVICE bool rescale(Partial, bool) const
+    {
+        __syncthreads();
         return false;
     }
 
     DEVICE Partial start(const Word *total) const
     {
-        Partial sum = {};
-        for_each_digit(total, 0, [&](double digit) { sum = sum + digit; });
-        return sum;
+        return bounds_of<Partial>(total, 0);
     }
 
     DEVICE bool is_plain(Partial start, Partial run) const
     {
-        return a.out.view.type == GPUCORE_F32 && isfinite(start.upper + run.upper);
+        return isfinite(start.upper + run.upper);
     }
 
     template <bool PLAIN>
@@ -186,6 +201,31 @@ struct narrow_float_sum : float_sum {
             doubt = 1;
         return f32_bits(result);
     }
+
+    /* For a value that is not NaN. */
+    template <gpucore_type HALF>
+    DEVICE uint32_t number_to_half(double value) const
+    {
+#if __CUDA_ARCH__ >= 900
+        uint16_t bits;
+        if (HALF == GPUCORE_F16)
+            asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(value));
+        else
+            asm("cvt.rn.bf16.f64 %0, %1;" : "=h"(bits) : "d"(value));
+        return bits;
+#else
+        return round_to_half(value);
+#endif
+    }
+
+    /* Stands for finish<true>() with 16-bit results. */
+    template <gpucore_type HALF>
+    DEVICE Slot finish_half(Partial total, unsigned &doubt) const
+    {
+        const uint32_t result = number_to_half<HALF>(total.upper);
+        doubt |= result ^ number_to_half<HALF>(total.lower());
+        return result;
+    }
 };
 
 /* `high` is a plain running sum, and `low` encloses the sum of its rounding errors. */
@@ -198,14 +238,20 @@ struct wide_bounds {
         const estimate sum = estimate_of_sum(high, value);
         return {sum.high, low + sum.low};
     }
+
+    DEVICE wide_bounds widened(double margin) const
+    {
+        return {high, low.widened(margin)};
+    }
 };
 
 struct wide_float_sum : float_sum {
     using Slot = uint64_t;
     using Partial = wide_bounds;
 
-    /* Tiles with values from 2^HUGE_EXPONENT on are scaled down, so that an infinity is never an overflow. */
-    static constexpr int HUGE_EXPONENT = 960, SCALE = -80;
+    /* Tiles with values from 2^HUGE_EXPONENT on, or after a total of 2^12 such, are scaled down, so that an
+     * infinity is never an overflow. */
+    static constexpr int HUGE_EXPONENT = 1009, SCALE = -80;
     bool scaled = false;
 
     using float_sum::float_sum;
@@ -239,24 +285,28 @@ struct wide_float_sum : float_sum {
         return total.low.is_exact();
     }
 
-    /* Scales the tile if it, or the total before it, is huge. The whole block must call it. */
-    DEVICE bool rescale(const Word *total)
+    DEVICE void unscale()
     {
-        bool huge = a.format.lowest + 32 * span_in_flags(total[0], a.format).end > HUGE_EXPONENT;
-        scan_tile<Slot>::for_each<false, 4>(
-            [&](Slot slot, unsigned) { huge |= (slot >> 52 & 0x7ff) >= 1023 + HUGE_EXPONENT; });
-        scaled = __syncthreads_or(huge);
-        if (scaled)
-            scan_tile<Slot>::for_each<true>(
-                [](Slot &slot, unsigned) { slot = f64_bits(value_of(slot) * power_of_two(SCALE)); });
-        return scaled;
+        scaled = false;
+    }
+
+    /* Scales the tile, once, if it or a thread's `start` is huge. It is a barrier for the whole block. */
+    DEVICE bool rescale(Partial start, bool is_idle)
+    {
+        bool huge = !(fabs(start.high) < power_of_two(HUGE_EXPONENT + 12));
+        if (!is_idle)
+            scan_tile<Slot>::for_each<false, 4>(
+                [&](Slot slot, unsigned) { huge |= (slot >> 52 & 0x7ff) >= 1023 + HUGE_EXPONENT; });
+        if (!__syncthreads_or(huge && !scaled))
+            return false;
+        scan_tile<Slot>::for_each<true>(
+            [](Slot &slot, unsigned) { slot = f64_bits(value_of(slot) * power_of_two(SCALE)); });
+        return scaled = true;
     }
 
     DEVICE Partial start(const Word *total) const
     {
-        Partial sum = {};
-        for_each_digit(total, scaled ? SCALE : 0, [&](double digit) { sum = sum + digit; });
-        return sum;
+        return bounds_of<Partial>(total, scaled ? SCALE : 0);
     }
 
     DEVICE bool is_plain(Partial start, Partial run) const
@@ -275,7 +325,7 @@ struct wide_float_sum : float_sum {
         /* The margin covers what scaling lost to underflow, and keeps subnormal results in doubt. */
         const double margin = scaled ? 0x1p-1000 : 0;
         const double unscale = scaled ? power_of_two(-SCALE) : 1;
-        const bounds low = isfinite(total.high) ? total.low + bounds{margin, margin} : bounds{};
+        const bounds low = isfinite(total.high) ? total.low.widened(margin) : bounds{};
         if (a.out.view.type != GPUCORE_F64) {
             const bounds sum = low + total.high;
             return round_narrow(sum.lower() * unscale, sum.upper * unscale, doubt);

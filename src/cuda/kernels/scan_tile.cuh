@@ -21,6 +21,12 @@ DEVICE unsigned count_before(size_t first, size_t end, unsigned most)
     return first < end ? static_cast<unsigned>(min_size(end - first, most)) : 0;
 }
 
+/* A store that might go to shared memory would hold up the loads from there that follow it. */
+DEVICE char *in_global(char *address)
+{
+    return const_cast<char *>(global(address));
+}
+
 template <class Slot>
 struct scan_tile {
     static constexpr unsigned RUN = SCAN_RUN_BYTES / sizeof(Slot);
@@ -74,6 +80,12 @@ struct scan_tile {
         return static_cast<unsigned>(min_int(max_int(static_cast<int>(side_count - run_offset()), 0), RUN));
     }
 
+    /* The band lacks this thread's row, whose run is then never read. */
+    DEVICE bool is_idle() const
+    {
+        return side_count == 0;
+    }
+
     /* Starts at `position`, and ends at `end` at the latest. */
     DEVICE void go_to(size_t position, size_t end)
     {
@@ -98,12 +110,13 @@ struct scan_tile {
     template <unsigned SIZE, bool LOADS>
     static DEVICE void move_packets(char *tile)
     {
-        constexpr unsigned BATCH = LOADS && SIZE < sizeof(Slot) ? PACKETS : 8;
+        constexpr unsigned BATCH = SIZE == sizeof(Slot) ? 8 : LOADS ? PACKETS : 4;
         const unsigned start = warp_index() * WARP * PACKETS + lane_index();
 #pragma unroll(SIZE == sizeof(Slot) ? PACKETS / BATCH : 1)
         for (unsigned done = 0; done < PACKETS; done += BATCH) {
             const auto address = [&](unsigned i) {
-                return tile + size_t{start} * SIZE * PACKED + size_t{done + i} * WARP * SIZE * PACKED;
+                return in_global(tile) + size_t{start} * SIZE * PACKED +
+                       size_t{done + i} * WARP * SIZE * PACKED;
             };
             pack<SIZE, PACKED> elements[BATCH] = {};
 #pragma unroll
@@ -156,7 +169,7 @@ struct scan_tile {
                 Element loaded[BATCH];
 #pragma unroll
                 for (unsigned i = 0; i < BATCH; i++) {
-                    const auto *element = reinterpret_cast<Element *>(at.advance());
+                    const auto *element = reinterpret_cast<Element *>(in_global(at.advance()));
                     loaded[i] = done + i < elements ? *element : 0;
                 }
 #pragma unroll
@@ -169,7 +182,8 @@ struct scan_tile {
                 if (LOADS)
                     start_copy(&slot.advance(), at.advance());
                 else
-                    *reinterpret_cast<Element *>(at.advance()) = static_cast<Element>(slot.advance());
+                    *reinterpret_cast<Element *>(in_global(at.advance())) =
+                        static_cast<Element>(slot.advance());
             }
         }
     }
@@ -189,10 +203,36 @@ struct scan_tile {
                 if (LOADS)
                     start_copy(home, at.address);
                 else
-                    *reinterpret_cast<Slot *>(at.address) = *home;
+                    *reinterpret_cast<Slot *>(in_global(at.address)) = *home;
             }
             slot.offset += (BATCH - 1) * slot.step_bytes;
             slot.advance();
+        }
+    }
+
+    /* The same for a thread's own run. Registers turn elements into packets, which meet no bank conflicts. */
+    template <bool LOADS>
+    static DEVICE void move_run(cursor<int> at)
+    {
+        const auto next = [&]() -> Slot & {
+            char *const here = in_global(at.address);
+            at.address += at.step_bytes;
+            return *reinterpret_cast<Slot *>(here);
+        };
+        if constexpr (LOADS) {
+            constexpr unsigned IN_FLIGHT = 6; /* packets; more would spill registers */
+            packet loaded[PACKETS];
+#pragma unroll
+            for (unsigned i = 0; i < PACKETS + IN_FLIGHT; i++) {
+                if (i >= IN_FLIGHT)
+                    held<packet>(threadIdx.x * SCAN_RUN_BYTES + (i - IN_FLIGHT) * sizeof(packet)) =
+                        loaded[i - IN_FLIGHT];
+#pragma unroll
+                for (unsigned j = 0; i < PACKETS && j < PACKED; j++)
+                    loaded[i].at[j] = __ldcg(&next());
+            }
+        } else {
+            for_each<false, 2>([&](Slot slot, unsigned) { next() = slot; });
         }
     }
 
@@ -206,18 +246,24 @@ struct scan_tile {
                     move_packets<sizeof element, LOADS>(static_cast<char *>(operand.view.data) +
                                                         first * sizeof element);
             });
-        const unsigned width = 1U << width_log2, side = lane_index() & (width - 1), step = WARP >> width_log2;
-        const unsigned ahead = lane_index() >> width_log2, skipped = warp_index() * step * RUN + ahead;
-        const unsigned elements = (count_before(skipped, count, RUN * step) + step - 1) * width / WARP;
+        /* A team of lanes moves its threads' runs. The widest band fills a cache line at each position. */
+        constexpr unsigned SLOT_BYTES = sizeof(Slot);
+        const unsigned width = 1U << width_log2, team = width * SLOT_BYTES == SCAN_BAND_BYTES ? width : WARP;
+        const unsigned leader = threadIdx.x & ~(team - 1), side = threadIdx.x & (width - 1),
+                       step = team >> width_log2;
+        const unsigned ahead = (threadIdx.x - leader) >> width_log2,
+                       skipped = (leader >> width_log2) * RUN + ahead;
+        const unsigned elements =
+            (count_before(skipped, count, RUN * step) + step - 1) >> lowest_set_bit(step);
         const size_t cols = operand.view.cols;
         const cursor<int> at(side_of_bands(operand.view, side, width_log2), place_of(first + skipped, cols),
                              place_of(step, cols));
-        constexpr unsigned SLOT_BYTES = sizeof(Slot);
-        const slot_cursor slot = {(warp_index() * WARP + side) * SCAN_RUN_BYTES + ahead * SLOT_BYTES,
-                                  step * SLOT_BYTES, (width - 1) * SCAN_RUN_BYTES};
+        const slot_cursor slot = {(leader + side) * SCAN_RUN_BYTES + ahead * SLOT_BYTES, step * SLOT_BYTES,
+                                  (width - 1) * SCAN_RUN_BYTES};
         if (width >= 4 && operand.size == SLOT_BYTES && elements == RUN &&
             at.left > static_cast<int>((RUN - 1) * step))
-            return move_evenly<LOADS>(at, slot);
+            return step == 1 && (!LOADS || SLOT_BYTES == 4) ? move_run<LOADS>(at)
+                                                            : move_evenly<LOADS>(at, slot);
         with_element_of_size<sizeof(Slot)>(
             operand.size, [&](auto element) { move_elements<decltype(element), LOADS>(at, slot, elements); });
     }
