@@ -178,8 +178,12 @@ static void large_copies(gpucore_queue *queue)
         ((double *)small.data)[i] = ((uint16_t *)narrow.data)[i] = (uint16_t)((uint32_t *)x.data)[i];
     check_copy(queue, small, narrow,
                (test_placement[]){TEST_AT(TEST_PINNED, TEST_PITCHED), TEST_AT(TEST_DEVICE)});
-    check_copy(queue, wide, wide,
-               (test_placement[]){TEST_AT(TEST_HOST), TEST_AT(TEST_DEVICE, TEST_TRANSPOSED)});
+    static const size_t widths[] = {1601, 121};
+    for (size_t i = 0; i < COUNT_OF(widths); i++) {
+        const gpucore_view part = gpucore_matrix(wide.type, wide.data, x.rows * 1000 / widths[i], widths[i]);
+        check_copy(queue, part, part,
+                   (test_placement[]){TEST_AT(TEST_HOST), TEST_AT(TEST_DEVICE, TEST_TRANSPOSED)});
+    }
 }
 
 static void refuses_bad_calls(gpucore_queue *queue)

@@ -110,13 +110,20 @@ static void plan_tiles(map_plan *plan, size_t widest)
     const size_t rows = elements / min_size(plan->tile_cols, out->cols);
     plan->tile_rows = min_size(plan->joins_rows ? rows / LINE_BYTES * LINE_BYTES : rows, out->rows);
 
+    /* Streamed one by one, transposed rows would each start and end within a cache line. */
+    const bool joins_crossed_rows = plan->crosses && plan->streams && plan->job.op == ELEMENT_COPY &&
+                                    view_is_dense(out) && out->cols <= plan->tile_cols &&
+                                    out->cols * widest % LINE_BYTES != 0;
+    plan->joins_rows |= joins_crossed_rows;
+
     const size_t span_cols = plan->joins_rows ? plan->tile_rows * out->cols : out->cols;
     if (plan->buffers_out || span_cols * type_size(out->type) < STREAMING_ROW_BYTES)
         plan->streams = false;
     plan->margin = plan->streams && out->cols > plan->tile_cols ? LINE_BYTES / type_size(out->type) : 0;
 
     /* Transposed rows that lay a power of two apart would compete for a few sets of the cache. */
-    const size_t spare = max_size(plan->margin, plan->crosses ? LINE_BYTES / widest : 0);
+    const size_t spare =
+        max_size(plan->margin, plan->crosses && !joins_crossed_rows ? LINE_BYTES / widest : 0);
     plan->buffer_pitch = min_size(plan->tile_cols, out->cols) + spare;
     plan->buffer_bytes = round_up(plan->tile_rows * plan->buffer_pitch * widest, LINE_BYTES);
 }
