@@ -58,6 +58,7 @@ static void scans_flow_in_pieces(gpucore_queue *queue)
  * columns, the first of which has long significands in runs that no two doubles can add up. */
 static void scans_keep_to_a_memory_limit(gpucore_queue *queue)
 {
+    (void)queue;
     static const gpucore_axis axes[] = {GPUCORE_WHOLE, GPUCORE_PER_ROW, GPUCORE_PER_COLUMN};
     gpucore_queue *small = open_small_device();
     const gpucore_view values = test_random(GPUCORE_F64, 60001, 17, TEST_NORMAL);
@@ -65,13 +66,15 @@ static void scans_keep_to_a_memory_limit(gpucore_queue *queue)
         test_set_double(values, row, 0, row % 32 ? 4 - 0x1p-51 : 0x1p-200);
     const gpucore_view x = test_place(values, TEST_AT(TEST_DEVICE));
     const gpucore_view out = test_output(GPUCORE_F64, x.rows, x.cols, TEST_AT(TEST_DEVICE));
-    const gpucore_view expected = test_output(GPUCORE_F64, x.rows, x.cols, TEST_AT(TEST_DEVICE));
+    const gpucore_view expected = test_matrix(GPUCORE_F64, x.rows, x.cols);
+    gpucore_queue *cpu = open_queue((gpucore_options){.backend = GPUCORE_CPU});
     for (size_t i = 0; i < COUNT_OF(axes); i++) {
         const gpucore_scan_options options = {.axis = axes[i]};
-        assert_ok(gpucore_scan(queue, GPUCORE_SUM, expected, x, &options));
+        assert_ok(gpucore_scan(cpu, GPUCORE_SUM, expected, values, &options));
         assert_ok(gpucore_scan(small, GPUCORE_SUM, out, x, &options));
-        assert_same(out, test_fetch(expected));
+        assert_same(out, expected);
     }
+    assert_ok(gpucore_close(cpu));
     assert_ok(gpucore_close(small));
 }
 
@@ -117,7 +120,7 @@ static void transposed_views_pass_in_slabs(gpucore_queue *queue)
         const gpucore_type type = types[i % COUNT_OF(types)];
         const size_t rows = 530, cols = 131;
         const test_memory memory = i == 2 ? TEST_PINNED : TEST_DEVICE;
-        const gpucore_view x = test_random(type, rows, cols, i == 2 ? TEST_CANCELLING : TEST_NORMAL);
+        const gpucore_view x = test_random(type, rows, cols, i % 3 == 1 ? TEST_NORMAL : TEST_WIDE);
         const gpucore_view far_x = turned(x, memory), expected = test_matrix(type, rows, cols);
         const gpucore_view out =
             test_output(type, rows, cols, TEST_AT(memory, .layout = i % 2 ? TEST_TRANSPOSED : TEST_DENSE));
@@ -257,7 +260,7 @@ int main(void)
 {
     static const test_case cases[] = {
         TEST_WITH(scans_flow_in_pieces, TEST_CUDA_ONLY | TEST_NO_WORK),
-        TEST_WITH(scans_keep_to_a_memory_limit, TEST_LARGE | TEST_CUDA_ONLY),
+        TEST_WITH(scans_keep_to_a_memory_limit, TEST_LARGE | TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(selection_and_lookup_flow_in_pieces, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(transposed_views_pass_in_slabs, TEST_NO_WORK),
         TEST_WITH(streams_keep_order_and_report_late, TEST_NO_WORK),
