@@ -60,7 +60,7 @@ static void fill_group(gpucore_view x, gpucore_view y, remnant kind)
         const double factor = any_value(format);
         set_pair(x, y, i, any_value(format), factor);
         const double value = test_get_double(x, 0, i),
-                     lead = value ? ldexp(copysign(1, value), ilogb(value)) : 0;
+                     lead = value != 0 ? ldexp(copysign(1, value), ilogb(value)) : 0;
         set_pair(x, y, third + i, -lead, factor);
         set_pair(x, y, 3 * third - 1 - i, lead - value, factor);
     }
@@ -192,7 +192,7 @@ static void segments_cancel(gpucore_queue *queue)
             const gpucore_view offsets = test_matrix(GPUCORE_I32, 1, SEGMENTS + 1);
             for (size_t i = 0, at = 0; i < SEGMENTS; i++) {
                 const size_t length =
-                    i % 7 == 5 ? 0 : test_random_below(i % 10 && (kind + type) % 2 ? 60 : 400);
+                    i % 7 == 5 ? 0 : test_random_below(i % 10 && ((size_t)kind + type) % 2 ? 60 : 400);
                 fill_group(gpucore_window(x, 0, at, 1, length), gpucore_window(y, 0, at, 1, length), kind);
                 test_set_bits(offsets, 0, i + 1, at += length);
             }

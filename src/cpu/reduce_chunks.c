@@ -219,15 +219,15 @@ void gpucore_summarize_range(const reduce_worker *worker, reduce_range range, bo
                                     fold * position->step);
 }
 
-void gpucore_reduce_add_columns(const reduce_worker *given, reduce_range range, int64_t *states)
+void gpucore_reduce_add_columns(const reduce_worker *worker, reduce_range range, int64_t *states)
 {
-    const reduction_format *format = &given->job->format;
-    reduce_worker worker = *given;
-    worker.pass = (reduce_pass){format->type, format->needs, worker.job->skip_nan, .digits = DIGITS_KEPT};
-    const size_t folds = folds_of(worker.job, range, cluster_width(given)), width = folds * range.groups;
-    const summary_lanes counts = {worker.room->fold, FOLD_PITCH};
+    const reduction_format *format = &worker->job->format;
+    reduce_worker adding = *worker;
+    adding.pass = (reduce_pass){format->type, format->needs, adding.job->skip_nan, .digits = DIGITS_KEPT};
+    const size_t folds = folds_of(adding.job, range, cluster_width(worker)), width = folds * range.groups;
+    const summary_lanes counts = {adding.room->fold, FOLD_PITCH};
     gpucore_summaries_clear(&(reduce_pass){0}, counts, width, 0);
-    summarize_strip(&worker, range, folds, rows_apart(&worker.pass, worker.job->x.step), false, counts);
+    summarize_strip(&adding, range, folds, rows_apart(&adding.pass, adding.job->x.step), false, counts);
 
     int64_t *sums[WIDE_CLUSTER];
     for (size_t lane = 0; lane < width; lane++) {
@@ -237,7 +237,7 @@ void gpucore_reduce_add_columns(const reduce_worker *given, reduce_range range, 
             (lane < range.groups ? range.end - range.first : 0) +
             (uint64_t)(int64_t)summaries_word(counts, FIELD_COUNT, lane)->real;
     }
-    worker.kernels->empty_digits(format->type, reduce_term_of(format->needs, SUM_PLAIN), &worker.room->digits,
+    adding.kernels->empty_digits(format->type, reduce_term_of(format->needs, SUM_PLAIN), &adding.room->digits,
                                  width, sums, reduction_sum_format(format, SUM_PLAIN));
 }
 
