@@ -41,13 +41,19 @@ NUMERIC_CALLED leading_digits leading_of_difference(int128 factor, exact_operand
     for (int k = first; k < end || carry > 0; k++) {
         if (k < a.used.end)
             carry += factor * a.word[k];
-        for (int i = max_int(b.used.first, k + 2 - b.used.end); i < b.used.end && k + 1 - i >= b.used.first;
-             i++)
-            carry -= (int128)b.word[i] * b.word[k + 1 - i];
+        /* Each product of two different digits occurs twice. The lower one is not the last, and so is small.
+         */
+        int i = max_int(b.used.first, k + 2 - b.used.end);
+        int128 mixed = 0;
+        for (; 2 * i <= k; i++)
+            mixed += (int128)(int32_t)b.word[i] * b.word[k + 1 - i];
+        carry -= 2 * mixed;
+        if (2 * i == k + 1)
+            carry -= (int128)b.word[i] * b.word[i];
 
         window.inexact |= window.digit[0] != 0;
-        for (int i = 0; i < LEADING_DIGITS - 1; i++)
-            window.digit[i] = window.digit[i + 1];
+        for (int d = 0; d < LEADING_DIGITS - 1; d++)
+            window.digit[d] = window.digit[d + 1];
         window.digit[LEADING_DIGITS - 1] = (uint32_t)carry;
         window.exponent = lowest + 32 * (k - LEADING_DIGITS);
         carry >>= 32;
