@@ -58,6 +58,14 @@ enum {
     GATHERS_ANY = NEED_DOT - 1
 };
 
+/* `op`, in a form that shows the compiler how few a kernel can meet that gathers no more than `possible`. */
+NUMERIC gpucore_op possible_op(unsigned possible, gpucore_op op)
+{
+    if (possible == GATHERS_SUM)
+        return op == GPUCORE_MEAN ? GPUCORE_MEAN : op == GPUCORE_COUNT ? GPUCORE_COUNT : GPUCORE_SUM;
+    return possible == GATHERS_DOT ? GPUCORE_SUM : op;
+}
+
 /* Kernels widen their elements to one of four types. I64 holds the bits of u64 too. */
 NUMERIC gpucore_type reduce_wide_type(gpucore_type type)
 {

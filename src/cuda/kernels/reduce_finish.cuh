@@ -40,10 +40,12 @@ DEVICE bool store_bounded(const reduce_short_arguments &args, const reduce_outpu
 }
 
 /* A member's part of the exact sums of a group. Returns how many elements it has skipped. */
+template <unsigned Possible>
 DEVICE unsigned add_exactly(const gpucore_reduce_job &job, const short_group &group, const team_pass &pass,
                             int64_t *state)
 {
     const reduction_format &format = job.format;
+    const unsigned needs = Possible == GATHERS_DOT ? Possible : format.needs & Possible;
     const size_t end = group.begin + group.length;
     unsigned skipped = 0;
 #pragma unroll 1
@@ -54,7 +56,7 @@ DEVICE unsigned add_exactly(const gpucore_reduce_job &job, const short_group &gr
                                                                    i - run * job.length)));
         };
         const uint64_t x = element(job.x);
-        const uint64_t y = format.needs & NEED_DOT ? element(job.y) : 0;
+        const uint64_t y = needs & NEED_DOT ? element(job.y) : 0;
         if (job.skip_nan && (element_is_nan(format.type, x) || element_is_nan(format.type, y))) {
             skipped++;
             continue;
@@ -62,9 +64,9 @@ DEVICE unsigned add_exactly(const gpucore_reduce_job &job, const short_group &gr
 #pragma unroll 1
         for (int k = 0; k < SUM_KINDS; k++) {
             const reduction_sum kind = static_cast<reduction_sum>(k);
-            if (format.needs >> kind & 1)
+            if (needs >> kind & 1)
                 exact_add_shared(state + format.start[kind], reduction_sum_format(&format, kind),
-                                 reduction_term(format.type, format.needs, kind, x, y));
+                                 reduction_term(format.type, needs, kind, x, y));
         }
     }
     return skipped;
@@ -72,6 +74,7 @@ DEVICE unsigned add_exactly(const gpucore_reduce_job &job, const short_group &gr
 
 /* Finishes the groups of the `pending` lanes from exact sums. As many go side by side as the warp's room has
  * states for. */
+template <unsigned Possible>
 DEVICE void finish_exactly(const reduce_short_arguments &args, const short_group &own, bool pending)
 {
     const gpucore_reduce_job &job = args.job;
@@ -87,24 +90,28 @@ DEVICE void finish_exactly(const reduce_short_arguments &args, const short_group
         for (unsigned word = pass.member; pass.has_group && word < words; word += pass.team)
             state[word] = 0;
         __syncwarp();
-        const unsigned skipped = warp_sum(add_exactly(job, group, pass, state), pass.team);
+        const unsigned skipped = warp_sum(add_exactly<Possible>(job, group, pass, state), pass.team);
         __syncwarp();
         if (pass.has_group && pass.member == 0) {
             reduction_tally_of(state)->count = group.length - skipped;
 #pragma unroll 1
-            for (unsigned i = 0; i < job.output_count; i++)
-                if (reduction_reads_sums(job.outputs[i].op))
-                    reduce_finish(&job, &job.outputs[i], group.index, state, args.faults);
+            for (unsigned i = 0; i < job.output_count; i++) {
+                reduce_output output = job.outputs[i];
+                output.op = possible_op(Possible, output.op);
+                if (reduction_reads_sums(output.op))
+                    reduce_finish(&job, &output, group.index, state, args.faults);
+            }
         }
         __syncwarp();
     }
 }
 
 /* For kernels with nothing between their rounds and exact sums. */
+template <unsigned Possible>
 struct exactly_settled {
     static DEVICE void settle(const reduce_short_arguments &args, const short_group &own, bool pending)
     {
-        finish_exactly(args, own, pending);
+        finish_exactly<Possible>(args, own, pending);
     }
 };
 

@@ -190,15 +190,6 @@ DEVICE void gather_chunk(const gpucore_reduce_job &job, unsigned needs, size_t g
     gather<Dot>(job, needs, place, x, y, chunk_batch::present(place), tally, sink);
 }
 
-/* `op`, in a form that shows the compiler how few a kernel can meet that gathers no more than `Possible`. */
-template <unsigned Possible>
-DEVICE gpucore_op possible_op(gpucore_op op)
-{
-    if (Possible == GATHERS_SUM)
-        return op == GPUCORE_MEAN ? GPUCORE_MEAN : op == GPUCORE_COUNT ? GPUCORE_COUNT : GPUCORE_SUM;
-    return Possible == GATHERS_DOT ? GPUCORE_SUM : op;
-}
-
 /* One thread writes all results of a group from its exact state. Each kernel gets a copy, which in full takes
  * as long to assemble as the rest of it. */
 template <unsigned Possible = GATHERS_ANY>
@@ -208,7 +199,7 @@ NUMERIC_CALLED void reduce_finish_all(const gpucore_reduce_job *job, size_t grou
 #pragma unroll 1
     for (unsigned i = 0; i < job->output_count; i++) {
         reduce_output output = job->outputs[i];
-        output.op = possible_op<Possible>(output.op);
+        output.op = possible_op(Possible, output.op);
         reduce_finish(job, &output, group, state, faults);
     }
 }

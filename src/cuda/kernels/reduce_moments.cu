@@ -264,7 +264,7 @@ DEVICE int better_scale(const precise_moments::result &found, bool guessed)
     return guessed && (found.scale == SCALE_UP ? too_large : too_small) ? 0 : found.scale;
 }
 
-struct moments_rounds : exactly_settled {
+struct moments_rounds : exactly_settled<GATHERS_ANY> {
     static DEVICE void run(const reduce_short_arguments &args, warp_share share)
     {
         staged_window window;

@@ -121,6 +121,7 @@ DEVICE void summarize(const gpucore_reduce_job &job, const short_group &group, u
 }
 
 /* Writes the results that a summary decides, and returns whether that is all of them. */
+template <unsigned Possible>
 __device__ __noinline__ bool finish_summary(const reduce_short_arguments &args, size_t group,
                                             const reduction_summary &summary)
 {
@@ -131,7 +132,8 @@ __device__ __noinline__ bool finish_summary(const reduce_short_arguments &args, 
     for (unsigned i = 0; i < job.output_count; i++) {
         const reduce_output *output = &job.outputs[i];
         uint64_t bits;
-        if (summary_result(&summary, job.format.type, output->op, job.ddof, output->type, &bits, &overflow))
+        if (summary_result(&summary, job.format.type, possible_op(Possible, output->op), job.ddof,
+                           output->type, &bits, &overflow))
             reduce_store(output, group, bits);
         else
             decided = false;
@@ -165,12 +167,12 @@ DEVICE bool reduce_round(const reduce_short_arguments &args, const short_group &
         waiting &= ~pass.served;
     }
     __syncwarp();
-    return has_group && !finish_summary(args, own.index, summaries[lane_index()].summary);
+    return has_group && !finish_summary<Possible>(args, own.index, summaries[lane_index()].summary);
 }
 
 /* One kernel serves every type, so that the long code which finishes groups exists once. */
 template <unsigned Possible>
-struct any_rounds : exactly_settled {
+struct any_rounds : exactly_settled<Possible> {
     static DEVICE void run(const reduce_short_arguments &args, warp_share share)
     {
         with_one_of<GPUCORE_F32, GPUCORE_F64, GPUCORE_I32, GPUCORE_I64>(
