@@ -1,8 +1,8 @@
 /*
  * How closely a batch of groups is looked at.
  *
- * It is summarized, and its results are read off the summaries. If many stay open, scaled or finer
- * summaries follow; the rest go through exact states. The scalar reference takes that last way alone.
+ * It is summarized, and its results are read off the summaries. If many stay open, scaled, shifted or
+ * finer summaries follow; the rest go through exact states. The scalar reference takes that last way alone.
  */
 #include "cpu/reduce_batch.h"
 
@@ -141,8 +141,7 @@ static void summarize(const reduce_work *work, const reduce_worker *worker, unsi
         gpucore_summaries_place(worker, group, groups);
 }
 
-/* Writes those results of one pass that its summaries decide. Returns whether some stay open, which it marks.
- */
+/* Writes the results that one pass decides. Returns whether some stay open, which it marks. */
 static bool reduce_by_pass(const reduce_work *work, const reduce_worker *worker, unsigned team, size_t group,
                            size_t groups, uint8_t *open)
 {

@@ -145,13 +145,16 @@ static inline bool adds_columns(const reduce_worker *worker)
            (format->needs & ~(unsigned)NEED_DOT) == NEED_SUM;
 }
 
-/* The most interleaved groups that are added together. */
+/* The most interleaved groups that are added together. A chunk of them must fit a tile. */
 static inline size_t cluster_width(const reduce_worker *worker)
 {
+    _Static_assert(CHUNK_ROWS * DIGIT_COLUMNS * sizeof(double) <= TILE_BYTES &&
+                       CHUNK_ROWS * WIDE_CLUSTER * sizeof(float) <= TILE_BYTES,
+                   "chunks must fit");
     const reduction_format *format = &worker->job->format;
-    return adds_columns(worker)
-               ? min_size(digit_columns(format->type, reduce_term_of(format->needs, SUM_PLAIN)), WIDE_CLUSTER)
-               : CLUSTER;
+    if (!adds_columns(worker))
+        return CLUSTER;
+    return format->type == GPUCORE_F64 ? DIGIT_COLUMNS : WIDE_CLUSTER;
 }
 
 /* Adds a range of at most a cluster of groups to their states, and leaves those uncarried. */

@@ -333,8 +333,8 @@ typedef struct reduce_kernels {
     /* Completes a plan for segments of elements of `size`, and sets their counts. Without
      * `bundles` it stacks all that it can, unless they are longer than that on average. */
     arrange_segments *arrange;
-    /* These add to exact sums. Of integers, the products of
-     * 64-bit ones alone need this: all their other estimates are exact. */
+    /* These add to exact sums. Of integers, the products of 64-bit ones alone need this: all their other
+     * estimates are exact. */
     add_floats *add_floats;
     add_long_products *add_long_products;
     /* Adds a chunk to the digits of its columns. If the pass estimates them, the last chunk overwrites `out`,
