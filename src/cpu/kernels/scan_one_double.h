@@ -79,7 +79,7 @@ SIMD element_range range_of(const scan_tile *tile, gpucore_type type)
     const float bound = ((simd_f32)lanes_fold(LANES_ADD, GPUCORE_F32, (simd_u8)sum))[0];
     const uint32_t smallest = ((simd_u32)lanes_fold(LANES_MIN, GPUCORE_U32, (simd_u8)least))[0] + 1;
     return (element_range){1.01 * bound, power_of_two_below(f32_from_bits(smallest)) /
-                                             (double)(1 << float_fraction_bits(type))};
+                                             (double)((uint64_t)1 << float_fraction_bits(type))};
 }
 
 /* Whether the elements add up exactly. */
