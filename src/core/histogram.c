@@ -234,20 +234,23 @@ static gpucore_status run_passes(gpucore_call *call, const histogram_plan *plan,
 /* The narrowest format for the sums of these floats, which the host can read. */
 NUMERIC exact_format format_of_weights(gpucore_type type, gpucore_view weights)
 {
-    const int most_scale = 2 * float_bias(type) + 1;
-    int lowest = most_scale;
-    int highest = 1;
+    /* Magnitudes fill a word from the top. Zeros then wrap below the least, and infinities past the end. */
+    const int raised = 65 - 8 * (int)type_size(type);
+    const int scale_shift = raised + float_fraction_bits(type);
+    uint64_t least = UINT64_MAX;
+    uint64_t end = (uint64_t)2 << scale_shift;
     for (size_t row = 0; row < weights.rows; row++) {
+#pragma GCC unroll 4
         for (size_t col = 0; col < weights.cols; col++) {
-            const uint64_t magnitude =
-                element_load(type, view_at(&weights, row, col)) & (type_sign_bit(type) - 1);
-            const int scale = (int)(magnitude >> float_fraction_bits(type));
-            lowest = min_int(lowest, magnitude ? scale : most_scale);
-            highest = max_int(highest, scale == most_scale ? 1 : scale);
+            const uint64_t magnitude = element_load(type, view_at(&weights, row, col)) << raised;
+            const uint64_t doubled = magnitude + ((uint64_t)1 << scale_shift);
+            least = magnitude - 1 < least ? magnitude - 1 : least;
+            end = doubled > end ? doubled : end;
         }
     }
-    lowest = max_int(min_int(lowest, highest), 1);
-    return exact_format_between(type_lowest_exponent(type) + lowest - 1, highest + 1 - float_bias(type));
+    const int end_scale = (int)(end >> scale_shift);
+    const int lowest = max_int(min_int((int)(least >> scale_shift), end_scale - 1), 1);
+    return exact_format_between(type_lowest_exponent(type) + lowest - 1, end_scale - float_bias(type));
 }
 
 static size_t state_words(const histogram_plan *plan)

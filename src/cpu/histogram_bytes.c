@@ -14,9 +14,11 @@ typedef struct byte_totals {
 static void count_rows(const gpucore_histogram_kernels *kernels, const gpucore_view *x, byte_totals *totals)
 {
     for (size_t row = 0; row < x->rows; row++)
-        for (size_t col = 0; col < x->cols; col += MAX_UNFLUSHED)
-            kernels->count_bytes((const uint8_t *)view_at(x, row, col),
-                                 min_size(MAX_UNFLUSHED, x->cols - col), totals->of_channel[0]);
+        for (size_t col = 0; col < x->cols; col += MAX_UNFLUSHED) {
+            const uint8_t *const bytes = (const uint8_t *)view_at(x, row, col);
+            kernels->count_bytes(bytes, min_size(MAX_UNFLUSHED, x->cols - col), bytes + BYTES_AHEAD,
+                                 totals->of_channel[0]);
+        }
 }
 
 /* Collects channels, or short rows, into planes that are long enough to count. */
@@ -34,7 +36,9 @@ static void count_planes(const gpucore_histogram_kernels *kernels, const gpucore
             if (filled < BYTE_PLANE && (col < x->cols || row + 1 < x->rows))
                 continue;
             for (size_t channel = 0; channel < channels; channel++)
-                kernels->count_bytes(planes + channel * BYTE_PLANE, filled, totals->of_channel[channel]);
+                kernels->count_bytes(planes + channel * BYTE_PLANE, filled,
+                                     (const uint8_t *)view_at(x, row, col) + channel * filled,
+                                     totals->of_channel[channel]);
             filled = 0;
         }
     }

@@ -4,6 +4,7 @@
 
 enum {
     MAX_EVEN_TABLE = 1 << 24, /* more even thresholds than this are found each time */
+    CELLS_AT_ONCE = 8,        /* of a guide are filled, whether or not later thresholds fill them again */
     MAX_NARROW_WINDOW = 256   /* floats serve while they leave fewer than one reading in so many open */
 };
 
@@ -28,8 +29,9 @@ static uint32_t guide_cells_for(const bin_rule *rule, size_t elements)
 /* Of the guide, and as many again of the lifts. */
 static size_t guide_bytes(const bin_rule *rule, size_t elements)
 {
-    return rule->kind == BINS_GIVEN ? round_up((guide_cells_for(rule, elements) + 1) * sizeof(uint32_t), 64)
-                                    : 0;
+    return rule->kind == BINS_GIVEN
+               ? round_up((guide_cells_for(rule, elements) + CELLS_AT_ONCE) * sizeof(uint32_t), 64)
+               : 0;
 }
 
 size_t gpucore_cpu_ruler_bytes(const bin_rule *rule, size_t elements)
@@ -75,6 +77,18 @@ static double lattice_step(const bin_rule *rule)
     return (double)divisor / (rule->high - rule->low);
 }
 
+/* The margin covers the errors of the doubles, and keys so near zero that their midpoints are not exact. */
+static void aim_at_midpoints(slot_ruler *ruler, bin_line *line)
+{
+    const bin_rule *const rule = &ruler->finder.rule;
+    const double reach = fabs(rule->low) + fabs(rule->high);
+    const double margin = ((reach + 0x1p-75) * line->scale + rule->bins + 1) * 0x1p-48;
+    line->low_offset = 1 - rule->low * line->scale - margin;
+    line->high_offset = 1 - rule->low * line->scale + margin;
+    ruler->top = (float)rule->high;
+    ruler->below_top = nextafterf(ruler->top, -INFINITY);
+}
+
 /* Readings come from the bracket's high end, so the window is as wide as the bracket and its rounding. */
 static void set_even_line(slot_ruler *ruler)
 {
@@ -83,10 +97,12 @@ static void set_even_line(slot_ruler *ruler)
     const double unit = 1U << ruler->shift;
     const double narrow_width =
         (double)line.narrow_high_offset - (double)line.narrow_low_offset + (line.limit + 1) * 0x1p-24;
-    const double wide_width = line.high_offset - line.low_offset + (line.limit + 1) * 0x1p-52;
-    line.low_offset = line.high_offset;
     line.narrow_low_offset = line.narrow_high_offset;
     line.wide |= narrow_width * MAX_NARROW_WINDOW > 1 || !line_is_finite(with_fraction(line, ruler->shift));
+    if (line.wide && key_type_of(ruler->finder.rule.type) == GPUCORE_F32)
+        aim_at_midpoints(ruler, &line);
+    const double wide_width = line.high_offset - line.low_offset + (line.limit + 1) * 0x1p-52;
+    line.low_offset = line.high_offset;
     const double width = line.wide ? wide_width : narrow_width;
 
     ruler->spread = 1;
@@ -119,6 +135,18 @@ NUMERIC bool begins_its_place(const bin_line *line, gpucore_type key, uint64_t t
     return threshold == 0 || element_is_nan(key, previous) || guide_cell(line, key, previous) < place;
 }
 
+/* Spares the usual edges two calls. */
+NUMERIC uint128 given_threshold(const bin_rule *rule, gpucore_type key, uint32_t i)
+{
+    if (rule->kind != BINS_GIVEN)
+        __builtin_unreachable();
+    if (key != GPUCORE_F32 || rule->edges.type < GPUCORE_F32)
+        return bin_threshold(rule, i);
+    const float edge = rule->edges.type == GPUCORE_F32 ? f32_from_bits((uint32_t)given_edge(rule, i))
+                                                       : (float)f64_from_bits(given_edge(rule, i));
+    return float_threshold(key, f32_bits(edge), i == rule->bins);
+}
+
 /* Fills the thresholds, the guide and the lifts. */
 NUMERIC void fill_guide(const slot_ruler *ruler, gpucore_type key, uint32_t cells)
 {
@@ -126,16 +154,21 @@ NUMERIC void fill_guide(const slot_ruler *ruler, gpucore_type key, uint32_t cell
     const int shift = ruler->shift;
     uint32_t cell = 0;
     for (uint32_t i = 0; cell <= cells; i++) {
-        const uint128 threshold = i <= finder->rule.bins ? bin_threshold(&finder->rule, i) : (uint128)1 << 64;
+        const uint128 threshold =
+            i <= finder->rule.bins ? given_threshold(&finder->rule, key, i) : (uint128)1 << 64;
         const bool is_reached = threshold <= key_largest_rank(key);
         const uint32_t place =
             is_reached ? threshold_cell(&ruler->line, key, threshold) : cells << (shift - 1);
         const uint32_t home = place >> (shift - 1);
         const bool is_alone = cell <= home;
-        for (; cell <= home; cell++) {
-            finder->guide[cell] = i;
-            ruler->lifts[cell] = ((i - cell) << shift) + 1;
+        for (; cell <= home; cell += CELLS_AT_ONCE) {
+            for (uint32_t k = 0; k < CELLS_AT_ONCE; k++)
+                finder->guide[(size_t)cell + k] = i;
+            for (uint32_t k = 0, lift = ((i - cell) << shift) + 1; k < CELLS_AT_ONCE;
+                 k++, lift -= 1U << shift)
+                ruler->lifts[(size_t)cell + k] = lift;
         }
+        cell = home + 1;
         if (!is_reached)
             return;
         element_store(key, (char *)finder->thresholds + i * type_size(key), (uint64_t)threshold);

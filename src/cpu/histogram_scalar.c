@@ -33,8 +33,9 @@ static size_t list_own_scalar(const uint32_t *slots, const uint32_t *starts, siz
     return listed;
 }
 
-static void count_bytes_scalar(const uint8_t *bytes, size_t count, uint64_t *totals)
+static void count_bytes_scalar(const uint8_t *bytes, size_t count, const uint8_t *coming, uint64_t *totals)
 {
+    (void)coming;
     for (size_t i = 0; i < count; i++)
         totals[bytes[i]]++;
 }

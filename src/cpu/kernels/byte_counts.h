@@ -5,8 +5,6 @@
 #include "cpu/kernels/histogram.h"
 #include "cpu/kernels/simd.h"
 
-enum { BYTES_AHEAD = 4096 }; /* the distance of prefetches */
-
 /* Neighbours go to different tables, so that equal bytes do not wait for each other's increments. */
 static void count_bytes_in_tables(const uint8_t *bytes, size_t count, uint64_t *totals)
 {
@@ -47,13 +45,14 @@ typedef struct byte_quarter {
 #define WITH_VBMI2 __attribute__((target("avx512vbmi,avx512vbmi2")))
 
 /* Tells whether the quarters got even shares. If the last ones were, half a vector usually holds each. */
-WITH_VBMI2 SIMD bool deal_as(bool was_even, const uint8_t *bytes, size_t count, byte_quarter *quarters)
+WITH_VBMI2 SIMD bool deal_as(bool was_even, const uint8_t *bytes, size_t count, const uint8_t *coming,
+                             byte_quarter *quarters)
 {
     uint8_t *ends[QUARTERS];
     for (size_t q = 0; q < QUARTERS; q++)
         ends[q] = quarters[q].bytes + quarters[q].count;
     for (size_t i = 0; i < count; i += SIMD_BYTES) {
-        __builtin_prefetch(bytes + i + BYTES_AHEAD);
+        __builtin_prefetch(coming + i);
         const __m512i values = _mm512_loadu_si512(bytes + i);
         const __m512i tops = _mm512_and_si512(values, _mm512_set1_epi8(-QUARTER_VALUES));
         for (int q = 0; q < QUARTERS; q++) {
@@ -78,9 +77,11 @@ WITH_VBMI2 SIMD bool deal_as(bool was_even, const uint8_t *bytes, size_t count, 
     return largest < count / 8 * 3;
 }
 
-WITH_VBMI2 static bool deal_bytes(const uint8_t *bytes, size_t count, bool was_even, byte_quarter *quarters)
+WITH_VBMI2 static bool deal_bytes(const uint8_t *bytes, size_t count, const uint8_t *coming, bool was_even,
+                                  byte_quarter *quarters)
 {
-    return was_even ? deal_as(true, bytes, count, quarters) : deal_as(false, bytes, count, quarters);
+    return was_even ? deal_as(true, bytes, count, coming, quarters)
+                    : deal_as(false, bytes, count, coming, quarters);
 }
 
 /* Adds two vectors of bits to a level, and returns the carries. */
@@ -163,7 +164,7 @@ static void drain_quarter(byte_quarter *quarter, uint64_t *totals)
     add_counters(totals, counters, 0);
 }
 
-static void count_bytes(const uint8_t *bytes, size_t count, uint64_t *totals)
+static void count_bytes(const uint8_t *bytes, size_t count, const uint8_t *coming, uint64_t *totals)
 {
     if (!__builtin_cpu_supports("avx512vbmi2")) {
         count_bytes_in_tables(bytes, count, totals);
@@ -177,7 +178,7 @@ static void count_bytes(const uint8_t *bytes, size_t count, uint64_t *totals)
     const size_t whole = count - count % SIMD_BYTES;
     bool is_even = false;
     for (size_t i = 0; i < whole; i += DEALT_BYTES) {
-        is_even = deal_bytes(bytes + i, min_size(DEALT_BYTES, whole - i), is_even, quarters);
+        is_even = deal_bytes(bytes + i, min_size(DEALT_BYTES, whole - i), coming + i, is_even, quarters);
         for (size_t q = 0; q < QUARTERS; q++)
             if (quarters[q].count >= RIPE_BYTES)
                 count_rounds(&quarters[q], totals + q * QUARTER_VALUES);
@@ -213,8 +214,9 @@ WITH_VBMI2 static size_t permute_turns(const uint8_t *bytes, size_t turns, size_
 
 #else
 
-static void count_bytes(const uint8_t *bytes, size_t count, uint64_t *totals)
+static void count_bytes(const uint8_t *bytes, size_t count, const uint8_t *coming, uint64_t *totals)
 {
+    (void)coming;
     count_bytes_in_tables(bytes, count, totals);
 }
 

@@ -9,6 +9,7 @@ enum {
     HISTOGRAM_TILE = 1024,
     HISTOGRAM_BATCH = 16, /* elements that fill whole vectors */
     BYTE_VALUES = 256,
+    BYTES_AHEAD = 4096, /* the distance of prefetches */
     BYTE_PLANE = 8192 + 64
 };
 
@@ -20,6 +21,9 @@ enum {
  * Even bins take readings straight from the line. For given bins the line gives a place: a cell of the guide,
  * in fixed point with one bit fewer. The reading is twice that plus the cell's lift, which is chosen so that
  * the sum carries at the cell's threshold.
+ *
+ * A wide even line places an f32 key by the point midway to the next float. That reaches an exact edge if the
+ * key reaches the rounded one, so the rounding of the edges opens no readings.
  */
 typedef struct slot_ruler {
     bin_finder finder; /* settles open readings */
@@ -28,6 +32,7 @@ typedef struct slot_ruler {
     int shift; /* the bits of a fraction */
     int32_t window, spread;
     uint32_t *lifts;
+    float top, below_top; /* the last even edge of f32 keys, and the float before it */
 } slot_ruler;
 
 /* A threshold that every value is compared with, which closes the readings at one even edge. */
@@ -82,8 +87,9 @@ typedef struct gpucore_histogram_kernels {
                        uint32_t cells, uint32_t *list);
     /* Returns whether all the weights are finite. The others add nothing to a bin. NULL in the reference. */
     bool (*tally_weights)(gpucore_type type, const weight_tile *tile);
-    /* Adds how often each value occurs, among fewer than 2^32 bytes, to `totals`. */
-    void (*count_bytes)(const uint8_t *bytes, size_t count, uint64_t *totals);
+    /* Adds how often each value occurs, among fewer than 2^32 bytes, to `totals`. It may prefetch as many
+     * bytes from `coming` on. */
+    void (*count_bytes)(const uint8_t *bytes, size_t count, const uint8_t *coming, uint64_t *totals);
     /* Copies 1 to 4 interleaved channels to the first of 4 planes that lie BYTE_PLANE apart. */
     void (*split_bytes)(const uint8_t *bytes, size_t turns, size_t channels, uint8_t *planes);
 } gpucore_histogram_kernels;

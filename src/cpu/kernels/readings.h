@@ -2,6 +2,8 @@
 #ifndef GPUCORE_CPU_KERNELS_READINGS_H
 #define GPUCORE_CPU_KERNELS_READINGS_H
 
+#include <float.h>
+
 #include "cpu/kernels/histogram.h"
 #include "cpu/kernels/simd.h"
 
@@ -217,6 +219,20 @@ SIMD half_i32 wide_places(const slot_ruler *ruler, simd_f64 values)
 #endif
 }
 
+/* The last edge belongs to the bin below it. Adding FLT_MIN keeps zeros from becoming slow subnormals. */
+SIMD simd_i32 midpoint_places(const slot_ruler *ruler, simd_f32 values)
+{
+    const simd_f32 zero = {0};
+    values = (simd_f32)choose(values == ruler->top, (simd_i32)(ruler->below_top - zero), (simd_i32)values);
+    const simd_i32 bits = (simd_i32)simd_min_f32(FLT_MAX - zero, values + FLT_MIN);
+    const simd_keys nearer_zero = {{(simd_u8)((simd_u32)bits + (simd_u32)(bits >> 31))}};
+    half_i32 places[2];
+    for (size_t half = 0; half < 2; half++)
+        places[half] =
+            wide_places(ruler, (simd_f64)((simd_u64)keys_to_f64(GPUCORE_F32, nearer_zero, half) | 1U << 28));
+    return joined(places[0], places[1]);
+}
+
 SIMD half_i32 wide_guide_places(const slot_ruler *ruler, simd_f64 values)
 {
     if (ruler->line.logarithmic) {
@@ -246,9 +262,10 @@ SIMD simd_i32 guide_places(const slot_ruler *ruler, gpucore_type key, simd_keys 
 SIMD simd_i32 even_readings(const slot_ruler *ruler, bool wide, slot_hinge hinge, gpucore_type key,
                             simd_keys keys)
 {
-    const simd_i32 places = wide ? joined(wide_places(ruler, keys_to_f64(key, keys, 0)),
-                                          wide_places(ruler, keys_to_f64(key, keys, 1)))
-                                 : narrow_places(ruler, keys_to_f32(key, keys));
+    const simd_i32 places = !wide                ? narrow_places(ruler, keys_to_f32(key, keys))
+                            : key == GPUCORE_F32 ? midpoint_places(ruler, keys_to_f32(key, keys))
+                                                 : joined(wide_places(ruler, keys_to_f64(key, keys, 0)),
+                                                          wide_places(ruler, keys_to_f64(key, keys, 1)));
     const simd_i32 least_above = in_all_lanes(hinge.least_above);
     const simd_i32 if_below = simd_min_i32(places, in_all_lanes(hinge.most_below));
 #if SIMD_BYTES == 64

@@ -106,8 +106,30 @@ SIMD simd_i32 cut_weights(gpucore_type type, const weight_tile *tile, size_t fir
     return specials;
 }
 
+/* Terms that all go to one cell, as in sorted data, would each wait for the last one's store. */
+SIMD bool add_as_one(bool is_long, int64_t *bands, const band_terms *terms)
+{
+    const uint32_t place = terms->places[0];
+    if (__builtin_expect(terms->places[LANES_32 - 1] != place, 1) ||
+        simd_any((simd_u8)(terms->places ^ place)))
+        return false;
+    simd_i64 totals = terms->amounts[0] + terms->amounts[1];
+    if (is_long)
+        totals += terms->amounts[2] + terms->amounts[3];
+    word_pair pair = {0};
+    for (size_t i = 0; i < LANES_64; i += 2)
+        pair += (word_pair){totals[i], totals[i + 1]};
+    if (is_long)
+        *(word_pair *)(bands + place) += pair;
+    else
+        bands[place] += pair[0] + pair[1];
+    return true;
+}
+
 SIMD void add_terms(bool is_long, int64_t *bands, const band_terms *terms)
 {
+    if (add_as_one(is_long, bands, terms))
+        return;
 #pragma GCC unroll 8
     for (size_t i = 0; i < LANES_32; i += 2) {
         uint64_t pair;
