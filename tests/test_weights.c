@@ -35,6 +35,21 @@ static void digits_carry_when_they_wrap(gpucore_queue *queue)
     }
 }
 
+/* A GPU block has digits for the largest weights, and adds the others to the state, whose digits then wrap.
+ */
+static void weights_far_below_the_largest_carry(gpucore_queue *queue)
+{
+    (void)queue;
+    const gpucore_view x = test_matrix(GPUCORE_U8, 1, 9000);
+    const gpucore_view weights = test_matrix(GPUCORE_F64, 1, x.cols);
+    for (size_t k = 0; k < x.cols; k++) {
+        test_set_bits(x, 0, k, k % 3);
+        test_set_double(weights, 0, k, k % 3 == 0 ? 0x1p900 : (k % 3 == 1 ? 1 : -1) * 0x1.fffffffffffffp33);
+    }
+    assert_histogram(
+        &(test_histogram){.x = x, .x_bins = {.count = 3}, .weights = weights, .on_device = true});
+}
+
 /* The CPU adds weights without carries for 2^21 elements at a time. These fill its words the fastest. */
 static void long_sums_do_not_overflow(gpucore_queue *queue)
 {
@@ -120,17 +135,57 @@ static void many_bins_take_weights_of_any_range(gpucore_queue *queue)
     }
 }
 
+/* Keys that rise in runs from below the bins to above them. A few lie anywhere, and most samples miss those.
+ */
+static gpucore_view rising_keys(size_t rows, size_t cols, size_t bins)
+{
+    const gpucore_view keys = test_matrix(GPUCORE_I32, rows, cols);
+    int32_t *const key = keys.data;
+    for (size_t i = 0; i < rows * cols; i++)
+        key[i] = (int32_t)(i / 40 * 40 * (bins + 4) / (rows * cols)) - 2;
+    for (size_t i = 0; i < 12; i++)
+        key[test_random_below(rows * cols)] = (int32_t)test_random_below(bins + bins / 2) - 3;
+    return keys;
+}
+
+/* A core sums a run in a vector, and a GPU's blocks share out the elements instead of the bins. */
+static void sorted_keys_take_their_weights(gpucore_queue *queue)
+{
+    (void)queue;
+    static const struct {
+        size_t rows, cols, bins;
+        gpucore_type type;
+    } shapes[] = {{1, 70001, 16000, GPUCORE_F32},
+                  {9001, 7, 15000, GPUCORE_F64},
+                  {3, 1500, 9, GPUCORE_F64},
+                  {1, 5000, 30, GPUCORE_U32},
+                  {2, 400000, 190000, GPUCORE_F16}};
+    for (size_t i = 0; i < COUNT_OF(shapes) - (!test_on_cuda() || test_on_simulator()); i++) {
+        test_step("shape %zu", i);
+        const size_t mark = test_mark();
+        assert_histogram(
+            &(test_histogram){.x = rising_keys(shapes[i].rows, shapes[i].cols, shapes[i].bins),
+                              .x_bins = {.count = shapes[i].bins},
+                              .weights = test_random(shapes[i].type, shapes[i].rows, shapes[i].cols,
+                                                     i < 2 ? TEST_SPECIAL : TEST_UNIFORM),
+                              .on_device = true});
+        test_release_since(mark);
+    }
+}
+
 int main(void)
 {
     static const test_case cases[] = {
         TEST(weights_are_summed_exactly),
         TEST(digits_carry_when_they_wrap),
+        TEST(weights_far_below_the_largest_carry),
         TEST(long_sums_do_not_overflow),
         TEST(a_small_weight_keeps_its_own_bin),
         TEST(weights_may_repeat_a_row_or_a_scalar),
         TEST(passes_divide_the_bins),
         TEST_WITH(passes_divide_the_groups, TEST_ONCE),
         TEST(many_bins_take_weights_of_any_range),
+        TEST(sorted_keys_take_their_weights),
     };
     return test_main(cases, COUNT_OF(cases));
 }

@@ -109,6 +109,19 @@ static bool make_midpoint_line(const bin_finder *finder, midpoint_line *line)
     return true;
 }
 
+static weight_form form_of_weights(gpucore_type type)
+{
+    const int dropped = type_size(type) == 8 ? 32 : 0;
+    const bool is_signed = type_is_float(type) || type_is_signed_integer(type);
+    const int fraction_bits = type_is_float(type) ? float_fraction_bits(type) - dropped : 0;
+    return (weight_form){.size = (uint32_t)type_size(type),
+                         .sign_bit = is_signed ? (uint32_t)(type_sign_bit(type) >> dropped) : 0,
+                         .extended = is_signed ? 1U << 31 : 0,
+                         .fraction_bits = (uint32_t)fraction_bits,
+                         .fraction_end = 1U << fraction_bits,
+                         .special_scale = type_is_float(type) ? 2 * (uint32_t)float_bias(type) : 1};
+}
+
 static const gpucore_kernel *choose_kernel(histogram_add_arguments *arguments)
 {
     const histogram_input *const input = &arguments->input;
@@ -116,9 +129,11 @@ static const gpucore_kernel *choose_kernel(histogram_add_arguments *arguments)
     const gpucore_view *const x = &input->values[0];
     const bin_finder *const finder = &arguments->finders[0];
     const bool has_y = input_dimensions(input) == 2;
-    if (view_is_given(&input->weights))
+    if (view_is_given(&input->weights)) {
+        arguments->weights = form_of_weights(input->weights.type);
         return has_y || type_size(x->type) == 8 || type_size(input->weights.type) == 8 ? &weigh_any
                                                                                        : &weigh_32;
+    }
     if (has_y)
         return &count_pairs;
 
@@ -184,10 +199,8 @@ static gpucore_status launch_add(gpucore_lane *lane, histogram_add_arguments *ar
 
 static gpucore_status add(gpucore_lane *lane, const gpucore_histogram_job *job)
 {
-    histogram_add_arguments arguments = {.input = job->input,
-                                         .bins = 1,
-
-                                         .result = {job->state, job->output, lane->faults, true}};
+    histogram_add_arguments arguments = {
+        .input = job->input, .bins = 1, .result = {job->state, job->output, lane->faults, true}};
     for (unsigned i = 0; i < input_dimensions(&job->input); i++) {
         arguments.finders[i].rule = job->rules[i];
         if (job->rules[i].kind == BINS_EVEN)

@@ -7,10 +7,12 @@ enum {
     MIN_CHUNK = 8192,           /* elements */
     MAX_CHUNK = 1 << 28,        /* so that no 32-bit counter can wrap */
     HASHED_ENTRIES = 8192,
+    HASHED_SUMS = 1024,            /* 8,192 leave little L1 cache, and lose a quarter of the speed */
     HASHED_CHUNK = 1 << 18,        /* entries are claimed afresh this often, which follows sorted data */
     MAX_SHARED_EVEN_BINS = 4096,   /* more leave the table in global memory, as few elements need it */
     MIN_COPIED_ELEMENTS = 1 << 22, /* fewer do not repay clearing and adding up copies of the entries */
-    MAX_HASHED_PARTS = 16,
+    LEAST_DIGITS = 4,              /* of an entry for weights */
+    AMPLE_COPIES = 8,              /* of such entries, which keep up with sorted data */
     MAX_BYTE_CHANNELS = 32,
     MIN_BYTE_ROW = 512,      /* shorter rows are not read in aligned packs */
     MIN_BYTE_BAND = 1 << 16, /* a row with a histogram of its own must repay a block's work on 256 values */
@@ -18,6 +20,8 @@ enum {
     MIN_BUCKET_SHIFT = 5,    /* so that few lanes of a warp meet at a bucket */
     MIN_BUCKET_CAPACITY = 128
 };
+
+_Static_assert((int)MAX_PARTS <= HISTOGRAM_MAX_PARTS, "the kernels sample each part");
 
 static size_t shared_words(const gpucore_lane *lane)
 {
@@ -82,12 +86,14 @@ static size_t groups_in_band(const gpucore_lane *lane, const histogram_add_argum
     return min_size(max_size(fitting / sector, 1) * sector, state->groups);
 }
 
-/* Atomics that miss the cache are four times slower, and each sum has a line of it to itself. */
+/* Atomics that miss the cache are four times slower, and each sum has a line of it to itself. Sums may fill
+ * it, as a pass over weights costs more. */
 static uint32_t hashed_parts(const gpucore_lane *lane, const histogram_state *state, size_t cells)
 {
     const size_t bytes = cells * min_size((size_t)state->format.words * sizeof(int64_t), 128);
-    const size_t parts = divide_up(bytes, gpucore_cuda_limits_of(lane)->cache_bytes / 3);
-    return parts <= MAX_HASHED_PARTS ? (uint32_t)parts : 1;
+    const size_t room = gpucore_cuda_limits_of(lane)->cache_bytes / (state_is_weighted(state) ? 1 : 3);
+    const size_t parts = divide_up(bytes, room);
+    return parts <= HISTOGRAM_MAX_PARTS ? (uint32_t)parts : 1;
 }
 
 /* As few buckets as have room for their cells, in these words of shared memory; or none. */
@@ -123,8 +129,8 @@ static histogram_division divide_cells(const gpucore_lane *lane, histogram_add_a
     const histogram_state *const state = &arguments->result.state;
     const size_t elements = view_count(&arguments->input.values[0]);
     const bool is_weighted = state_is_weighted(state);
-    const size_t least_words = !is_weighted ? 1 : type_size(arguments->input.weights.type) == 8 ? 5 : 4;
-    size_t words = shared_words(lane);
+    const size_t least_words = is_weighted ? LEAST_DIGITS : 1;
+    size_t words = shared_words(lane) - (is_weighted ? HISTOGRAM_STRAY_WORDS : 0);
     histogram_division division = {0};
 
     for (unsigned i = 0; i < 2; i++) {
@@ -153,7 +159,8 @@ static histogram_division divide_cells(const gpucore_lane *lane, histogram_add_a
         division.entries = OVERFLOW_ENTRIES;
     } else {
         division.parts = is_long ? hashed_parts(lane, state, cells) : 1;
-        division.entries = floor_power_of_two(min_size(HASHED_ENTRIES, words / (least_words + 1)));
+        division.entries = floor_power_of_two(
+            min_size(is_weighted ? HASHED_SUMS : HASHED_ENTRIES, words / (least_words + 1)));
     }
     division.part_cells = (uint32_t)divide_up(cells, division.parts);
     if (!is_direct) {
@@ -161,11 +168,15 @@ static histogram_division divide_cells(const gpucore_lane *lane, histogram_add_a
         words -= division.entries;
     }
     /* Weights use spare room for more digits and for copies, if there are enough of them to repay it. */
-    const size_t useful =
-        elements < MIN_COPIED_ELEMENTS || division.hash_shift ? 2 * least_words : 32 * least_words;
+    const size_t useful = least_words * (elements < MIN_COPIED_ELEMENTS ? 2 : division.hash_shift ? 4 : 32);
     size_t room = is_weighted ? min_size(words / division.entries, useful) : 1;
-    if (least_words == 4 && room > 16) /* copies come in powers of two, and the rest would only be cleared */
+    /* Copies come in powers of two, and the rest would only be cleared. */
+    if (room > 16 && arguments->input.weights.type != GPUCORE_F64)
         room = floor_power_of_two(room);
+    const bool lacks_copies = elements >= MIN_COPIED_ELEMENTS && room < AMPLE_COPIES * least_words;
+    division.may_narrow =
+        is_weighted && is_long && division.band_groups == 1 && (division.parts > 1 || lacks_copies);
+    division.entry_room = (uint32_t)room;
     division.entry_words = (uint32_t)round_up(division.entries * room, 4);
     return division;
 }

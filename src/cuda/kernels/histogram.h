@@ -10,6 +10,8 @@ enum {
     HISTOGRAM_THREADS = 1024,
     HISTOGRAM_CELL_THREADS = 256, /* of the kernels that take a cell or an edge a thread */
     HISTOGRAM_BYTE_VALUES = 256,
+    HISTOGRAM_MAX_PARTS = 16,
+    HISTOGRAM_STRAY_WORDS = 2 * HISTOGRAM_THREADS, /* of static shared memory, in the kernels for weights */
     /* Shared memory ends with these. An addition that is not wanted goes there, which beats a branch. */
     HISTOGRAM_SPARE_WORDS = 32
 };
@@ -21,6 +23,8 @@ enum {
  *
  * Counts that outnumber the words of shared memory go to packed counters or to buckets, which follow the
  * entries there. The entries are then hashed, and take what overflows from those.
+ *
+ * Blocks that sum weights may narrow an item to the cells that it reaches; see histogram_narrow.cuh.
  */
 typedef struct histogram_division {
     uint32_t band_groups, bands;
@@ -31,8 +35,10 @@ typedef struct histogram_division {
     uint32_t hash_shift;  /* 0 unless hashed; then entries is 2^(32 - hash_shift) */
     uint32_t entry_words; /* the 32-bit words of shared memory that all the entries have, tags aside; a
                              multiple of 4 */
+    uint32_t entry_room;  /* the words of each */
     uint32_t packing;     /* a word has 2^packing packed counters, one for each cell of a part; 0 for none */
     uint32_t table_words[2]; /* those before them, for each dimension's tables; 0 for none */
+    uint32_t may_narrow;     /* whether blocks look for items that reach few cells */
 } histogram_division;
 
 /*
@@ -62,6 +68,15 @@ typedef struct midpoint_line {
 #define MIDPOINT_ORIGIN 0x1p22  /* a place then ends in 30 bits of fraction */
 #define MIDPOINT_MARGIN 0x1p-25 /* over four times the errors */
 
+/* The type of the weights. Those of 64 bits are described by their upper half. */
+typedef struct weight_form {
+    uint32_t size;
+    uint32_t sign_bit;                    /* 0 for unsigned types */
+    uint32_t extended;                    /* 2^31 for the others */
+    uint32_t fraction_bits, fraction_end; /* 0 for integers; and 2 to that power */
+    uint32_t special_scale;               /* of infinities and NaNs; no other weight has it */
+} weight_form;
+
 typedef struct histogram_result {
     histogram_state state;
     histogram_output output;
@@ -74,6 +89,7 @@ typedef struct histogram_add_arguments {
     const bin_line *guide_lines[2]; /* for given bins these replace the finders' lines */
     midpoint_line midpoints;
     histogram_input input;
+    weight_form weights;
     histogram_division division;
     histogram_buckets buckets;
     uint32_t first_item, items; /* of this launch */

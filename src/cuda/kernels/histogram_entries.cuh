@@ -4,7 +4,7 @@
 
 #include "cuda/kernels/histogram_walk.cuh"
 
-constexpr uint32_t NO_CELL = UINT32_MAX;
+constexpr uint32_t NO_CELL = 1U << 31; /* far from every cell, also when counted from a later one */
 constexpr uint32_t NO_ENTRY = UINT32_MAX;
 
 /* For a multiple of 4 words, aligned to 16 bytes. The whole block must call it. */
@@ -74,7 +74,7 @@ struct entry_directory {
             entries[i] = owners[i] == cells[i] + 1 ? entries[i] : NO_ENTRY;
     }
 
-    /* NO_CELL for an entry that is free. */
+    /* Past every cell for an entry that is free. */
     DEVICE uint32_t cell_of(uint32_t entry) const
     {
         return is_hashed() ? words[division.entry_words + entry] - 1 : entry;

@@ -23,7 +23,15 @@ struct histogram_item {
     uint32_t groups;
     uint32_t band_cell;         /* the band's first cell in the state */
     uint32_t first_cell, cells; /* its part, within the band */
+    uint32_t part;
+    bool is_narrow;               /* it has a share of the elements, and `cells` are those with entries */
+    uint32_t taken_before, taken; /* the cells that it adds to: how many precede the first, and all */
 };
+
+DEVICE bool item_takes(const histogram_item &item, uint32_t cell)
+{
+    return cell + item.taken_before < item.taken;
+}
 
 DEVICE uint32_t take_remainder(uint32_t &index, uint32_t divisor)
 {
@@ -51,8 +59,12 @@ DEVICE histogram_item item_at(const histogram_add_arguments &arguments, uint32_t
     item.row = (size_t)take_remainder(index, division.row_chunks) * division.chunk_rows;
     item.groups = min(division.band_groups, state.groups - group);
     item.band_cell = group * state.slots;
-    item.first_cell = min((early_part + index) * division.part_cells, item.groups * state.slots);
+    item.part = early_part + index;
+    item.first_cell = min(item.part * division.part_cells, item.groups * state.slots);
     item.cells = min(division.part_cells, item.groups * state.slots - item.first_cell);
+    item.is_narrow = false;
+    item.taken_before = 0;
+    item.taken = item.cells;
     if (arguments.input.by_row)
         item.row = group;
     else
@@ -87,9 +99,12 @@ struct packet_walk {
         first_skew = (uint32_t)((uintptr_t)view_at(&x, item.row, item.col) >> shift) & mask;
         skew_a_row = rows > 1 ? (uint32_t)(x.row_stride_bytes >> shift) & mask : 0;
         span = (cols + (skew_a_row ? WIDTH - 1 : first_skew) + WIDTH - 1) / WIDTH * WIDTH;
-        rows_a_step = STEP / span;
-        cols_a_step = STEP % span;
-        row = threadIdx.x * WIDTH / span;
+        rows_a_step = row = 0;
+        if (span <= STEP) {
+            rows_a_step = STEP / span;
+            row = threadIdx.x * WIDTH / span;
+        }
+        cols_a_step = STEP - rows_a_step * span;
         place = threadIdx.x * WIDTH - row * span;
         find_col();
     }
@@ -143,6 +158,54 @@ struct packet_walk {
         } else if (row + rows_ahead < rows) {
             prefetch(packet + rows_ahead * view.row_stride_bytes);
         }
+    }
+};
+
+/*
+ * A walk whose warps stay together, and take their next packets in turn from a count in shared memory. All
+ * then finish at once, though some get less time. Lanes past the end hold nothing.
+ */
+template <int WIDTH>
+struct warp_walk : packet_walk<WIDTH> {
+    using walk = packet_walk<WIDTH>;
+    uint32_t reciprocal = UINT32_MAX / walk::span;
+    uint32_t first = warp_index() * WARP * WIDTH; /* of the warp's places, counted through all rows */
+    uint32_t next;                                /* in lane 0 */
+
+    DEVICE warp_walk(const gpucore_view &x, const histogram_item &item) : walk(x, item)
+    {
+    }
+
+    /* Before the barrier that precedes a walk. */
+    static DEVICE void reset()
+    {
+        if (threadIdx.x == 0)
+            taken() = walk::STEP;
+    }
+
+    static DEVICE uint32_t &taken()
+    {
+        __shared__ uint32_t places;
+        return places;
+    }
+
+    DEVICE bool has_more()
+    {
+        if (first >= walk::rows * walk::span)
+            return false;
+        next = lane_index() == 0 ? atomicAdd(&taken(), WARP * WIDTH) : 0;
+        const uint32_t own = first + lane_index() * WIDTH;
+        walk::row = __umulhi(own, reciprocal);
+        walk::row += own - walk::row * walk::span >= walk::span;
+        walk::place = own - walk::row * walk::span;
+        walk::find_col();
+        walk::col = walk::row < walk::rows ? walk::col : walk::cols;
+        return true;
+    }
+
+    DEVICE void advance()
+    {
+        first = value_of_lane(next, 0);
     }
 };
 
