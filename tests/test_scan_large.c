@@ -78,6 +78,21 @@ static void scans_keep_to_a_memory_limit(gpucore_queue *queue)
     assert_ok(gpucore_close(small));
 }
 
+/* The same at a size that suits a sanitizer: a block surveys and writes two tiles of a band. */
+static void blocks_take_several_tiles(gpucore_queue *queue)
+{
+    (void)queue;
+    const gpucore_scan_options options = {.axis = GPUCORE_PER_COLUMN};
+    const gpucore_view x = test_random(GPUCORE_F64, 1500, 61, TEST_NORMAL);
+    const gpucore_view expected = test_matrix(x.type, x.rows, x.cols);
+    const gpucore_view out = test_output(x.type, x.rows, x.cols, TEST_AT(TEST_DEVICE));
+    gpucore_queue *small = open_small_device();
+    assert_ok(oracle_scan(GPUCORE_SUM, expected, x, options));
+    assert_ok(gpucore_scan(small, GPUCORE_SUM, out, test_place(x, TEST_AT(TEST_DEVICE)), &options));
+    assert_same(out, expected);
+    assert_ok(gpucore_close(small));
+}
+
 static void selection_and_lookup_flow_in_pieces(gpucore_queue *queue)
 {
     (void)queue;
@@ -261,6 +276,7 @@ int main(void)
     static const test_case cases[] = {
         TEST_WITH(scans_flow_in_pieces, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(scans_keep_to_a_memory_limit, TEST_LARGE | TEST_CUDA_ONLY | TEST_NO_WORK),
+        TEST_WITH(blocks_take_several_tiles, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(selection_and_lookup_flow_in_pieces, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(transposed_views_pass_in_slabs, TEST_NO_WORK),
         TEST_WITH(streams_keep_order_and_report_late, TEST_NO_WORK),

@@ -130,8 +130,7 @@ struct digit_table {
 };
 
 /* A word of an exact sum after one round of carries among `digits`, which all can do at once. They come out
- * near
- * [-2^31, 2^31], so that those above a small negative sum stay zero. */
+ * near [-2^31, 2^31], so that those above a small negative sum stay zero. */
 DEVICE int64_t settled_word(const int64_t *sum, int word, exact_span digits)
 {
     const auto carry_of = [=](int from) { return (sum[from] + (int64_t{1} << 31)) >> 32; };
