@@ -173,6 +173,24 @@ static void sorted_keys_take_their_weights(gpucore_queue *queue)
     }
 }
 
+/* These keys fit a GPU block's entries with three digits but not with four, which a sample that meets one of
+ * the larger weights asks for. */
+static void blocks_agree_on_how_to_share_a_chunk(gpucore_queue *queue)
+{
+    (void)queue;
+    const gpucore_view x = test_matrix(GPUCORE_U16, 1, 65000);
+    const gpucore_view weights = test_matrix(GPUCORE_F32, 1, x.cols);
+    for (size_t period = 1400; period < 1600; period += 100) {
+        test_step("one weight in %zu is larger", period);
+        for (size_t k = 0; k < x.cols; k++) {
+            test_set_bits(x, 0, k, k * 7919 % 14000);
+            test_set_double(weights, 0, k, k % period ? 1 : 8);
+        }
+        assert_histogram(
+            &(test_histogram){.x = x, .x_bins = {.count = 16000}, .weights = weights, .on_device = true});
+    }
+}
+
 int main(void)
 {
     static const test_case cases[] = {
@@ -186,6 +204,7 @@ int main(void)
         TEST_WITH(passes_divide_the_groups, TEST_ONCE),
         TEST(many_bins_take_weights_of_any_range),
         TEST(sorted_keys_take_their_weights),
+        TEST_WITH(blocks_agree_on_how_to_share_a_chunk, TEST_CUDA_ONLY),
     };
     return test_main(cases, COUNT_OF(cases));
 }

@@ -39,10 +39,11 @@ struct weight_entries {
         return range;
     }
 
-    /* Each warp samples neighbours, which saves requests to memory. */
+    /* Each warp samples neighbours, which saves requests to memory. All blocks must take the same sample: the
+     * parts of a chunk agree on narrowing it only if they have as many digits. */
     static DEVICE const char *sample_of(const gpucore_view &weights)
     {
-        const uint32_t scatter = (warp_index() + blockIdx.x * WARP) * 0x9e3779b9U;
+        const uint32_t scatter = warp_index() * 0x9e3779b9U;
         const auto scaled = [](size_t count, uint32_t fraction) {
             return (count >> 32) * fraction + __umulhi((uint32_t)count, fraction);
         };
