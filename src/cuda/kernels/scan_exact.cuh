@@ -47,7 +47,7 @@ struct digit_table {
     DEVICE int64_t add(Bits bits) const
     {
         constexpr int FRACTION = sizeof(Bits) == 8 ? 52 : 23, BIAS = sizeof(Bits) == 8 ? 1023 : 127;
-        constexpr int PIECES = sizeof(Bits) == 8 ? 4 : 3;
+        constexpr unsigned PIECES = sizeof(Bits) == 8 ? 4 : 3;
         const int field = static_cast<int>(bits >> FRACTION) & (2 * BIAS + 1);
         const Bits fraction = bits & ((Bits{1} << FRACTION) - 1);
         const int sign = bits >> (8 * sizeof(Bits) - 1) ? -1 : 1;
@@ -60,7 +60,7 @@ struct digit_table {
         const unsigned shift = place % 16;
         int *row = counters() + threadIdx.x % COLUMNS + (2 + place / 16) * COLUMNS;
 #pragma unroll
-        for (int i = 0; i < PIECES - 1; i++)
+        for (unsigned i = 0; i < PIECES - 1; i++)
             atomicAdd(row + i * COLUMNS, sign * static_cast<int>(magnitude << shift >> 16 * i & 0xffff));
         atomicAdd(row + (PIECES - 1) * COLUMNS,
                   sign * static_cast<int>(magnitude >> (16 * PIECES - 32) >> (16 - shift)));
