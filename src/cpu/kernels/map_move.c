@@ -24,14 +24,19 @@ SIMD void transpose_squares(size_t size, size_t bytes, char *out, size_t out_pit
     simd_u8 rows[SQUARE_BYTES];
 #pragma GCC unroll 16
     for (size_t i = 0; i < side; i++) {
-        rows[i] = lanes_load_low(in + i * in_pitch, bytes);
-        __builtin_prefetch(in + (i + PREFETCH_COLS) * in_pitch, 0, 2);
+        rows[i] = lanes_load_low(in, bytes);
+        __builtin_prefetch(in + PREFETCH_COLS * in_pitch, 0, 2);
+        in += in_pitch;
+        __asm__("" : "+r"(in)); /* or the compiler keeps an offset for every row, and spills them */
     }
     lanes_transpose_squares(size, rows);
     for (size_t first = 0; first < bytes; first += SQUARE_BYTES)
 #pragma GCC unroll 16
-        for (size_t i = 0; i < side; i++)
-            memcpy(out + (first / size + i) * out_pitch, (const char *)&rows[i] + first, SQUARE_BYTES);
+        for (size_t i = 0; i < side; i++) {
+            memcpy(out, (const char *)&rows[i] + first, SQUARE_BYTES);
+            out += out_pitch;
+            __asm__("" : "+r"(out));
+        }
 }
 
 /* Bytes of `value` by index; an index of NO_BYTE gives 0. */
