@@ -125,6 +125,38 @@ static void long_groups_cancel(gpucore_queue *queue)
     }
 }
 
+/* Long enough to fill the table of pairs twice. Among other reductions, squares use its room in between. */
+static void very_long_groups_of_narrow_floats_cancel(gpucore_queue *queue)
+{
+    for (remnant kind = 0; kind < LEAVES_THE_LEAST; kind++) {
+        const gpucore_type type = kind == LEAVES_A_TIE ? GPUCORE_BF16 : GPUCORE_F32;
+        test_step("remnant %d", kind);
+        const gpucore_view x = test_matrix(type, 1, 42001), y = test_matrix(type, 1, x.cols);
+        fill_group(x, y, kind);
+        const reduce_problem problem = {x, .options.skip_nan = kind % 2};
+        check_reduction(queue, problem, GPUCORE_SUM, GPUCORE_F64, TEST_AT(TEST_HOST));
+        if (kind == LEAVES_NOTHING)
+            check_reductions(queue, problem, TEST_AT(TEST_HOST));
+        test_release_since(0);
+    }
+}
+
+/* Strided columns pass through a tile, which 64 of these would overrun, into the one that holds y. */
+static void many_strided_columns_cancel(gpucore_queue *queue)
+{
+    enum { LENGTH = 1100, COLUMNS = 70 };
+    const gpucore_view x = test_matrix(GPUCORE_F64, LENGTH, COLUMNS),
+                       y = test_matrix(GPUCORE_F64, LENGTH, COLUMNS);
+    for (size_t g = 0; g < COLUMNS; g++)
+        fill_group(gpucore_window(gpucore_transposed(x), g, 0, 1, LENGTH),
+                   gpucore_window(gpucore_transposed(y), g, 0, 1, LENGTH),
+                   g % 8 ? LEAVES_NOTHING : LEAVES_A_TIE);
+    reduce_problem problem = {x, .options.axis = GPUCORE_PER_COLUMN};
+    check_reduction(queue, problem, GPUCORE_SUM, GPUCORE_F64, TEST_AT(TEST_HOST, TEST_STRIDED));
+    problem.y = y;
+    check_reduction(queue, problem, GPUCORE_SUM, GPUCORE_F64, TEST_AT(TEST_HOST, TEST_STRIDED));
+}
+
 /* Each group piles up at an exponent of its own, until its words would overflow if nothing were carried. A
  * pair that dwarfs the sum leaves it to the digits. */
 static void every_exponent_piles_up(gpucore_queue *queue)
@@ -202,9 +234,12 @@ static void segments_cancel(gpucore_queue *queue)
 
 int main(void)
 {
-    static const test_case cases[] = {
-        TEST_WITH(short_groups_cancel, TEST_CPU_ONLY), TEST_WITH(long_groups_cancel, TEST_CPU_ONLY),
-        TEST_WITH(every_exponent_piles_up, TEST_CPU_ONLY),
-        TEST_WITH(channels_of_short_rows_cancel, TEST_CPU_ONLY), TEST_WITH(segments_cancel, TEST_CPU_ONLY)};
+    static const test_case cases[] = {TEST_WITH(short_groups_cancel, TEST_CPU_ONLY),
+                                      TEST_WITH(long_groups_cancel, TEST_CPU_ONLY),
+                                      TEST_WITH(very_long_groups_of_narrow_floats_cancel, TEST_CPU_ONLY),
+                                      TEST_WITH(many_strided_columns_cancel, TEST_CPU_ONLY),
+                                      TEST_WITH(every_exponent_piles_up, TEST_CPU_ONLY),
+                                      TEST_WITH(channels_of_short_rows_cancel, TEST_CPU_ONLY),
+                                      TEST_WITH(segments_cancel, TEST_CPU_ONLY)};
     return test_main(cases, COUNT_OF(cases));
 }

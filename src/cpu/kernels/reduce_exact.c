@@ -14,7 +14,8 @@ enum {
     MOST_LEVELS = 3,
     MOST_BLOCKS = 128, /* whose totals fit 64 bits */
     ERROR_SHIFT = 52,  /* the levels for the errors of products of f64 lie this far below the others */
-    FAR_EXPONENT = 1 << 14
+    FAR_EXPONENT = 1 << 14,
+    FEWEST_FOR_PAIRS = 8192 /* elements that repay clearing and reading their table */
 };
 
 /* Terms are multiples of 2^low, and at most 2^high. */
@@ -232,19 +233,24 @@ SIMD void sum_block_of_type(reduce_term term, int levels, const reduce_pass *pas
     }
 }
 
-/* Of 16-bit floats, the lightest sum alone would notice being widened first. */
+/* Of 16-bit floats, the lightest sum and the usual dot would notice being widened first. */
 __attribute__((noinline)) static void sum_block(const reduce_pass *pass, reduce_term term, int levels,
                                                 reduce_span span, int top, block_totals *out)
 {
     _Static_assert((int)BLOCK_TERMS <= WIDENED_TERMS, "a block must fit");
     widened_terms room;
-    const bool is_lightest = term == TERM_ELEMENT && levels == 1;
+    const bool is_lightest = term == TERM_ELEMENT && levels == 1,
+               is_usual_dot = term == TERM_PRODUCT && levels == 2;
     if (pass->type == GPUCORE_F64) {
         sum_block_of_type(term, levels, pass, &span, top, out, GPUCORE_F64);
     } else if (pass->type == GPUCORE_F16 && is_lightest) {
         sum_block_as(GPUCORE_F16, TERM_ELEMENT, 1, pass, span, top, out);
     } else if (pass->type == GPUCORE_BF16 && is_lightest) {
         sum_block_as(GPUCORE_BF16, TERM_ELEMENT, 1, pass, span, top, out);
+    } else if (pass->type == GPUCORE_F16 && is_usual_dot) {
+        sum_block_as(GPUCORE_F16, TERM_PRODUCT, 2, pass, span, top, out);
+    } else if (pass->type == GPUCORE_BF16 && is_usual_dot) {
+        sum_block_as(GPUCORE_BF16, TERM_PRODUCT, 2, pass, span, top, out);
     } else {
         if (pass->type != GPUCORE_F32)
             span = ISA_SYMBOL(gpucore_reduce_widen)(pass->type, &span, &room);
@@ -321,6 +327,10 @@ static reduce_span add_by_levels(const reduce_pass *pass, reduce_term term, redu
 static void add_by_digits(const reduce_pass *pass, reduce_term term, const reduce_span *span,
                           exact_target target, digit_room *room)
 {
+    if (terms_are_singles(pass->type, term) && span->length >= FEWEST_FOR_PAIRS) {
+        ISA_SYMBOL(gpucore_reduce_add_pairs)(pass, term, span, room, target.sum, target.format);
+        return;
+    }
     const digit_format format = digit_format_of(pass->type, term);
     ISA_SYMBOL(gpucore_reduce_add_span_digits)(pass, term, span, room);
     ISA_SYMBOL(gpucore_reduce_empty_table)

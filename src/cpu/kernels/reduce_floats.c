@@ -86,11 +86,19 @@ reduce_span ISA_SYMBOL(gpucore_reduce_widen)(gpucore_type type, const reduce_spa
     return (reduce_span){x, span->y == span->x ? x : widen(type, span->y, length, room->y), length, 0};
 }
 
-/* `size` becomes that of a piece. */
+/* Widening repays itself if the size must be found first, which then becomes that of a piece. Dots that can
+ * guess theirs are quicker without. */
 __attribute__((noinline)) static void sum_halves_finely(const reduce_pass *pass, reduce_term term,
                                                         const reduce_span *span, double *size,
                                                         summary_lanes out)
 {
+    if (term == TERM_PRODUCT && *size != 0) {
+        if (pass->type == GPUCORE_F16)
+            sum_finely_as(pass, *span, size, out, GPUCORE_F16, TERM_PRODUCT);
+        else
+            sum_finely_as(pass, *span, size, out, GPUCORE_BF16, TERM_PRODUCT);
+        return;
+    }
     estimate total = estimate_make(0, 0, 0);
     for (size_t i = 0; i < span->length; i += WIDENED_TERMS) {
         widened_terms room;
