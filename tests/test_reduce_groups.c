@@ -185,6 +185,84 @@ static void a_mean_beside_squares_that_overflow(gpucore_queue *queue)
     }
 }
 
+__extension__ typedef __int128 whole_number;
+
+/* Fills a row with whole f32, each zero or at least 2^23, whose squares add to an even `total`. Copies of the
+ * greatest pile up the rounding error of its square; then pairs about one middle make up any small remainder.
+ */
+static void fill_with_squares_of(gpucore_view row, whole_number total)
+{
+    enum { COPIES = 96, PAIRS = 13, MIDDLE = 3 << 22, FARTHEST = (1 << 22) - 1 };
+    whole_number rest = total - (whole_number)2 * PAIRS * MIDDLE * MIDDLE;
+    for (size_t i = 0; rest > (whole_number)1 << 47;) {
+        const size_t copies = i == 0 ? COPIES : 1;
+        const int64_t root = (int64_t)nextafterf((float)sqrt((double)rest / (double)copies), 0) / 2 * 2;
+        for (const size_t end = i + copies; i < end; i++) {
+            test_set_double(row, 0, i < COPIES ? i : i + (size_t)2 * PAIRS, (double)root);
+            rest -= (whole_number)root * root;
+        }
+    }
+    for (size_t pair = 0; pair < PAIRS; pair++) {
+        const int64_t apart = (int64_t)fmin(sqrt((double)rest / 2), FARTHEST);
+        test_set_double(row, 0, COPIES + 2 * pair, (double)(MIDDLE + apart));
+        test_set_double(row, 0, COPIES + 2 * pair + 1, (double)(MIDDLE - apart));
+        rest -= (whole_number)2 * apart * apart;
+    }
+    assert_true(rest == 0);
+}
+
+/* A norm misses a tie by the last bits of the least squares. As the greatest grow, two doubles cease to hold
+ * those bits, and a sum that still passed for exact would round to even. A result in f64 makes the first pass
+ * split its sums, and rows of zeros keep a closer one from following and mending it. */
+static void the_last_bits_of_squares_break_a_tie(gpucore_queue *queue)
+{
+    enum { ROWS = 32, LENGTH = 128, TRIALS = 32 };
+    for (int exponent = 20; exponent < 32; exponent++)
+        for (int trial = 0; trial < TRIALS; trial++) {
+            const int64_t odd = (int64_t)(((size_t)1 << 24) + 2 * test_random_below(1 << 23) + 1);
+            const int64_t away_from_even = odd % 4 == 1 ? 1 : -1;
+            const whole_number tie = (whole_number)odd << exponent;
+            test_step("a tie at %a", (double)tie);
+            const gpucore_view x = test_matrix(GPUCORE_F32, ROWS, LENGTH);
+            fill_with_squares_of(gpucore_window(x, 0, 0, 1, LENGTH),
+                                 tie * tie + (whole_number)2 * away_from_even);
+            float norms[ROWS] = {0};
+            double counts[ROWS];
+            const gpucore_request requests[] = {{GPUCORE_NORM2, GPUCORE_VECTOR(norms, ROWS)},
+                                                {GPUCORE_COUNT, GPUCORE_VECTOR(counts, ROWS)}};
+            assert_ok(gpucore_reduce_many(queue, requests, COUNT_OF(requests), x,
+                                          &(gpucore_reduce_options){.axis = GPUCORE_PER_ROW}));
+            assert_true(norms[0] == ldexpf((float)(odd + away_from_even), exponent));
+            test_release_since(0);
+        }
+}
+
+/* Rows that start and end at their pivot, stray from it to about the end of its reach, or have so few bits
+ * that their variances tie. Some have no pivot, and squares that no double holds. */
+static void variances_about_pivots(gpucore_queue *queue)
+{
+    static const size_t lengths[] = {8, 32, 128, 300};
+    static const double spreads[] = {0x1p-13, 0.25, 0.9};
+    for (size_t l = 0; l < COUNT_OF(lengths); l++)
+        for (size_t s = 0; s < COUNT_OF(spreads); s++) {
+            test_step("%zu long, spread %g", lengths[l], spreads[s]);
+            const gpucore_view x = test_matrix(GPUCORE_F32, 70, lengths[l]);
+            for (size_t row = 0; row < x.rows; row++)
+                for (size_t i = 0; i < x.cols; i++) {
+                    const double stray = ldexp((double)test_random_below(1 << 25), -24) - 1;
+                    const bool stays = row % 4 == 0 || i < 2 || i == x.cols - 1;
+                    test_set_double(x, row, i,
+                                    row % 32 == 21 ? ldexp(stray, -(int)(i % 40))
+                                    : stays        ? 1.25
+                                                   : 1.25 * (1 + stray * spreads[s]));
+                }
+            const reduce_problem problem = {x, .options.axis = GPUCORE_PER_ROW};
+            check_reduction(queue, problem, GPUCORE_VARIANCE, GPUCORE_F32, TEST_AT(TEST_HOST));
+            check_reduction(queue, problem, GPUCORE_VARIANCE, GPUCORE_F64, TEST_AT(TEST_HOST));
+            test_release_since(0);
+        }
+}
+
 /* The extreme lies at each place of rows about as long as the kernels' counters allow, and again after it. */
 static void the_first_extreme_of_long_rows_of_bytes(gpucore_queue *queue)
 {
@@ -225,6 +303,8 @@ int main(void)
                                       TEST_WITH(long_groups_of_hard_data, TEST_CPU_ONLY),
                                       TEST_WITH(a_scale_leads_and_is_given_up, TEST_CPU_ONLY),
                                       TEST_WITH(a_mean_beside_squares_that_overflow, TEST_CPU_ONLY),
+                                      TEST_WITH(the_last_bits_of_squares_break_a_tie, TEST_CPU_ONLY),
+                                      TEST_WITH(variances_about_pivots, TEST_CPU_ONLY),
                                       TEST_WITH(the_first_extreme_of_long_rows_of_bytes, TEST_CPU_ONLY),
                                       TEST_WITH(an_offset_that_wraps_is_an_error, TEST_CPU_ONLY)};
     return test_main(cases, COUNT_OF(cases));

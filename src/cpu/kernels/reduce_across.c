@@ -157,6 +157,27 @@ SIMD void sum_in_words(gpucore_type type, reduce_term term, block_sums *sums)
 
 /* ---- Blocks ---- */
 
+/* Copies the block with zeros for its NaNs, or in a dot for each pair that holds one, or scaled. */
+SIMD column_block filtered(gpucore_type type, reduce_term term, unsigned filters, char *spare,
+                           column_block block)
+{
+    char *x_copy = spare, *y_copy = spare + (size_t)CHUNK_ROWS * SIMD_BYTES;
+    for (size_t row = 0; row < block.rows; row++) {
+        simd_u8 x = simd_load(block.x + row * block.x_pitch);
+        simd_u8 y = term == TERM_PRODUCT ? simd_load(block.y + row * block.y_pitch) : x;
+        if (type == GPUCORE_F64) {
+            const real_factors factors = factors_of(TERM_PRODUCT, filters, (simd_f64)x, (simd_f64)y);
+            x = (simd_u8)factors.x;
+            y = (simd_u8)factors.y;
+        }
+        const simd_u8 skipped = type == GPUCORE_F64 ? (simd_u8){0} : are_counted(type, false, true, x, y);
+        simd_store(x_copy + row * SIMD_BYTES, x & ~skipped);
+        if (term == TERM_PRODUCT)
+            simd_store(y_copy + row * SIMD_BYTES, y & ~skipped);
+    }
+    return (column_block){x_copy, term == TERM_PRODUCT ? y_copy : x_copy, SIMD_BYTES, SIMD_BYTES, block.rows};
+}
+
 SIMD void sum_block(gpucore_type type, reduce_term term, const reduce_pass *pass, block_sums *sums)
 {
     const size_t size = type_size(type);
@@ -184,18 +205,21 @@ SIMD void sum_block(gpucore_type type, reduce_term term, const reduce_pass *pass
 typedef struct run_sums {
     prefetcher x_ahead, y_ahead;
     summary_lanes lanes;
+    char *spare; /* the chunk's */
 } run_sums;
 
 SIMD void sum_run_as(const reduce_pass *given_pass, const block_run *given_run, run_sums *out,
                      gpucore_type type, reduce_term term)
 {
     const reduce_pass pass = *given_pass;
-    const block_run run = *given_run;
+    const unsigned filters = filters_of(type, &pass);
+    block_run run = *given_run;
     block_sums sums = {run.first, out->x_ahead, out->y_ahead, out->lanes};
     for (size_t i = 0; i < run.count; i++) {
+        sums.block = filters ? filtered(type, term, filters, out->spare, run.first) : run.first;
         sum_block(type, term, &pass, &sums);
-        sums.block.x += run.x_step;
-        sums.block.y += run.y_step;
+        run.first.x += run.x_step;
+        run.first.y += run.y_step;
         sums.lanes.words += SIMD_BYTES / type_size(type);
     }
     prefetcher_keep(&out->x_ahead, sums.x_ahead);
@@ -223,49 +247,6 @@ __attribute__((noinline)) static void sum_run(const reduce_pass *pass, reduce_te
 
 /* ---- Chunks ---- */
 
-SIMD void filter_row(gpucore_type type, bool has_y, unsigned filters, const char *x_row, const char *y_row,
-                     char *x_copy, char *y_copy)
-{
-    simd_u8 x = simd_load(x_row), y = has_y ? simd_load(y_row) : x;
-    if (type == GPUCORE_F64) {
-        const real_factors factors =
-            factors_of(has_y ? TERM_PRODUCT : TERM_ELEMENT, filters, (simd_f64)x, (simd_f64)y);
-        x = (simd_u8)factors.x;
-        y = (simd_u8)factors.y;
-    }
-    const simd_u8 skipped = type == GPUCORE_F64 ? (simd_u8){0} : are_counted(type, false, true, x, y);
-    simd_store(x_copy, x & ~skipped);
-    if (has_y)
-        simd_store(y_copy, y & ~skipped);
-}
-
-SIMD void filter_as(bool has_y, unsigned filters, block_run run, const reduce_chunk *chunk, gpucore_type type)
-{
-    char *x_copy = spare_block(chunk, 0), *y_copy = spare_block(chunk, 1);
-    column_block block = run.first;
-    for (size_t i = 0; i < run.count; i++, block.x += run.x_step, block.y += run.y_step)
-        for (size_t row = 0; row < block.rows; row++, x_copy += SIMD_BYTES, y_copy += SIMD_BYTES)
-            if (has_y)
-                filter_row(type, true, filters, block.x + row * block.x_pitch, block.y + row * block.y_pitch,
-                           x_copy, y_copy);
-            else
-                filter_row(type, false, filters, block.x + row * block.x_pitch, NULL, x_copy, NULL);
-}
-
-/* Copies the blocks with zeros for their NaNs, or in a dot for each pair that holds one, or scaled. */
-static void filter(const reduce_pass *pass, bool has_y, const reduce_chunk *chunk, block_run *run)
-{
-    const unsigned filters = filters_of(pass->type, pass);
-    switch (pass->type) {
-        TYPE_CASE(GPUCORE_F16, filter_as, has_y, filters, *run, chunk);
-        TYPE_CASE(GPUCORE_BF16, filter_as, has_y, filters, *run, chunk);
-        TYPE_CASE(GPUCORE_F32, filter_as, has_y, filters, *run, chunk);
-    default:
-        filter_as(has_y, filters, *run, chunk, GPUCORE_F64);
-    }
-    run_is_copied(run, chunk, has_y);
-}
-
 /* With `are_small`, the sums of `from` are whole numbers far below 2^52. */
 __attribute__((noinline)) static void merge_sums(summary_lanes into, summary_lanes from, size_t count,
                                                  bool are_small)
@@ -289,23 +270,21 @@ void ISA_SYMBOL(gpucore_reduce_sum_across)(const reduce_pass *pass, reduce_term 
     out = without_magnitudes(type, &term, out);
     const reduction_sum kind = term == TERM_MAGNITUDE ? SUM_MAGNITUDES : SUM_PLAIN;
     const bool are_small = !type_is_float(type) && term_size(type, term) <= 4;
-    const bool is_copied = pass->shifted || filters_of(type, pass);
     const int lane_bits = __builtin_ctz(SIMD_BYTES) - __builtin_ctzl(type_size(type));
     /* Prefetches pause while blocks are copied, so those go a few at a time. */
-    const size_t most = min_size(is_copied ? max_size(COPIED_ROWS / (unsigned)chunk->rows, 1) : SIZE_MAX,
+    const size_t most = min_size(pass->shifted ? max_size(COPIED_ROWS / (unsigned)chunk->rows, 1) : SIZE_MAX,
                                  chunk->first ? SIZE_MAX : (size_t)FRESH_LANES >> lane_bits);
-    run_sums sums = {prefetcher_of(chunk->x_ahead), prefetcher_of(chunk->y_ahead), {fresh, FRESH_LANES}};
+    run_sums sums = {
+        prefetcher_of(chunk->x_ahead), prefetcher_of(chunk->y_ahead), {fresh, FRESH_LANES}, chunk->spare};
     blocks_start(type, chunk);
     for (size_t col = 0, count; col < chunk->width; col += count << lane_bits) {
         count = min_size(max_size((chunk->width - col) >> lane_bits, 1), most);
         block_run run = {block_at(type, chunk, col), count, SIMD_BYTES, chunk->y_repeats ? 0 : SIMD_BYTES};
         if (chunk->first)
             sums.lanes = summaries_from(out, 0, col);
-        if (pass->shifted)
-            ISA_SYMBOL(gpucore_reduce_shift_blocks)(type, chunk, col, &run);
-        if (filters_of(type, pass))
-            filter(pass, term == TERM_PRODUCT, chunk, &run);
-        sum_run(pass, term, &run, &sums);
+        if (!pass->shifted ||
+            ISA_SYMBOL(gpucore_reduce_shift_blocks)(pass, chunk, col, &run, &sums.x_ahead, sums.lanes))
+            sum_run(pass, term, &run, &sums);
         if (chunk->first)
             continue;
         if (term != TERM_SQUARE || pass->needs & NEED_SUM)

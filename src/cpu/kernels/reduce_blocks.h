@@ -84,18 +84,10 @@ typedef struct block_run {
     size_t count, x_step, y_step;
 } block_run;
 
-/* Says that the blocks have been copied to the spare room, one after the other. */
-SIMD void run_is_copied(block_run *run, const reduce_chunk *chunk, bool has_y)
-{
-    run->first.x = spare_block(chunk, 0);
-    run->first.y = spare_block(chunk, has_y);
-    run->first.x_pitch = run->first.y_pitch = SIMD_BYTES;
-    run->x_step = run->y_step = run->first.rows * SIMD_BYTES;
-}
-
-/* Replaces blocks of f32 or f64, from column `col` on, by what a shifted pass sums. */
-void ISA_SYMBOL(gpucore_reduce_shift_blocks)(gpucore_type type, const reduce_chunk *chunk, size_t col,
-                                             block_run *run);
+/* Replaces blocks of f32 or f64, from column `col` on, by copies of what a shifted pass sums. Or else it
+ * stores their sums itself, and returns false. */
+bool ISA_SYMBOL(gpucore_reduce_shift_blocks)(const reduce_pass *pass, const reduce_chunk *chunk, size_t col,
+                                             block_run *run, prefetcher *ahead, summary_lanes out);
 
 /* Part `part` of a row, which is cut into parts of `lanes` elements. */
 SIMD simd_u8 block_x(gpucore_type type, const column_block *block, size_t row, size_t part, size_t lanes)

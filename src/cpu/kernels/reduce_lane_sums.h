@@ -124,6 +124,8 @@ SIMD void store_splits(gpucore_type type, reduce_term term, lane_splits sums, te
      * bounds. */
     if (!terms_are_long(type, main_term(term)))
         radius = reals_keep(~(start.high[0] * (count * 0x1p-52) < range.least), radius);
+    /* Squares of f32 are multiples of over 2^-48 of the least one, and their `low` is below count * 2^-53 of
+     * the bias. */
     if (type != GPUCORE_F64)
         square_radius =
             reals_keep(~(start.high[1] * (count * 0x1p-51) < range.least * range.least), square_radius);

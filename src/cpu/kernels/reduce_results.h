@@ -127,6 +127,14 @@ SIMD results rough_variances(const finish_task *task, gpucore_type out, summary_
     const estimates sum = sums_at(at, SUM_PLAIN), squares = sums_at(at, SUM_SQUARES);
     const simd_f64 total = sum.high + sum.low, scaled = count * (squares.high + squares.low);
     const simd_f64 spread = simd_fma_f64(-total, total, scaled);
+    /* Elements of few bits make ties, which an exact spread decides as in quick_means(). */
+    if (all_plain(squares) && all_plain(sum) && task->op == GPUCORE_VARIANCE && task->type != GPUCORE_F64) {
+        const simd_f64 square = total * total;
+        if (simd_all((simd_u8)((simd_fma_f64(count, squares.high, -scaled) == 0) &
+                               (simd_fma_f64(total, total, -square) == 0) & (scaled - spread == square) &
+                               (count < 0x1p14))))
+            return round_plain(out, spread / (count * (count - task->ddof)));
+    }
     const simd_f64 error = scaled * 0x1p-48 + 2 * (count * squares.radius +
                                                    sum.radius * (2 * reals_magnitude(total) + sum.radius));
     const simd_f64 inverse = 1 / (count * (count - task->ddof));
