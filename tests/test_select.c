@@ -201,6 +201,23 @@ static void lookup_long_with_ragged_edges(gpucore_queue *queue)
                  (test_placement[]){pitched, pitched, pitched});
 }
 
+static void lookup_bytes_from_rows_with_gaps(gpucore_queue *queue)
+{
+    (void)queue;
+    static const size_t widths[] = {3, 2, 15, 17, 1001};
+    const test_placement dense = TEST_AT(TEST_DEVICE);
+    for (size_t i = 0; i < 2 * COUNT_OF(widths); i++) {
+        test_step("trial %zu", i);
+        const size_t cols = widths[i / 2], rows = (i == 0 ? 100000 : 3000) / cols | 1;
+        const gpucore_view table = test_random(GPUCORE_U8, 1, 100, TEST_UNIFORM);
+        const gpucore_view indices = random_indices(i % 4 ? GPUCORE_I8 : GPUCORE_U8, rows, cols, table.cols);
+        if (i % 2)
+            test_set_bits(indices, rows - 1, cols - 1, i % 3 ? table.cols : UINT8_MAX);
+        check_lookup(table, indices,
+                     (test_placement[]){dense, dense, TEST_AT(TEST_DEVICE, .layout = TEST_PITCHED)});
+    }
+}
+
 static void lookup_in_place_and_in_nothing(gpucore_queue *queue)
 {
     const gpucore_view both = test_place(TEST_VALUES(GPUCORE_I32, 2, 0, 1, 2), TEST_AT(TEST_DEVICE));
@@ -237,6 +254,7 @@ int main(void)
                                       TEST_WITH(select_refusals, TEST_NO_WORK),
                                       TEST(lookup_every_pair_of_types),
                                       TEST(lookup_long_with_ragged_edges),
+                                      TEST(lookup_bytes_from_rows_with_gaps),
                                       TEST(lookup_in_place_and_in_nothing),
                                       TEST_WITH(lookup_refusals, TEST_NO_WORK)};
     return test_main(cases, COUNT_OF(cases));

@@ -33,6 +33,21 @@ DEVICE void for_each_column(const gpucore_lookup_job &job, Read read, Write writ
     }
 }
 
+/* An index past `last` gives zero. `largest` follows the indices. */
+template <class Value, class Wide, unsigned INDEX_BYTES, unsigned LENGTH>
+DEVICE pack<sizeof(Value), LENGTH> values_at(const Value *table, Wide last, pack<INDEX_BYTES, LENGTH> indices,
+                                             Wide &largest)
+{
+    pack<sizeof(Value), LENGTH> values = {};
+#pragma unroll
+    for (unsigned i = 0; i < LENGTH; i++) {
+        const auto index = static_cast<Wide>(indices.get(i));
+        largest = index > largest ? index : largest;
+        values.set(i, index <= last ? table[index] : 0);
+    }
+    return values;
+}
+
 /* For a dense table that is not empty. Returns whether an index was out of range. */
 template <class Index, class Value>
 DEVICE bool look_up_packets(const gpucore_lookup_job &job, const Value *table)
@@ -44,14 +59,7 @@ DEVICE bool look_up_packets(const gpucore_lookup_job &job, const Value *table)
     const auto last = static_cast<Wide>(job.table.cols - 1);
     Wide largest = 0;
     const auto write = [&](char *to, indices loaded) {
-        pack<sizeof(Value), LENGTH> values = {};
-#pragma unroll
-        for (unsigned i = 0; i < LENGTH; i++) {
-            const auto index = static_cast<Wide>(loaded.get(i));
-            largest = index > largest ? index : largest;
-            values.set(i, index <= last ? table[index] : 0);
-        }
-        values.store_aligned(to);
+        values_at(table, last, loaded, largest).store_aligned(to);
     };
     const auto read_packet = [](const char *from) {
         indices loaded;
@@ -71,6 +79,33 @@ DEVICE bool look_up_packets(const gpucore_lookup_job &job, const Value *table)
         for_each_column<LENGTH == 16 ? 2 : 4>(job, read_packet, write);
     else
         for_each_column<LENGTH >= 8 ? 1 : 2>(job, read_elements, write);
+    return largest > last;
+}
+
+DEVICE bool packs_across_rows(const gpucore_lookup_job &job)
+{
+    return type_size(job.indices.type) == 1 && view_has_dense_rows(&job.indices) &&
+           type_size(job.out.type) == 1 && view_is_dense(&job.out) &&
+           reinterpret_cast<uintptr_t>(job.out.data) % LOOKUP_PACKET_BYTES == 0 && job.table.cols != 0 &&
+           view_has_dense_rows(&job.table) && job.out.cols <= UINT32_MAX;
+}
+
+/* Bytes by bytes into a dense output, whose packets may take their indices from several rows. */
+DEVICE bool look_up_across_rows(const gpucore_lookup_job &job)
+{
+    constexpr unsigned LENGTH = LOOKUP_PACKET_BYTES;
+    const size_t count = view_count(&job.out), cols = job.out.cols;
+    const auto *table = static_cast<const uint8_t *>(job.table.data);
+    const auto last = static_cast<unsigned>(min_size(job.table.cols - 1, UINT8_MAX));
+    unsigned largest = 0;
+    for (size_t position = (size_t{blockIdx.x} * LOOKUP_THREADS + threadIdx.x) * LENGTH; position < count;
+         position += size_t{gridDim.x} * LOOKUP_THREADS * LENGTH) {
+        const place first = place_of(position, cols);
+        const pack_place where = {first.row, first.col,
+                                  static_cast<unsigned>(min_size(count - position, LENGTH)), 1,
+                                  static_cast<unsigned>(min_size(cols - first.col, LENGTH))};
+        values_at(table, last, pack<1, LENGTH>::load(job.indices, where), largest).store(job.out, where);
+    }
     return largest > last;
 }
 
@@ -114,6 +149,8 @@ extern "C" __global__ void __launch_bounds__(LOOKUP_THREADS, 2)
                     job, static_cast<const decltype(value) *>(job.table.data));
             });
         });
+    else if (packs_across_rows(job))
+        stray = look_up_across_rows(job);
     else
         stray = look_up_elements(job);
     if (stray)
