@@ -197,6 +197,35 @@ static void each_type_is_counted_in_long_rows(gpucore_queue *queue)
     }
 }
 
+/* Long enough for a core's tally. A GPU has a short way for unsigned pairs in integer bins. */
+static void long_runs_of_pairs_match_the_oracle(gpucore_queue *queue)
+{
+    (void)queue;
+    static const struct {
+        gpucore_type x_type, y_type;
+        test_bins x_bins, y_bins;
+    } turns[] = {
+        {GPUCORE_U8, GPUCORE_U8, {.count = 140}, {.count = 440}},
+        {GPUCORE_U16, GPUCORE_U32, {.count = 130}, {.count = 110}},
+        {GPUCORE_U8, GPUCORE_I8, {.count = 130}, {.count = 3}},
+        {GPUCORE_U8, GPUCORE_U16, {.count = 9, .low = 2, .high = 200}, {.count = 130}},
+        {GPUCORE_F32, GPUCORE_F16, {.count = 7, .low = -1, .high = 2}, {.count = 12, .low = -2, .high = 1}},
+        {GPUCORE_U16, GPUCORE_U64, {.count = 120}, {.count = 140}},
+    };
+    for (size_t i = 0; i < 2 * COUNT_OF(turns); i++) {
+        test_step("turn %zu", i);
+        const size_t mark = test_mark();
+        const test_distribution distribution = i % 2 ? TEST_SPECIAL : TEST_NORMAL;
+        const size_t cols = i == 0 ? 90001 : 3001;
+        assert_histogram(&(test_histogram){.x = test_random(turns[i / 2].x_type, 3, cols, distribution),
+                                           .y = test_random(turns[i / 2].y_type, 3, cols, distribution),
+                                           .x_bins = turns[i / 2].x_bins,
+                                           .y_bins = turns[i / 2].y_bins,
+                                           .on_device = i % 2 == 0});
+        test_release_since(mark);
+    }
+}
+
 static void results_accumulate_and_saturate(gpucore_queue *queue)
 {
     const gpucore_view x = TEST_VALUES(GPUCORE_I16, 0, 0, 1, 2, 2, 2, -1, 3, 3);
@@ -290,12 +319,19 @@ static void bad_arguments_are_refused(gpucore_queue *queue)
 int main(void)
 {
     static const test_case cases[] = {
-        TEST(bytes_are_counted_at_any_offset),    TEST(pitched_frames_get_a_histogram_a_channel),
-        TEST(random_calls_match_the_oracle),      TEST(large_shapes_match_the_oracle),
-        TEST(long_inputs_fill_many_bins),         TEST(crowded_counts_outgrow_narrow_counters),
-        TEST(each_type_is_counted_in_long_rows),  TEST(results_accumulate_and_saturate),
-        TEST(the_rounding_mode_changes_nothing),  TEST_WITH(counts_pass_32_bits, TEST_HUGE),
-        TEST_WITH(the_most_bins_work, TEST_HUGE), TEST_WITH(bad_arguments_are_refused, TEST_NO_WORK),
+        TEST(bytes_are_counted_at_any_offset),
+        TEST(pitched_frames_get_a_histogram_a_channel),
+        TEST(random_calls_match_the_oracle),
+        TEST(large_shapes_match_the_oracle),
+        TEST(long_inputs_fill_many_bins),
+        TEST(crowded_counts_outgrow_narrow_counters),
+        TEST(each_type_is_counted_in_long_rows),
+        TEST(long_runs_of_pairs_match_the_oracle),
+        TEST(results_accumulate_and_saturate),
+        TEST(the_rounding_mode_changes_nothing),
+        TEST_WITH(counts_pass_32_bits, TEST_HUGE),
+        TEST_WITH(the_most_bins_work, TEST_HUGE),
+        TEST_WITH(bad_arguments_are_refused, TEST_NO_WORK),
     };
     return test_main(cases, COUNT_OF(cases));
 }

@@ -64,10 +64,11 @@ static void take_elements(histogram_share *share, size_t task, size_t tasks)
     }
 }
 
-static size_t tally_bytes(const histogram_state *state, size_t cells)
+static size_t tally_bytes(const histogram_share *share, size_t groups)
 {
-    return state_is_weighted(state) ? gpucore_cpu_weight_tally_bytes(cells, state->format)
-                                    : gpucore_cpu_count_tally_bytes(cells);
+    const histogram_state *const state = &share->state;
+    return state_is_weighted(state) ? gpucore_cpu_weight_tally_bytes(groups * state->slots, state->format)
+                                    : gpucore_cpu_count_tally_bytes(groups * share->count_slots);
 }
 
 static void add_task(void *context, size_t task, unsigned worker)
@@ -87,7 +88,7 @@ static void add_task(void *context, size_t task, unsigned worker)
     }
     if (view_is_empty(&share.input.values[0]))
         return;
-    if (work->tally_bytes && tally_bytes(&share.state, share.cells) <= work->tally_bytes)
+    if (work->tally_bytes && tally_bytes(&share, share.state.groups) <= work->tally_bytes)
         share.tally = work->tallies + worker * work->tally_bytes;
     share.input = input_flattened(share.input);
     if (state_is_weighted(&share.state))
@@ -110,12 +111,12 @@ static void divide_work(const gpucore_lane *lane, addition *work, bool has_all_s
     const size_t bands = input->by_row                            ? state->groups
                          : input->values[0].cols == state->groups ? state->groups / 64
                                                                   : 0;
-    size_t task_cells = state_cells(state);
+    size_t task_groups = state->groups;
     const size_t affordable = min_size(MAX_PRIVATE_BYTES, elements * 4) / bytes + 1;
     if (bands >= 2 * (size_t)work->workers) {
         work->division = DIVIDE_GROUPS;
         work->tasks = min_size(bands, max_size(4 * (size_t)work->workers, bytes >> 17));
-        task_cells = divide_up(state->groups, work->tasks) * state->slots;
+        task_groups = divide_up(state->groups, work->tasks);
     } else if (affordable >= min_size(work->workers, 4)) {
         work->division = DIVIDE_ELEMENTS;
         work->tasks = work->workers = (unsigned)min_size(work->workers, affordable);
@@ -128,8 +129,9 @@ static void divide_work(const gpucore_lane *lane, addition *work, bool has_all_s
         work->division = DIVIDE_CELLS;
         return;
     }
+    const size_t task_cells = task_groups * state->slots;
     if (has_all_slots && elements / work->tasks >= task_cells * max_size(4, (size_t)state->format.words / 2))
-        work->tally_bytes = tally_bytes(state, task_cells);
+        work->tally_bytes = tally_bytes(&work->whole, task_groups);
 }
 
 /* ---- Passes over the cells ---- */
@@ -264,19 +266,22 @@ static gpucore_status add(gpucore_lane *lane, const gpucore_histogram_job *job)
     const size_t elements = view_count(&job->input.values[0]);
     size_t table_bytes = 0;
     size_t bins = 1;
+    size_t count_slots = 1;
     for (unsigned i = 0; i < dimensions; i++) {
         const bin_rule *const rule = &job->rules[i];
         if (rule->kind == BINS_GIVEN && gpucore_bins_check_given(rule) != GPUCORE_OK)
             return GPUCORE_ERROR_ARGUMENT;
         table_bytes += gpucore_cpu_ruler_bytes(rule, elements);
         bins *= rule->bins;
+        count_slots *= rule->bins + OUTSIDE_SLOTS;
     }
 
     addition work = {.whole = {.kernels = ISA_PICK(gpucore_cpu_isa(lane), gpucore_histogram_kernels),
                                .rulers = work.rulers,
                                .input = job->input,
                                .state = job->state,
-                               .cells = (uint32_t)state_cells(&job->state)}};
+                               .cells = (uint32_t)state_cells(&job->state),
+                               .count_slots = count_slots}};
     divide_work(lane, &work, job->state.slots == bins + OUTSIDE_SLOTS);
     const size_t own_bytes = job->step == HISTOGRAM_WHOLE ? round_up(state_bytes(&job->state), 64) : 0;
     const size_t privates = work.private_bytes ? work.workers - 1 : 0;

@@ -16,6 +16,7 @@ typedef struct histogram_share {
     histogram_state state;
     uint32_t first_cell, cells; /* elements of the state's other cells are passed over */
     void *tally;                /* NULL, or scratch for a tally of all the cells */
+    size_t count_slots; /* of a group in a tally of counts, where each slot of x has all the slots of y */
 } histogram_share;
 
 static inline uint32_t share_bins(const histogram_share *share)

@@ -79,29 +79,50 @@ static size_t starts_period(const histogram_share *share, const histogram_tile *
     return has_many_groups ? HISTOGRAM_TILE : min_size(HISTOGRAM_BATCH * tile->turn, HISTOGRAM_TILE);
 }
 
+static size_t tally_cells(const histogram_share *share)
+{
+    return share->state.groups * share->count_slots;
+}
+
+/* Pairs are counted as values of y, each in the row that x picks. */
 static void tally_tile(const histogram_share *share, histogram_tile *tile, const uint32_t *starts)
 {
     const size_t count = tile_count(tile);
-    const slot_tally tally = {(uint32_t *)share->tally + tile_first_start(share, tile), starts,
-                              starts_period(share, tile)};
-    if (input_dimensions(&share->input) == 1) {
+    const unsigned last = input_dimensions(&share->input) - 1;
+    slot_tally tally = {(uint32_t *)share->tally + tile_first_start(share, tile), starts,
+                        starts_period(share, tile)};
+    if (last > 0) {
         share->kernels->locate(&tile->searches[0], gpucore_tile_elements(&share->input.values[0], tile),
-                               count, NULL, tally);
-        return;
+                               count, tile->slots, (slot_tally){0});
+        share->kernels->start_rows(tile->slots, share->rulers[1].finder.rule.bins + OUTSIDE_SLOTS, starts,
+                                   count);
+        tally.starts = tile->slots;
+        tally.period = HISTOGRAM_TILE;
     }
-    gpucore_tile_locate(share, tile, tile_count(tile));
-#pragma GCC unroll 8
-    for (size_t i = 0; i < count; i++)
-        tally.counters[tile->slots[i] + starts[i]]++;
+    share->kernels->locate(&tile->searches[last], gpucore_tile_elements(&share->input.values[last], tile),
+                           count, NULL, tally);
+}
+
+static void flush_pairs(const histogram_share *share, const uint32_t *counters)
+{
+    const uint32_t rows = share->rulers[0].finder.rule.bins;
+    const uint32_t cols = share->rulers[1].finder.rule.bins;
+    for (uint32_t row = 0; row < rows + OUTSIDE_SLOTS; row++)
+        for (uint32_t col = 0; col < cols + OUTSIDE_SLOTS; col++)
+            share->state.words[pair_slot(row, rows, col, cols)] += *counters++;
 }
 
 static void flush_tally(const histogram_share *share, size_t copies)
 {
     uint32_t *const counters = share->tally;
-    const size_t cells = share->cells;
+    const size_t cells = tally_cells(share);
     for (size_t copy = 1; copy < copies; copy++)
         for (size_t cell = 0; cell < cells; cell++)
             counters[cell] += counters[copy * tally_pitch(cells) + cell];
+    if (input_dimensions(&share->input) == 2) {
+        flush_pairs(share, counters);
+        return;
+    }
     for (size_t cell = 0; cell < cells; cell++)
         share->state.words[cell] += counters[cell];
 }
@@ -110,8 +131,9 @@ static void flush_tally(const histogram_share *share, size_t copies)
  * room in the cache, so they are used while the data is crowded. */
 static bool fill_tally(const histogram_share *share, histogram_tile *tile)
 {
-    uint32_t *const counters = memset(share->tally, 0, share->cells * sizeof(uint32_t));
-    const size_t pitch = tally_pitch(share->cells);
+    const size_t cells = tally_cells(share);
+    uint32_t *const counters = memset(share->tally, 0, cells * sizeof(uint32_t));
+    const size_t pitch = tally_pitch(cells);
     _Alignas(64) uint32_t copied_starts[HISTOGRAM_TILE];
     size_t copies = 1;
     size_t crowded_for = 0; /* looks */
@@ -124,7 +146,7 @@ static bool fill_tally(const histogram_share *share, histogram_tile *tile)
         }
         if (crowded_for && copies == 1) {
             copies = TALLY_COPIES;
-            memset(counters + pitch, 0, ((copies - 2) * pitch + share->cells) * sizeof(uint32_t));
+            memset(counters + pitch, 0, ((copies - 2) * pitch + cells) * sizeof(uint32_t));
             gpucore_tile_starts(share, tile, (uint32_t)pitch, copied_starts);
         }
         tally_tile(share, tile, crowded_for ? copied_starts : tile->starts);

@@ -22,6 +22,11 @@ static void pair_slots_scalar(uint32_t *slots, uint32_t rows, const uint32_t *co
     pair_each_slot(slots, rows, col_slots, cols, count);
 }
 
+static void start_rows_scalar(uint32_t *slots, uint32_t pitch, const uint32_t *starts, size_t count)
+{
+    start_each_row(slots, pitch, starts, count);
+}
+
 static size_t list_own_scalar(const uint32_t *slots, const uint32_t *starts, size_t count, uint32_t first,
                               uint32_t cells, uint32_t *list)
 {
@@ -46,4 +51,5 @@ static void split_bytes_scalar(const uint8_t *bytes, size_t turns, size_t channe
 }
 
 const gpucore_histogram_kernels gpucore_histogram_kernels_scalar = {
-    locate_scalar, pair_slots_scalar, list_own_scalar, NULL, count_bytes_scalar, split_bytes_scalar};
+    locate_scalar, pair_slots_scalar,  start_rows_scalar, list_own_scalar,
+    NULL,          count_bytes_scalar, split_bytes_scalar};

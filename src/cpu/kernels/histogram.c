@@ -166,6 +166,11 @@ static void pair_slots(uint32_t *slots, uint32_t rows, const uint32_t *col_slots
     pair_each_slot(slots, rows, col_slots, cols, count);
 }
 
+static void start_rows(uint32_t *slots, uint32_t pitch, const uint32_t *starts, size_t count)
+{
+    start_each_row(slots, pitch, starts, count);
+}
+
 static size_t list_own(const uint32_t *slots, const uint32_t *starts, size_t count, uint32_t first,
                        uint32_t cells, uint32_t *list)
 {
@@ -242,4 +247,4 @@ static void split_bytes(const uint8_t *bytes, size_t turns, size_t channels, uin
 }
 
 const gpucore_histogram_kernels ISA_SYMBOL(gpucore_histogram_kernels) = {
-    locate, pair_slots, list_own, tally_weights, count_bytes, split_bytes};
+    locate, pair_slots, start_rows, list_own, tally_weights, count_bytes, split_bytes};

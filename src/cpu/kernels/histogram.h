@@ -81,6 +81,8 @@ typedef struct gpucore_histogram_kernels {
     /* Replaces the slots of rows by those of pairs. */
     void (*pair_slots)(uint32_t *slots, uint32_t rows, const uint32_t *col_slots, uint32_t cols,
                        size_t count);
+    /* Replaces the slots of rows by starts[i] + slots[i] * pitch. */
+    void (*start_rows)(uint32_t *slots, uint32_t pitch, const uint32_t *starts, size_t count);
     /* Lists each i whose starts[i] + slots[i] + first is below `cells`, and returns how many there are. The
      * list needs room for a whole tile. */
     size_t (*list_own)(const uint32_t *slots, const uint32_t *starts, size_t count, uint32_t first,
@@ -122,6 +124,13 @@ NUMERIC void pair_each_slot(uint32_t *restrict slots, uint32_t rows, const uint3
 {
     for (size_t i = 0; i < count; i++)
         slots[i] = pair_slot(slots[i], rows, col_slots[i], cols);
+}
+
+NUMERIC void start_each_row(uint32_t *restrict slots, uint32_t pitch, const uint32_t *restrict starts,
+                            size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        slots[i] = starts[i] + slots[i] * pitch;
 }
 
 NUMERIC void split_bytes_into(size_t channels, const uint8_t *restrict bytes, size_t turns,
