@@ -230,6 +230,8 @@ static const floor_row floor_rows[] = {
     {"f32, 8 columns", GPUCORE_F32, .bins = 256, .cols = 8, .setup.axis = GPUCORE_PER_COLUMN},
     {"f32, 1024 columns", GPUCORE_F32, .bins = 256, .cols = 1024, .setup.axis = GPUCORE_PER_COLUMN},
     {"f32, 128 x 128 bins", GPUCORE_F32, .bins = 128, .setup.is_2d = true},
+    {"u8, 128 x 128 bins", GPUCORE_U8, .bins = 128, .setup.is_2d = true},
+    {"u16, 128 x 128 bins", GPUCORE_U16, .bins = 128, .setup.is_2d = true},
     {"f64, 512 x 512 bins", GPUCORE_F64, .bins = 512, .setup.is_2d = true, .spread = NORMAL},
     {"f32, wide f32 weights", GPUCORE_F32, .bins = 1024, .weight_type = GPUCORE_F32, .weights = BENCH_WIDE},
     {"f64, f64 weights", GPUCORE_F64, .bins = 1024, .weight_type = GPUCORE_F64, .weights = BENCH_NORMAL},

@@ -15,6 +15,7 @@ static const gpucore_kernel count_many_f32 = {ADD_KERNEL("gpucore_histogram_coun
 static const gpucore_kernel count_given_f32 = {ADD_KERNEL("gpucore_histogram_count_given_f32")};
 static const gpucore_kernel count_32 = {ADD_KERNEL("gpucore_histogram_count_32")};
 static const gpucore_kernel count_64 = {ADD_KERNEL("gpucore_histogram_count_64")};
+static const gpucore_kernel count_pairs_32 = {ADD_KERNEL("gpucore_histogram_count_pairs_32")};
 static const gpucore_kernel count_pairs = {ADD_KERNEL("gpucore_histogram_count_pairs")};
 static const gpucore_kernel count_buckets = {ADD_KERNEL("gpucore_histogram_count_buckets")};
 static const gpucore_kernel weigh_32 = {ADD_KERNEL("gpucore_histogram_weigh_32")};
@@ -135,7 +136,8 @@ static const gpucore_kernel *choose_kernel(histogram_add_arguments *arguments)
                                                                                        : &weigh_32;
     }
     if (has_y)
-        return &count_pairs;
+        return type_size(x->type) == 8 || type_size(input->values[1].type) == 8 ? &count_pairs
+                                                                                : &count_pairs_32;
 
     const bool is_plain = x->type == GPUCORE_F32 && x->col_stride_bytes == sizeof(float) &&
                           division->band_groups == 1 && (x->rows == 1 || input->by_row);

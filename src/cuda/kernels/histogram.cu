@@ -100,6 +100,11 @@ ADD_KERNEL(gpucore_histogram_count_64)
     add<knowledge<uint64_t, 4, X_ALONE>>(arguments);
 }
 
+ADD_KERNEL(gpucore_histogram_count_pairs_32)
+{
+    add<knowledge<uint32_t, 8, X_AND_Y>>(arguments);
+}
+
 ADD_KERNEL(gpucore_histogram_count_pairs)
 {
     add<knowledge<uint64_t, 4, X_AND_Y>>(arguments);

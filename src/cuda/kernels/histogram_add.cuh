@@ -47,6 +47,7 @@ struct knowledge {
     static constexpr bool MAY_HASH = !PLAIN || BINS == MANY_EVEN_BINS;
     static constexpr bool WEIGHTED = INPUTS == X_AND_WEIGHTS || INPUTS == ANY_INPUTS;
     static constexpr bool MAY_HAVE_Y = INPUTS == X_AND_Y || INPUTS == ANY_INPUTS;
+    static constexpr bool SHORT_PAIRS = INPUTS == X_AND_Y && sizeof(Word) == 4;
     static constexpr bool ONLY_LONG = INPUTS == X_ALONE && sizeof(Word) == 8;
 };
 
@@ -77,6 +78,23 @@ DEVICE void find_cells(const histogram_add_arguments &arguments, const histogram
     }
 }
 
+/* Whether each value is the number of its bin, or else above. */
+DEVICE bool has_indices(const bin_rule &rule)
+{
+    return rule.kind == BINS_INTEGER && !type_is_signed_integer(rule.type);
+}
+
+template <class Word, int WIDTH>
+DEVICE void locate_index_pairs(const histogram_add_arguments &arguments, const Word (&x)[WIDTH],
+                               const Word (&y)[WIDTH], uint32_t *slots)
+{
+    const uint32_t rows = arguments.finders[0].rule.bins;
+    const uint32_t cols = arguments.finders[1].rule.bins;
+#pragma unroll
+    for (int k = 0; k < WIDTH; k++)
+        slots[k] = (x[k] < rows && y[k] < cols ? (uint32_t)(x[k] * cols + y[k]) : arguments.bins) + 1;
+}
+
 template <class Known, class Entries>
 DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder *finders,
                      const Entries &entries, const histogram_item &item)
@@ -87,6 +105,8 @@ DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder 
     const histogram_input &input = arguments.input;
     const gpucore_type x_type = input.values[0].type;
     const bool has_y = Known::MAY_HAVE_Y && input_dimensions(&input) == 2;
+    const bool are_indices = Known::SHORT_PAIRS && has_indices(arguments.finders[0].rule) &&
+                             has_indices(arguments.finders[1].rule);
     const Loader x_loader(input.values[0], item, Known::ONLY_LONG ? 8 : type_size(x_type), has_y);
     const Loader y_loader(input.values[1], item, has_y ? type_size(input.values[1].type) : 0, true);
     const Loader weight_loader(input.weights, item, Known::WEIGHTED ? type_size(input.weights.type) : 0,
@@ -104,13 +124,17 @@ DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder 
 
         uint32_t slots[Known::WIDTH];
         uint32_t cells[Known::WIDTH];
-        locate<Known::ONLY_LONG>(x_type, finders[0], x, slots);
-        if (has_y) {
-            locate<false>(input.values[1].type, finders[1], y, cells);
+        if (are_indices) {
+            locate_index_pairs(arguments, x, y, slots);
+        } else {
+            locate<Known::ONLY_LONG>(x_type, finders[0], x, slots);
+            if (has_y) {
+                locate<false>(input.values[1].type, finders[1], y, cells);
 #pragma unroll
-            for (int k = 0; k < Known::WIDTH; k++)
-                slots[k] = pair_slot(slots[k], arguments.finders[0].rule.bins, cells[k],
-                                     arguments.finders[1].rule.bins);
+                for (int k = 0; k < Known::WIDTH; k++)
+                    slots[k] = pair_slot(slots[k], arguments.finders[0].rule.bins, cells[k],
+                                         arguments.finders[1].rule.bins);
+            }
         }
         find_cells(arguments, item, walk, slots, cells);
         if constexpr (Known::WEIGHTED)
