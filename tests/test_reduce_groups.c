@@ -263,6 +263,21 @@ static void variances_about_pivots(gpucore_queue *queue)
         }
 }
 
+/* Up to 1,024 of these have a spread that doubles hold. Two is no more than `ddof`. */
+static void variances_of_the_greatest_small_integers(gpucore_queue *queue)
+{
+    static const size_t lengths[] = {2, 3, 1023, 1024, 2047};
+    for (size_t l = 0; l < COUNT_OF(lengths); l++) {
+        test_step("%zu long", lengths[l]);
+        const gpucore_view x = test_matrix(GPUCORE_U16, 19, lengths[l]);
+        for (size_t row = 0; row < x.rows; row++)
+            for (size_t i = 0; i < x.cols; i++)
+                test_set_bits(x, row, i, UINT16_MAX - test_random_below(row + 1));
+        check_reduction(queue, (reduce_problem){x, .options = {GPUCORE_PER_ROW, .ddof = 2}}, GPUCORE_VARIANCE,
+                        GPUCORE_F64, TEST_AT(TEST_HOST));
+    }
+}
+
 /* The extreme lies at each place of rows about as long as the kernels' counters allow, and again after it. */
 static void the_first_extreme_of_long_rows_of_bytes(gpucore_queue *queue)
 {
@@ -305,6 +320,7 @@ int main(void)
                                       TEST_WITH(a_mean_beside_squares_that_overflow, TEST_CPU_ONLY),
                                       TEST_WITH(the_last_bits_of_squares_break_a_tie, TEST_CPU_ONLY),
                                       TEST_WITH(variances_about_pivots, TEST_CPU_ONLY),
+                                      TEST_WITH(variances_of_the_greatest_small_integers, TEST_CPU_ONLY),
                                       TEST_WITH(the_first_extreme_of_long_rows_of_bytes, TEST_CPU_ONLY),
                                       TEST_WITH(an_offset_that_wraps_is_an_error, TEST_CPU_ONLY)};
     return test_main(cases, COUNT_OF(cases));

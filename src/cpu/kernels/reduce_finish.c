@@ -40,6 +40,28 @@ SIMD bool finish_floats(const finish_task *task, size_t first, size_t end, char 
     return finish_as(task, first, end, to, GPUCORE_SUM, out);
 }
 
+/* Whether the count times the sum of squares is sure to be a whole number below 2^53. */
+static bool has_whole_spreads(const finish_task *task)
+{
+    return !type_is_float(task->type) && type_size(task->type) <= 2 && task->has_count &&
+           task->count <= (double)(1 << (26 - type_bits(task->type)));
+}
+
+/* Then one division gives a variance in f64. */
+static void finish_whole_variances(const finish_task *task, size_t first, size_t end, char *to)
+{
+    const summary_lanes summaries = task->summaries;
+    const simd_f64 count = reals_splat(task->count), divisor = count * (count - task->ddof);
+    for (size_t lane = first; lane < end; lane += LANES_64, to += SIMD_BYTES) {
+        const summary_lanes at = summaries_from(summaries, 0, lane);
+        const estimates sum = sums_at(at, SUM_PLAIN), squares = sums_at(at, SUM_SQUARES);
+        const simd_f64 total = sum.high + sum.low;
+        __builtin_prefetch(to + 4096, 1);
+        simd_store(to,
+                   (simd_u8)(simd_fma_f64(-total, total, count * (squares.high + squares.low)) / divisor));
+    }
+}
+
 /* The common results have loops of their own, which do not branch on what they find. */
 static bool finish_quickly(const finish_task *task, size_t first, size_t end, char *to)
 {
@@ -50,6 +72,11 @@ static bool finish_quickly(const finish_task *task, size_t first, size_t end, ch
         return finish_as(task, first, end, to, GPUCORE_ARGMAX, GPUCORE_I64);
     if (op == GPUCORE_MIN || op == GPUCORE_MAX)
         return finish_extremes(task, first, end, to);
+    if (op == GPUCORE_VARIANCE && task->out == GPUCORE_F64 && task->count > task->ddof &&
+        has_whole_spreads(task)) {
+        finish_whole_variances(task, first, end, to);
+        return true;
+    }
     if (is_quick && task->out == GPUCORE_F32)
         return finish_floats(task, first, end, to, GPUCORE_F32);
     if (is_quick && task->out == GPUCORE_F64)
