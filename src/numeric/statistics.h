@@ -27,40 +27,56 @@ NUMERIC exact_operand exact_operand_of(int64_t *sum, exact_format format)
     return operand;
 }
 
+/* Takes the products that belong in word k of b * b from `carry`. Each of two different digits occurs twice.
+ * The lower one is not the last, and so is small. */
+NUMERIC int128 less_square_word(int128 carry, exact_operand b, int k)
+{
+    int i = max_int(b.used.first, k + 2 - b.used.end);
+    int128 mixed = 0;
+    for (; 2 * i <= k; i++)
+        mixed += (int128)(int32_t)b.word[i] * b.word[k + 1 - i];
+    carry -= 2 * mixed;
+    return 2 * i == k + 1 ? carry - (int128)b.word[i] * b.word[i] : carry;
+}
+
 /* factor * a - b * b, which must not be negative. Word 1 of `a`, and that of `b` squared, count units of
- * 2^lowest. The digits of the result stream from low to high, so that no long number is stored. */
+ * 2^lowest. The digits of the result stream from low to high, so that no long number is stored.
+ *
+ * The top words are tried alone first. All below them change the digit GUARD places up by one at most, so
+ * if that can neither carry nor borrow, the higher digits are right and something follows them. */
 NUMERIC_CALLED leading_digits leading_of_difference(int128 factor, exact_operand a, exact_operand b,
                                                     int lowest)
 {
     const bool has_b = b.used.first < b.used.end;
     const int first = has_b ? min_int(a.used.first, 2 * b.used.first - 1) : a.used.first;
     const int end = has_b ? max_int(a.used.end, 2 * b.used.end - 2) : a.used.end;
-    leading_digits window = {{0}, 0, false};
-    leading_digits top = window;
-    int128 carry = 0;
-    for (int k = first; k < end || carry > 0; k++) {
-        if (k < a.used.end)
-            carry += factor * a.word[k];
-        /* Each product of two different digits occurs twice. The lower one is not the last, and so is small.
-         */
-        int i = max_int(b.used.first, k + 2 - b.used.end);
-        int128 mixed = 0;
-        for (; 2 * i <= k; i++)
-            mixed += (int128)(int32_t)b.word[i] * b.word[k + 1 - i];
-        carry -= 2 * mixed;
-        if (2 * i == k + 1)
-            carry -= (int128)b.word[i] * b.word[i];
+    enum { GUARD = 3, TOP_WORDS = GUARD + LEADING_DIGITS + 4 };
+    for (int start = max_int(first, end - TOP_WORDS);; start = first) {
+        leading_digits window = {{0}, 0, false};
+        leading_digits top = window;
+        uint32_t guard = 0;
+        int128 carry = 0;
+        for (int k = start; k < end || carry > 0; k++) {
+            if (k < a.used.end)
+                carry += factor * a.word[k];
+            carry = less_square_word(carry, b, k);
+            if (k == start + GUARD)
+                guard = (uint32_t)carry;
 
-        window.inexact |= window.digit[0] != 0;
-        for (int d = 0; d < LEADING_DIGITS - 1; d++)
-            window.digit[d] = window.digit[d + 1];
-        window.digit[LEADING_DIGITS - 1] = (uint32_t)carry;
-        window.exponent = lowest + 32 * (k - LEADING_DIGITS);
-        carry >>= 32;
-        if (window.digit[LEADING_DIGITS - 1])
-            top = window;
+            window.inexact |= window.digit[0] != 0;
+            for (int d = 0; d < LEADING_DIGITS - 1; d++)
+                window.digit[d] = window.digit[d + 1];
+            window.digit[LEADING_DIGITS - 1] = (uint32_t)carry;
+            window.exponent = lowest + 32 * (k - LEADING_DIGITS);
+            carry >>= 32;
+            if (window.digit[LEADING_DIGITS - 1])
+                top = window;
+        }
+        const bool is_guarded =
+            guard > 1 && guard < UINT32_MAX && top.exponent >= lowest + 32 * (start + GUARD);
+        if (start == first || (carry == 0 && is_guarded))
+            return top;
     }
-    return top;
 }
 
 /* A digit of a quotient by over 32 bits. */
