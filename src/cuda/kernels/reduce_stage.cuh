@@ -41,8 +41,21 @@ DEVICE void stage_pitched_rows(const char *first, size_t pitch, unsigned rows, u
     const char *from = first + own_row * pitch + (present ? place : 0);
     char *to = reinterpret_cast<char *>(own_space().room) + lane_index() * sizeof(Unit);
     __syncwarp();
+    unsigned row = own_row < teams ? own_row : rows;
+    /* Whole words pass faster through registers than in copies of their own. */
+    constexpr unsigned LOADS = 16;
+#pragma unroll 1
+    for (; sizeof(Unit) == 4 && bytes % 4 == 0 && row + (LOADS - 1) * teams < rows; row += LOADS * teams) {
+        uint32_t words[LOADS];
+#pragma unroll
+        for (unsigned k = 0; k < LOADS; k++, from += teams * pitch)
+            words[k] = present ? __ldg(reinterpret_cast<const uint32_t *>(from)) : 0;
+#pragma unroll
+        for (unsigned k = 0; k < LOADS; k++, to += teams * padded)
+            *reinterpret_cast<any32 *>(to) = words[k];
+    }
 #pragma unroll 4
-    for (unsigned row = own_row < teams ? own_row : rows; row < rows; row += teams) {
+    for (; row < rows; row += teams) {
         start_partial_copy<Unit>(to, from, present);
         from += teams * pitch;
         to += teams * padded;
