@@ -243,7 +243,8 @@ SHORT_KERNEL(32) gpucore_sum_short_precise(const reduce_short_arguments __grid_c
 }
 
 /* A block sums each segment of f32, which suits thousands of elements: the blocks of an H100 then sweep
- * memory in order. If that is undecided its first warp tries bands, and then the long kernel gets it. */
+ * memory in order. If that is undecided, or looks as if it will be, its first warp tries bands, and then the
+ * long kernel gets it. */
 extern "C" __global__ void __launch_bounds__(SEGMENT_THREADS, MOST_BLOCKS * 2 * WARP / SEGMENT_THREADS)
     gpucore_sum_segments_f32(const reduce_short_arguments __grid_constant__ args)
 {
@@ -251,7 +252,10 @@ extern "C" __global__ void __launch_bounds__(SEGMENT_THREADS, MOST_BLOCKS * 2 * 
     await_earlier_kernels();
     short_group segment = {blockIdx.x, 0, 0};
     const bool is_short = read_segment(args, segment, false);
-    const unsigned length = is_short ? segment.length : 0;
+    /* Smaller blocks would wait too long for the sample, and larger ones have too few first warps. */
+    const bool cancels =
+        blockDim.x == 8 * WARP && may_cancel_widely(args, {segment.index, segment.index + 1});
+    const unsigned length = is_short && !cancels ? segment.length : 0;
     const auto *data = reinterpret_cast<const float *>(reduce_address(&args.job.x, 0, 0, 0)) + segment.begin;
     /* Whole cache lines for each warp. */
     const unsigned head = min(static_cast<unsigned>(0 - reinterpret_cast<uintptr_t>(data)) % 128 / 4, length);
@@ -289,7 +293,7 @@ extern "C" __global__ void __launch_bounds__(SEGMENT_THREADS, MOST_BLOCKS * 2 * 
     sum = {of_warp[lane_index() & (warps - 1)][0], of_warp[lane_index() & (warps - 1)][1]};
     sum.merge_team(warps);
     const bool open =
-        lane_index() == 0 && !(is_short && rough_total<GPUCORE_F32>::finish(args, segment, sum));
+        lane_index() == 0 && !(is_short && !cancels && rough_total<GPUCORE_F32>::finish(args, segment, sum));
     if (__any_sync(ALL_LANES, open) && (is_short ? settle_in_bands<GPUCORE_F32>(args, segment, open) : open))
         pass_on_segment(args, segment.index);
 }
