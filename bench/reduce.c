@@ -291,7 +291,15 @@ static void floors(void)
     }
 }
 
-typedef enum hardship { ALL_EXPONENTS, DECAYING, CANCELLING, CANCELLING_WIDELY, LARGE_MEAN } hardship;
+/* REPEATING has the magnitudes of CANCELLING_WIDELY, so that their products cancel. */
+typedef enum hardship {
+    ALL_EXPONENTS,
+    DECAYING,
+    CANCELLING,
+    CANCELLING_WIDELY,
+    LARGE_MEAN,
+    REPEATING
+} hardship;
 
 static void draw_hard_row(double *row, size_t cols, hardship kind, int top, unsigned short seed[3])
 {
@@ -305,7 +313,7 @@ static void draw_hard_row(double *row, size_t cols, hardship kind, int top, unsi
         else if (kind == ALL_EXPONENTS || i + 1 < cols / 2)
             row[i] = ldexp(value, exponent);
         else
-            row[i] = i > cols / 2 ? -row[i - cols / 2 - 1] : value;
+            row[i] = i > cols / 2 ? (kind == REPEATING ? 1 : -1) * row[i - cols / 2 - 1] : value;
     }
 }
 
@@ -363,6 +371,14 @@ static void hard_groups(void)
             call.y = offsets_for(call.x.cols, call.x.rows * call.x.cols);
         bench_ours(rows[i].segments ? reduce_segments : reduce, &call,
                    call.x.rows * (call.x.cols + 1 + rows[i].segments) * bench_type_size(type));
+        bench_target(0.5, BENCH_READ_CEILING);
+    }
+    if (bench_row("-", BENCH_GPU, "dot f32, rows of 100, cancelling over all exponents")) {
+        bench_call call = {.x = hard_rows(GPUCORE_F32, 100, CANCELLING_WIDELY),
+                           .y = hard_rows(GPUCORE_F32, 100, REPEATING),
+                           .context = &per_row};
+        call.out = bench_output(GPUCORE_F32, 1, call.x.rows);
+        bench_ours(dot, &call, call.x.rows * (2 * call.x.cols + 1) * sizeof(float));
         bench_target(0.5, BENCH_READ_CEILING);
     }
 }

@@ -61,6 +61,93 @@ static void groups_of_any_length_cancel(gpucore_queue *queue)
         }
 }
 
+/* The second factors repeat where the first cancel, and are powers of two around the tie. */
+static void dots_of_any_length_cancel(gpucore_queue *queue)
+{
+    static const size_t lengths[] = {5, 8, 13, 45, 301};
+    for (gpucore_type type = GPUCORE_F32; type <= GPUCORE_F64; type++)
+        for (size_t l = 0; l < COUNT_OF(lengths); l++) {
+            test_step("%s, %zu long", test_type_name(type), lengths[l]);
+            const size_t length = lengths[l], groups = length < 40 ? 70 : 11, pairs = (length - 2) / 2;
+            const gpucore_view x = test_matrix(type, groups, length), y = test_matrix(type, groups, length);
+            const gpucore_view offsets = test_matrix(GPUCORE_I32, 1, groups + 1);
+            for (size_t row = 0; row < groups; row++) {
+                fill_cancelling(gpucore_window(x, row, 0, 1, length));
+                const double unit = ldexp(1, (int)test_random_below(200) - 140);
+                for (size_t i = 0; i < length - pairs; i++) {
+                    const double factor = i < pairs ? any_below(type == GPUCORE_F64 ? 1024 : 127) : unit;
+                    test_set_double(y, row, i, factor);
+                    if (i < pairs)
+                        test_set_double(y, row, length - pairs + i, factor);
+                }
+                test_set_bits(offsets, 0, row + 1, (row + 1 - (row % 5 == 3)) * length);
+            }
+            for (gpucore_type out = GPUCORE_F32; out <= GPUCORE_F64; out++) {
+                check_reduction(queue, (reduce_problem){x, y, {GPUCORE_PER_ROW, .skip_nan = l % 2}},
+                                GPUCORE_SUM, out, TEST_AT(TEST_DEVICE));
+                check_reduction(queue, (reduce_problem){x, y, {.offsets = offsets}}, GPUCORE_SUM, out,
+                                TEST_AT(TEST_DEVICE));
+            }
+            test_release_since(0);
+        }
+}
+
+/* Elements differ in their last bits, but in the later rows some are far off, or NaN. */
+static void rows_are_nearly_constant(gpucore_queue *queue)
+{
+    static const int exponents[] = {-1050, -1022, -2, -1, 0, 30, 600, 1023};
+    for (size_t cols = 7; cols < 100; cols *= 7) {
+        const gpucore_view x = test_matrix(GPUCORE_F64, 96, cols);
+        for (size_t row = 0; row < x.rows; row++) {
+            const double centre =
+                ldexp((row % 3 ? 1 : -1) * (1.5 + test_random_unit() / 4), exponents[row % 8]);
+            const double others[] = {0, centre * 0x1.234567p-9, -centre, (double)NAN};
+            for (size_t i = 0; i < cols; i++)
+                test_set_double(x, row, i, centre * (1 + ldexp(test_random_unit(), -20 - (int)(row % 31))));
+            if (row >= 32 && row % 3 == 0)
+                test_set_double(x, row, row < 64 ? cols - 1 : test_random_below(2),
+                                others[test_random_below(4)]);
+        }
+        for (int skips = 0; skips < 2; skips++) {
+            const reduce_problem problem = {x, .options = {GPUCORE_PER_ROW, .skip_nan = skips}};
+            const gpucore_request expected[] = {{GPUCORE_SUM, test_matrix(GPUCORE_F64, 1, x.rows)},
+                                                {GPUCORE_VARIANCE, test_matrix(GPUCORE_F32, 1, x.rows)},
+                                                {GPUCORE_MEAN, test_matrix(GPUCORE_F64, 1, x.rows)},
+                                                {GPUCORE_STDDEV, test_matrix(GPUCORE_F64, 1, x.rows)}};
+            gpucore_request requests[COUNT_OF(expected)];
+            uint8_t fits[COUNT_OF(expected)] = {0};
+            oracle_reduce(&problem, expected, COUNT_OF(expected), fits);
+            for (size_t i = 0; i < COUNT_OF(expected); i++)
+                requests[i] = (gpucore_request){
+                    expected[i].op, test_output(expected[i].out.type, 1, x.rows, TEST_AT(TEST_DEVICE))};
+            assert_ok(gpucore_reduce_many(queue, requests, COUNT_OF(requests),
+                                          test_place(x, TEST_AT(TEST_DEVICE)), &problem.options));
+            for (size_t i = 0; i < COUNT_OF(expected); i++)
+                assert_same(requests[i].out, expected[i].out);
+        }
+        test_release_since(0);
+    }
+}
+
+/* The top words of the exact sums leave digits of all zeros or ones, or decide the result. */
+static void exact_sums_span_the_range(gpucore_queue *queue)
+{
+    for (int shape = 0; shape < 24; shape++) {
+        const gpucore_view x = test_matrix(GPUCORE_F64, 1, 4);
+        const double large = shape % 2 ? 0x1p400 + 0x1p347 * 2 * shape : 0x1p400 + 0x1p376;
+        const double small = ldexp(shape % 4 < 2 ? 1 : -1, -40 * shape);
+        const double values[] = {large, -large, shape % 3 ? large : any_below(300), small};
+        for (size_t i = 0; i < x.cols; i++)
+            test_set_double(x, 0, i, values[i]);
+        check_reduction(queue, (reduce_problem){.x = x}, GPUCORE_VARIANCE, GPUCORE_F64, TEST_AT(TEST_DEVICE));
+        /* A mean that is a tie but for the smallest element. */
+        test_set_double(x, 0, 1, ldexp(1, 347));
+        test_set_double(x, 0, 2, 0);
+        check_reduction(queue, (reduce_problem){.x = x}, GPUCORE_MEAN, GPUCORE_F64, TEST_AT(TEST_DEVICE));
+        test_release_since(0);
+    }
+}
+
 /* Enough for each warp to have several rounds, of which it bounds just the first. */
 static void many_rounds_cancel(gpucore_queue *queue)
 {
@@ -153,6 +240,9 @@ int main(void)
 {
     static const test_case cases[] = {
         TEST_WITH(groups_of_any_length_cancel, TEST_CUDA_ONLY),
+        TEST_WITH(dots_of_any_length_cancel, TEST_CUDA_ONLY),
+        TEST_WITH(rows_are_nearly_constant, TEST_CUDA_ONLY),
+        TEST_WITH(exact_sums_span_the_range, TEST_CUDA_ONLY),
         TEST_WITH(many_rounds_cancel, TEST_CUDA_ONLY),
         TEST_WITH(a_band_of_exponents_fills_up, TEST_CUDA_ONLY),
         TEST_WITH(rows_of_one_lose_signs_of_zeros_and_bits_of_nans, TEST_CUDA_ONLY),

@@ -139,8 +139,10 @@ DEVICE bool finish_rough(const reduce_short_arguments &args, const short_group &
 }
 
 /* Doubles whose squares would overflow or underflow are multiplied by 2^SCALE_DOWN or 2^SCALE_UP. The first
- * walk guesses from an element in each lane. */
+ * walk guesses from an element in each lane. Those that lie close together are taken about the first of their
+ * group instead, in units of its power of two. */
 constexpr int SCALE_GUESSED = 1;
+constexpr int SCALE_PIVOTED = 2;
 constexpr int SCALE_DOWN = -600;
 constexpr int SCALE_UP = 700;
 
@@ -150,6 +152,7 @@ struct precise_moments : total_of<GPUCORE_F64, GPUCORE_F32, GPUCORE_BF16, GPUCOR
         unsigned skipped;
         unsigned varies; /* no interval proves a variance to be zero */
         int scale;
+        double pivot; /* scaled, or 0 */
     };
     template <gpucore_type Type>
     static constexpr unsigned LOADS = Type == GPUCORE_F64   ? 4
@@ -173,18 +176,36 @@ struct precise_moments : total_of<GPUCORE_F64, GPUCORE_F32, GPUCORE_BF16, GPUCOR
             const unsigned field = static_cast<unsigned>(sample >> 52) & 2047;
             const unsigned largest = warp_largest(field < 2047 && 2 * sample ? field + 1 : 0);
             own.scale = largest > 1023 + 450 ? SCALE_DOWN : largest && largest < 1023 - 400 ? SCALE_UP : 0;
+            /* Within about 2^-16 of the first. */
+            if (args.pivots && __all_sync(ALL_LANES, (sample >> 32) - (first >> 32) + 16 <= 32))
+                own.scale = SCALE_PIVOTED;
         }
+        const bool pivots = own.scale == SCALE_PIVOTED && 2 * first;
+        if (own.scale == SCALE_PIVOTED)
+            own.scale = pivots ? 1023 - min(max(static_cast<int>(first >> 52) & 2047, 1), 2045) : 0;
         factor = f64_from_bits(static_cast<uint64_t>(1023 + own.scale) << 52);
+        own.pivot = pivots ? f64_from_bits(first) * factor : 0;
     }
 
     template <gpucore_type Type, unsigned Size, unsigned Count, class Index>
     DEVICE void add(const reduce_short_arguments &args, pack<Size, Count> elements, Index, unsigned present)
     {
-        if (Type != GPUCORE_U32 && args.job.skip_nan)
-            own.skipped += set_bits(take_nans<Type>(elements));
+        if (Type != GPUCORE_U32 && args.job.skip_nan) {
+            const unsigned nans = take_nans<Type>(elements);
+            own.skipped += set_bits(nans);
+            if (Type == GPUCORE_F64 && own.pivot != 0) {
+                pack<Size, Count> numbers = {};
+#pragma unroll
+                for (unsigned k = 0; k < Count; k++)
+                    numbers.set(k, nans >> k & 1 ? first : elements.get(k));
+                elements = numbers;
+            }
+        }
 #pragma unroll
         for (unsigned k = 0; k < Count; k++) {
-            const double term = term_of<Type>(args, elements.get(k)) * (Type == GPUCORE_F64 ? factor : 1);
+            double term = term_of<Type>(args, elements.get(k));
+            if (Type == GPUCORE_F64)
+                term = __builtin_fma(term, factor, k < present ? -own.pivot : 0);
             own.sum.add(term);
             if (Type == GPUCORE_F64 || Type == GPUCORE_U32)
                 own.squares.add_product(term, term);
@@ -240,6 +261,12 @@ DEVICE bool finish_precise(const reduce_short_arguments &args, const short_group
 #pragma unroll 1
     for (unsigned i = 0; i < job.output_count; i++) {
         const reduce_output &output = job.outputs[i];
+        if (found.pivot != 0) {
+            interval_sum sum = found.sum;
+            if (output.op == GPUCORE_SUM || output.op == GPUCORE_MEAN)
+                sum.add_product(group.length - found.skipped, found.pivot);
+            summary.sum = sum.estimated();
+        }
         uint64_t bits;
         bool overflow = false;
         if (summary_result(&summary, job.format.type, output.op, job.ddof, scale ? GPUCORE_F64 : output.type,
@@ -254,14 +281,25 @@ DEVICE bool finish_precise(const reduce_short_arguments &args, const short_group
     return decided;
 }
 
-/* The scale of a walk that has any chance, after one with found.scale. */
-DEVICE int better_scale(const precise_moments::result &found, bool guessed)
+/* The scale of a walk that has any chance, after one with `tried`; SCALE_GUESSED if this one has. */
+DEVICE int better_scale(const precise_moments::result &found, int tried)
 {
     const bool too_large = !(found.squares.high < 0x1p900);
     const bool too_small = found.squares.high < 0x1p-800;
+    /* Distances under half of the pivot are exact. */
+    if (found.pivot != 0)
+        return found.squares.high < 0.125 ? SCALE_GUESSED : 0;
     if (found.scale == 0)
-        return too_large ? SCALE_DOWN : too_small && found.varies ? SCALE_UP : 0;
-    return guessed && (found.scale == SCALE_UP ? too_large : too_small) ? 0 : found.scale;
+        return too_large ? SCALE_DOWN : too_small && found.varies ? SCALE_UP : SCALE_GUESSED;
+    return tried == SCALE_GUESSED && (found.scale == SCALE_UP ? too_large : too_small) ? 0 : SCALE_GUESSED;
+}
+
+DEVICE int scale_after(int scale)
+{
+    return scale == SCALE_GUESSED ? 0
+           : scale == 0           ? SCALE_DOWN
+           : scale == SCALE_DOWN  ? SCALE_UP
+                                  : SCALE_PIVOTED;
 }
 
 struct moments_rounds : exactly_settled<GATHERS_ANY> {
@@ -283,12 +321,10 @@ struct moments_rounds : exactly_settled<GATHERS_ANY> {
             const rough_moments::result rough = walk_round<rough_moments>(args, window, own, pending);
             pending = pending && !finish_rough(args, own, rough);
             /* Those of small integers are exact. */
-            found = {{rough.sum.above, {}}, {rough.squares.above, {}}, 0, true, 0};
+            found = {{rough.sum.above, {}}, {rough.squares.above, {}}, 0, true, 0, 0};
         }
 #pragma unroll 1
-        for (int scale = SCALE_GUESSED, wanted = scale;; scale = scale > 0 ? 0
-                                                                 : scale   ? SCALE_UP
-                                                                           : SCALE_DOWN) {
+        for (int scale = SCALE_GUESSED, wanted = scale;; scale = scale_after(scale)) {
             bool walks = pending && wanted == scale;
             if (__any_sync(ALL_LANES, walks)) {
                 if (lane_index() == 0)
@@ -297,14 +333,15 @@ struct moments_rounds : exactly_settled<GATHERS_ANY> {
                 if (!small_integers)
                     found = walk_round<precise_moments>(args, window, own, walks);
                 if (walks)
-                    wanted = type == GPUCORE_F64 ? better_scale(found, scale == SCALE_GUESSED) : 0;
-                if (walks && wanted == found.scale) {
+                    wanted = type == GPUCORE_F64 ? better_scale(found, scale) : SCALE_GUESSED;
+                if (walks && wanted == SCALE_GUESSED) {
                     pending = !finish_precise(args, own, found);
-                    wanted = scale;
+                    if (type == GPUCORE_F64 && args.pivots && found.pivot == 0)
+                        wanted = SCALE_PIVOTED;
                 }
                 __syncwarp();
             }
-            if (scale == SCALE_UP || !__any_sync(ALL_LANES, pending))
+            if (scale == SCALE_PIVOTED || !__any_sync(ALL_LANES, pending))
                 return pending;
         }
     }

@@ -1,6 +1,7 @@
 /* Any reductions of many short groups. */
 #include "cuda/kernels/reduce_finish.cuh"
 #include "cuda/kernels/reduce_gather.cuh"
+#include "cuda/kernels/reduce_products.cuh"
 
 namespace
 {
@@ -173,14 +174,44 @@ DEVICE bool reduce_round(const reduce_short_arguments &args, const short_group &
 /* One kernel serves every type, so that the long code which finishes groups exists once. */
 template <unsigned Possible>
 struct any_rounds : exactly_settled<Possible> {
+    template <bool GivesUp = false>
     static DEVICE void run(const reduce_short_arguments &args, warp_share share)
     {
         with_one_of<GPUCORE_F32, GPUCORE_F64, GPUCORE_I32, GPUCORE_I64>(
             reduce_wide_type(args.job.format.type), [&](auto wide) {
-                for_each_round(args, share, [&](const short_group &own, bool has_group) {
+                constexpr bool IS_FLOAT =
+                    decltype(wide)::value == GPUCORE_F32 || decltype(wide)::value == GPUCORE_F64;
+                for_each_round<GivesUp && IS_FLOAT>(args, share, [&](const short_group &own, bool has_group) {
                     return reduce_round<decltype(wide)::value, Possible>(args, own, has_group);
                 });
             });
+    }
+};
+
+/* Dots of f32 and f64 have a walk between their rounds and exact sums. A wide range goes straight to it. */
+struct dot_rounds {
+    static DEVICE void run(const reduce_short_arguments &args, warp_share share)
+    {
+        const gpucore_reduce_job &job = args.job;
+        const size_t elements = job.offsets ? job.length : (share.end - share.first) * args.length;
+        if (args.dense && job.format.type >= GPUCORE_F32 && elements >= WARP &&
+            may_cancel_widely(args, share) && give_up_from(args, 0, share.end))
+            return;
+        any_rounds<GATHERS_DOT>::run<true>(args, share);
+    }
+
+    static DEVICE void settle(const reduce_short_arguments &args, const short_group &own, bool pending)
+    {
+        const gpucore_reduce_job &job = args.job;
+        if (job.runs == 1 && job.format.type == GPUCORE_F32) {
+            if (__all_sync(ALL_LANES, own.length <= MOST_SORTED / 2))
+                pending = pending && !dot_in_order<MOST_SORTED / 2>(args, own);
+            pending = dot_from_digits<GPUCORE_F32, 4>(args, own, pending);
+        } else if (job.runs == 1 && job.format.type == GPUCORE_F64) {
+            pending = dot_from_digits<GPUCORE_F64, 4>(args, own, pending);
+        }
+        __syncwarp();
+        finish_exactly<GATHERS_DOT>(args, own, pending);
     }
 };
 
@@ -193,5 +224,5 @@ SHORT_KERNEL(24) gpucore_reduce_short_any(const reduce_short_arguments __grid_co
 
 SHORT_KERNEL(24) gpucore_reduce_short_dot(const reduce_short_arguments __grid_constant__ args)
 {
-    reduce_share<any_rounds<GATHERS_DOT>>(args);
+    reduce_share<dot_rounds>(args);
 }

@@ -1,0 +1,119 @@
+/* Dots of short groups of f32 or f64 that their first bounds leave open, at a cost that does not depend on
+ * the exponents. The groups must be single runs. */
+#ifndef GPUCORE_CUDA_KERNELS_REDUCE_PRODUCTS_CUH
+#define GPUCORE_CUDA_KERNELS_REDUCE_PRODUCTS_CUH
+
+#include "cuda/kernels/reduce_cancelling.cuh"
+
+/* Every `stride`-th pair of a group from number `first` on, Count at a time. Zeros follow the last. */
+template <class Value, unsigned Count>
+struct factor_pairs {
+    const char *x_data, *y_data;
+    size_t x_step, y_step;
+    Value x[Count], y[Count];
+
+    DEVICE factor_pairs(const gpucore_reduce_job &job, const short_group &group, unsigned first,
+                        unsigned stride)
+        : x_data(global(reduce_address(&job.x, data_group(job, group), 0, group.begin + first))),
+          y_data(global(reduce_address(&job.y, data_group(job, group), 0, group.begin + first))),
+          x_step(stride * job.x.step), y_step(stride * job.y.step)
+    {
+    }
+
+    DEVICE void load(unsigned first, unsigned stride, unsigned length)
+    {
+#pragma unroll
+        for (unsigned k = 0; k < Count; k++, x_data += x_step, y_data += y_step) {
+            step_singly(x_data);
+            step_singly(y_data);
+            const bool exists = first + k * stride < length;
+            x[k] = exists ? *reinterpret_cast<const Value *>(global(x_data)) : 0;
+            y[k] = exists ? *reinterpret_cast<const Value *>(global(y_data)) : 0;
+        }
+    }
+};
+
+/* Writes the dot of up to Count pairs of f32, if about 100 bits of it decide the result. */
+template <unsigned Count>
+DEVICE bool dot_in_order(const reduce_short_arguments &args, const short_group &group)
+{
+    factor_pairs<float, Count> pairs(args.job, group, 0, 1);
+    pairs.load(0, 1, group.length);
+    double products[Count];
+#pragma unroll
+    for (unsigned k = 0; k < Count; k++)
+        products[k] = static_cast<double>(pairs.x[k]) * pairs.y[k];
+    const interval_sum sum = sorted_sum(products);
+    const reduce_output &output = *args.job.outputs;
+    const auto end = [&](double low) {
+        return output.type == GPUCORE_F64 ? sum.high + low : sum_rounded_to_odd(sum.high, low);
+    };
+    return is_finite(sum.high) &&
+           store_bounded(args, output, group.index, {end(sum.low.below), end(sum.low.above)});
+}
+
+template <class Digits, unsigned Count>
+DEVICE void add_products(const factor_pairs<float, Count> &pairs)
+{
+    placed_term terms[Count];
+#pragma unroll
+    for (unsigned k = 0; k < Count; k++) {
+        const placed_term x = placed(pairs.x[k]), y = placed(pairs.y[k]);
+        terms[k] = {int64_t{static_cast<int32_t>(x.whole)} * static_cast<int32_t>(y.whole),
+                    x.place + y.place};
+    }
+    Digits::add_terms(terms);
+}
+
+template <class Digits, unsigned Count>
+DEVICE void add_products(const factor_pairs<double, Count> &pairs)
+{
+    constexpr int HALF = 53;
+#pragma unroll
+    for (unsigned k = 0; k < Count; k++) {
+        const placed_term x = placed(pairs.x[k]), y = placed(pairs.y[k]);
+        const int128 product = int128{x.whole} * y.whole;
+        Digits::add_terms({{static_cast<int64_t>(product) & ((int64_t{1} << HALF) - 1), x.place + y.place},
+                           {static_cast<int64_t>(product >> HALF), x.place + y.place + HALF}});
+    }
+}
+
+/* Writes the dot of each `pending` lane's group, and returns whether it still is, since an element is not
+ * finite. The whole warp must call it. */
+template <gpucore_type Type, unsigned Sharing>
+DEVICE bool dot_from_digits(const reduce_short_arguments &args, const short_group &own, bool pending)
+{
+    using value_type = std::conditional_t<Type == GPUCORE_F64, double, float>;
+    using digits = shared_digits<Sharing, Type == GPUCORE_F64 ? 136 : 20>;
+    constexpr unsigned COUNT = Type == GPUCORE_F64 ? 2 : 4;
+    const gpucore_reduce_job &job = args.job;
+    for_each_pass<Sharing, digits::BYTES>(
+        args, own, pending, 0, digits::ZERO, [&](const team_pass &pass, const char *, unsigned) {
+            const short_group group = pass.group(own);
+            factor_pairs<value_type, COUNT> pairs(job, group, pass.member, pass.team);
+            bool finite = true;
+#pragma unroll 1
+            for (unsigned first = pass.member; first < group.length; first += COUNT * pass.team) {
+                pairs.load(first, pass.team, group.length);
+#pragma unroll
+                for (unsigned k = 0; k < COUNT; k++)
+                    finite &= std::abs(pairs.x[k]) < INFINITY && std::abs(pairs.y[k]) < INFINITY;
+                add_products<digits>(pairs);
+            }
+            digits::merge_team(pass);
+            const unrounded value = digits::value(2 * type_lowest_exponent(Type));
+            const unsigned special = __ballot_sync(ALL_LANES, !finite);
+            const unsigned team = ALL_LANES >> (WARP - pass.team);
+            if (has_own_lane(pass.served))
+                pending = special >> pass.leader & team;
+            if (!pass.has_group || pass.member != 0 || special >> lane_index() & team)
+                return;
+            bool overflow = false;
+            reduce_store(job.outputs, group.index, round_to_element(job.outputs->type, value, &overflow));
+            if (overflow)
+                fault_raise(args.faults, FAULT_OVERFLOW);
+        });
+    return pending;
+}
+
+#endif
