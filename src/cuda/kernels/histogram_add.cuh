@@ -107,7 +107,8 @@ DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder 
     const bool has_y = Known::MAY_HAVE_Y && input_dimensions(&input) == 2;
     const bool are_indices = Known::SHORT_PAIRS && has_indices(arguments.finders[0].rule) &&
                              has_indices(arguments.finders[1].rule);
-    const Loader x_loader(input.values[0], item, Known::ONLY_LONG ? 8 : type_size(x_type), has_y);
+    const Loader x_loader(input.values[0], item, Known::ONLY_LONG ? 8 : type_size(x_type),
+                          Known::SHORT_PAIRS || has_y);
     const Loader y_loader(input.values[1], item, has_y ? type_size(input.values[1].type) : 0, true);
     const Loader weight_loader(input.weights, item, Known::WEIGHTED ? type_size(input.weights.type) : 0,
                                false);
@@ -117,7 +118,7 @@ DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder 
         Word y[Known::WIDTH];
         Word weights[Known::WIDTH];
         x_loader.load(walk, x);
-        if (has_y)
+        if (Known::SHORT_PAIRS || has_y)
             y_loader.load(walk, y);
         if constexpr (Known::WEIGHTED)
             weight_loader.load(walk, weights);
@@ -128,7 +129,7 @@ DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder 
             locate_index_pairs(arguments, x, y, slots);
         } else {
             locate<Known::ONLY_LONG>(x_type, finders[0], x, slots);
-            if (has_y) {
+            if (Known::SHORT_PAIRS || has_y) {
                 locate<false>(input.values[1].type, finders[1], y, cells);
 #pragma unroll
                 for (int k = 0; k < Known::WIDTH; k++)
