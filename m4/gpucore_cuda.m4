@@ -76,7 +76,9 @@ AS_IF([test -n "$with_cuda_arch"],
 NVCC_TARGETS=
 for architecture in $cuda_architectures; do
     AS_IF([test -z "$NVCC_TARGETS"], [NVCC_TARGETS="-gencode arch=compute_$architecture,code=compute_$architecture"])
-    NVCC_TARGETS="$NVCC_TARGETS -gencode arch=compute_$architecture,code=sm_$architecture"
+    # The kernels treat 10.0 as 9.0, so one run of the compiler's front end serves both.
+    AS_CASE(["$architecture $NVCC_TARGETS"], ["100 "*compute_90*], [front_end=90], [front_end=$architecture])
+    NVCC_TARGETS="$NVCC_TARGETS -gencode arch=compute_$front_end,code=sm_$architecture"
 done
 AC_MSG_CHECKING([whether nvcc compiles a kernel for $cuda_architectures])
 echo 'extern "C" __global__ void kernel(int *x) { *x = 1; }' >conftest.cu
