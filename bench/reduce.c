@@ -373,12 +373,15 @@ static void hard_groups(void)
                    call.x.rows * (call.x.cols + 1 + rows[i].segments) * bench_type_size(type));
         bench_target(0.5, BENCH_READ_CEILING);
     }
-    if (bench_row("-", BENCH_GPU, "dot f32, rows of 100, cancelling over all exponents")) {
-        bench_call call = {.x = hard_rows(GPUCORE_F32, 100, CANCELLING_WIDELY),
-                           .y = hard_rows(GPUCORE_F32, 100, REPEATING),
+    for (gpucore_type type = GPUCORE_BF16; type <= GPUCORE_F32; type++) {
+        if (!bench_row("-", BENCH_GPU, "dot %s, rows of 100, cancelling over all exponents",
+                       bench_type_name(type)))
+            continue;
+        bench_call call = {.x = hard_rows(type, 100, CANCELLING_WIDELY),
+                           .y = hard_rows(type, 100, REPEATING),
                            .context = &per_row};
         call.out = bench_output(GPUCORE_F32, 1, call.x.rows);
-        bench_ours(dot, &call, call.x.rows * (2 * call.x.cols + 1) * sizeof(float));
+        bench_ours(dot, &call, call.x.rows * (2 * call.x.cols * bench_type_size(type) + sizeof(float)));
         bench_target(0.5, BENCH_READ_CEILING);
     }
 }

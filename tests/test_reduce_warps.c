@@ -65,7 +65,7 @@ static void groups_of_any_length_cancel(gpucore_queue *queue)
 static void dots_of_any_length_cancel(gpucore_queue *queue)
 {
     static const size_t lengths[] = {5, 8, 13, 45, 301};
-    for (gpucore_type type = GPUCORE_F32; type <= GPUCORE_F64; type++)
+    for (gpucore_type type = GPUCORE_BF16; type <= GPUCORE_F64; type++)
         for (size_t l = 0; l < COUNT_OF(lengths); l++) {
             test_step("%s, %zu long", test_type_name(type), lengths[l]);
             const size_t length = lengths[l], groups = length < 40 ? 70 : 11, pairs = (length - 2) / 2;

@@ -1,39 +1,54 @@
-/* Dots of short groups of f32 or f64 that their first bounds leave open, at a cost that does not depend on
- * the exponents. The groups must be single runs. */
+/* Dots of short groups of bf16, f32 or f64 that their first bounds leave open, at a cost that does not depend
+ * on the exponents. The groups must be single runs. */
 #ifndef GPUCORE_CUDA_KERNELS_REDUCE_PRODUCTS_CUH
 #define GPUCORE_CUDA_KERNELS_REDUCE_PRODUCTS_CUH
 
 #include "cuda/kernels/reduce_cancelling.cuh"
 
-/* Every `stride`-th pair of a group from number `first` on, Count at a time. Zeros follow the last. */
+/* Every `stride`-th pair of a group from number `first` on, Count at a time. Zeros follow the last. A
+ * Value of float serves bf16 too. */
 template <class Value, unsigned Count>
 struct factor_pairs {
     const char *x_data, *y_data;
     size_t x_step, y_step;
+    bool widens;
     Value x[Count], y[Count];
 
     DEVICE factor_pairs(const gpucore_reduce_job &job, const short_group &group, unsigned first,
                         unsigned stride)
         : x_data(global(reduce_address(&job.x, data_group(job, group), 0, group.begin + first))),
           y_data(global(reduce_address(&job.y, data_group(job, group), 0, group.begin + first))),
-          x_step(stride * job.x.step), y_step(stride * job.y.step)
+          x_step(stride * job.x.step), y_step(stride * job.y.step),
+          widens(std::is_same_v<Value, float> && job.format.type == GPUCORE_BF16)
     {
     }
 
-    DEVICE void load(unsigned first, unsigned stride, unsigned length)
+    template <class Read>
+    DEVICE void load_with(unsigned first, unsigned stride, unsigned length, Read read)
     {
 #pragma unroll
         for (unsigned k = 0; k < Count; k++, x_data += x_step, y_data += y_step) {
             step_singly(x_data);
             step_singly(y_data);
             const bool exists = first + k * stride < length;
-            x[k] = exists ? *reinterpret_cast<const Value *>(global(x_data)) : 0;
-            y[k] = exists ? *reinterpret_cast<const Value *>(global(y_data)) : 0;
+            x[k] = exists ? read(global(x_data)) : 0;
+            y[k] = exists ? read(global(y_data)) : 0;
         }
+    }
+
+    DEVICE void load(unsigned first, unsigned stride, unsigned length)
+    {
+        if (widens)
+            load_with(first, stride, length, [](const char *at) -> Value {
+                return element_to_f32(GPUCORE_BF16, element_load(GPUCORE_BF16, at));
+            });
+        else
+            load_with(first, stride, length,
+                      [](const char *at) { return *reinterpret_cast<const Value *>(at); });
     }
 };
 
-/* Writes the dot of up to Count pairs of f32, if about 100 bits of it decide the result. */
+/* Writes the dot of up to Count pairs of bf16 or f32, if about 100 bits of it decide the result. */
 template <unsigned Count>
 DEVICE bool dot_in_order(const reduce_short_arguments &args, const short_group &group)
 {

@@ -188,7 +188,8 @@ struct any_rounds : exactly_settled<Possible> {
     }
 };
 
-/* Dots of f32 and f64 have a walk between their rounds and exact sums. A wide range goes straight to it. */
+/* Dots of bf16, f32 and f64 have a walk between their rounds and exact sums. A wide range of the last two
+ * goes straight to it. */
 struct dot_rounds {
     static DEVICE void run(const reduce_short_arguments &args, warp_share share)
     {
@@ -203,7 +204,7 @@ struct dot_rounds {
     static DEVICE void settle(const reduce_short_arguments &args, const short_group &own, bool pending)
     {
         const gpucore_reduce_job &job = args.job;
-        if (job.runs == 1 && job.format.type == GPUCORE_F32) {
+        if (job.runs == 1 && (job.format.type == GPUCORE_F32 || job.format.type == GPUCORE_BF16)) {
             if (__all_sync(ALL_LANES, own.length <= MOST_SORTED / 2))
                 pending = pending && !dot_in_order<MOST_SORTED / 2>(args, own);
             pending = dot_from_digits<GPUCORE_F32, 4>(args, own, pending);
