@@ -107,7 +107,7 @@ SIMD simd_u8 piece_lengths(size_t size, const uint32_t *lengths)
 {
     if (size == 8)
         return lanes_extend(8, GPUCORE_U32, lanes_load_low(lengths, SIMD_BYTES / 2));
-    simd_u8 packed;
+    simd_u8 packed = {0};
 #pragma GCC unroll 4
     for (size_t part = 0; part < 4 / size; part++)
         lanes_store_low((char *)&packed + part * LANES_32 * size,
