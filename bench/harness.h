@@ -65,7 +65,7 @@ typedef enum bench_mode {
 bool bench_row(const char *target, bench_mode mode, const char *name_format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* The target of rows that run just when a word of the command line begins their name. */
+/* The target of rows whose program matches them with the command line itself. */
 #define BENCH_SWEEP "S"
 
 /* For a peer that is this library in another mode. */

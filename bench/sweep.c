@@ -1,7 +1,8 @@
 /* Looks for slow corners: times every kind of call on every type while one thing at a time departs from a
- * large dense matrix, and ranks the cases by their share of the ceiling. It is rough, and checks no result.
+ * large dense matrix, and ranks the calls by their least share of the ceiling. It is rough, and checks no
+ * result.
  *
- *     make bench BENCH=sweep        or BENCH='--cpu "sweep f32"' */
+ *     make bench BENCH=sweep      or BENCH='--cpu "sweep f32"', '"sweep filter"', '"sweep sort, u8"' */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,7 +10,7 @@
 #include "support/parts.h"
 #include "sweep_calls.h"
 
-enum { WIDE_ROW = 1001, LARGEST_SPREAD = 3, MOST_CASES = 8192, RANKED = 40, SPARE_ROOM = 1 << 20 };
+enum { WIDE_ROW = 1001, LARGEST_SPREAD = 3, NAME_SIZE = 96, SPARE_ROOM = 1 << 20 };
 
 typedef enum layout { DENSE, OFFSET, PITCHED, NARROW, TRANSPOSED, FIELD } layout;
 
@@ -31,11 +32,12 @@ static const variation variations[] = {
     {"field", FIELD, BENCH_NORMAL, .scale = 1},           {"wide", DENSE, BENCH_WIDE, .scale = 1},
     {"constant", DENSE, BENCH_CONSTANT, .scale = 1},      {"10 times", DENSE, BENCH_NORMAL, .scale = 10}};
 
-static struct ranked_case {
-    char name[96];
-    double share;
-} cases[MOST_CASES];
-static size_t case_count;
+/* Of each call's large cases in the processor's own memory. */
+static struct tally {
+    const char *call, *slowest_type, *slowest_variation;
+    size_t cases, under_half;
+    double least_share;
+} tallies[SWEEP_CALLS];
 
 /* Lays about `count` elements over a vector, and says in `spread` how many it spans for each. */
 static gpucore_view laid_out(gpucore_view all, size_t count, layout kind, double *spread)
@@ -85,6 +87,18 @@ typedef struct stock {
     double ceilings[2]; /* reading and copying; 0 where the link to the GPU bounds a call */
 } stock;
 
+static void count_case(const sweep_call *call, gpucore_type type, const variation *varied, double share)
+{
+    struct tally *tally = &tallies[call - sweep_calls];
+    tally->call = call->name;
+    tally->under_half += share < 0.5;
+    if (tally->cases++ == 0 || share < tally->least_share) {
+        tally->least_share = share;
+        tally->slowest_type = bench_type_name(type);
+        tally->slowest_variation = varied->name;
+    }
+}
+
 static void time_case(const stock *data, const sweep_call *call, const variation *varied)
 {
     const size_t count = varied->elements ? varied->elements : data->count * varied->scale;
@@ -111,12 +125,8 @@ static void time_case(const stock *data, const sweep_call *call, const variation
     const double speed = ((double)(read * count) * spread + (double)written) / seconds;
     printf(speed < 1e11 ? "%9.1f" : "%9.0f", speed * 1e-9);
     const double ceiling = data->ceilings[written >= count / 2];
-    if (ceiling > 0 && case_count < MOST_CASES) {
-        struct ranked_case *next = &cases[case_count++];
-        next->share = speed / ceiling;
-        (void)snprintf(next->name, sizeof next->name, "%s, %s, %s", call->name,
-                       bench_type_name(operands.x.type), varied->name);
-    }
+    if (ceiling > 0)
+        count_case(call, operands.x.type, varied, speed / ceiling);
 }
 
 /* Away from the processor's own memory, the inputs are smaller and normal alone. */
@@ -146,10 +156,24 @@ static stock stock_of(gpucore_type type, bool is_at_home, size_t largest_scale)
     return data;
 }
 
+static const char *const memory_names[] = {"ordinary", "pinned", "device"};
+
+static bool is_wanted(const sweep_call *call, gpucore_type type, bench_memory memory)
+{
+    char by_type[NAME_SIZE], by_call[NAME_SIZE];
+    const char *type_name = bench_type_name(type), *memory_name = memory_names[memory];
+    (void)snprintf(by_type, sizeof by_type, "sweep %s in %s memory", type_name, memory_name);
+    (void)snprintf(by_call, sizeof by_call, "sweep %s, %s in %s memory", call->name, type_name, memory_name);
+    return a_word_begins(by_type) || a_word_begins(by_call);
+}
+
 static void sweep(bench_mode mode, gpucore_type type, bench_memory memory)
 {
-    static const char *const memory_names[] = {"ordinary", "pinned", "device"};
-    if (!bench_row(BENCH_SWEEP, mode, "sweep %s in %s memory", bench_type_name(type), memory_names[memory]))
+    size_t first = 0;
+    while (first < SWEEP_CALLS && !is_wanted(&sweep_calls[first], type, memory))
+        first++;
+    if (first == SWEEP_CALLS ||
+        !bench_row(BENCH_SWEEP, mode, "sweep %s in %s memory", bench_type_name(type), memory_names[memory]))
         return;
     bench_use_memory(memory);
     const bool is_at_home = mode == BENCH_CORE || memory == BENCH_DEVICE;
@@ -159,7 +183,9 @@ static void sweep(bench_mode mode, gpucore_type type, bench_memory memory)
     printf("\n%-4s %-8s, GB/s ", bench_type_name(type), memory_names[memory]);
     for (size_t i = 0; i < columns; i++)
         printf("%9s", variations[i].name);
-    for (size_t call = 0; call < sweep_call_count; call++) {
+    for (size_t call = first; call < SWEEP_CALLS; call++) {
+        if (!is_wanted(&sweep_calls[call], type, memory))
+            continue;
         printf("\n%-20s", sweep_calls[call].name);
         for (size_t i = 0; i < columns; i++)
             time_case(&data, &sweep_calls[call], &variations[i]);
@@ -169,22 +195,21 @@ static void sweep(bench_mode mode, gpucore_type type, bench_memory memory)
 
 static int compare_shares(const void *left, const void *right)
 {
-    const double a = ((const struct ranked_case *)left)->share,
-                 b = ((const struct ranked_case *)right)->share;
+    const double a = ((const struct tally *)left)->least_share,
+                 b = ((const struct tally *)right)->least_share;
     return (a > b) - (a < b);
 }
 
 static void print_ranking(void)
 {
-    qsort(cases, case_count, sizeof *cases, compare_shares);
-    size_t under_half = 0;
-    while (under_half < case_count && cases[under_half].share < 0.5)
-        under_half++;
-    if (case_count)
-        printf("\n%zu of %zu cases are under half of their ceiling. The slowest:\n", under_half, case_count);
-    for (size_t i = 0; i < under_half && i < RANKED; i++)
-        printf("%6.1f%%  %s\n", 100 * cases[i].share, cases[i].name);
-    case_count = 0;
+    qsort(tallies, SWEEP_CALLS, sizeof *tallies, compare_shares);
+    for (struct tally *tally = tallies; tally < tallies + SWEEP_CALLS; tally++) {
+        if (tally->cases)
+            printf("%-20s%3zu of %3zu under half of the ceiling; least %4.1f%%: %s, %s\n", tally->call,
+                   tally->under_half, tally->cases, 100 * tally->least_share, tally->slowest_type,
+                   tally->slowest_variation);
+        *tally = (struct tally){0};
+    }
 }
 
 int main(int argc, char **argv)

@@ -186,4 +186,4 @@ const sweep_call sweep_calls[] = {
     {"sort", sort, .inputs = SWEEP_X},
     {"filter", filter, .inputs = SWEEP_X},
 };
-const size_t sweep_call_count = COUNT_OF(sweep_calls);
+_Static_assert(COUNT_OF(sweep_calls) == SWEEP_CALLS, "SWEEP_CALLS counts this table");

@@ -24,7 +24,7 @@ typedef struct sweep_call {
     unsigned inputs; /* those of sweep_input that it reads */
 } sweep_call;
 
+enum { SWEEP_CALLS = 23 };
 extern const sweep_call sweep_calls[];
-extern const size_t sweep_call_count;
 
 #endif

@@ -21,6 +21,8 @@ typedef struct bench_settings {
 extern bench_settings settings;
 
 __attribute__((noreturn, format(printf, 1, 2))) void give_up(const char *format, ...);
+/* Whether a ROW of the command line is the start of `name`. */
+bool a_word_begins(const char *name);
 bench_mode row_mode(void);
 bool mode_uses_gpu(bench_mode mode);
 void report_ours(double seconds, size_t bytes, const char *remark);

@@ -128,17 +128,22 @@ bool mode_uses_gpu(bench_mode mode)
     return mode != BENCH_CORE && mode != BENCH_ALL_CORES;
 }
 
+bool a_word_begins(const char *name)
+{
+    for (int i = 0; i < selection.word_count; i++)
+        if (strncmp(name, selection.words[i], strlen(selection.words[i])) == 0)
+            return true;
+    return false;
+}
+
 static bool row_is_selected(void)
 {
     if (!(mode_uses_gpu(row.mode) ? selection.gpu_rows : selection.cpu_rows))
         return false;
-    const bool is_sweep = strcmp(row.target, BENCH_SWEEP) == 0;
-    for (int i = 0; i < selection.word_count; i++) {
-        const char *found = strstr(row.name, selection.words[i]);
-        if (is_sweep ? found == row.name : found || strcmp(row.target, selection.words[i]) == 0)
+    for (int i = 0; i < selection.word_count; i++)
+        if (strstr(row.name, selection.words[i]) || strcmp(row.target, selection.words[i]) == 0)
             return true;
-    }
-    return selection.word_count == 0 && !is_sweep;
+    return selection.word_count == 0 || strcmp(row.target, BENCH_SWEEP) == 0;
 }
 
 /* Names the processor, whenever it is not that of the row before. */
