@@ -60,15 +60,16 @@ static void placement_suits_the_work_and_the_cores(gpucore_queue *unused)
     }
 }
 
+static const gpucore_workload ordinary_work = {
+    .input_bytes = 64 << 20, .staged_bytes = 64 << 20, .cpu_speed = 8, .threads = 16, .can_share = true};
+
 /* Runs calls of one kind on an imaginary machine, and counts the plans that they get. */
-static void rehearse(gpucore_history *history, const uint64_t microseconds[PLANS], int calls,
-                     int chosen[PLANS])
+static void rehearse(gpucore_history *history, const gpucore_workload *work,
+                     const uint64_t microseconds[PLANS], int calls, int chosen[PLANS])
 {
-    const gpucore_workload work = {
-        .input_bytes = 64 << 20, .staged_bytes = 64 << 20, .cpu_speed = 8, .threads = 16, .can_share = true};
     memset(chosen, 0, PLANS * sizeof *chosen);
     for (int i = 0; i < calls; i++) {
-        const gpucore_plan plan = gpucore_forecast(history, &work);
+        const gpucore_plan plan = gpucore_forecast(history, work);
         chosen[plan]++;
         if (history->pending)
             gpucore_learn(history, 1000 * microseconds[plan] * (i % 7 ? 1 : 5)); /* some are disturbed */
@@ -82,13 +83,30 @@ static void measured_times_overrule_the_model(gpucore_queue *unused)
     int chosen[PLANS];
     const uint64_t slow_cpu[PLANS] = {[PLAN_CPU] = 3000, [PLAN_SHARED] = 1500, [PLAN_GPU] = 2000};
     const uint64_t fast_cpu[PLANS] = {[PLAN_CPU] = 1000, [PLAN_SHARED] = 1500, [PLAN_GPU] = 2000};
-    rehearse(&history, slow_cpu, 4, chosen);
+    rehearse(&history, &ordinary_work, slow_cpu, 4, chosen);
     assert_int_equal(chosen[PLAN_CPU], 4);
-    rehearse(&history, slow_cpu, 200, chosen);
+    rehearse(&history, &ordinary_work, slow_cpu, 200, chosen);
     assert_true(chosen[PLAN_SHARED] >= 175);
-    rehearse(&history, fast_cpu, 1000, chosen);
-    rehearse(&history, fast_cpu, 2000, chosen);
+    rehearse(&history, &ordinary_work, fast_cpu, 1000, chosen);
+    rehearse(&history, &ordinary_work, fast_cpu, 2000, chosen);
     assert_true(chosen[PLAN_CPU] >= 1900);
+}
+
+static void a_cpu_that_the_model_underrates_is_soon_tried(gpucore_queue *unused)
+{
+    (void)unused;
+    const gpucore_workload pinned_work = {.input_bytes = 256 << 20,
+                                          .pinned_bytes = 256 << 20,
+                                          .cpu_speed = 20,
+                                          .threads = 16,
+                                          .can_share = true};
+    const uint64_t large_cache[PLANS] = {[PLAN_CPU] = 1200, [PLAN_SHARED] = 1750, [PLAN_GPU] = 5300};
+    gpucore_history history = {0};
+    int chosen[PLANS];
+    rehearse(&history, &pinned_work, large_cache, 4, chosen);
+    assert_int_equal(chosen[PLAN_SHARED], 4);
+    rehearse(&history, &pinned_work, large_cache, 100, chosen);
+    assert_true(chosen[PLAN_CPU] >= 60);
 }
 
 static void a_passing_disturbance_is_soon_forgotten(gpucore_queue *unused)
@@ -98,9 +116,9 @@ static void a_passing_disturbance_is_soon_forgotten(gpucore_queue *unused)
     int chosen[PLANS];
     const uint64_t disturbed[PLANS] = {[PLAN_CPU] = 6600, [PLAN_SHARED] = 6000, [PLAN_GPU] = 5200};
     const uint64_t calm[PLANS] = {[PLAN_CPU] = 3400, [PLAN_SHARED] = 6000, [PLAN_GPU] = 5200};
-    rehearse(&history, disturbed, 16, chosen);
+    rehearse(&history, &ordinary_work, disturbed, 16, chosen);
     assert_true(chosen[PLAN_GPU] > 0);
-    rehearse(&history, calm, 50, chosen);
+    rehearse(&history, &ordinary_work, calm, 50, chosen);
     assert_true(chosen[PLAN_CPU] >= 25);
 }
 
@@ -117,7 +135,7 @@ static void trials_cost_little_of_the_time(gpucore_queue *unused)
         gpucore_history history = {0};
         int chosen[PLANS];
         const uint64_t calls = 5000;
-        rehearse(&history, machines[i], (int)calls, chosen);
+        rehearse(&history, &ordinary_work, machines[i], (int)calls, chosen);
         uint64_t total = 0;
         uint64_t least = UINT64_MAX;
         for (int plan = 0; plan < PLANS; plan++) {
@@ -279,6 +297,7 @@ int main(void)
     static const test_case cases[] = {
         TEST_WITH(placement_suits_the_work_and_the_cores, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(measured_times_overrule_the_model, TEST_ONCE),
+        TEST_WITH(a_cpu_that_the_model_underrates_is_soon_tried, TEST_ONCE),
         TEST_WITH(a_passing_disturbance_is_soon_forgotten, TEST_ONCE),
         TEST_WITH(trials_cost_little_of_the_time, TEST_ONCE),
         TEST_WITH(cpu_and_gpu_share_a_call, TEST_CUDA_ONLY | TEST_NO_WORK),

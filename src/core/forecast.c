@@ -26,7 +26,7 @@ static const float PATIENCE = 128;     /* a plan rests for this many times what 
 static const float LEAST_LOSS = 0.05F; /* of a turn, for the change of plan itself */
 
 /* A leader may have lost by a passing disturbance, so its first rests are halved this often, and then less.
- */
+ * So are the CPU's at the start: with large caches it is several times as fast as the model says. */
 enum { EARLY_TRIALS = 4 };
 
 /* Reading the clock twice takes 0.1 us, so short calls are timed about this far apart. */
@@ -73,7 +73,7 @@ static gpucore_experience *experience_of(gpucore_history *history, const gpucore
                           (uint64_t)bit_length(work->pinned_bytes) << 8 | work->can_share;
     gpucore_experience *known = &history->kinds[(kind * 0x9e3779b97f4a7c15 >> 32) * HISTORY_KINDS >> 32];
     if (known->kind != kind)
-        *known = (gpucore_experience){.kind = kind, .plan = PLANS};
+        *known = (gpucore_experience){.kind = kind, .plan = PLANS, .hopes[PLAN_CPU] = EARLY_TRIALS};
     return known;
 }
 
