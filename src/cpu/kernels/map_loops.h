@@ -75,5 +75,7 @@ SIMD size_t conversion_lanes(gpucore_type to, gpucore_type from)
 void ISA_SYMBOL(gpucore_map_convert)(gpucore_type to, gpucore_type from, const map_turns *turns);
 
 void ISA_SYMBOL(gpucore_map_move)(const gpucore_view *out, const gpucore_view *x);
+/* The same one line at a time, without transposing. */
+void ISA_SYMBOL(gpucore_map_move_gaps)(const gpucore_view *out, const gpucore_view *x);
 
 #endif

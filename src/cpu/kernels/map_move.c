@@ -1,4 +1,4 @@
-/* Copies of bits between layouts: gathering, scattering and transposing. */
+/* Copies of bits between layouts, and the transposing ones among them. */
 #include "cpu/kernels/map_loops.h"
 
 /* Squares of this many bytes a side are transposed in registers. */
@@ -7,8 +7,6 @@ enum { SQUARE_BYTES = 16 };
 enum { MAX_CHANNELS = 8, CHANNEL_ROWS = 64, NO_BYTE = 0x80 };
 /* How many columns ahead a transposition asks for its input. */
 enum { PREFETCH_COLS = 16 };
-/* A gather asks for about the next tile, which then arrives while its caller works on this one. */
-enum { GATHER_AHEAD_BYTES = 4096 };
 
 #ifdef NATIVE
 typedef __m128i square_row;
@@ -128,111 +126,9 @@ static bool has_channels(const gpucore_view *mixed, const gpucore_view *planes)
            (mixed->cols * size < SQUARE_BYTES || planes->col_stride_bytes == 0);
 }
 
-#if SIMD_BYTES == 64
-/* Gathers the start of a row whose elements lie a few places apart, and returns how many it took. Masked
- * loads leave the gaps alone. */
-static size_t gather_field(size_t size, char *out, const char *in, size_t stride, size_t count)
+static void move_edge(gpucore_view out, gpucore_view x)
 {
-    const size_t channels = stride / size;
-    square_row picks[MAX_CHANNELS];
-    __mmask16 wanted[MAX_CHANNELS] = {0};
-    memset(picks, NO_BYTE, sizeof picks);
-    for (size_t plain = 0; plain < SQUARE_BYTES; plain++) {
-        const size_t mixed = plain / size * stride + plain % size;
-        ((uint8_t *)&picks[mixed / SQUARE_BYTES])[plain] = mixed % SQUARE_BYTES;
-        wanted[mixed / SQUARE_BYTES] |= (__mmask16)(1U << mixed % SQUARE_BYTES);
-    }
-    const size_t groups = count * size / SQUARE_BYTES;
-    for (size_t group = 0; group < groups; group++) {
-        square_row field = {0};
-        __builtin_prefetch(in + GATHER_AHEAD_BYTES, 0, 2);
-        for (size_t i = 0; i < channels; i++, in += SQUARE_BYTES)
-            field |= pick_bytes(_mm_maskz_loadu_epi8(wanted[i], in), picks[i]);
-        memcpy(out + group * SQUARE_BYTES, &field, SQUARE_BYTES);
-    }
-    return groups * SQUARE_BYTES / size;
-}
-
-/* The same for 32-bit elements, a whole vector of which can be shuffled at once. */
-static size_t gather_word_field(char *out, const char *in, size_t channels, size_t count)
-{
-    simd_u32 picks = {0};
-    __mmask16 wanted[MAX_CHANNELS] = {0}, filled[MAX_CHANNELS] = {0};
-    for (size_t plain = 0, mixed = 0; plain < LANES_32; plain++, mixed += channels) {
-        picks[plain] = (uint32_t)mixed;
-        wanted[mixed / LANES_32] |= (__mmask16)(1U << mixed % LANES_32);
-        filled[mixed / LANES_32] |= (__mmask16)(1U << plain);
-    }
-    const size_t groups = count / LANES_32;
-    for (size_t group = 0; group < groups; group++) {
-        simd_native field = {0};
-        for (size_t i = 0; i < channels; i++, in += SIMD_BYTES) {
-            __builtin_prefetch(in + GATHER_AHEAD_BYTES, 0, 2);
-            field = _mm512_mask_permutexvar_epi32(field, filled[i], (simd_native)picks,
-                                                  _mm512_maskz_loadu_epi32(wanted[i], in));
-        }
-        simd_store(out + group * SIMD_BYTES, (simd_u8)field);
-    }
-    return groups * LANES_32;
-}
-
-/* Copies dense rows that are shorter than a vector, such as three channels of four, and returns how many. A
- * step takes as many as fit a square's row, or else one. Masks leave the gaps alone. */
-static size_t move_short_rows(const gpucore_view *out, const gpucore_view *x)
-{
-    const size_t bytes = out->cols * type_size(out->type);
-    const size_t out_pitch = out->row_stride_bytes;
-    const size_t in_pitch = x->row_stride_bytes;
-    const size_t together = max_size(SQUARE_BYTES / max_size(out_pitch, in_pitch), 1);
-    uint8_t picks[SIMD_BYTES] = {0};
-    uint64_t written = 0;
-    uint64_t read = 0;
-    for (size_t row = 0; row < together; row++) {
-        written |= ((UINT64_C(1) << bytes) - 1) << row * out_pitch;
-        read |= ((UINT64_C(1) << bytes) - 1) << row * in_pitch;
-        for (size_t at = 0; at < bytes; at++)
-            picks[row * out_pitch + at] = (row * in_pitch + at) % SQUARE_BYTES;
-    }
-    const square_row order = _mm_loadu_si128((const square_row *)picks);
-    const size_t rows = out->rows / together * together;
-    char *to = out->data;
-    const char *from = x->data;
-    for (size_t row = 0; row < rows; row += together) {
-        __builtin_prefetch(from + row * in_pitch + GATHER_AHEAD_BYTES, 0, 2);
-        if (bytes > SQUARE_BYTES)
-            _mm512_mask_storeu_epi8(to + row * out_pitch, written,
-                                    _mm512_maskz_loadu_epi8(read, from + row * in_pitch));
-        else
-            _mm_mask_storeu_epi8(
-                to + row * out_pitch, (__mmask16)written,
-                pick_bytes(_mm_maskz_loadu_epi8((__mmask16)read, from + row * in_pitch), order));
-    }
-    return rows;
-}
-#endif
-
-SIMD void move_elements(size_t size, gpucore_view out, gpucore_view x)
-{
-    if (out.rows > out.cols) {
-        out = view_transposed(out);
-        x = view_transposed(x);
-    }
-    for (size_t row = 0; row < out.rows; row++) {
-        char *to = view_at(&out, row, 0);
-        const char *from = view_at(&x, row, 0);
-        size_t first = 0;
-#if SIMD_BYTES == 64
-        if (size <= 2 && out.col_stride_bytes == size && x.col_stride_bytes <= MAX_CHANNELS &&
-            x.col_stride_bytes != 0 && out.cols >= CHANNEL_ROWS)
-            first = gather_field(size, to, from, x.col_stride_bytes, out.cols);
-        if (size == 4 && out.col_stride_bytes == size && x.col_stride_bytes <= 4 * size &&
-            x.col_stride_bytes != 0 && out.cols >= 4 * (size_t)CHANNEL_ROWS)
-            first = gather_word_field(to, from, x.col_stride_bytes / size, out.cols);
-#endif
-#pragma GCC unroll 4
-        for (size_t col = first; col < out.cols; col++)
-            memcpy(to + col * out.col_stride_bytes, from + col * x.col_stride_bytes, size);
-    }
+    ISA_SYMBOL(gpucore_map_move_gaps)(&out, &x);
 }
 
 SIMD void move_sized(size_t size, gpucore_view out, gpucore_view x)
@@ -252,11 +148,11 @@ SIMD void move_sized(size_t size, gpucore_view out, gpucore_view x)
                               view_at(&x, row, col), x.col_stride_bytes);
     }
     if (rows != 0 && cols < out.cols)
-        move_elements(size, view_window(out, 0, cols, rows, out.cols - cols),
-                      view_window(x, 0, cols, rows, out.cols - cols));
+        move_edge(view_window(out, 0, cols, rows, out.cols - cols),
+                  view_window(x, 0, cols, rows, out.cols - cols));
     if (rows < out.rows)
-        move_elements(size, view_window(out, rows, 0, out.rows - rows, out.cols),
-                      view_window(x, rows, 0, out.rows - rows, out.cols));
+        move_edge(view_window(out, rows, 0, out.rows - rows, out.cols),
+                  view_window(x, rows, 0, out.rows - rows, out.cols));
 }
 
 static void move_any_size(const gpucore_view *out, const gpucore_view *x)
@@ -278,15 +174,16 @@ static void move_any_size(const gpucore_view *out, const gpucore_view *x)
 
 void ISA_SYMBOL(gpucore_map_move)(const gpucore_view *out, const gpucore_view *x)
 {
+    const size_t size = type_size(x->type);
+    if (!(out->col_stride_bytes == size && x->row_stride_bytes == size) &&
+        !(out->row_stride_bytes == size && x->col_stride_bytes == size)) {
+        ISA_SYMBOL(gpucore_map_move_gaps)(out, x);
+        return;
+    }
     gpucore_view to = out->rows < out->cols ? view_transposed(*out) : *out;
     gpucore_view from = out->rows < out->cols ? view_transposed(*x) : *x;
     const bool interleaves = has_channels(&to, &from);
-    size_t done = interleaves || has_channels(&from, &to) ? move_channels(&to, &from, interleaves) : 0;
-#if SIMD_BYTES == 64
-    if (!done && to.rows >= CHANNEL_ROWS && to.cols > 1 && to.cols * type_size(to.type) < SIMD_BYTES &&
-        view_has_dense_rows(&to) && view_has_dense_rows(&from))
-        done = move_short_rows(&to, &from);
-#endif
+    const size_t done = interleaves || has_channels(&from, &to) ? move_channels(&to, &from, interleaves) : 0;
     if (done) {
         to = view_window(to, done, 0, to.rows - done, to.cols);
         from = view_window(from, done, 0, to.rows, to.cols);

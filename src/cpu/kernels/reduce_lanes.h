@@ -34,22 +34,17 @@ add_long_products ISA_SYMBOL(gpucore_reduce_add_long_products);
 
 /* ---- Memory ---- */
 
-/* Intel's prefetchers stop at each page: 16 Xeon cores sum 91 GB/s with this distance, and 56 with none.
- * On Zen 4 any prefetch in a long span gains nothing, and can halve the speed. */
+/* 16 Xeon cores sum 91 GB/s with this distance, and 56 with none. */
 enum { PREFETCH_BYTES = 4096 };
 
 /* For each turn of a loop that reads these bytes of a span. */
 SIMD void prefetch_span(const char *address, size_t bytes)
 {
-#ifdef NATIVE
-    if (!__builtin_cpu_is("intel"))
+    if (!simd_streams_need_prefetches())
         return;
 #pragma GCC unroll 4
     for (size_t line = 0; line < bytes; line += CACHE_LINE_BYTES)
         __builtin_prefetch(address + PREFETCH_BYTES + line, 0, 2);
-#else
-    (void)address, (void)bytes;
-#endif
 }
 
 SIMD void prefetch_terms(gpucore_type type, reduce_term term, const reduce_span *span, size_t i, size_t count)

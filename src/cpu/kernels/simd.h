@@ -98,6 +98,17 @@ SIMD void simd_stream_fence(void)
 #endif
 }
 
+/* Intel's prefetchers stop at each page. On Zen 4 a prefetch in a long stream gains nothing, and can halve
+ * the speed. */
+SIMD bool simd_streams_need_prefetches(void)
+{
+#ifdef NATIVE
+    return __builtin_cpu_is("intel");
+#else
+    return false;
+#endif
+}
+
 /* ---- Widening ---- */
 
 /* LANES_64 floats from memory. */
