@@ -4,8 +4,23 @@
 #include "cpu/tiles.h"
 
 enum {
-    NARROW_BYTES = 12 /* rows of up to this are worth packing, as they would leave most lanes empty */
+    NARROW_BYTES = 32,  /* rows of up to this are worth packing, as they would leave many lanes empty */
+    PACKED_BYTES = 4608 /* of a packed chunk, which like a gathered window then needs no prefetch */
 };
+
+/* Whether the elements of some groups fill their runs. */
+static bool fill_runs(const gpucore_reduce_job *job, size_t groups)
+{
+    const size_t size = type_size(job->format.type);
+    return job->x.group == size && job->y.group == size && job->x.step == groups * size &&
+           job->y.step == job->x.step;
+}
+
+/* Long rows of a tile lie an odd number of cache lines apart. */
+static size_t tile_pitch_of(size_t bytes)
+{
+    return round_up(bytes, LINE_BYTES) | (bytes > 8 * (size_t)LINE_BYTES ? LINE_BYTES : 0);
+}
 
 /* The rows of a chunk of interleaved groups. Its sums cost the same for each column, whatever the type; but
  * rows a large power of two apart compete for the same few places in the caches. */
@@ -28,7 +43,7 @@ static chunk_operand stack_rows(const reduce_worker *worker, const reduce_chunk 
 {
     const gpucore_type type = worker->pass.type;
     const size_t size = type_size(type), bytes = chunk->rows * size,
-                 tile_pitch = round_up(chunk->width * size, LINE_BYTES);
+                 tile_pitch = tile_pitch_of(chunk->width * size);
     /* Stacking reads past the end of a tiny group, which only the next ones in a dense matrix can back. */
     const bool is_backed = bytes >= STACK_BYTES || (from.stride == worker->job->length * size &&
                                                     later_groups * from.stride >= STACK_BYTES);
@@ -79,10 +94,12 @@ static chunk_operand read_operand(const reduce_worker *worker, const reduce_chun
                         strides->group};
     if (place->folds > 1) {
         const size_t rows = chunk->rows * place->folds;
-        const size_t pace = LINE_BYTES * at.pitch / (place->groups * size);
-        *ahead = (reduce_ahead){at.data + max_size(rows * at.pitch, AHEAD_BYTES), SIZE_MAX, 0, pace};
         const gpucore_view view = {(void *)at.data, job->format.type, true,     rows,
                                    place->groups,   at.pitch,         at.stride};
+        *ahead =
+            fill_runs(job, place->groups)
+                ? (reduce_ahead){at.data + max_size(rows * at.pitch, AHEAD_BYTES), SIZE_MAX, 0, LINE_BYTES}
+                : (reduce_ahead){tile, SIZE_MAX, 0, 0};
         return (chunk_operand){tile_gather(worker->map, &view, tile), chunk->width * size, size};
     }
     *ahead = ahead_of(job, chunk, place->i, at);
@@ -154,14 +171,17 @@ static void summarize_strip(const reduce_worker *worker, reduce_range range, siz
     }
 }
 
-/* Groups that do not lie side by side pass through a tile, a strip of them at a time. */
+/* Groups that do not lie side by side pass through a tile: interleaved ones all together, which keeps to the
+ * order of memory, and others a strip at a time. */
 static void summarize_strips(const reduce_worker *worker, reduce_range range, bool first, summary_lanes lanes)
 {
     const gpucore_reduce_job *job = worker->job;
     const size_t size = type_size(job->format.type);
-    const size_t rows =
-        min_size(job->length, job_is_interleaved(job) ? rows_apart(&worker->pass, job->x.step) : CHUNK_ROWS);
-    size_t width = job_is_side_by_side(job) ? range.groups : strip_width(rows, size);
+    const bool is_interleaved = job_is_interleaved(job);
+    size_t rows = min_size(job->length, is_interleaved ? rows_apart(&worker->pass, job->x.step) : CHUNK_ROWS);
+    size_t width = is_interleaved || job_is_side_by_side(job) ? range.groups : strip_width(rows, size);
+    if (!job_is_side_by_side(job))
+        rows = min_size(rows, WIDE_TILE_BYTES / tile_pitch_of(width * size));
     if (worker->pass.digits && job->runs * job->length > rows)
         width =
             min_size(width, digit_columns(worker->pass.type, reduce_term_of(worker->pass.needs, SUM_PLAIN)));
@@ -172,14 +192,12 @@ static void summarize_strips(const reduce_worker *worker, reduce_range range, bo
             1, rows, first, summaries_from(lanes, 0, lane));
 }
 
-/* A few groups whose elements fill their runs, or are packed so, are read as one long row, which is cut into
- * wide ones. */
+/* A few groups that fill their runs, or are packed so, are read as one long row, which is cut into wide ones.
+ */
 static size_t folds_of(const gpucore_reduce_job *job, reduce_range range, size_t lanes)
 {
-    const size_t size = type_size(job->format.type);
-    const bool fills = job->x.group == size && job->y.group == size && job->x.step == range.groups * size &&
-                       job->y.step == job->x.step;
-    if (fills ? 2 * range.groups > lanes : !job_is_interleaved(job) || range.groups * size > NARROW_BYTES)
+    if (!fill_runs(job, range.groups) &&
+        (!job_is_interleaved(job) || range.groups * type_size(job->format.type) > NARROW_BYTES))
         return 1;
     return max_size(min_size(lanes / range.groups, (range.end - range.first) / 64), 1);
 }
@@ -197,7 +215,10 @@ void gpucore_summarize_range(const reduce_worker *worker, reduce_range range, bo
         return;
     }
 
-    const size_t folds = pass->digits ? 1 : folds_of(worker->job, range, FOLD_LANES);
+    /* Packed rows take three cache lines, or of bytes one, as each lane has a cost of its own. */
+    const size_t size = type_size(pass->type), packed_lanes = size == 1 ? LINE_BYTES : FOLD_LANES / size;
+    const bool packs = !fill_runs(worker->job, range.groups);
+    const size_t folds = pass->digits ? 1 : folds_of(worker->job, range, packs ? packed_lanes : FOLD_LANES);
     if (fresh && folds == 1 && length > 0 && length == worker->job->runs * worker->job->length)
         gpucore_summaries_count(worker->job, batch, range.groups);
     else if (fresh)
@@ -211,7 +232,9 @@ void gpucore_summarize_range(const reduce_worker *worker, reduce_range range, bo
     }
     const summary_lanes folded = {worker->room->fold, FOLD_PITCH};
     gpucore_summaries_clear(pass, folded, folds * range.groups, 0);
-    summarize_strip(worker, range, folds, rows_apart(pass, LINE_BYTES), false, folded);
+    summarize_strip(worker, range, folds,
+                    packs ? PACKED_BYTES / (packed_lanes * size) : rows_apart(pass, LINE_BYTES), false,
+                    folded);
     for (size_t fold = 0; fold < folds; fold++)
         for (size_t lane = 0; lane < range.groups; lane++)
             gpucore_summaries_merge(pass, summaries_from(batch, 0, lane),

@@ -96,7 +96,7 @@ static void reduce_groups(reduce_work *work)
 {
     const gpucore_reduce_job *job = work->model.job;
     const bool across = goes_across(job, &work->model.pass);
-    work->batch = job_is_interleaved(job) && job_is_side_by_side(job) ? WIDE_BATCH : BATCH;
+    work->batch = job_is_interleaved(job) ? WIDE_BATCH : BATCH;
 
     /* What one thread would take at once: the columns that share rows of memory, or else one group. */
     const size_t together = job_is_interleaved(job) ? min_size(job->groups, work->batch) : 1;

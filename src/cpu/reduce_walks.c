@@ -3,7 +3,9 @@
 #include "cpu/tiles.h"
 
 enum {
-    SHORT_RUN_BYTES = 512,    /* runs below this are gathered, several to a window */
+    SHORT_RUN_BYTES = 512, /* runs below this are gathered, several to a window */
+    GATHERED_BYTES =
+        3 << 10, /* a longer pause in reading leaves memory idle: on Zen 4, 32 KiB lose a third */
     ROUGH_ELEMENTS = 1 << 20, /* up to which the bounds of long spans seldom leave a sum open */
     SIZE_WINDOWS = 128        /* for which the size of one stands */
 };
@@ -37,16 +39,24 @@ const char *gpucore_reduce_gather(const reduce_worker *worker, const reduce_stri
     return tile;
 }
 
-static const char *gather_window(const reduce_worker *worker, const reduce_strides *strides,
-                                 reduce_range range, tile_place place, bool turned, char *tile)
+static inline const char *gather_window(const reduce_worker *worker, const reduce_strides *strides,
+                                        size_t group, tile_place place, bool turned, char *tile)
 {
-    const gpucore_view runs = group_view(worker->job, strides, range.group);
-    if (place.rows == 0)
-        return gpucore_reduce_gather(
-            worker, strides, (reduce_range){range.group, 1, range.first, range.first + place.cols}, tile);
-    const gpucore_view window =
-        turned ? view_transposed(tile_window(&runs, place)) : tile_window(&runs, place);
+    const gpucore_view window = {(void *)reduce_address(strides, group, place.row, place.col),
+                                 worker->job->format.type,
+                                 true,
+                                 turned ? place.cols : place.rows,
+                                 turned ? place.rows : place.cols,
+                                 turned ? strides->step : strides->run,
+                                 turned ? strides->run : strides->step};
     return tile_gather(worker->map, &window, tile);
+}
+
+static bool gathers(const gpucore_reduce_job *job)
+{
+    const size_t size = type_size(job->format.type);
+    return job->x.step != size || job->y.step != size ||
+           (job->runs > 1 && job->length * size < SHORT_RUN_BYTES);
 }
 
 reduce_window gpucore_reduce_window(const reduce_worker *worker, reduce_range range, size_t bytes)
@@ -54,7 +64,7 @@ reduce_window gpucore_reduce_window(const reduce_worker *worker, reduce_range ra
     const gpucore_reduce_job *job = worker->job;
     const reduce_strides *position = &job->position;
     const size_t size = type_size(job->format.type);
-    if (job->x.step != size || job->y.step != size || job->length * size < SHORT_RUN_BYTES)
+    if (gathers(job))
         bytes = min_size(bytes, 2 * (size_t)SPAN_BYTES);
     const size_t most = min_size(range.end - range.first, bytes >> __builtin_ctzl(size));
     const size_t run = range.first < job->length ? 0 : range.first / job->length;
@@ -62,27 +72,20 @@ reduce_window gpucore_reduce_window(const reduce_worker *worker, reduce_range ra
     reduce_window window = {.span.position = strides_at(position, range.group, run, i),
                             .step = position->step};
 
-    /* No rows stand for elements that run on from one row to the next. */
     tile_place place = {run, i, 1, min_size(most, job->length - i)};
     bool turned = false;
-    if (place.cols < most && job->length * size < SHORT_RUN_BYTES) {
-        if (!(job->format.needs & NEED_POSITION) || position->run == job->length * position->step) {
-            place = (tile_place){0, 0, 0, most};
-        } else if (i == 0) {
-            /* The kernels take the first of equal elements, so the window must ascend in position. */
-            place.rows = most / job->length;
-            turned = position->run < position->step;
-            window.period = turned ? place.rows : place.cols;
-            window.step = turned ? position->run : position->step;
-            window.leap = turned ? position->step : position->run;
-        }
+    if (i == 0 && most >= 2 * job->length && job->length * size < SHORT_RUN_BYTES) {
+        /* The kernels take the first of equal elements, so the window must ascend in position. */
+        place.rows = most / job->length;
+        turned = job->format.needs & NEED_POSITION && position->run < position->step;
+        window.period = turned ? place.rows : place.cols;
+        window.step = turned ? position->run : position->step;
+        window.leap = turned ? position->step : position->run;
     }
-    window.span.length = max_size(place.rows, 1) * place.cols;
-    window.span.x = place.rows == 1 && job->x.step == size
-                        ? reduce_address(&job->x, range.group, run, i)
-                        : gather_window(worker, &job->x, range, place, turned, worker->room->x_tile);
+    window.span.length = place.rows * place.cols;
+    window.span.x = gather_window(worker, &job->x, range.group, place, turned, worker->room->x_tile);
     window.span.y = job->format.needs & NEED_DOT
-                        ? gather_window(worker, &job->y, range, place, turned, worker->room->y_tile)
+                        ? gather_window(worker, &job->y, range.group, place, turned, worker->room->y_tile)
                         : window.span.x;
     return window;
 }
@@ -111,6 +114,8 @@ static size_t window_bytes(const reduce_worker *worker)
     const reduce_pass *pass = &worker->pass;
     const unsigned needs = pass->needs & ~(unsigned)(NEED_DOT | NEED_POSITION);
     const bool is_narrow = type_is_float(pass->type) && pass->type != GPUCORE_F64;
+    if (gathers(worker->job))
+        return GATHERED_BYTES;
     if (pass->skip_nan || pass->shifted ||
         (needs & (needs - 1) && !(needs == NEED_MOMENTS && type_is_float(pass->type))))
         return SPAN_BYTES;
@@ -130,6 +135,7 @@ static void summarize_windows(const reduce_worker *worker, reduce_range range, s
     const bool stays_exact =
         worker->pass.type == GPUCORE_F32 && worker->pass.needs == NEED_SUM && is_long(worker->job);
     const uint64_t pivot = worker->pass.shifted ? gpucore_reduce_pivot(worker->job, range) : 0;
+    const bool is_rarely_tied = range.end - range.first >= RARELY_TIED;
     double sizes[SUM_KINDS];
     for (size_t turn = 0; range.first < range.end; turn++) {
         if (turn % SIZE_WINDOWS == 0)
@@ -142,7 +148,7 @@ static void summarize_windows(const reduce_worker *worker, reduce_range range, s
         }
         reduce_pass others = worker->pass;
         others.proves = stays_exact && estimate_load(lane).radius == 0;
-        if ((others.needs & NEED_MOMENTS) == NEED_MOMENTS && window.span.length >= RARELY_TIED &&
+        if ((others.needs & NEED_MOMENTS) == NEED_MOMENTS && is_rarely_tied &&
             worker->kernels->sum_moments(&others, &span, sizes[SUM_SQUARES], sums))
             others.needs &= ~(unsigned)NEED_MOMENTS;
         sum_span(worker->kernels, &others, &span, sizes, sums);
@@ -173,6 +179,12 @@ static estimate sum_by_digits(const reduce_worker *worker, reduce_range range)
 void gpucore_summarize_along(const reduce_worker *worker, reduce_range range, summary_lanes lane)
 {
     summaries_word(lane, FIELD_COUNT, 0)->real += (double)(range.end - range.first);
+    const reduce_range runs = gpucore_bundled_runs(worker, range);
+    if (runs.first < runs.end) {
+        summarize_windows(worker, (reduce_range){range.group, 1, range.first, runs.first}, lane);
+        gpucore_summarize_runs(worker, runs, lane);
+        range.first = runs.end;
+    }
     if (!worker->pass.digits || range.first == range.end) {
         summarize_windows(worker, range, lane);
         return;

@@ -9,12 +9,13 @@
 #include "cpu/map.h"
 
 enum {
-    WIDE_BATCH = 1024,   /* groups that are summarized together if they lie side by side */
+    WIDE_BATCH = 1024,   /* interleaved groups that are summarized together */
     BATCH = PIECE_BATCH, /* the same for all others */
     FOLD_LANES = 192,    /* over which a few interleaved groups are spread */
     CLUSTER = 16,        /* interleaved groups that are added exactly together */
     WIDE_CLUSTER = 64,   /* the most, if they have a plain sum alone */
     TILE_BYTES = 32 << 10,
+    WIDE_TILE_BYTES = 16 * (WIDE_BATCH * sizeof(double) + LINE_BYTES), /* for 16 rows of a whole batch */
     STRIP_BYTES = 8 << 10,       /* of a chunk that is stacked, and read again from the first cache */
     AHEAD_BYTES = 16 << 10,      /* the least distance of a prefetch */
     OPEN_BYTES = WIDE_BATCH + 8, /* marks go in words */
@@ -36,15 +37,15 @@ typedef struct reduce_room {
     };
     summary_word fold[SUMMARY_FIELDS * FOLD_PITCH];
     alignas(LINE_BYTES) char digit_tables[DIGIT_COLUMNS * DIGIT_COLUMN_BYTES];
-    alignas(64) char x_tile[SPAN_BYTES + TILE_BYTES]; /* a window, and the segments stacked from it */
-    char y_tile[SPAN_BYTES + TILE_BYTES];
+    alignas(64) char x_tile[WIDE_TILE_BYTES]; /* a window, and the segments stacked from it */
+    char y_tile[WIDE_TILE_BYTES];
     char spare[3 * CHUNK_ROWS * LINE_BYTES];
     char pivots[(WIDE_BATCH + CHUNK_PADDING) * sizeof(double)];
     segment_plan segments;
     digit_room digits;
-    reduce_pieces pieces;
-    uint8_t open[OPEN_BYTES]; /* why each lane of the batch has no result yet, or 0 */
-    bool engaged;             /* holds a share of the present range */
+    reduce_pieces pieces, alike; /* of segments, and of runs of one length */
+    uint8_t open[OPEN_BYTES];    /* why each lane of the batch has no result yet, or 0 */
+    bool engaged;                /* holds a share of the present range */
 } reduce_room;
 
 typedef struct reduce_worker {
@@ -192,6 +193,12 @@ void gpucore_summaries_place(const reduce_worker *worker, size_t group, size_t g
 
 /* Fills a lane of the batch for each of some whole groups, along their elements. */
 void gpucore_summarize_each(const reduce_worker *worker, size_t group, size_t groups);
+
+/* The whole runs in a range of one group, if they are best read as bundles; else an empty range. */
+reduce_range gpucore_bundled_runs(const reduce_worker *worker, reduce_range range);
+
+/* Adds those to the first lane, but that the count just loses what is skipped. */
+void gpucore_summarize_runs(const reduce_worker *worker, reduce_range range, summary_lanes lane);
 
 /* Reads the offsets of at most `most` segments that can be summarized together, and returns how many. It
  * stops before one that is bad, or has `long_length` elements or more. */

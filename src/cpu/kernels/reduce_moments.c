@@ -11,7 +11,8 @@ SIMD double size_from_squares(double squares, size_t count)
 SIMD moments rough_moments(gpucore_type type, unsigned filters, const reduce_span *span)
 {
     simd_f64 sums[SPLIT_CHAINS] = {{0}}, squares[SPLIT_CHAINS] = {{0}};
-    for (size_t i = 0; i < span->length; i += SPLIT_STRIDE) {
+    size_t i = 0;
+    for (; i + SPLIT_STRIDE <= span->length; i += SPLIT_STRIDE) {
         prefetch_terms(type, TERM_SQUARE, span, i, SPLIT_STRIDE);
 #pragma GCC unroll 4
         for (size_t chain = 0; chain < SPLIT_CHAINS; chain++) {
@@ -19,6 +20,11 @@ SIMD moments rough_moments(gpucore_type type, unsigned filters, const reduce_spa
             sums[chain] = reals_add_aside(sums[chain], x);
             squares[chain] = simd_fma_f64(x, x, squares[chain]);
         }
+    }
+    for (; i < span->length; i += LANES_64) {
+        const simd_f64 x = factors_at(type, TERM_SQUARE, filters, span, i, span->length - i).x;
+        sums[0] += x;
+        squares[0] = simd_fma_f64(x, x, squares[0]);
     }
     const double sum = reals_total((sums[0] + sums[1]) + (sums[2] + sums[3]));
     const double square = reals_total((squares[0] + squares[1]) + (squares[2] + squares[3]));
@@ -46,7 +52,8 @@ SIMD moments fine_moments(gpucore_type type, unsigned filters, const reduce_span
     split_sums sums[SPLIT_CHAINS] = {first_sum, first_sum, first_sum, first_sum};
     split_sums squares[SPLIT_CHAINS] = {first_square, first_square, first_square, first_square};
     split_flags unused = {{0}, {0}};
-    for (size_t i = 0; i < span->length; i += SPLIT_STRIDE) {
+    size_t i = 0;
+    for (; i + SPLIT_STRIDE <= span->length; i += SPLIT_STRIDE) {
         prefetch_terms(type, TERM_SQUARE, span, i, SPLIT_STRIDE);
 #pragma GCC unroll 4
         for (size_t chain = 0; chain < SPLIT_CHAINS; chain++) {
@@ -55,6 +62,11 @@ SIMD moments fine_moments(gpucore_type type, unsigned filters, const reduce_span
             split_add(GPUCORE_F64, TERM_ELEMENT, &sums[chain], x, first_sum.high, &unused);
             split_add(GPUCORE_F64, TERM_SQUARE, &squares[chain], x, first_square.high, &unused);
         }
+    }
+    for (; i < span->length; i += LANES_64) {
+        const real_factors x = factors_at(type, TERM_SQUARE, filters, span, i, span->length - i);
+        split_add(GPUCORE_F64, TERM_ELEMENT, &sums[0], x, first_sum.high, &unused);
+        split_add(GPUCORE_F64, TERM_SQUARE, &squares[0], x, first_square.high, &unused);
     }
     return (moments){split_total(sums, sum_bias, span->length),
                      split_total(squares, square_bias, span->length)};
@@ -81,8 +93,6 @@ SIMD bool sum_moments_as(const reduce_pass *pass, reduce_span span, double size,
 bool ISA_SYMBOL(gpucore_reduce_sum_moments)(const reduce_pass *pass, const reduce_span *span, double size,
                                             summary_lanes out)
 {
-    if (span->length % SPLIT_STRIDE != 0)
-        return false;
     size *= SPLIT_HEADROOM;
     switch (pass->type) {
     case GPUCORE_F16:
