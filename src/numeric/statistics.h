@@ -42,8 +42,10 @@ NUMERIC int128 less_square_word(int128 carry, exact_operand b, int k)
 /* factor * a - b * b, which must not be negative. Word 1 of `a`, and that of `b` squared, count units of
  * 2^lowest. The digits of the result stream from low to high, so that no long number is stored.
  *
- * The top words are tried alone first. All below them change the digit GUARD places up by one at most, so
- * if that can neither carry nor borrow, the higher digits are right and something follows them. */
+ * The top words are tried alone first. All below them come to less than one unit of the digit GUARD places
+ * up, so if that can neither borrow nor carry, the higher digits are right and something follows them. The
+ * leading digits do lie higher: a variance that spans so many words has elements far apart, and then cancels
+ * by at most eight times its count. */
 NUMERIC_CALLED leading_digits leading_of_difference(int128 factor, exact_operand a, exact_operand b,
                                                     int lowest)
 {
@@ -72,9 +74,7 @@ NUMERIC_CALLED leading_digits leading_of_difference(int128 factor, exact_operand
             if (window.digit[LEADING_DIGITS - 1])
                 top = window;
         }
-        const bool is_guarded =
-            guard > 1 && guard < UINT32_MAX && top.exponent >= lowest + 32 * (start + GUARD);
-        if (start == first || (carry == 0 && is_guarded))
+        if (start == first || (guard != 0 && guard != UINT32_MAX))
             return top;
     }
 }
