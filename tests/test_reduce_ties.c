@@ -1,4 +1,4 @@
-/* Means and variances that miss a tie by less than a shortcut keeps, against MPFR. */
+/* Sums, means and variances that miss a tie by less than a shortcut keeps, against MPFR. */
 #include <math.h>
 
 #include "reduce_oracle.h"
@@ -63,9 +63,22 @@ static void a_far_element_breaks_a_tie(gpucore_queue *queue)
     }
 }
 
+/* Twice as many f16 as a double is sure to add exactly, whose sum has 54 bits. */
+static void the_least_f16_breaks_a_tie(gpucore_queue *queue)
+{
+    enum { LARGE = 1 << 14 };
+    const gpucore_view x = test_matrix(GPUCORE_F16, 2, LARGE + 2);
+    for (size_t i = 0; i < x.cols; i++)
+        test_set_double(x, 0, i, i < LARGE ? 0x1p15 : i == LARGE ? 0x1p5 : 0x1p-24);
+    check_reduction(queue, (reduce_problem){.x = x}, GPUCORE_SUM, GPUCORE_F32, TEST_AT(TEST_HOST));
+    check_reduction(queue, (reduce_problem){x, .options.axis = GPUCORE_PER_ROW}, GPUCORE_NORM1, GPUCORE_F32,
+                    TEST_AT(TEST_HOST));
+}
+
 int main(void)
 {
     static const test_case cases[] = {TEST_WITH(one_step_of_a_variance_rounds, TEST_CPU_ONLY),
-                                      TEST(a_far_element_breaks_a_tie)};
+                                      TEST(a_far_element_breaks_a_tie),
+                                      TEST_WITH(the_least_f16_breaks_a_tie, TEST_CPU_ONLY)};
     return test_main(cases, COUNT_OF(cases));
 }

@@ -81,8 +81,7 @@ reduce_range gpucore_bundled_runs(const reduce_worker *worker, reduce_range rang
 {
     const size_t length = worker->job->length, bytes = length * type_size(worker->pass.type);
     /* Shorter runs are quicker gathered, and longer ones as windows. The limits are those of Zen 4. */
-    const size_t most_bytes =
-        !type_is_float(worker->pass.type) && worker->pass.needs & NEED_SUMS ? 4096 : 1024;
+    const size_t most_bytes = worker->pass.type < GPUCORE_F32 && worker->pass.needs & NEED_SUMS ? 4096 : 1024;
     if (range.end - range.first < FEWEST_RUNS * length || bytes < 256 || bytes > most_bytes ||
         !can_bundle_runs(worker))
         return (reduce_range){0};

@@ -119,7 +119,7 @@ static size_t window_bytes(const reduce_worker *worker)
     if (pass->skip_nan || pass->shifted ||
         (needs & (needs - 1) && !(needs == NEED_MOMENTS && type_is_float(pass->type))))
         return SPAN_BYTES;
-    if (is_narrow && pass->fine && needs & NEED_SUMS)
+    if (is_narrow && (pass->fine || pass->type == GPUCORE_F16) && needs & NEED_SUMS)
         return SPAN_BYTES;
     if (is_narrow && needs == NEED_SUM && !is_long(worker->job))
         return LONG_SPAN_BYTES;

@@ -245,8 +245,8 @@ static inline unsigned joint_sums(const reduce_pass *pass)
 }
 
 /* The most elements of a group in a bundle, or 0 if the pass has no bundles. For extremes a byte must number
- * the narrowest vectors, with a value to spare. Sums of integers must fit their lanes, and floats that are
- * read twice stay in the second cache. */
+ * the narrowest vectors, with a value to spare. Sums of integers and f16 must fit their lanes, and floats
+ * that are read twice stay in the second cache. */
 static inline size_t longest_bundled(const reduce_pass *pass)
 {
     const size_t size = type_size(pass->type);
@@ -256,7 +256,7 @@ static inline size_t longest_bundled(const reduce_pass *pass)
         return 0;
     if (pass->needs & (NEED_MIN | NEED_MAX))
         return (size_t)UINT8_MAX * STACK_BYTES / size;
-    if (!type_is_float(pass->type) || pass_tallies(pass))
+    if (!type_is_float(pass->type) || pass->type == GPUCORE_F16 || pass_tallies(pass))
         return SPAN_BYTES / size;
     return size == 8 || pass->fine ? 2 * SPAN_BYTES / size : 1 << 17;
 }

@@ -14,7 +14,7 @@
 #include "numeric/summary.h"
 
 enum {
-    SPAN_BYTES = 16 << 10,      /* kernels along a span have room for twice this */
+    SPAN_BYTES = 16 << 10,      /* kernels along a span take twice this, but sums of f16 just this */
     CHUNK_ROWS = 128,           /* the most rows in a chunk */
     LINE_BYTES = 64,            /* of a cache, and the most in a vector */
     RARELY_TIED = 1024,         /* ties need exact estimates, but are rare in sums of this many elements */

@@ -37,11 +37,10 @@ SIMD bool sum_roughly(gpucore_type type, reduce_term term, block_sums *sums)
         prefetch_row(sums, term);
 #pragma GCC unroll 2
         for (size_t part = 0; part < parts; part++) {
-            const simd_f32 x = rough_floats(type, block_x(type, block, row, part, LANES_32));
-            rough_add(&terms[part], main_term(term), false, true, x,
-                      rough_floats(type, block_y(type, block, row, part, LANES_32)));
+            const char *x = block->x + row * block->x_pitch, *y = block->y + row * block->y_pitch;
+            rough_add_part(type, &terms[part], main_term(term), false, true, x, y, part, true);
             if (term == TERM_SQUARE)
-                rough_add(&squares[part], TERM_SQUARE, false, false, x, x);
+                rough_add_part(type, &squares[part], TERM_SQUARE, false, false, x, x, part, true);
         }
     }
     bool exact = true;

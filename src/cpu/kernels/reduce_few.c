@@ -2,7 +2,6 @@
  * kernels take longer than the arithmetic. Whatever is unusual is left to those. */
 #include "cpu/kernels/reduce_merits.h"
 #include "cpu/kernels/reduce_rough.h"
-#include "cpu/kernels/reduce_split.h"
 
 enum { MOST_ELEMENTS = 256 }; /* for which the bounds of a variance hold */
 

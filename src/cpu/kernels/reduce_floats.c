@@ -1,6 +1,5 @@
 /* Estimates of float sums along spans. */
 #include "cpu/kernels/reduce_rough.h"
-#include "cpu/kernels/reduce_split.h"
 
 /* ---- By splitting ---- */
 

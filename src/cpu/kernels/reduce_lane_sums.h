@@ -4,6 +4,7 @@
 #define GPUCORE_CPU_KERNELS_REDUCE_LANE_SUMS_H
 
 #include "cpu/kernels/reduce_estimates.h"
+#include "cpu/kernels/reduce_rough.h"
 
 /* The term that goes with the squares, or else the term itself. */
 SIMD reduce_term main_term(reduce_term term)
@@ -39,7 +40,8 @@ SIMD bool store_rough(gpucore_type type, reduce_term term, rough_sums terms, rou
                       summary_lanes lanes)
 {
     const simd_i32 exact = terms.size <= (simd_f32)(terms.least + 1) * rough_exact_range(type);
-    const simd_f32 size = term == TERM_PRODUCT
+    const simd_f32 size = rough_is_exact(type, main_term(term)) ? (simd_f32){0}
+                          : term == TERM_PRODUCT
                               ? terms.size + (float)ROUGH_UNDERFLOW
                               : (simd_f32)((simd_i32)terms.size & ~(exact & (terms.size < __builtin_inff())));
     const double relative_error = (double)(int)depth * 0x1.01p-53;

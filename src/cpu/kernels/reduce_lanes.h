@@ -173,21 +173,39 @@ SIMD simd_f64 reals_of_whole(simd_u64 value)
     return (simd_f64)(value + f64_bits(0x1.8p52)) - 0x1.8p52;
 }
 
+#if SIMD_BYTES == 64
+/* Of f16 or bf16. Some cores take twice as long over a whole vector. */
+SIMD simd_f64 reals_of_narrow(gpucore_type type, __m128i halves)
+{
+    const __m256i places = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1, 0x908, -1, 0xb0a,
+                                             -1, 0xd0c, -1, 0xf0e);
+    return _mm512_cvtps_pd(type == GPUCORE_F16
+                               ? _mm256_cvtph_ps(halves)
+                               : (__m256)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(halves), places));
+}
+#endif
+
 /* The low LANES_64 elements of any type but the 64-bit integers. */
 SIMD simd_f64 reals_of(gpucore_type type, simd_u8 value)
 {
     if (type_size(type) >= 4)
         return type == GPUCORE_F64 ? (simd_f64)value : lanes_to_f64(type, value);
 #if SIMD_BYTES == 64
-    /* Some cores take twice as long over a whole vector. */
-    const __m128i halves = _mm512_castsi512_si128((simd_native)value);
     if (type_is_float(type))
-        return _mm512_cvtps_pd(type == GPUCORE_F16
-                                   ? _mm256_cvtph_ps(halves)
-                                   : (__m256)_mm256_slli_epi32(_mm256_cvtepu16_epi32(halves), 16));
+        return reals_of_narrow(type, _mm512_castsi512_si128((simd_native)value));
 #endif
     return type_is_float(type) ? lanes_to_f64(GPUCORE_F32, (simd_u8)lanes_to_f32(type, value))
                                : lanes_to_f64(GPUCORE_I32, lanes_extend(4, type, value));
+}
+
+/* The same of `count` elements in memory, and zeros. A load can do a part of the widening. */
+SIMD simd_f64 reals_at(gpucore_type type, const char *address, size_t count)
+{
+#if SIMD_BYTES == 64
+    if (type_is_float(type) && type_size(type) == 2 && count >= LANES_64)
+        return reals_of_narrow(type, _mm_loadu_si128((const __m128i *)address));
+#endif
+    return reals_of(type, load_elements(type, address, count, LANES_64));
 }
 
 /* Two numbers whose product is a term. For an element or its magnitude, x is the term. */
@@ -232,9 +250,8 @@ SIMD real_factors factors_at(gpucore_type type, reduce_term term, unsigned filte
                              size_t i, size_t count)
 {
     const size_t at = i * type_size(type);
-    const simd_f64 x = reals_of(type, load_elements(type, span->x + at, count, LANES_64));
-    const simd_f64 y =
-        term == TERM_PRODUCT ? reals_of(type, load_elements(type, span->y + at, count, LANES_64)) : x;
+    const simd_f64 x = reals_at(type, span->x + at, count);
+    const simd_f64 y = term == TERM_PRODUCT ? reals_at(type, span->y + at, count) : x;
     return factors_of(term, filters, x, y);
 }
 
@@ -244,18 +261,7 @@ SIMD simd_f64 factors_term(reduce_term term, real_factors factors)
     return term >= TERM_SQUARE ? factors.x * factors.y : factors.x;
 }
 
-/* ---- Plain sums of f16, bf16 and f32 in doubles, LANES_32 at a time ---- */
-
-typedef struct rough_sums {
-    simd_f64 half[2];
-    simd_f32 size;  /* the sum of magnitudes, which bounds the error; unused for squares */
-    simd_u32 least; /* one less than the bits of the least magnitude but zero; unused for products */
-} rough_sums;
-
-SIMD rough_sums rough_empty(void)
-{
-    return (rough_sums){.least = ~(simd_u32){0}};
-}
+/* ---- Widening ---- */
 
 SIMD simd_f32 rough_floats(gpucore_type type, simd_u8 bits)
 {
@@ -275,45 +281,5 @@ typedef struct widened_terms {
 
 /* Lets the kernels of f32 take up to WIDENED_TERMS of f16 or bf16. */
 reduce_span ISA_SYMBOL(gpucore_reduce_widen)(gpucore_type type, const reduce_span *span, widened_terms *room);
-
-/* Without `proves`, `least` is left alone. */
-SIMD void rough_add(rough_sums *sums, reduce_term term, bool skip_nan, bool proves, simd_f32 x, simd_f32 y)
-{
-    if (skip_nan) {
-        const simd_i32 kept = (simd_i32)without_nans(GPUCORE_F32, term, (simd_u8)x, (simd_u8)y);
-        x = (simd_f32)(kept & (simd_i32)x);
-        y = (simd_f32)(kept & (simd_i32)y);
-    }
-    const simd_u32 magnitude = (simd_u32)(term == TERM_PRODUCT ? x * y : x) & INT32_MAX;
-    if (term != TERM_SQUARE)
-        sums->size = floats_add_aside(sums->size, (simd_f32)magnitude);
-    if (term < TERM_SQUARE && proves)
-        sums->least = simd_min_u32(sums->least, magnitude - 1);
-#pragma GCC unroll 2
-    for (size_t half = 0; half < 2; half++) {
-        const simd_f64 wide = rough_half(term == TERM_MAGNITUDE ? (simd_f32)magnitude : x, half);
-        sums->half[half] =
-            term < TERM_SQUARE
-                ? reals_add_aside(sums->half[half], wide)
-                : simd_fma_f64(wide, term == TERM_PRODUCT ? rough_half(y, half) : wide, sums->half[half]);
-    }
-}
-
-/* Of a sum along a span, in two chains, relative to its size. */
-SIMD double rough_relative_error(size_t count)
-{
-    const size_t additions = count / (2 * LANES_32) + 8;
-    return (double)(int)additions * 0x1.01p-53;
-}
-
-/* No addition rounds while the size is below the least magnitude times this, which leaves room for the
- * error of the size itself. */
-SIMD float rough_exact_range(gpucore_type type)
-{
-    return 0.99F * (float)((uint64_t)1 << (52 - float_fraction_bits(type)));
-}
-
-/* More than the products that underflow can take from a size. */
-#define ROUGH_UNDERFLOW 0x1p-126
 
 #endif

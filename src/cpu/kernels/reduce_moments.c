@@ -1,6 +1,6 @@
 /* The sum and the sum of squares of a long span of floats together, which is what a variance needs. The
  * squares bound the sum's error, so that neither needs a size of its own; and neither is ever exact. */
-#include "cpu/kernels/reduce_split.h"
+#include "cpu/kernels/reduce_rough.h"
 
 /* More than the sum of magnitudes. */
 SIMD double size_from_squares(double squares, size_t count)

@@ -1,9 +1,121 @@
-/* Sums of narrow floats along a span in plain doubles: enough for most f32 results, and exact if the
+/* Sums of f16, bf16 and f32 in plain doubles: enough for most f32 results, and exact if the
  * magnitudes are close. */
 #ifndef GPUCORE_CPU_KERNELS_REDUCE_ROUGH_H
 #define GPUCORE_CPU_KERNELS_REDUCE_ROUGH_H
 
 #include "cpu/kernels/reduce_split.h"
+
+/* ---- LANES_32 terms at a time ---- */
+
+typedef struct rough_sums {
+    simd_f64 half[2];
+    simd_f32 size;  /* the sum of magnitudes, which bounds the error; unused for squares */
+    simd_u32 least; /* one less than the bits of the least magnitude but zero; unused for products */
+} rough_sums;
+
+SIMD rough_sums rough_empty(void)
+{
+    return (rough_sums){.least = ~(simd_u32){0}};
+}
+
+SIMD rough_sums rough_joined(rough_sums a, rough_sums b)
+{
+    return (rough_sums){
+        {a.half[0] + b.half[0], a.half[1] + b.half[1]}, a.size + b.size, simd_min_u32(a.least, b.least)};
+}
+
+/* Without `proves`, `least` is left alone. */
+SIMD void rough_add(rough_sums *sums, reduce_term term, bool skip_nan, bool proves, simd_f32 x, simd_f32 y)
+{
+    if (skip_nan) {
+        const simd_i32 kept = (simd_i32)without_nans(GPUCORE_F32, term, (simd_u8)x, (simd_u8)y);
+        x = (simd_f32)(kept & (simd_i32)x);
+        y = (simd_f32)(kept & (simd_i32)y);
+    }
+    const simd_u32 magnitude = (simd_u32)(term == TERM_PRODUCT ? x * y : x) & INT32_MAX;
+    if (term != TERM_SQUARE)
+        sums->size = floats_add_aside(sums->size, (simd_f32)magnitude);
+    if (term < TERM_SQUARE && proves)
+        sums->least = simd_min_u32(sums->least, magnitude - 1);
+#pragma GCC unroll 2
+    for (size_t half = 0; half < 2; half++) {
+        const simd_f64 wide = rough_half(term == TERM_MAGNITUDE ? (simd_f32)magnitude : x, half);
+        sums->half[half] =
+            term < TERM_SQUARE
+                ? reals_add_aside(sums->half[half], wide)
+                : simd_fma_f64(wide, term == TERM_PRODUCT ? rough_half(y, half) : wide, sums->half[half]);
+    }
+}
+
+/* Half of a vector of bf16 as f32: the even elements and then the odd ones, unless they must be `in_order`.
+ */
+SIMD simd_f32 bf16_part(simd_u8 vector, size_t part, bool in_order)
+{
+#if SIMD_BYTES == 64
+    const simd_u16 alternately = {0, 16, 1, 17, 2,  18, 3,  19, 4,  20, 5,  21, 6,  22, 7,  23,
+                                  8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31};
+    if (in_order)
+        vector = (simd_u8)_mm512_permutexvar_epi16((simd_native)alternately, (simd_native)vector);
+#else
+    if (in_order)
+        return lanes_to_f32(GPUCORE_BF16, part ? lanes_lower(SIMD_BYTES / 2, vector) : vector);
+#endif
+    return (simd_f32)(part ? (simd_u32)vector & 0xffff0000 : (simd_u32)vector << 16);
+}
+
+SIMD simd_f32 rough_part(gpucore_type type, const char *vector, size_t part, bool in_order)
+{
+    const size_t bytes = LANES_32 * type_size(type);
+    return type == GPUCORE_BF16 ? bf16_part(simd_load(vector), part, in_order)
+                                : rough_floats(type, lanes_load_low(vector + part * bytes, bytes));
+}
+
+/* An f16 has 40 places, so doubles add a span of them, or of their magnitudes, without a rounding. */
+SIMD bool rough_is_exact(gpucore_type type, reduce_term term)
+{
+    _Static_assert(SPAN_BYTES / 2 <= 1 << (53 - 40), "a span of f16 must add exactly");
+    return type == GPUCORE_F16 && term < TERM_SQUARE;
+}
+
+/* Adds part `part` of the elements at x and y, which are cut into parts of LANES_32. Sums of f16 need no
+ * bounds, and so are widened straight from memory. */
+SIMD void rough_add_part(gpucore_type type, rough_sums *sums, reduce_term term, bool skip_nan, bool proves,
+                         const char *x, const char *y, size_t part, bool in_order)
+{
+    if (type != GPUCORE_F16 || term == TERM_PRODUCT) {
+        const simd_f32 singles = rough_part(type, x, part, in_order);
+        rough_add(sums, term, skip_nan, proves, singles,
+                  term == TERM_PRODUCT ? rough_part(type, y, part, in_order) : singles);
+        return;
+    }
+#pragma GCC unroll 2
+    for (size_t half = 0; half < 2; half++) {
+        const simd_f64 wide = factors_at(type, term, skip_nan ? FILTER_NAN : 0, &(reduce_span){.x = x},
+                                         (2 * part + half) * LANES_64, LANES_64)
+                                  .x;
+        sums->half[half] = term == TERM_SQUARE ? simd_fma_f64(wide, wide, sums->half[half])
+                                               : reals_add_aside(sums->half[half], wide);
+    }
+}
+
+/* Of a sum along a span, in two chains, relative to its size. */
+SIMD double rough_relative_error(size_t count)
+{
+    const size_t additions = count / (2 * LANES_32) + 8;
+    return (double)(int)additions * 0x1.01p-53;
+}
+
+/* No addition rounds while the size is below the least magnitude times this, which leaves room for the
+ * error of the size itself. */
+SIMD float rough_exact_range(gpucore_type type)
+{
+    return 0.99F * (float)((uint64_t)1 << (52 - float_fraction_bits(type)));
+}
+
+/* More than the products that underflow can take from a size. */
+#define ROUGH_UNDERFLOW 0x1p-126
+
+/* ---- Along a span ---- */
 
 SIMD void rough_add_at(gpucore_type type, reduce_term term, bool skip_nan, bool proves, rough_sums *sums,
                        const reduce_span *span, size_t i, size_t count)
@@ -26,12 +138,12 @@ SIMD rough_sums rough_bulk(gpucore_type type, reduce_term term, bool skip_nan, b
     rough_sums first = rough_empty(), second = rough_empty();
     for (size_t i = 0; i < end; i += ROUGH_STRIDE) {
         prefetch_terms(type, term, span, i, ROUGH_STRIDE);
-        rough_add_at(type, term, skip_nan, proves, &first, span, i, LANES_32);
-        rough_add_at(type, term, skip_nan, proves, &second, span, i + LANES_32, LANES_32);
+        const char *x = span->x + i * type_size(type),
+                   *y = term == TERM_PRODUCT ? span->y + i * type_size(type) : x;
+        rough_add_part(type, &first, term, skip_nan, proves, x, y, 0, false);
+        rough_add_part(type, &second, term, skip_nan, proves, x, y, 1, false);
     }
-    return (rough_sums){{first.half[0] + second.half[0], first.half[1] + second.half[1]},
-                        first.size + second.size,
-                        simd_min_u32(first.least, second.least)};
+    return rough_joined(first, second);
 }
 
 /* Adds lanes that are exact, though their sum may be a few bits too long for a double. */
@@ -50,12 +162,15 @@ SIMD estimate rough_sum(gpucore_type type, reduce_term term, bool skip_nan, bool
     size_t i = span->length / ROUGH_STRIDE * ROUGH_STRIDE;
     rough_sums sums = rough_empty();
     if (i > 0)
-        sums = skip_nan || (proves && term < TERM_SQUARE) ? rough_bulk(type, term, skip_nan, true, span, i)
-                                                          : rough_bulk(type, term, false, false, span, i);
+        sums = skip_nan || (proves && term < TERM_SQUARE && type != GPUCORE_F16)
+                   ? rough_bulk(type, term, skip_nan, true, span, i)
+                   : rough_bulk(type, term, false, false, span, i);
     for (; i < span->length; i += LANES_32)
         rough_add_at(type, term, skip_nan, true, &sums, span, i, span->length - i);
 
     const double sum = reals_total(sums.half[0] + sums.half[1]);
+    if (rough_is_exact(type, term))
+        return estimate_make(sum, 0, 0);
     const double relative_error = rough_relative_error(span->length);
     if (term == TERM_SQUARE)
         return estimate_make(sum, 0, sum * relative_error);
