@@ -6,9 +6,8 @@
 
 static bool is_one_span(const gpucore_reduce_job *job)
 {
-    const size_t size = type_size(job->format.type);
     return job->stage == REDUCE_ALL && job->groups == 1 && job->runs == 1 && !job->offsets &&
-           job->x.step == size && job->y.step == size && job->length * size <= SPAN_BYTES;
+           job_has_dense_runs(job) && job->length * job->x.step <= SPAN_BYTES;
 }
 
 /* One span needs no scratch and no plan. Returns false if a result stays open. */

@@ -29,8 +29,7 @@ typedef struct reduce_work {
 static inline bool goes_across(const gpucore_reduce_job *job, const reduce_pass *pass)
 {
     const size_t size = type_size(pass->type);
-    const bool bundles =
-        longest_bundled(pass) > 0 && job->runs == 1 && job->x.step == size && job->y.step == size;
+    const bool bundles = longest_bundled(pass) > 0 && job->runs == 1 && job_has_dense_runs(job);
     const size_t most_bytes = size > 1 ? 160 : pass->needs & NEED_SUMS ? 32 : 96;
     const size_t longest = pass->digits || pass->shifted ? 8 * CHUNK_ROWS
                            : bundles                     ? most_bytes / size

@@ -30,9 +30,7 @@ void gpucore_summarize_bundle(const reduce_worker *worker, const reduce_bundle *
 static bool can_bundle_runs(const reduce_worker *worker)
 {
     const gpucore_reduce_job *job = worker->job;
-    const size_t size = type_size(job->format.type);
-    return job->length > 0 && job->length <= longest_bundled(&worker->pass) && job->x.step == size &&
-           job->y.step == size;
+    return job->length > 0 && job->length <= longest_bundled(&worker->pass) && job_has_dense_runs(job);
 }
 
 /* Fills a lane for each of `count` runs from the given one on: those that follow it in its group, or with

@@ -51,8 +51,8 @@ static chunk_operand stack_rows(const reduce_worker *worker, const reduce_chunk 
                                 chunk->rows, chunk->width, tile,        tile_pitch};
     const size_t stacked = from.pitch == size && is_backed ? worker->kernels->stack(&stack) : 0;
     const size_t rest = chunk->width - stacked;
-    const gpucore_view others = {
-        (void *)(from.data + stacked * from.stride), type, true, chunk->rows, rest, from.pitch, from.stride};
+    const gpucore_view others =
+        job_view(worker->job, from.data + stacked * from.stride, chunk->rows, rest, from.pitch, from.stride);
     const gpucore_view to = {tile + stacked * size, type, false, chunk->rows, rest, tile_pitch, size};
     if (rest)
         worker->map->move(&to, &others);
@@ -94,8 +94,7 @@ static chunk_operand read_operand(const reduce_worker *worker, const reduce_chun
                         strides->group};
     if (place->folds > 1) {
         const size_t rows = chunk->rows * place->folds;
-        const gpucore_view view = {(void *)at.data, job->format.type, true,     rows,
-                                   place->groups,   at.pitch,         at.stride};
+        const gpucore_view view = job_view(job, at.data, rows, place->groups, at.pitch, at.stride);
         *ahead =
             fill_runs(job, place->groups)
                 ? (reduce_ahead){at.data + max_size(rows * at.pitch, AHEAD_BYTES), SIZE_MAX, 0, LINE_BYTES}

@@ -75,13 +75,8 @@ static void add_window(const reduce_worker *worker, const reduce_window *window,
 static const char *gather_groups(const reduce_worker *worker, const reduce_strides *strides,
                                  reduce_range range, size_t run, size_t i, size_t count, char *tile)
 {
-    const gpucore_view from = {(void *)reduce_address(strides, range.group, run, i),
-                               worker->job->format.type,
-                               true,
-                               range.groups,
-                               count,
-                               strides->group,
-                               strides->step};
+    const gpucore_view from = job_view(worker->job, reduce_address(strides, range.group, run, i),
+                                       range.groups, count, strides->group, strides->step);
     return tile_gather(worker->map, &from, tile);
 }
 

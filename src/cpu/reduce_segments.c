@@ -1,12 +1,11 @@
 /* Summaries of segments: short ones are stacked side by side, and long ones are read along. */
-#include "core/layout.h"
 #include "cpu/reduce_worker.h"
+#include "cpu/tiles.h"
 
 /* Whether the kernels may read a segment, and a chunk's rows from its start, where they lie. */
 static bool is_in_place(const gpucore_reduce_job *job, size_t start)
 {
-    const size_t size = type_size(job->format.type);
-    return job->runs == 1 && job->x.step == size && job->y.step == size &&
+    return job->runs == 1 && job_has_dense_runs(job) &&
            job->length - min_size(start, job->length) >= CHUNK_ROWS;
 }
 
@@ -46,11 +45,23 @@ size_t gpucore_read_segments(const reduce_worker *worker, size_t group, size_t m
     return most;
 }
 
+/* A range of x or y where it lies, or else, if it is at most SPAN_BYTES, in the tile. */
 static const char *window_of(const reduce_worker *worker, const reduce_strides *strides, reduce_range range,
                              char *tile)
 {
-    return is_in_place(worker->job, range.first) ? reduce_address(strides, 0, 0, range.first)
-                                                 : gpucore_reduce_gather(worker, strides, range, tile);
+    const gpucore_reduce_job *job = worker->job;
+    if (is_in_place(job, range.first))
+        return reduce_address(strides, 0, 0, range.first);
+    const gpucore_view runs =
+        job_view(job, reduce_address(strides, 0, 0, 0), job->runs, job->length, strides->run, strides->step);
+    for (size_t at = range.first; at < range.end;) {
+        const gpucore_view from = tile_window(&runs, tile_at(runs.cols, at, range.end - at));
+        const gpucore_view to =
+            view_dense(runs.type, tile + (at - range.first) * type_size(runs.type), from.rows, from.cols);
+        worker->map->move(&to, &from);
+        at += view_count(&from);
+    }
+    return tile;
 }
 
 /* ---- Side by side ---- */

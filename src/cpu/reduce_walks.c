@@ -12,51 +12,19 @@ enum {
 
 /* ---- Windows ---- */
 
-/* The runs of a group, as the rows of a matrix. */
-static gpucore_view group_view(const gpucore_reduce_job *job, const reduce_strides *strides, size_t group)
-{
-    return (gpucore_view){(void *)reduce_address(strides, group, 0, 0),
-                          job->format.type,
-                          true,
-                          job->runs,
-                          job->length,
-                          strides->run,
-                          strides->step};
-}
-
-const char *gpucore_reduce_gather(const reduce_worker *worker, const reduce_strides *strides,
-                                  reduce_range range, char *tile)
-{
-    const gpucore_view runs = group_view(worker->job, strides, range.group);
-    const size_t first = range.first, count = range.end - first;
-    for (size_t done = 0; done < count;) {
-        const gpucore_view from = tile_window(&runs, tile_at(runs.cols, first + done, count - done));
-        const gpucore_view to =
-            view_dense(runs.type, tile + done * type_size(runs.type), from.rows, from.cols);
-        worker->map->move(&to, &from);
-        done += view_count(&from);
-    }
-    return tile;
-}
-
 static inline const char *gather_window(const reduce_worker *worker, const reduce_strides *strides,
                                         size_t group, tile_place place, bool turned, char *tile)
 {
-    const gpucore_view window = {(void *)reduce_address(strides, group, place.row, place.col),
-                                 worker->job->format.type,
-                                 true,
-                                 turned ? place.cols : place.rows,
-                                 turned ? place.rows : place.cols,
-                                 turned ? strides->step : strides->run,
-                                 turned ? strides->run : strides->step};
+    const char *first = reduce_address(strides, group, place.row, place.col);
+    const gpucore_view window =
+        turned ? job_view(worker->job, first, place.cols, place.rows, strides->step, strides->run)
+               : job_view(worker->job, first, place.rows, place.cols, strides->run, strides->step);
     return tile_gather(worker->map, &window, tile);
 }
 
 static bool gathers(const gpucore_reduce_job *job)
 {
-    const size_t size = type_size(job->format.type);
-    return job->x.step != size || job->y.step != size ||
-           (job->runs > 1 && job->length * size < SHORT_RUN_BYTES);
+    return !job_has_dense_runs(job) || (job->runs > 1 && job->length * job->x.step < SHORT_RUN_BYTES);
 }
 
 reduce_window gpucore_reduce_window(const reduce_worker *worker, reduce_range range, size_t bytes)

@@ -84,6 +84,20 @@ static inline bool job_is_side_by_side(const gpucore_reduce_job *job)
     return job->x.group == size && (job->y.group == size || job->y.group == 0);
 }
 
+/* Some elements of x or y. */
+static inline gpucore_view job_view(const gpucore_reduce_job *job, const char *first, size_t rows,
+                                    size_t cols, size_t row_stride, size_t col_stride)
+{
+    return (gpucore_view){(void *)first, job->format.type, true, rows, cols, row_stride, col_stride};
+}
+
+/* The kernels can read each run where it lies. */
+static inline bool job_has_dense_runs(const gpucore_reduce_job *job)
+{
+    const size_t size = type_size(job->format.type);
+    return job->x.step == size && job->y.step == size;
+}
+
 /* By the ends and the middle of a lone group's first run. */
 static inline bool job_looks_constant(const gpucore_reduce_job *job)
 {
@@ -131,10 +145,6 @@ gpucore_status gpucore_reduce_by_plan(gpucore_lane *lane, const gpucore_reduce_j
 /* Up to `bytes` of elements from the range's first on. If they are not adjacent it gathers them, and then at
  * most twice SPAN_BYTES. */
 reduce_window gpucore_reduce_window(const reduce_worker *worker, reduce_range range, size_t bytes);
-
-/* Copies a range of one group of x or y, at most SPAN_BYTES, into the tile and returns that. */
-const char *gpucore_reduce_gather(const reduce_worker *worker, const reduce_strides *strides,
-                                  reduce_range range, char *tile);
 
 /* ---- Exact states ---- */
 

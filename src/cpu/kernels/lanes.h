@@ -193,15 +193,18 @@ SIMD simd_u8 lanes_lower(size_t bytes, simd_u8 value)
 
 typedef enum lanes_operation { LANES_ADD, LANES_MIN, LANES_MAX } lanes_operation;
 
-/* Combines all lanes into the first. The extremes are those of integers. */
+/* The extremes are those of integers. */
+SIMD simd_u8 lanes_combine(lanes_operation operation, gpucore_type type, simd_u8 a, simd_u8 b)
+{
+    return operation == LANES_ADD ? lanes_add(type, a, b) : lanes_extreme(type, a, b, operation == LANES_MAX);
+}
+
+/* Combines all lanes into the first. */
 SIMD simd_u8 lanes_fold(lanes_operation operation, gpucore_type type, simd_u8 value)
 {
 #pragma GCC unroll 6
-    for (size_t bytes = SIMD_BYTES / 2; bytes >= type_size(type); bytes /= 2) {
-        const simd_u8 other = lanes_lower(bytes, value);
-        value = operation == LANES_ADD ? lanes_add(type, value, other)
-                                       : lanes_extreme(type, value, other, operation == LANES_MAX);
-    }
+    for (size_t bytes = SIMD_BYTES / 2; bytes >= type_size(type); bytes /= 2)
+        value = lanes_combine(operation, type, value, lanes_lower(bytes, value));
     return value;
 }
 

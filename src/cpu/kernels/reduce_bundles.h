@@ -23,11 +23,6 @@ SIMD simd_u8 load_last(gpucore_type type, const char *address, size_t count, siz
 #endif
 }
 
-SIMD simd_u8 combined(lanes_operation operation, gpucore_type type, simd_u8 a, simd_u8 b)
-{
-    return operation == LANES_ADD ? lanes_add(type, a, b) : lanes_extreme(type, a, b, operation == LANES_MAX);
-}
-
 /* The even or the odd runs of 16 bytes, those of `a` first. */
 SIMD simd_u8 alternate_runs(simd_u8 a, simd_u8 b, bool odd)
 {
@@ -42,7 +37,7 @@ SIMD simd_u8 alternate_runs(simd_u8 a, simd_u8 b, bool odd)
 #endif
 }
 
-/* Lane i is the combination of the lanes of vectors[i]. The extremes are those of integers. */
+/* Lane i is the combination of the lanes of vectors[i]. */
 SIMD simd_u8 fold_vectors(lanes_operation operation, gpucore_type type, const simd_u8 *vectors)
 {
     enum { RUNS = SIMD_BYTES / 16 };
@@ -59,16 +54,16 @@ SIMD simd_u8 fold_vectors(lanes_operation operation, gpucore_type type, const si
 #pragma GCC unroll 8
             for (size_t i = 0; i < half; i++)
                 square[i] =
-                    combined(operation, type, lanes_interleave(size, square[i], square[i + half], false),
-                             lanes_interleave(size, square[i], square[i + half], true));
+                    lanes_combine(operation, type, lanes_interleave(size, square[i], square[i + half], false),
+                                  lanes_interleave(size, square[i], square[i + half], true));
         runs[run] = square[0];
     }
 #pragma GCC unroll 2
     for (size_t half = RUNS / 2; half > 0; half /= 2)
 #pragma GCC unroll 2
         for (size_t i = 0; i < half; i++)
-            runs[i] = combined(operation, type, alternate_runs(runs[2 * i], runs[2 * i + 1], false),
-                               alternate_runs(runs[2 * i], runs[2 * i + 1], true));
+            runs[i] = lanes_combine(operation, type, alternate_runs(runs[2 * i], runs[2 * i + 1], false),
+                                    alternate_runs(runs[2 * i], runs[2 * i + 1], true));
     return runs[0];
 }
 

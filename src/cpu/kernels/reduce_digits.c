@@ -11,11 +11,9 @@ enum {
 
 /* ---- f32, through levels ---- */
 
-/* 1.5 * 2^52 units of a digit. */
 SIMD simd_f64 level_bias(int level)
 {
-    const int exponent = type_lowest_exponent(GPUCORE_F32) + level * LEVEL_BITS + 52;
-    return (simd_f64)lanes_splat(8, (uint64_t)(exponent + float_bias(GPUCORE_F64)) << 52 | (uint64_t)1 << 51);
+    return (simd_f64)lanes_splat(8, unit_bias(type_lowest_exponent(GPUCORE_F32) + level * LEVEL_BITS));
 }
 
 /* Levels `top` and below each take their bits of what waits for them, and leave the rest for the next step:

@@ -71,6 +71,12 @@ SIMD digit_table *table_at(digit_room *room, digit_format format, size_t col)
     return (digit_table *)(room->tables + table_offset(format, col));
 }
 
+/* The bits of 1.5 * 2^52 units of 2^unit. */
+SIMD uint64_t unit_bias(int unit)
+{
+    return (uint64_t)(unit + 52 + float_bias(GPUCORE_F64)) << 52 | (uint64_t)1 << 51;
+}
+
 /* Pairs the words of the lanes, or parts them again. */
 SIMD digit_band interleaved(simd_u8 first, simd_u8 second)
 {

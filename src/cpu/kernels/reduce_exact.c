@@ -95,12 +95,6 @@ SIMD int level_unit(int top, level_row row, int level)
     return row_top + 1 - RUNG_BITS * (level + 1);
 }
 
-/* The bits of 1.5 * 2^52 units. */
-SIMD uint64_t level_bias(int unit)
-{
-    return (uint64_t)(unit + 52 + float_bias(GPUCORE_F64)) << 52 | (uint64_t)1 << 51;
-}
-
 SIMD void levels_add(simd_f64 *level, int levels, simd_f64 term)
 {
 #pragma GCC unroll 2
@@ -185,7 +179,7 @@ SIMD void sum_block_as(gpucore_type type, reduce_term term, int levels, const re
 #pragma GCC unroll 3
         for (int i = 0; i < row_levels(type, term, levels, row); i++)
             sums.chain[0].level[row][i] = sums.chain[1].level[row][i] =
-                (simd_f64)lanes_splat(8, level_bias(level_unit(top, row, i)));
+                (simd_f64)lanes_splat(8, unit_bias(level_unit(top, row, i)));
     size_t done = 0;
     for (; !skip_nan && done + LANES_32 <= span.length; done += LANES_32) {
         prefetch_terms(type, term, &span, done, LANES_32);
@@ -201,7 +195,7 @@ SIMD void sum_block_as(gpucore_type type, reduce_term term, int levels, const re
             const simd_u64 both =
                 (simd_u64)sums.chain[0].level[row][i] + (simd_u64)sums.chain[1].level[row][i];
             out->total[row][i] = ((simd_u64)lanes_fold(LANES_ADD, GPUCORE_U64, (simd_u8)both))[0] -
-                                 LANES_32 * level_bias(level_unit(top, row, i));
+                                 LANES_32 * unit_bias(level_unit(top, row, i));
         }
     const exponent_range x = range_of(pass->type, term, sums.x.greatest, sums.x.least);
     const exponent_range y =

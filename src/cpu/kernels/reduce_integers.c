@@ -9,6 +9,19 @@ SIMD void add_vector_at(long_sums *sums, gpucore_type type, reduce_term term, co
                term == TERM_PRODUCT ? load_elements(GPUCORE_U8, span->y + at, bytes, SIMD_BYTES) : x);
 }
 
+/* high * 2^32 + low */
+typedef struct long_parts {
+    int64_t high, low;
+} long_parts;
+
+/* The total of 64-bit lanes. */
+SIMD long_parts parts_of(long_sums sums)
+{
+    const int64_t high = ((simd_i64)lanes_fold(LANES_ADD, GPUCORE_I64, sums.highs))[0];
+    const uint64_t wrapped = ((simd_u64)lanes_fold(LANES_ADD, GPUCORE_I64, sums.wrapped))[0];
+    return (long_parts){high, (int64_t)(wrapped - ((uint64_t)high << 32))};
+}
+
 SIMD estimate sum_in_vectors(gpucore_type type, reduce_term term, const reduce_span *span)
 {
     const size_t size = type_size(type);
@@ -25,9 +38,8 @@ SIMD estimate sum_in_vectors(gpucore_type type, reduce_term term, const reduce_s
         add_vector_at(&sums, type, term, span, at, bytes - at);
 
     if (term_size(type, term) == 8) {
-        const int64_t highs = ((simd_i64)lanes_fold(LANES_ADD, GPUCORE_I64, sums.highs))[0];
-        const uint64_t wrapped = ((simd_u64)lanes_fold(LANES_ADD, GPUCORE_I64, sums.wrapped))[0];
-        return estimate_of_sum((double)highs * 0x1p32, (double)(int64_t)(wrapped - ((uint64_t)highs << 32)));
+        const long_parts parts = parts_of(sums);
+        return estimate_of_sum((double)parts.high * 0x1p32, (double)parts.low);
     }
     const uint32_t wrapped = ((simd_u32)lanes_fold(LANES_ADD, GPUCORE_I32, sums.wrapped))[0];
     const int32_t highs =
@@ -70,9 +82,8 @@ SIMD void add_products_at(product_sums *sums, bool is_signed, bool squares, cons
 
 SIMD int128 long_total(long_sums sums)
 {
-    const int64_t highs = ((simd_i64)lanes_fold(LANES_ADD, GPUCORE_I64, sums.highs))[0];
-    const uint64_t wrapped = ((simd_u64)lanes_fold(LANES_ADD, GPUCORE_I64, sums.wrapped))[0];
-    return (int128)highs * ((int64_t)1 << 32) + (wrapped - ((uint64_t)highs << 32));
+    const long_parts parts = parts_of(sums);
+    return (int128)parts.high * ((int64_t)1 << 32) + parts.low;
 }
 
 SIMD product_sum sum_products_as(bool is_signed, bool squares, reduce_span span)

@@ -8,68 +8,55 @@ SIMD double size_from_squares(double squares, size_t count)
     return __builtin_sqrt(squares) * __builtin_sqrt((double)(int)count) * 1.01;
 }
 
-SIMD moments rough_moments(gpucore_type type, unsigned filters, const reduce_span *span)
+typedef struct moment_sums {
+    split_sums sum, squares;
+} moment_sums;
+
+/* Unless they are `fine`, the sums are plain, and have no `low`. */
+SIMD void moments_add(bool fine, moment_sums *sums, real_factors x)
 {
-    simd_f64 sums[SPLIT_CHAINS] = {{0}}, squares[SPLIT_CHAINS] = {{0}};
-    size_t i = 0;
-    for (; i + SPLIT_STRIDE <= span->length; i += SPLIT_STRIDE) {
-        prefetch_terms(type, TERM_SQUARE, span, i, SPLIT_STRIDE);
-#pragma GCC unroll 4
-        for (size_t chain = 0; chain < SPLIT_CHAINS; chain++) {
-            const simd_f64 x = factors_at(type, TERM_SQUARE, filters, span, i + chain * LANES_64, LANES_64).x;
-            sums[chain] = reals_add_aside(sums[chain], x);
-            squares[chain] = simd_fma_f64(x, x, squares[chain]);
-        }
+    if (!fine) {
+        sums->sum.high = reals_add_aside(sums->sum.high, x.x);
+        sums->squares.high = simd_fma_f64(x.x, x.x, sums->squares.high);
+        return;
     }
-    for (; i < span->length; i += LANES_64) {
-        const simd_f64 x = factors_at(type, TERM_SQUARE, filters, span, i, span->length - i).x;
-        sums[0] += x;
-        squares[0] = simd_fma_f64(x, x, squares[0]);
-    }
-    const double sum = reals_total((sums[0] + sums[1]) + (sums[2] + sums[3]));
-    const double square = reals_total((squares[0] + squares[1]) + (squares[2] + squares[3]));
-    const double relative_error = rough_relative_error(span->length);
-    return (moments){{sum, 0, size_from_squares(square, span->length) * relative_error},
-                     {square, 0, square * relative_error}};
+    split_flags unused = {{0}, {0}};
+    split_add(GPUCORE_F64, TERM_ELEMENT, &sums->sum, x, (simd_f64){0}, &unused);
+    split_add(GPUCORE_F64, TERM_SQUARE, &sums->squares, x, (simd_f64){0}, &unused);
 }
 
-SIMD estimate split_total(const split_sums *sums, double bias, size_t count)
+/* Fine moments are right if the squares come out below `size`. */
+SIMD moments moments_of(gpucore_type type, bool fine, unsigned filters, const reduce_span *span, double size)
 {
-    split_sums total = {{0}, {0}};
+    const size_t count = span->length;
+    const double square_bias = fine ? split_bias(size) : 0,
+                 sum_bias = fine ? split_bias(size_from_squares(size, count)) : 0;
+    const moment_sums start = {{reals_splat(sum_bias), {0}}, {reals_splat(square_bias), {0}}};
+    moment_sums sums[SPLIT_CHAINS] = {start, start, start, start};
+    size_t i = 0;
+    for (; i + SPLIT_STRIDE <= count; i += SPLIT_STRIDE) {
+        prefetch_terms(type, TERM_SQUARE, span, i, SPLIT_STRIDE);
+#pragma GCC unroll 4
+        for (size_t chain = 0; chain < SPLIT_CHAINS; chain++)
+            moments_add(fine, &sums[chain],
+                        factors_at(type, TERM_SQUARE, filters, span, i + chain * LANES_64, LANES_64));
+    }
+    for (; i < count; i += LANES_64)
+        moments_add(fine, &sums[0], factors_at(type, TERM_SQUARE, filters, span, i, count - i));
+
+    moment_sums total = {{{0}, {0}}, {{0}, {0}}};
 #pragma GCC unroll 4
     for (size_t chain = 0; chain < SPLIT_CHAINS; chain++) {
-        total.high += sums[chain].high - bias;
-        total.low += sums[chain].low;
+        split_gather(&total.sum, sums[chain].sum, start.sum);
+        split_gather(&total.squares, sums[chain].squares, start.squares);
     }
-    return estimate_make(reals_total(total.high), reals_total(total.low), split_rounding(bias, count));
-}
-
-/* Right if the squares come out below `size`. */
-SIMD moments fine_moments(gpucore_type type, unsigned filters, const reduce_span *span, double size)
-{
-    const double square_bias = split_bias(size), sum_bias = split_bias(size_from_squares(size, span->length));
-    const split_sums first_sum = {reals_splat(sum_bias), {0}}, first_square = {reals_splat(square_bias), {0}};
-    split_sums sums[SPLIT_CHAINS] = {first_sum, first_sum, first_sum, first_sum};
-    split_sums squares[SPLIT_CHAINS] = {first_square, first_square, first_square, first_square};
-    split_flags unused = {{0}, {0}};
-    size_t i = 0;
-    for (; i + SPLIT_STRIDE <= span->length; i += SPLIT_STRIDE) {
-        prefetch_terms(type, TERM_SQUARE, span, i, SPLIT_STRIDE);
-#pragma GCC unroll 4
-        for (size_t chain = 0; chain < SPLIT_CHAINS; chain++) {
-            const real_factors x =
-                factors_at(type, TERM_SQUARE, filters, span, i + chain * LANES_64, LANES_64);
-            split_add(GPUCORE_F64, TERM_ELEMENT, &sums[chain], x, first_sum.high, &unused);
-            split_add(GPUCORE_F64, TERM_SQUARE, &squares[chain], x, first_square.high, &unused);
-        }
-    }
-    for (; i < span->length; i += LANES_64) {
-        const real_factors x = factors_at(type, TERM_SQUARE, filters, span, i, span->length - i);
-        split_add(GPUCORE_F64, TERM_ELEMENT, &sums[0], x, first_sum.high, &unused);
-        split_add(GPUCORE_F64, TERM_SQUARE, &squares[0], x, first_square.high, &unused);
-    }
-    return (moments){split_total(sums, sum_bias, span->length),
-                     split_total(squares, square_bias, span->length)};
+    const double sum = reals_total(total.sum.high), squares = reals_total(total.squares.high);
+    if (fine)
+        return (moments){{sum, reals_total(total.sum.low), split_rounding(sum_bias, count)},
+                         {squares, reals_total(total.squares.low), split_rounding(square_bias, count)}};
+    const double relative_error = rough_relative_error(count);
+    return (moments){{sum, 0, size_from_squares(squares, count) * relative_error},
+                     {squares, 0, squares * relative_error}};
 }
 
 SIMD bool sum_moments_as(const reduce_pass *pass, reduce_span span, double size, summary_lanes out,
@@ -77,11 +64,11 @@ SIMD bool sum_moments_as(const reduce_pass *pass, reduce_span span, double size,
 {
     moments found;
     if (type != GPUCORE_F64 && !pass->fine) {
-        found = rough_moments(type, filters_of(type, pass), &span);
+        found = moments_of(type, false, filters_of(type, pass), &span, 0);
     } else {
         if (!split_can_guess(size))
             return false;
-        found = fine_moments(type, filters_of(type, pass), &span, size);
+        found = moments_of(type, true, filters_of(type, pass), &span, size);
         if (!(found.squares.high < size))
             return false;
     }

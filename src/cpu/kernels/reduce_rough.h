@@ -98,10 +98,10 @@ SIMD void rough_add_part(gpucore_type type, rough_sums *sums, reduce_term term, 
     }
 }
 
-/* Of a sum along a span, in two chains, relative to its size. */
+/* Of a sum along a span, in four vectors, relative to its size. */
 SIMD double rough_relative_error(size_t count)
 {
-    const size_t additions = count / (2 * LANES_32) + 8;
+    const size_t additions = count / (2 * LANES_32) + 9;
     return (double)(int)additions * 0x1.01p-53;
 }
 

@@ -101,6 +101,13 @@ SIMD void split_add(gpucore_type type, reduce_term term, split_sums *sums, real_
         flags->inexact = lanes_or_difference(flags->inexact, (simd_i64)low_taken, (simd_i64)rest);
 }
 
+/* Adds a chain's sums, without their biases, to a total. */
+SIMD void split_gather(split_sums *total, split_sums chain, split_sums bias)
+{
+    total->high += chain.high - bias.high;
+    total->low += chain.low - bias.low;
+}
+
 /* The sum of terms of about this size, or less. If the size is `guessed`, a guess too low gives an infinite
  * radius. */
 SIMD estimate split_sum(gpucore_type type, reduce_term term, unsigned filters, const reduce_span *span,
@@ -129,10 +136,8 @@ SIMD estimate split_sum(gpucore_type type, reduce_term term, unsigned filters, c
     split_sums total = {sums[0].high - bias.high, sums[0].low - bias.low};
     if (span->length >= SPLIT_STRIDE)
 #pragma GCC unroll 4
-        for (size_t chain = 1; chain < SPLIT_CHAINS; chain++) {
-            total.high += sums[chain].high - bias.high;
-            total.low += sums[chain].low - bias.low;
-        }
+        for (size_t chain = 1; chain < SPLIT_CHAINS; chain++)
+            split_gather(&total, sums[chain], bias);
     const double radius = terms_are_long(type, term)                ? split_rounding(high_bias, span->length)
                           : simd_any((simd_u8)(flags.inexact << 1)) ? split_dropped(low_bias, span->length)
                                                                     : 0;
