@@ -71,6 +71,18 @@ static void windows_of_many_runs(gpucore_queue *queue)
         }
 }
 
+static void tiny_rows(gpucore_queue *queue)
+{
+    for (size_t t = 0; t < COUNT_OF(one_type_a_size); t++)
+        for (size_t pitch = 2; pitch <= 5; pitch++)
+            for (size_t cols = 1; cols <= pitch; cols++) {
+                test_step("%s, %zu of %zu", test_type_name(one_type_a_size[t]), cols, pitch);
+                const gpucore_view x =
+                    thinned(test_random(one_type_a_size[t], 131, pitch, TEST_NORMAL), cols, 1);
+                check_window(queue, x, GPUCORE_PER_ROW);
+            }
+}
+
 /* Threads take shares that start and end within runs. */
 static void shares_of_a_large_window(gpucore_queue *queue)
 {
@@ -122,9 +134,11 @@ static void gaps_are_not_read(gpucore_queue *queue)
 
 int main(void)
 {
-    static const test_case cases[] = {
-        TEST_WITH(copies_between_any_gaps, TEST_CPU_ONLY), TEST_WITH(windows_of_many_runs, TEST_CPU_ONLY),
-        TEST_WITH(shares_of_a_large_window, TEST_CPU_ONLY), TEST_WITH(columns_of_fields, TEST_CPU_ONLY),
-        TEST_WITH(gaps_are_not_read, TEST_CPU_ONLY)};
+    static const test_case cases[] = {TEST_WITH(copies_between_any_gaps, TEST_CPU_ONLY),
+                                      TEST_WITH(windows_of_many_runs, TEST_CPU_ONLY),
+                                      TEST_WITH(shares_of_a_large_window, TEST_CPU_ONLY),
+                                      TEST_WITH(columns_of_fields, TEST_CPU_ONLY),
+                                      TEST_WITH(tiny_rows, TEST_CPU_ONLY),
+                                      TEST_WITH(gaps_are_not_read, TEST_CPU_ONLY)};
     return test_main(cases, COUNT_OF(cases));
 }

@@ -47,9 +47,9 @@ static chunk_operand stack_rows(const reduce_worker *worker, const reduce_chunk 
     /* Stacking reads past the end of a tiny group, which only the next ones in a dense matrix can back. */
     const bool is_backed = bytes >= STACK_BYTES || (from.stride == worker->job->length * size &&
                                                     later_groups * from.stride >= STACK_BYTES);
-    const reduce_stack stack = {size,        from.data,    from.stride, NULL,      NULL,
-                                chunk->rows, chunk->width, tile,        tile_pitch};
-    const size_t stacked = from.pitch == size && is_backed ? worker->kernels->stack(&stack) : 0;
+    const reduce_stack stack = {size,        from.data,    from.stride, NULL,       NULL,
+                                chunk->rows, chunk->width, tile,        tile_pitch, is_backed};
+    const size_t stacked = from.pitch == size ? worker->kernels->stack(&stack) : 0;
     const size_t rest = chunk->width - stacked;
     const gpucore_view others =
         job_view(worker->job, from.data + stacked * from.stride, chunk->rows, rest, from.pitch, from.stride);

@@ -93,7 +93,8 @@ static void summarize_short(const reduce_worker *worker, const reduce_span *wind
                               plan->rows,
                               width,
                               room->x_tile + SPAN_BYTES,
-                              width * size};
+                              width * size,
+                              true};
         reduce_chunk chunk = {stack.tile,
                               stack.tile,
                               stack.tile_pitch,

@@ -217,6 +217,7 @@ typedef struct reduce_stack {
     size_t rows, width;
     char *tile;
     size_t tile_pitch;
+    bool is_backed; /* STACK_BYTES may be read from the start of every piece */
 } reduce_stack;
 
 /* Groups of adjacent elements, no longer than longest_bundled(). Group g starts starts[g] pitches into x, y
@@ -324,8 +325,8 @@ typedef struct reduce_kernels {
     extremes_bundle *extremes_bundle;
     /* Writes what a shifted pass sums, in whole vectors. */
     shift_span *shift_span;
-    /* Reads `rows` elements of each piece, but no fewer than STACK_BYTES. It takes whole vectors of columns,
-     * and returns how many columns that makes. */
+    /* Takes whole vectors of columns, and returns how many columns that makes: none, if it would read what
+     * is not backed. */
     stack_pieces *stack;
     /* Makes pieces of `count` segments from `group` on, counted from the first, and returns the longest. All
      * is modulo 2^32, but that a length beyond that, or offsets of unusual type or layout, give SIZE_MAX. */

@@ -124,6 +124,16 @@ SIMD simd_u8 first_bytes(size_t bytes)
     return simd_load((const char *)edge + sizeof edge / 2 - min_size(bytes, SIMD_BYTES));
 }
 
+/* 0, 1, 2 and so on. */
+SIMD simd_u8 lanes_numbered(size_t size)
+{
+    simd_u8 numbers = {0};
+#pragma GCC unroll 64
+    for (size_t lane = 0; lane < SIMD_BYTES / size; lane++)
+        numbers[lane * size] = (uint8_t)lane;
+    return numbers;
+}
+
 /* Part `part` of some unsigned elements, as 64-bit lanes. */
 SIMD simd_u64 widened_part(gpucore_type type, const void *value, size_t part)
 {

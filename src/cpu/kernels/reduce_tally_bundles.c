@@ -17,16 +17,6 @@ __attribute__((noinline)) static simd_u8 fold_places(size_t size, const simd_u8 
                        : fold_vectors(LANES_MIN, GPUCORE_U64, vectors);
 }
 
-/* 0, 1, 2 and so on. */
-SIMD simd_u8 lanes_numbered(size_t size)
-{
-    simd_u8 numbers = {0};
-#pragma GCC unroll 64
-    for (size_t lane = 0; lane < SIMD_BYTES / size; lane++)
-        numbers[lane * size] = (uint8_t)lane;
-    return numbers;
-}
-
 /* An element in memory, in every lane. */
 SIMD simd_u8 lanes_broadcast(size_t size, const char *element)
 {
