@@ -312,6 +312,13 @@ static void other_floors(gpucore_type type)
         bench_ours(sum, &call, FLOOR_BYTES);
         bench_target(0.5, BENCH_READ_CEILING);
     }
+    if (bench_row("-", BENCH_CORE, "mean %s per column, one field of three", bench_type_name(type))) {
+        bench_call call = axis_call(op_mean, type, GPUCORE_PER_COLUMN, 3000, FLOOR_BYTES, BENCH_NORMAL);
+        call.x.cols = call.out.cols = 1000;
+        call.x.col_stride_bytes *= 3;
+        bench_ours(reduce, &call, FLOOR_BYTES);
+        bench_target(0.5, BENCH_READ_CEILING);
+    }
     for (size_t cols = 16; cols <= 4096; cols *= 16) {
         if (!bench_row("-", BENCH_CORE, "matrix times vector %s, %zu columns", bench_type_name(type), cols))
             continue;

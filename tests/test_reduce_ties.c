@@ -1,4 +1,4 @@
-/* Sums, means and variances that miss a tie by less than a shortcut keeps, against MPFR. */
+/* Sums, means and variances that need a bit or two more than a shortcut keeps, against MPFR. */
 #include <math.h>
 
 #include "reduce_oracle.h"
@@ -75,9 +75,24 @@ static void the_least_f16_breaks_a_tie(gpucore_queue *queue)
                     TEST_AT(TEST_HOST));
 }
 
+/* Products of bf16 that an f32 would lose, in part or whole, or could not hold. */
+static void products_leave_the_range_of_f32(gpucore_queue *queue)
+{
+    const gpucore_view x = test_matrix(GPUCORE_BF16, 1, 50), y = test_matrix(GPUCORE_BF16, 1, 50);
+    for (int exponent = -160; exponent <= 160; exponent += exponent == -120 ? 240 : 5) {
+        test_step("products near 2^%d", exponent);
+        for (size_t i = 0; i < x.cols; i++) {
+            test_set_double(x, 0, i, ldexp(1 + test_random_unit(), exponent / 2));
+            test_set_double(y, 0, i, ldexp(1 + test_random_unit(), exponent / 2));
+        }
+        check_reduction(queue, (reduce_problem){x, .y = y}, GPUCORE_SUM, GPUCORE_F64, TEST_AT(TEST_HOST));
+    }
+}
+
 int main(void)
 {
     static const test_case cases[] = {TEST_WITH(one_step_of_a_variance_rounds, TEST_CPU_ONLY),
+                                      TEST_WITH(products_leave_the_range_of_f32, TEST_CPU_ONLY),
                                       TEST(a_far_element_breaks_a_tie),
                                       TEST_WITH(the_least_f16_breaks_a_tie, TEST_CPU_ONLY)};
     return test_main(cases, COUNT_OF(cases));

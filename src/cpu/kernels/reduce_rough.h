@@ -47,27 +47,14 @@ SIMD void rough_add(rough_sums *sums, reduce_term term, bool skip_nan, bool prov
     }
 }
 
-/* Half of a vector of bf16 as f32: the even elements and then the odd ones, unless they must be `in_order`.
- */
-SIMD simd_f32 bf16_part(simd_u8 vector, size_t part, bool in_order)
+/* Part `part` of the elements at `first`, which are cut into parts of LANES_32. Unless they must be
+ * `in_order`, those of bf16 are the even and the odd elements of a vector. */
+SIMD simd_f32 rough_part(gpucore_type type, const char *first, size_t part, bool in_order)
 {
-#if SIMD_BYTES == 64
-    const simd_u16 alternately = {0, 16, 1, 17, 2,  18, 3,  19, 4,  20, 5,  21, 6,  22, 7,  23,
-                                  8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31};
-    if (in_order)
-        vector = (simd_u8)_mm512_permutexvar_epi16((simd_native)alternately, (simd_native)vector);
-#else
-    if (in_order)
-        return lanes_to_f32(GPUCORE_BF16, part ? lanes_lower(SIMD_BYTES / 2, vector) : vector);
-#endif
-    return (simd_f32)(part ? (simd_u32)vector & 0xffff0000 : (simd_u32)vector << 16);
-}
-
-SIMD simd_f32 rough_part(gpucore_type type, const char *vector, size_t part, bool in_order)
-{
+    if (type == GPUCORE_BF16 && !in_order)
+        return (simd_f32)(part ? (simd_u32)simd_load(first) & 0xffff0000 : (simd_u32)simd_load(first) << 16);
     const size_t bytes = LANES_32 * type_size(type);
-    return type == GPUCORE_BF16 ? bf16_part(simd_load(vector), part, in_order)
-                                : rough_floats(type, lanes_load_low(vector + part * bytes, bytes));
+    return rough_floats(type, lanes_load_low(first + part * bytes, bytes));
 }
 
 /* An f16 has 40 places, so doubles add a span of them, or of their magnitudes, without a rounding. */
@@ -77,8 +64,7 @@ SIMD bool rough_is_exact(gpucore_type type, reduce_term term)
     return type == GPUCORE_F16 && term < TERM_SQUARE;
 }
 
-/* Adds part `part` of the elements at x and y, which are cut into parts of LANES_32. Sums of f16 need no
- * bounds, and so are widened straight from memory. */
+/* Adds such a part of x and y. Sums of f16 need no bounds, and so are widened straight from memory. */
 SIMD void rough_add_part(gpucore_type type, rough_sums *sums, reduce_term term, bool skip_nan, bool proves,
                          const char *x, const char *y, size_t part, bool in_order)
 {
