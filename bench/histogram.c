@@ -236,6 +236,8 @@ static const floor_row floor_rows[] = {
     {"f32, wide f32 weights", GPUCORE_F32, .bins = 1024, .weight_type = GPUCORE_F32, .weights = BENCH_WIDE},
     {"f64, f64 weights", GPUCORE_F64, .bins = 1024, .weight_type = GPUCORE_F64, .weights = BENCH_NORMAL},
     {"f64, wide f64 weights", GPUCORE_F64, .bins = 1024, .weight_type = GPUCORE_F64, .weights = BENCH_WIDE},
+    {"f16, f16 weights", GPUCORE_F16, .bins = 256, .spread = NORMAL, .weight_type = GPUCORE_F16,
+     .weights = BENCH_NORMAL},
     {"i32, i32 weights", GPUCORE_I32, .bins = 1024, .weight_type = GPUCORE_I32},
     {"sorted i32, f32 weights", GPUCORE_I32, .bins = 1 << 16, .spread = SORTED, .weight_type = GPUCORE_F32},
     {"i32, f64 weights, 2^20 bins", GPUCORE_I32, .bins = 1 << 20, .weight_type = GPUCORE_F64},

@@ -196,6 +196,13 @@ static gpucore_view placed(const test_histogram *histogram, gpucore_view view)
     return view.type == GPUCORE_NONE ? view : test_place(view, placement(histogram));
 }
 
+static gpucore_view placed_input(const test_histogram *histogram, gpucore_view view, size_t offset)
+{
+    return view.type == GPUCORE_NONE || !histogram->on_device
+               ? placed(histogram, view)
+               : test_place(view, TEST_AT(TEST_DEVICE, histogram->layout, offset));
+}
+
 static gpucore_bins placed_bins(const test_histogram *histogram, const test_bins *bins)
 {
     if (is_given(bins))
@@ -212,13 +219,13 @@ void assert_histogram(const test_histogram *histogram)
     gpucore_view expected_outside;
     const bool fits = oracle_histogram(histogram, &expected, &expected_outside);
 
-    const gpucore_view x = placed(histogram, histogram->x);
+    const gpucore_view x = placed_input(histogram, histogram->x, histogram->x_offset);
     const gpucore_bins x_bins = placed_bins(histogram, &histogram->x_bins);
     const gpucore_view out = test_output(expected.type, expected.rows, expected.cols, placement(histogram));
     gpucore_histogram_options options = {.axis = histogram->axis, .channels = histogram->channels};
-    options.weights = placed(histogram, histogram->weights);
+    options.weights = placed_input(histogram, histogram->weights, histogram->other_offset);
     options.outside = test_output(GPUCORE_U64, expected_outside.rows, 3, placement(histogram));
-    const gpucore_view y = placed(histogram, histogram->y);
+    const gpucore_view y = placed_input(histogram, histogram->y, histogram->other_offset);
     const gpucore_status status =
         y.type == GPUCORE_NONE ? gpucore_histogram(test_queue(), out, x, x_bins, &options)
                                : gpucore_histogram2d(test_queue(), out, x, x_bins, y,

@@ -17,8 +17,10 @@ typedef struct test_histogram {
     gpucore_axis axis;
     size_t channels;
     gpucore_type out_type; /* u64 by default, or f64 with weights */
-    gpucore_view held; /* optional, for the oracle alone: a row of what `out` holds before it accumulates */
-    bool on_device;    /* dense on the device; by default each view is placed at random */
+    gpucore_view held;  /* optional, for the oracle alone: a row of what `out` holds before it accumulates */
+    bool on_device;     /* by default each view is placed at random */
+    test_layout layout; /* of the inputs on the device */
+    size_t x_offset, other_offset;
 } test_histogram;
 
 double oracle_even_edge(const test_bins *bins, size_t i);

@@ -125,6 +125,38 @@ static void random_even_bins_agree_with_their_edges(gpucore_queue *queue)
     }
 }
 
+/* Both backends have ways of their own for long inputs of 16 bits. */
+static void many_halves_agree_with_their_edges(gpucore_queue *queue)
+{
+    static const gpucore_type types[] = {GPUCORE_F16, GPUCORE_BF16, GPUCORE_I16, GPUCORE_U16};
+    enum { REPEATS = 64, CASES = COUNT_OF(even_cases) - 4 };
+    for (size_t i = 0; i < (CASES + test_size(60, 6)) * COUNT_OF(types); i++) {
+        test_step("turn %zu", i);
+        const size_t mark = test_mark();
+        const size_t turn = i / COUNT_OF(types);
+        /* The other edges lie just above whole numbers, or on them. */
+        const double above = turn % 3 ? 0 : ldexp(1, -(int)test_random_below(24));
+        const size_t count = 1 + test_random_below(190);
+        const double low = -(double)test_random_below(count);
+        const test_bins bins =
+            turn < CASES ? even_cases[turn]
+                         : (test_bins){.count = count, .low = low, .high = low + (double)count + above};
+        gpucore_view x = values_around_edges(types[i % COUNT_OF(types)], &bins);
+        gpucore_view expected;
+        gpucore_view outside;
+        oracle_histogram(&(test_histogram){.x = x, .x_bins = bins}, &expected, &outside);
+        for (size_t bin = 0; bin < bins.count; bin++)
+            ((uint64_t *)expected.data)[bin] *= REPEATS;
+        x = test_place(x, TEST_AT(TEST_DEVICE));
+        x.rows = REPEATS;
+        x.row_stride_bytes = 0;
+        const gpucore_view out = test_output(GPUCORE_U64, 1, bins.count, TEST_AT(TEST_HOST));
+        assert_ok(gpucore_histogram(queue, out, x, gpucore_even_bins(bins.low, bins.high), NULL));
+        assert_same(out, expected);
+        test_release_since(mark);
+    }
+}
+
 static void sort_edges(gpucore_view edges)
 {
     ORACLE_TERM(left);
@@ -348,6 +380,7 @@ int main(void)
         TEST(even_bins_agree_with_their_edges),
         TEST(values_may_crowd_at_an_edge),
         TEST(random_even_bins_agree_with_their_edges),
+        TEST(many_halves_agree_with_their_edges),
         TEST(given_bins_take_edges_of_any_type),
         TEST(given_edges_may_repeat_or_be_infinite),
         TEST(integer_bins_hold_their_own_number),

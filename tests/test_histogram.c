@@ -49,9 +49,9 @@ static void pitched_frames_get_a_histogram_a_channel(gpucore_queue *queue)
     for (size_t channels = 1; channels <= 5; channels++) {
         test_step("%zu channels", channels);
         const size_t mark = test_mark();
-        /* One is large enough for each lane of a GPU to have counters of its own. */
-        const gpucore_view frame = test_random(GPUCORE_U8, channels == 3 && test_on_cuda() ? 1100 : 40,
-                                               1283 * channels, TEST_NORMAL);
+        /* One is large enough for a GPU to keep copies of the counters. */
+        const gpucore_view frame =
+            test_random(GPUCORE_U8, channels == 3 && test_on_cuda() ? 220 : 40, 1283 * channels, TEST_NORMAL);
         const gpucore_view expected = test_matrix(GPUCORE_U32, channels, 256);
         for (size_t i = 0; i < frame.rows * frame.cols; i++)
             ((uint32_t *)expected.data)[i % channels * 256 + ((const uint8_t *)frame.data)[i]]++;
@@ -226,6 +226,40 @@ static void long_runs_of_pairs_match_the_oracle(gpucore_queue *queue)
     }
 }
 
+/* A GPU reads rows of 8- and 16-bit elements as aligned packs and loose ends, and turns other short rows. */
+static void pitched_rows_of_any_length_match_the_oracle(gpucore_queue *queue)
+{
+    (void)queue;
+    enum { ALONE, CHANNELS, PAIRED, WEIGHED, USES };
+    static const size_t lengths[] = {3, 9, 33, 141, 1002, 17001};
+    static const gpucore_type types[][4] = {{GPUCORE_U8, GPUCORE_I8, GPUCORE_I8, GPUCORE_U8},
+                                            {GPUCORE_U16, GPUCORE_I16, GPUCORE_F16, GPUCORE_BF16},
+                                            {GPUCORE_U32, GPUCORE_I32, GPUCORE_F32, GPUCORE_U8}};
+    for (size_t i = 0; i < (2 * COUNT_OF(lengths) + 2) * USES; i++) {
+        test_step("turn %zu", i);
+        const size_t mark = test_mark();
+        const size_t cols = lengths[i / USES % COUNT_OF(lengths)];
+        const size_t rows = 17000 / cols + 1;
+        const gpucore_type *const choices = types[i / USES / COUNT_OF(lengths)];
+        test_histogram histogram = {.x = test_random(choices[test_random_below(4)], rows, cols, TEST_SPECIAL),
+                                    .channels = i % USES == CHANNELS ? 3 : 0,
+                                    .on_device = true,
+                                    .layout = i % 5 == 3 ? TEST_STRIDED : TEST_PITCHED,
+                                    .x_offset = test_random_below(16)};
+        histogram.other_offset = histogram.x_offset + test_random_below(2) * test_random_below(16);
+        histogram.x_bins = any_bins_for(histogram.x.type, i % 3 ? 1 + test_random_below(8) : 110);
+        const gpucore_view other = test_random(choices[test_random_below(4)], rows, cols, TEST_SPECIAL);
+        if (i % USES == PAIRED) {
+            histogram.y = other;
+            histogram.y_bins = bins_for(other.type, 1 + test_random_below(9));
+        } else if (i % USES == WEIGHED) {
+            histogram.weights = other;
+        }
+        assert_histogram(&histogram);
+        test_release_since(mark);
+    }
+}
+
 static void results_accumulate_and_saturate(gpucore_queue *queue)
 {
     const gpucore_view x = TEST_VALUES(GPUCORE_I16, 0, 0, 1, 2, 2, 2, -1, 3, 3);
@@ -327,6 +361,7 @@ int main(void)
         TEST(crowded_counts_outgrow_narrow_counters),
         TEST(each_type_is_counted_in_long_rows),
         TEST(long_runs_of_pairs_match_the_oracle),
+        TEST(pitched_rows_of_any_length_match_the_oracle),
         TEST(results_accumulate_and_saturate),
         TEST(the_rounding_mode_changes_nothing),
         TEST_WITH(counts_pass_32_bits, TEST_HUGE),

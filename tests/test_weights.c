@@ -1,4 +1,6 @@
 /* Weighted histograms: exact sums, and the passes that many of them need. */
+#include <math.h>
+
 #include "histogram_oracle.h"
 
 static void weights_are_summed_exactly(gpucore_queue *queue)
@@ -9,14 +11,39 @@ static void weights_are_summed_exactly(gpucore_queue *queue)
             test_step("%s, %s", test_type_name(test_types[t]), test_distribution_name(d));
             const size_t mark = test_mark();
             const size_t count = 3000;
-            assert_histogram(&(test_histogram){
-                .x = test_random(GPUCORE_F32, 1, count, TEST_NORMAL),
-                .x_bins = d == TEST_CANCELLING ? (test_bins){.count = 1, .low = -9, .high = 9}
-                                               : bins_for(GPUCORE_F32, d == TEST_SPECIAL ? 400 : 9),
-                .weights = test_random(test_types[t], 1, count, d),
-                .on_device = true});
+            test_histogram histogram = {.x = test_random(GPUCORE_F32, 1, count, TEST_NORMAL),
+                                        .x_bins = d == TEST_CANCELLING
+                                                      ? (test_bins){.count = 1, .low = -9, .high = 9}
+                                                      : bins_for(GPUCORE_F32, d == TEST_SPECIAL ? 400 : 9),
+                                        .weights = test_random(test_types[t], 1, count, d),
+                                        .on_device = true};
+            assert_histogram(&histogram);
+            /* A GPU has another way for 16-bit weights of 16-bit data. */
+            if (histogram.weights.col_stride_bytes == 2) {
+                histogram.x = test_random(GPUCORE_F16, 1, 6 * count, TEST_NORMAL);
+                histogram.weights = test_random(test_types[t], 1, 6 * count, d);
+                assert_histogram(&histogram);
+            }
             test_release_since(mark);
         }
+    }
+}
+
+/* Both backends then add to copies of the sums. */
+static void crowded_bins_take_their_weights(gpucore_queue *queue)
+{
+    (void)queue;
+    static const gpucore_type types[] = {GPUCORE_I8, GPUCORE_I64, GPUCORE_F16, GPUCORE_F32};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        test_step("%s", test_type_name(types[i]));
+        const size_t mark = test_mark();
+        const gpucore_view x = test_random(types[i], 1, 30000, TEST_NORMAL);
+        assert_histogram(&(test_histogram){.x = x,
+                                           .x_bins = bins_for(x.type, 4),
+                                           .channels = i == 1 ? 3 : 0,
+                                           .weights = test_random(x.type, 1, x.cols, TEST_WIDE),
+                                           .on_device = true});
+        test_release_since(mark);
     }
 }
 
@@ -65,6 +92,28 @@ static void long_sums_do_not_overflow(gpucore_queue *queue)
                                     &(gpucore_histogram_options){.weights = weights[i]}));
         assert_same(out,
                     TEST_VALUES(GPUCORE_F64, test_get_double(weights[i], 0, 0) * (double)(x.rows * x.cols)));
+    }
+}
+
+/* A GPU adds the weights of 8- and 16-bit data to 32-bit words, which these fill the fastest. */
+static void long_sums_of_small_weights_do_not_overflow(gpucore_queue *queue)
+{
+    const gpucore_view weights[] = {TEST_VALUES(GPUCORE_U8, 255), TEST_VALUES(GPUCORE_F16, 65504),
+                                    TEST_VALUES(GPUCORE_BF16, -0x1.fep33)};
+    const size_t cols = 1 << 12;
+    const size_t rows = test_size((size_t)1 << 24, 64);
+    for (size_t i = 0; i < COUNT_OF(weights); i++) {
+        const gpucore_view row = test_matrix(weights[i].type, 1, cols);
+        for (size_t k = 0; k < cols; k++)
+            test_set_bits(row, 0, k, test_get_bits(weights[i], 0, 0));
+        gpucore_view x = test_place(row, TEST_AT(TEST_DEVICE));
+        x.rows = rows;
+        x.row_stride_bytes = 0;
+        const gpucore_view out = test_output(GPUCORE_F64, 1, 1, TEST_AT(TEST_HOST));
+        const double weight = test_get_double(weights[i], 0, 0);
+        assert_ok(gpucore_histogram(queue, out, x, gpucore_even_bins(-fabs(weight), fabs(weight)),
+                                    &(gpucore_histogram_options){.weights = x}));
+        assert_same(out, TEST_VALUES(GPUCORE_F64, weight * (double)(rows * cols)));
     }
 }
 
@@ -195,9 +244,11 @@ int main(void)
 {
     static const test_case cases[] = {
         TEST(weights_are_summed_exactly),
+        TEST(crowded_bins_take_their_weights),
         TEST(digits_carry_when_they_wrap),
         TEST(weights_far_below_the_largest_carry),
         TEST(long_sums_do_not_overflow),
+        TEST_WITH(long_sums_of_small_weights_do_not_overflow, TEST_CUDA_ONLY),
         TEST(a_small_weight_keeps_its_own_bin),
         TEST(weights_may_repeat_a_row_or_a_scalar),
         TEST(passes_divide_the_bins),

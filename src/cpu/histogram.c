@@ -196,10 +196,12 @@ static void finish_cells(const cell_pass *pass, size_t cell, size_t end)
     uint32_t index = (uint32_t)cell % state->slots;
     while (cell < end) {
         const uint32_t slot = state->first_slot + index;
+        int64_t *const words = state_cell(state, cell);
         size_t finished = 1;
         if (!state_is_weighted(state))
-            finished = finish_counts(pass, group, slot, state_cell(state, cell), end - cell);
-        else if (output_sum(pass->output, group, slot, state_cell(state, cell), state->format, pass->drain))
+            finished = finish_counts(pass, group, slot, words, end - cell);
+        else if (output_sum(pass->output, group, slot, words, state->format, exact_used(words, state->format),
+                            pass->drain))
             fault_raise(pass->faults, FAULT_OVERFLOW);
         cell += finished;
         index += (uint32_t)finished;

@@ -9,7 +9,7 @@ extern const unsigned char gpucore_fatbin_histogram[];
 #define ADD_KERNEL(name) gpucore_fatbin_histogram, name, HISTOGRAM_THREADS
 #define CELL_KERNEL(name) gpucore_fatbin_histogram, name, HISTOGRAM_CELL_THREADS
 
-static const gpucore_kernel count_bytes = {ADD_KERNEL("gpucore_histogram_count_bytes")};
+static const gpucore_kernel add_small = {ADD_KERNEL("gpucore_histogram_add_small")};
 static const gpucore_kernel count_even_f32 = {ADD_KERNEL("gpucore_histogram_count_even_f32")};
 static const gpucore_kernel count_many_f32 = {ADD_KERNEL("gpucore_histogram_count_many_f32")};
 static const gpucore_kernel count_given_f32 = {ADD_KERNEL("gpucore_histogram_count_given_f32")};
@@ -34,7 +34,7 @@ enum {
 static gpucore_status launch_over(gpucore_lane *lane, const gpucore_kernel *kernel, size_t count,
                                   const void *arguments)
 {
-    const size_t most = (size_t)gpucore_cuda_limits_of(lane)->multiprocessors * 16;
+    const size_t most = (size_t)gpucore_cuda_limits_of(lane)->multiprocessors * 64;
     return gpucore_cuda_launch_early(
         lane, kernel, (unsigned)min_size(divide_up(count, kernel->threads), most), 0, arguments, NULL);
 }
@@ -49,7 +49,7 @@ static size_t table_bytes(const gpucore_kernel *kernel, const histogram_add_argu
     const bool does_without =
         rule->kind == BINS_GIVEN
             ? kernel == &count_given_f32 && rule->bins <= MAX_BLOCK_GIVEN_BINS
-            : !kernel || kernel == &count_bytes || arguments->division.table_words[dimension];
+            : !kernel || kernel == &add_small || arguments->division.table_words[dimension];
     const size_t words = does_without ? 0 : table_words(rule);
     return words ? round_up(words * sizeof(uint32_t) + sizeof(bin_line), 256) : 0;
 }
@@ -110,6 +110,15 @@ static bool make_midpoint_line(const bin_finder *finder, midpoint_line *line)
     return true;
 }
 
+/* The margin covers the rounding of the offset, and that of a place in either form. */
+static fixed_line fixed_line_of(const bin_line *line)
+{
+    const double margin = (fabs(line->low_offset) + FIXED_ORIGIN) * 0x1p-51;
+    const double width = line->high_offset - line->low_offset + 3 * margin;
+    return (fixed_line){line->low_offset + FIXED_ORIGIN - margin,
+                        (int64_t)(width * (1 << FIXED_FRACTION_BITS)) + 1};
+}
+
 static weight_form form_of_weights(gpucore_type type)
 {
     const int dropped = type_size(type) == 8 ? 32 : 0;
@@ -130,11 +139,13 @@ static const gpucore_kernel *choose_kernel(histogram_add_arguments *arguments)
     const gpucore_view *const x = &input->values[0];
     const bin_finder *const finder = &arguments->finders[0];
     const bool has_y = input_dimensions(input) == 2;
-    if (view_is_given(&input->weights)) {
+    if (view_is_given(&input->weights))
         arguments->weights = form_of_weights(input->weights.type);
+    if (division->copies)
+        return &add_small;
+    if (view_is_given(&input->weights))
         return has_y || type_size(x->type) == 8 || type_size(input->weights.type) == 8 ? &weigh_any
                                                                                        : &weigh_32;
-    }
     if (has_y)
         return type_size(x->type) == 8 || type_size(input->values[1].type) == 8 ? &count_pairs
                                                                                 : &count_pairs_32;
@@ -176,8 +187,8 @@ static gpucore_status launch_add(gpucore_lane *lane, histogram_add_arguments *ar
     if (elements == 0)
         return prepare_scratch(lane, NULL, 0, arguments);
 
-    const gpucore_kernel *const kernel =
-        gpucore_histogram_divide(lane, arguments) ? &count_bytes : choose_kernel(arguments);
+    gpucore_histogram_divide(lane, arguments);
+    const gpucore_kernel *const kernel = choose_kernel(arguments);
     unsigned resident = 0;
     gpucore_status status =
         gpucore_cuda_resident_blocks(lane, kernel, gpucore_histogram_shared_bytes(arguments), &resident);
@@ -205,8 +216,10 @@ static gpucore_status add(gpucore_lane *lane, const gpucore_histogram_job *job)
         .input = job->input, .bins = 1, .result = {job->state, job->output, lane->faults, true}};
     for (unsigned i = 0; i < input_dimensions(&job->input); i++) {
         arguments.finders[i].rule = job->rules[i];
-        if (job->rules[i].kind == BINS_EVEN)
+        if (job->rules[i].kind == BINS_EVEN) {
             arguments.finders[i].line = gpucore_bins_even_line(&job->rules[i]);
+            arguments.finders[i].fixed = fixed_line_of(&arguments.finders[i].line);
+        }
         arguments.bins *= job->rules[i].bins;
     }
     if (job->step == HISTOGRAM_ADD)

@@ -13,9 +13,12 @@ enum {
     MIN_COPIED_ELEMENTS = 1 << 22, /* fewer do not repay clearing and adding up copies of the entries */
     LEAST_DIGITS = 4,              /* of an entry for weights */
     AMPLE_COPIES = 8,              /* of such entries, which keep up with sorted data */
-    MAX_BYTE_CHANNELS = 32,
-    MIN_BYTE_ROW = 512,      /* shorter rows are not read in aligned packs */
-    MIN_BYTE_BAND = 1 << 16, /* a row with a histogram of its own must repay a block's work on 256 values */
+    /* In the kernel for small elements: */
+    MIN_SMALL_BAND = 1 << 14,    /* elements */
+    MIN_SMALL_ROW = 1 << 16,     /* one with a histogram of its own must repay a block's work on that */
+    MAX_SMALL_WEIGHTS = 1 << 21, /* of a chunk, so that no upper word can wrap */
+    ELEMENTS_A_COPIED_WORD = 256,
+    MIN_SMALL_COPIES = 4,    /* of sums, which there must be room for */
     OVERFLOW_ENTRIES = 1024, /* behind packed counters and buckets */
     MIN_BUCKET_SHIFT = 5,    /* so that few lanes of a warp meet at a bucket */
     MIN_BUCKET_CAPACITY = 128
@@ -33,7 +36,7 @@ size_t gpucore_histogram_shared_bytes(const histogram_add_arguments *arguments)
     const histogram_division *const division = &arguments->division;
     const size_t tags = division->hash_shift ? division->entries : 0;
     return (division->table_words[0] + division->table_words[1] + division->entry_words + tags +
-            HISTOGRAM_SPARE_WORDS + counter_words(arguments)) *
+            HISTOGRAM_SPARE_WORDS + division->slot_words + counter_words(arguments)) *
            sizeof(uint32_t);
 }
 
@@ -42,31 +45,65 @@ static uint32_t floor_power_of_two(size_t value)
     return (uint32_t)1 << (bit_length(value | 1) - 1);
 }
 
-static bool suits_byte_kernel(const histogram_add_arguments *arguments, const histogram_input *flat)
+/* ---- The kernel for small elements ---- */
+
+static bool suits_small_kernel(const histogram_add_arguments *arguments, const histogram_input *flat)
 {
     const histogram_state *const state = &arguments->result.state;
     const gpucore_view *const x = &flat->values[0];
-    return type_size(x->type) == 1 && x->col_stride_bytes == 1 && input_dimensions(flat) == 1 &&
-           !state_is_weighted(state) && state->slots == arguments->bins + OUTSIDE_SLOTS &&
-           (flat->by_row ? x->cols >= MIN_BYTE_BAND
-                         : x->cols >= MIN_BYTE_ROW && state->groups <= MAX_BYTE_CHANNELS);
+    const size_t size = type_size(x->type);
+    const bool has_y = input_dimensions(flat) == 2;
+    const gpucore_view *const second = has_y                      ? &flat->values[1]
+                                       : state_is_weighted(state) ? &flat->weights
+                                                                  : x;
+    if (size > 2 || type_size(second->type) != size || state->slots != arguments->bins + OUTSIDE_SLOTS ||
+        (state_is_weighted(state) && (has_y || (state->groups > 1 && !flat->by_row))))
+        return false;
+    for (unsigned i = 0; i < input_dimensions(flat) && size == 2; i++) {
+        const bin_finder *const finder = &arguments->finders[i];
+        if (finder->rule.kind == BINS_GIVEN ||
+            (finder->rule.kind == BINS_EVEN &&
+             (finder->line.wide || finder->line.limit == 0 || finder->rule.bins > MAX_SHARED_EVEN_BINS)))
+            return false;
+    }
+    if (flat->by_row)
+        return x->cols >= MIN_SMALL_ROW;
+    return view_count(x) >= MIN_SMALL_BAND &&
+           (state->groups == 1 || x->col_stride_bytes == size || x->cols <= HISTOGRAM_MAX_LOOSE);
 }
 
-static histogram_division divide_bytes(const gpucore_lane *lane, const histogram_add_arguments *arguments)
+/* It has no copies if the entries do not fit. */
+static histogram_division divide_small(const gpucore_lane *lane, const histogram_add_arguments *arguments)
 {
     const histogram_state *const state = &arguments->result.state;
-    const uint32_t channels = arguments->input.by_row ? 1 : state->groups;
-    const uint32_t entries = channels * HISTOGRAM_BYTE_VALUES;
-    const size_t copies = view_count(&arguments->input.values[0]) < MIN_COPIED_ELEMENTS
-                              ? 1
-                              : min_size(shared_words(lane) / entries, 32);
-    return (histogram_division){.band_groups = channels,
-                                .bands = state->groups / channels,
-                                .part_cells = channels * state->slots,
-                                .parts = 1,
-                                .entries = entries,
-                                .entry_words = entries * floor_power_of_two(copies)};
+    const histogram_input *const input = &arguments->input;
+    const bool has_bytes = type_size(input->values[0].type) == 1;
+    const bool is_alone = input_dimensions(input) == 1 && !state_is_weighted(state);
+    const uint32_t channels = input->by_row ? 1 : state->groups;
+    histogram_division division = {.band_groups = channels,
+                                   .bands = state->groups / channels,
+                                   .part_cells = channels * state->slots,
+                                   .parts = 1,
+                                   .slot_words = has_bytes && !is_alone ? HISTOGRAM_BYTE_VALUES * 32 : 0};
+    size_t entries = input->weights.type == GPUCORE_BF16 ? 8 : channels;
+    size_t room = shared_words(lane) - HISTOGRAM_SPARE_WORDS - division.slot_words;
+    for (unsigned i = 0; i < input_dimensions(input); i++) {
+        const bin_rule *const rule = &arguments->finders[i].rule;
+        entries *= has_bytes && is_alone ? HISTOGRAM_BYTE_VALUES : rule->bins + OUTSIDE_SLOTS;
+        division.table_words[i] = has_bytes ? 0 : (uint32_t)table_words(rule);
+        room -= division.table_words[i];
+    }
+    const size_t words = round_up(entries, 4) * (state_is_weighted(state) && !has_bytes ? 2 : 1);
+    if (room / words < (state_is_weighted(state) ? MIN_SMALL_COPIES : 1))
+        return division;
+    const size_t worthwhile = view_count(&input->values[0]) / ELEMENTS_A_COPIED_WORD / words;
+    division.copies = floor_power_of_two(min_size(min_size(room / words, worthwhile), 32));
+    division.entries = (uint32_t)entries;
+    division.entry_words = (uint32_t)words * division.copies;
+    return division;
 }
+
+/* ---- The other kernels ---- */
 
 /* As many groups as have room for their entries, while there are bands enough to fill the device. Columns
  * come in bands no narrower than a 32-byte sector. */
@@ -181,14 +218,42 @@ static histogram_division divide_cells(const gpucore_lane *lane, histogram_add_a
     return division;
 }
 
-bool gpucore_histogram_divide(const gpucore_lane *lane, histogram_add_arguments *arguments)
+/* Whether counts would leave over a quarter of their packets empty, and the groups can be rows instead. */
+static bool is_better_turned(const histogram_add_arguments *arguments)
 {
-    const histogram_input flat = input_flattened(arguments->input);
-    const bool is_bytes = suits_byte_kernel(arguments, &flat);
-    arguments->division = is_bytes ? divide_bytes(lane, arguments) : divide_cells(lane, arguments);
-    if (arguments->division.bands == 1)
-        arguments->input = flat;
-    return is_bytes;
+    enum { MIN_ROWS = 1024 };
+    const histogram_state *const state = &arguments->result.state;
+    const gpucore_view *const x = &arguments->input.values[0];
+    return !state_is_weighted(state) && !arguments->input.by_row && x->rows >= MIN_ROWS &&
+           (state->groups == 1 || state->groups == x->cols) && type_size(x->type) < 8 &&
+           (input_dimensions(&arguments->input) == 1 || type_size(arguments->input.values[1].type) < 8) &&
+           round_up(x->cols, HISTOGRAM_WIDE_PACKET) * 3 > x->cols * 4;
+}
+
+void gpucore_histogram_divide(const gpucore_lane *lane, histogram_add_arguments *arguments)
+{
+    histogram_division *const division = &arguments->division;
+    histogram_input *const input = &arguments->input;
+    const histogram_input flat = input_flattened(*input);
+    if (suits_small_kernel(arguments, &flat))
+        *division = divide_small(lane, arguments);
+    if (!division->copies)
+        *division = divide_cells(lane, arguments);
+    if (division->bands > 1)
+        return;
+    *input = flat;
+    division->is_turned = !division->copies && is_better_turned(arguments);
+    if (division->is_turned)
+        *input = (histogram_input){{view_transposed(flat.values[0]), view_transposed(flat.values[1])},
+                                   .by_row = division->band_groups > 1};
+}
+
+/* ---- Chunks ---- */
+
+static size_t most_in_chunk(const histogram_add_arguments *arguments)
+{
+    return arguments->division.copies && state_is_weighted(&arguments->result.state) ? MAX_SMALL_WEIGHTS
+                                                                                     : MAX_CHUNK;
 }
 
 /* The number of chunks that fills whole waves of blocks, unless they would be too short. */
@@ -202,8 +267,9 @@ static size_t count_chunks(const histogram_add_arguments *arguments, size_t resi
             resident);
     const size_t band_elements = divide_up(elements, division->bands);
     const size_t others = (size_t)division->bands * division->parts;
-    if (adds_globally(arguments) && elements / HASHED_CHUNK > resident)
-        return round_up(divide_up(band_elements, HASHED_CHUNK), division->bands == 1 ? resident : 1);
+    const size_t longest = adds_globally(arguments) ? HASHED_CHUNK : most_in_chunk(arguments) / 8 * 7;
+    if (elements / longest >= resident)
+        return round_up(divide_up(band_elements, longest), division->bands == 1 ? resident : 1);
     const size_t waves = others <= resident / 8 ? 1 : 8;
     const size_t worthwhile =
         band_elements / max_size(MIN_CHUNK, division->packing ? division->part_cells : division->entries);
@@ -225,13 +291,13 @@ void gpucore_histogram_cut_chunks(histogram_add_arguments *arguments, size_t res
     size_t chunk_rows = rows;
     if (!input->by_row) {
         chunk_rows = rows >= min_size(16 * chunks, cols / col_multiple) ? divide_up(rows, chunks) : rows;
-        chunk_rows = min_size(chunk_rows, MAX_CHUNK / min_size(cols, col_multiple));
+        chunk_rows = min_size(chunk_rows, most_in_chunk(arguments) / min_size(cols, col_multiple));
     }
     chunk_rows = max_size(chunk_rows, 1);
     division->chunk_rows = (uint32_t)chunk_rows;
     division->row_chunks = (uint32_t)divide_up(rows, chunk_rows);
     const size_t col_chunks =
-        max_size(chunks / division->row_chunks, divide_up(chunk_rows * cols, MAX_CHUNK));
+        max_size(chunks / division->row_chunks, divide_up(chunk_rows * cols, most_in_chunk(arguments)));
     division->chunk_cols = (uint32_t)min_size(round_up(divide_up(cols, col_chunks), col_multiple), cols);
     division->col_chunks = (uint32_t)divide_up(cols, division->chunk_cols);
 }

@@ -8,9 +8,9 @@
 /* The most given bins for which each block builds the tables itself. */
 enum { MAX_BLOCK_GIVEN_BINS = 1024 };
 
-/* Sets the division but for its chunks, and the shape of any buckets, and flattens the input if those allow
- * it. Returns whether the division is for the kernel that counts bytes. The input must not be empty. */
-bool gpucore_histogram_divide(const gpucore_lane *lane, histogram_add_arguments *arguments);
+/* Sets the division but for its chunks, and the shape of any buckets, and flattens or turns the input if
+ * those allow it. The input must not be empty. */
+void gpucore_histogram_divide(const gpucore_lane *lane, histogram_add_arguments *arguments);
 
 size_t gpucore_histogram_shared_bytes(const histogram_add_arguments *arguments);
 

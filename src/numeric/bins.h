@@ -21,9 +21,20 @@ typedef struct bin_line {
     uint8_t padding[6]; /* named, so that a kernel that stores a line writes every byte */
 } bin_line;
 
+/* A wide even line in fixed point, which spares a GPU all FP64 instructions but a conversion and the
+ * multiply-add. That gives the bracket's low end plus FIXED_ORIGIN, so its last bits are the fraction. */
+typedef struct fixed_line {
+    double offset;
+    int64_t width; /* of a bracket */
+} fixed_line;
+
+#define FIXED_ORIGIN 0x1.8p29
+enum { FIXED_FRACTION_BITS = 23 };
+
 typedef struct bin_finder {
     bin_rule rule;
     bin_line line;
+    fixed_line fixed;
     /* NULL, or bins + 1 words as wide as a key. The CPU keeps ranks, where all ones marks one that is yet to
      * be found. A GPU keeps the keys that have those ranks, which it compares in one instruction. */
     void *thresholds;

@@ -172,10 +172,10 @@ NUMERIC void digit_add(int64_t *digit, int64_t amount)
 #endif
 }
 
-/* Makes a cell's digits small enough for numeric/exact.h, and tells which are in use. Keeps its value. */
-NUMERIC exact_span cell_relax(int64_t *cell, exact_format format)
+/* Makes a cell's digits small enough for numeric/exact.h, and keeps its value. Takes those that are in use,
+ * and returns those that are then. */
+NUMERIC exact_span cell_relax(int64_t *cell, exact_format format, exact_span span)
 {
-    exact_span span = exact_used(cell, format);
     for (int i = span.first; i < span.end && i < format.words - 1; i++) {
         if (cell[i] >> 60 != cell[i] >> 63) {
             digit_add(cell + i + 1, cell[i] >> 32);
@@ -188,7 +188,7 @@ NUMERIC exact_span cell_relax(int64_t *cell, exact_format format)
 
 NUMERIC void cell_carry(int64_t *cell, exact_format format)
 {
-    cell_relax(cell, format);
+    cell_relax(cell, format, exact_used(cell, format));
     exact_carry(cell, format);
 }
 
@@ -242,9 +242,9 @@ NUMERIC bool output_count(const histogram_output *output, uint32_t group, uint32
     return address && write_count(type, address, output->accumulate, count);
 }
 
-/* Accumulating changes the cell, so it is for a state that is being drained. */
+/* `span` has the digits in use. Accumulating changes the cell, so it is for a state that is being drained. */
 NUMERIC bool output_sum(const histogram_output *output, uint32_t group, uint32_t slot, int64_t *cell,
-                        exact_format format, bool drain)
+                        exact_format format, exact_span span, bool drain)
 {
     gpucore_type type;
     char *const address = output_at(output, group, slot, &type);
@@ -252,14 +252,17 @@ NUMERIC bool output_sum(const histogram_output *output, uint32_t group, uint32_t
         const weight_term before = weight_cut(type, 0, element_load(type, address));
         digit_add(cell + 1, before.low);
         digit_add(cell + 2, before.high);
+        span = exact_used(cell, format);
     }
     if (!slot_is_bin(slot, output->bins))
         format.lowest = 0;
-    const exact_span span = cell_relax(cell, format);
+    span = cell_relax(cell, format, span);
+    const bool is_empty = span.first >= span.end && !cell[0];
     bool overflow = false;
     if (address)
         element_store(type, address,
-                      round_to_element(type, exact_value_within(cell, format, span), &overflow));
+                      is_empty ? 0
+                               : round_to_element(type, exact_value_within(cell, format, span), &overflow));
     if (drain) {
         if (cell[0])
             cell[0] = 0;

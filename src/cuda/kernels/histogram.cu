@@ -1,12 +1,28 @@
 /* The entry points of histograms, and the kernels that take a cell or an edge a thread. */
 #include "cuda/kernels/histogram_add.cuh"
-#include "cuda/kernels/histogram_bytes.cuh"
+#include "cuda/kernels/histogram_small.cuh"
 
 /* ---- Results ---- */
 
 DEVICE uint32_t grid_thread()
 {
     return blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+/* exact_used(), with loads that do not wait for each other. */
+DEVICE exact_span digits_in_use(const int64_t *sum, int words)
+{
+    constexpr int IN_FLIGHT = 12;
+    exact_span span = {words, 0};
+#pragma unroll 1
+    for (int first = 1; first < words; first += IN_FLIGHT) {
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            const int word = min(first + i, words - 1);
+            span = sum[word] ? exact_span{min(span.first, word), word + 1} : span;
+        }
+    }
+    return span;
 }
 
 extern "C" __global__ void __launch_bounds__(HISTOGRAM_CELL_THREADS)
@@ -17,10 +33,12 @@ extern "C" __global__ void __launch_bounds__(HISTOGRAM_CELL_THREADS)
     const uint32_t step = gridDim.x * blockDim.x;
     if (!state_is_weighted(&state))
         return finish_counts(result, grid_thread(), step);
-    for (uint32_t cell = grid_thread(); cell < state_cells(&state); cell += step)
-        if (output_sum(&result.output, cell / state.slots, state.first_slot + cell % state.slots,
-                       state_cell(&state, cell), state.format, result.drain))
+    for (uint32_t cell = grid_thread(); cell < state_cells(&state); cell += step) {
+        int64_t *const sum = state_cell(&state, cell);
+        if (output_sum(&result.output, cell / state.slots, state.first_slot + cell % state.slots, sum,
+                       state.format, digits_in_use(sum, state.format.words), result.drain))
             fault_raise(result.faults, FAULT_OVERFLOW);
+    }
 }
 
 extern "C" __global__ void __launch_bounds__(HISTOGRAM_CELL_THREADS)
@@ -92,7 +110,7 @@ ADD_KERNEL(gpucore_histogram_count_given_f32)
 
 ADD_KERNEL(gpucore_histogram_count_32)
 {
-    add<knowledge<uint32_t, 8, X_ALONE>>(arguments);
+    add<knowledge<uint32_t, HISTOGRAM_WIDE_PACKET, X_ALONE>>(arguments);
 }
 
 ADD_KERNEL(gpucore_histogram_count_64)
@@ -102,7 +120,7 @@ ADD_KERNEL(gpucore_histogram_count_64)
 
 ADD_KERNEL(gpucore_histogram_count_pairs_32)
 {
-    add<knowledge<uint32_t, 8, X_AND_Y>>(arguments);
+    add<knowledge<uint32_t, HISTOGRAM_WIDE_PACKET, X_AND_Y>>(arguments);
 }
 
 ADD_KERNEL(gpucore_histogram_count_pairs)
@@ -125,8 +143,8 @@ ADD_KERNEL(gpucore_histogram_weigh_any)
     add<knowledge<uint64_t, 4, ANY_INPUTS>>(arguments);
 }
 
-ADD_KERNEL(gpucore_histogram_count_bytes)
+ADD_KERNEL(gpucore_histogram_add_small)
 {
-    count_bytes(arguments);
+    add_small(arguments);
     finish_if_last(arguments);
 }

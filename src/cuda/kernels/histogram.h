@@ -8,8 +8,11 @@
 
 enum {
     HISTOGRAM_THREADS = 1024,
-    HISTOGRAM_CELL_THREADS = 256, /* of the kernels that take a cell or an edge a thread */
+    HISTOGRAM_CELL_THREADS =
+        64, /* of the kernels that take a cell or an edge a thread; few, so that they spread */
+    HISTOGRAM_WIDE_PACKET = 8, /* the elements that a thread counts at once, if none has 64 bits */
     HISTOGRAM_BYTE_VALUES = 256,
+    HISTOGRAM_MAX_LOOSE = 256, /* columns of a strided row that the kernel for small elements takes singly */
     HISTOGRAM_MAX_PARTS = 16,
     HISTOGRAM_STRAY_WORDS = 2 * HISTOGRAM_THREADS, /* of static shared memory, in the kernels for weights */
     /* Shared memory ends with these. An addition that is not wanted goes there, which beats a branch. */
@@ -39,6 +42,9 @@ typedef struct histogram_division {
     uint32_t packing;     /* a word has 2^packing packed counters, one for each cell of a part; 0 for none */
     uint32_t table_words[2]; /* those before them, for each dimension's tables; 0 for none */
     uint32_t may_narrow;     /* whether blocks look for items that reach few cells */
+    uint32_t is_turned;      /* whether short rows have become the input's columns */
+    uint32_t copies;         /* of each entry, in the kernel for small elements; 0 in the others */
+    uint32_t slot_words;     /* of its table of the slots of bytes, which follows the entries; or 0 */
 } histogram_division;
 
 /*
@@ -121,6 +127,14 @@ typedef struct histogram_edge_arguments {
 NUMERIC bool adds_globally(const histogram_add_arguments *arguments)
 {
     return arguments->division.hash_shift && !arguments->division.packing && !arguments->buckets.shift;
+}
+
+/* Whether the kernel for small elements has the bytes of each band in one dense row, and nothing else. */
+NUMERIC bool is_byte_run(const histogram_add_arguments *arguments)
+{
+    const gpucore_view *const x = &arguments->input.values[0];
+    return type_size(x->type) == 1 && x->col_stride_bytes == 1 && !arguments->division.slot_words &&
+           arguments->division.band_groups == 1 && (x->rows == 1 || arguments->input.by_row);
 }
 
 /* Of the packed counters, or of the buckets and their fills; a multiple of 4. */

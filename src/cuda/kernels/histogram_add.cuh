@@ -113,7 +113,10 @@ DEVICE void add_item(const histogram_add_arguments &arguments, const bin_finder 
     const Loader weight_loader(input.weights, item, Known::WEIGHTED ? type_size(input.weights.type) : 0,
                                false);
 
-    for (Walk walk(input.values[0], item); walk.has_more(); walk.advance()) {
+    Walk walk(input.values[0], item);
+    if (Known::WIDTH == HISTOGRAM_WIDE_PACKET && arguments.division.is_turned)
+        walk.keep_to_row();
+    for (; walk.has_more(); walk.advance()) {
         Word x[Known::WIDTH];
         Word y[Known::WIDTH];
         Word weights[Known::WIDTH];

@@ -167,6 +167,23 @@ DEVICE void close_brackets(const void *table, uint32_t bins, const Word *bits, b
     place_nans<KEY>(bins, bits, brackets);
 }
 
+/* Places beyond the origin's binade are held within it, where they are still far outside the slots. */
+template <gpucore_type KEY>
+DEVICE bin_bracket fixed_bracket(const bin_finder &finder, uint32_t bits)
+{
+    constexpr int HALF_BINADE = 1 << 19; /* in the upper word */
+    const auto origin = (int)(f64_bits(FIXED_ORIGIN) >> 32);
+    const uint64_t place = f64_bits(fma(element_to_f64(KEY, bits), finder.line.scale, finder.fixed.offset));
+    const int upper = min(max((int)(place >> 32), origin - HALF_BINADE), origin + HALF_BINADE) - origin;
+    const auto low = (int64_t)((uint64_t)upper << 32 | (uint32_t)place);
+    const auto slot = [&](int64_t fixed) {
+        return (uint32_t)min(max((int)(fixed >> FIXED_FRACTION_BITS), 0), (int)finder.line.limit);
+    };
+    if (KEY == GPUCORE_F32 && isnan(f32_from_bits(bits)))
+        return {0, 1};
+    return {slot(low), slot(low + finder.fixed.width)};
+}
+
 template <gpucore_type KEY, bool WIDE, class Word>
 DEVICE void bracket_even(const bin_finder &finder, const bin_line &line, const Word *bits,
                          bin_bracket *brackets)
@@ -174,7 +191,10 @@ DEVICE void bracket_even(const bin_finder &finder, const bin_line &line, const W
     bool is_open = false;
 #pragma unroll
     for (int i = 0; i < PACKET; i++) {
-        brackets[i] = even_bracket(&line, WIDE, KEY, bits[i]);
+        if constexpr (WIDE && sizeof(key_word<KEY>) == 4)
+            brackets[i] = fixed_bracket<KEY>(finder, (uint32_t)bits[i]);
+        else
+            brackets[i] = even_bracket(&line, WIDE, KEY, bits[i]);
         is_open |= brackets[i].low != brackets[i].high;
     }
     if (is_open)

@@ -78,14 +78,18 @@ struct alignas(16) stray_weight {
     uint32_t cell, scale; /* within the state */
 };
 
-DEVICE void flag_special(const weight_form &form, int64_t *sum, uint64_t whole)
+DEVICE void flag_special(int64_t *sum, unsigned long long special)
 {
-    const uint64_t infinity = (uint64_t)form.fraction_end << (form.size == 8 ? 32 : 0);
-    const unsigned long long special = whole == infinity    ? SPECIAL_PLUS_INFINITY
-                                       : whole == -infinity ? SPECIAL_MINUS_INFINITY
-                                                            : SPECIAL_NAN;
     if (special & ~__ldcg(atomic_word(sum)))
         atomicOr(atomic_word(sum), special);
+}
+
+DEVICE unsigned special_of(const weight_form &form, uint64_t whole)
+{
+    const uint64_t infinity = (uint64_t)form.fraction_end << (form.size == 8 ? 32 : 0);
+    return whole == infinity    ? SPECIAL_PLUS_INFINITY
+           : whole == -infinity ? SPECIAL_MINUS_INFINITY
+                                : SPECIAL_NAN;
 }
 
 /* Adds the lowest 32 bits of a weight to their digit, or the rest to the next. */
@@ -94,7 +98,7 @@ DEVICE void add_half(const histogram_add_arguments &arguments, const stray_weigh
     const histogram_state &state = arguments.result.state;
     int64_t *const sum = state.words + (size_t)stray.cell * (uint32_t)state.format.words;
     if (__builtin_expect(stray.scale == arguments.weights.special_scale, 0))
-        return flag_special(arguments.weights, sum, stray.whole);
+        return flag_special(sum, special_of(arguments.weights, stray.whole));
     const weight_reader<uint64_t> reader{arguments.weights};
     const auto amount = (int64_t)(is_upper ? (uint64_t)reader.digit(stray.whole, stray.scale, 2) << 32 |
                                                  reader.digit(stray.whole, stray.scale, 1)

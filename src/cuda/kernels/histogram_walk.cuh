@@ -77,6 +77,9 @@ DEVICE histogram_item item_at(const histogram_add_arguments &arguments, uint32_t
 /*
  * A thread's way through an item, a packet at a time. A packet is WIDTH neighbours in a row, placed so that
  * those of x are aligned. It may thus begin before its row, where `col` wraps around, or end past it.
+ *
+ * Short rows would leave packets part empty, so the host turns them into columns. Neighbouring threads then
+ * take the same columns of neighbouring rows, which follows memory, and each keeps to its row.
  */
 template <int WIDTH>
 struct packet_walk {
@@ -87,6 +90,7 @@ struct packet_walk {
     uint32_t span; /* the columns that a row's packets cover */
     uint32_t first_skew, skew_a_row;
     uint32_t rows_a_step, cols_a_step;
+    uint32_t rows_a_wrap = 1; /* when a step passes the end of a row */
     uint32_t row, place;
     uint32_t col; /* `place`, less the row's skew */
 
@@ -109,6 +113,17 @@ struct packet_walk {
         find_col();
     }
 
+    /* For an input that was turned. */
+    DEVICE void keep_to_row()
+    {
+        rows_a_step = 0;
+        rows_a_wrap = rows;
+        cols_a_step = HISTOGRAM_THREADS / rows * WIDTH;
+        place = threadIdx.x / rows * WIDTH;
+        row = place < min(cols_a_step, span) ? threadIdx.x % rows : rows;
+        find_col();
+    }
+
     DEVICE void find_col()
     {
         col = place - (first_skew + row * skew_a_row) % WIDTH;
@@ -122,7 +137,7 @@ struct packet_walk {
     DEVICE void advance()
     {
         place += cols_a_step;
-        row += rows_a_step + (place >= span);
+        row += rows_a_step + (place >= span ? rows_a_wrap : 0);
         place = min(place, place - span);
         find_col();
     }
