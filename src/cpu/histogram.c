@@ -279,6 +279,7 @@ static gpucore_status add(gpucore_lane *lane, const gpucore_histogram_job *job)
     }
 
     addition work = {.whole = {.kernels = ISA_PICK(gpucore_cpu_isa(lane), gpucore_histogram_kernels),
+                               .map = ISA_PICK(gpucore_cpu_isa(lane), gpucore_map_kernels),
                                .rulers = work.rulers,
                                .input = job->input,
                                .state = job->state,

@@ -4,6 +4,7 @@
 
 #include "core/jobs/histogram.h"
 #include "cpu/kernels/histogram.h"
+#include "cpu/tiles.h"
 
 /* The most elements that 32-bit counters take before they are added to the state. */
 #define MAX_UNFLUSHED ((size_t)1 << 31)
@@ -11,6 +12,7 @@
 /* Elements, and the cells to add them to. No other thread uses those cells meanwhile. */
 typedef struct histogram_share {
     const gpucore_histogram_kernels *kernels;
+    const map_kernels *map;
     const slot_ruler *rulers;
     histogram_input input;
     histogram_state state;

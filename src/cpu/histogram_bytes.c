@@ -3,7 +3,8 @@
 
 enum {
     MIN_BYTES_A_GROUP = 4096, /* fewer do not repay the work on 256 values */
-    MIN_ROW_TURNS = 64,
+    MIN_ROW_TURNS = 64,       /* shorter rows of channels are joined before they are split */
+    GATHERED_TURNS = 2048,
     MAX_CHANNELS = 4
 };
 
@@ -21,26 +22,40 @@ static void count_rows(const gpucore_histogram_kernels *kernels, const gpucore_v
         }
 }
 
-/* Collects channels, or short rows, into planes that are long enough to count. */
-static void count_planes(const gpucore_histogram_kernels *kernels, const gpucore_view *x, size_t channels,
+/* Collects channels, short rows or strided bytes into planes that are long enough to count. */
+static void count_planes(const histogram_share *share, const gpucore_view *x, size_t channels,
                          byte_totals *totals)
 {
     _Alignas(64) uint8_t planes[MAX_CHANNELS * BYTE_PLANE];
+    _Alignas(64) uint8_t gathered[MAX_CHANNELS * GATHERED_TURNS];
+    const bool is_split_in_place =
+        channels > 1 && x->col_stride_bytes == 1 && x->cols >= MIN_ROW_TURNS * channels;
+    const size_t most_turns = channels == 1 || is_split_in_place ? BYTE_PLANE : GATHERED_TURNS;
     size_t filled = 0;
-    for (size_t row = 0; row < x->rows; row++) {
-        for (size_t col = 0; col < x->cols;) {
-            const size_t turns = min_size(BYTE_PLANE - filled, (x->cols - col) / channels);
-            kernels->split_bytes((const uint8_t *)view_at(x, row, col), turns, channels, planes + filled);
-            filled += turns;
-            col += turns * channels;
-            if (filled < BYTE_PLANE && (col < x->cols || row + 1 < x->rows))
-                continue;
-            for (size_t channel = 0; channel < channels; channel++)
-                kernels->count_bytes(planes + channel * BYTE_PLANE, filled,
-                                     (const uint8_t *)view_at(x, row, col) + channel * filled,
-                                     totals->of_channel[channel]);
-            filled = 0;
+    for (size_t row = 0, col = 0; row < x->rows;) {
+        const size_t most = min_size(BYTE_PLANE - filled, most_turns) * channels;
+        const size_t rows = col == 0 && !is_split_in_place ? min_size(most / x->cols, x->rows - row) : 0;
+        const gpucore_view window =
+            view_window(*x, row, col, max_size(rows, 1), min_size(x->cols - col, most));
+        const size_t turns = view_count(&window) / max_size(channels, 1);
+        const uint8_t *const bytes =
+            tile_gather(share->map, &window, channels == 1 ? planes + filled : gathered);
+        if (bytes != planes + filled)
+            share->kernels->split_bytes(bytes, turns, channels, planes + filled);
+        filled += turns;
+        col += window.cols;
+        if (col == x->cols) {
+            row += window.rows;
+            col = 0;
         }
+        if (filled < (size_t)BYTE_PLANE / 8 * 7 && row < x->rows)
+            continue;
+        const char *const coming = view_at(&window, window.rows - 1, window.cols - 1);
+        for (size_t channel = 0; channel < channels; channel++)
+            share->kernels->count_bytes(planes + channel * BYTE_PLANE, filled,
+                                        (const uint8_t *)coming + channel * filled,
+                                        totals->of_channel[channel]);
+        filled = 0;
     }
 }
 
@@ -48,8 +63,8 @@ bool gpucore_cpu_histogram_add_bytes(const histogram_share *share)
 {
     const gpucore_view *const x = &share->input.values[0];
     const size_t channels = share->input.by_row ? 1 : share->state.groups;
-    if (type_size(x->type) != 1 || x->col_stride_bytes != 1 || input_dimensions(&share->input) != 1 ||
-        state_is_weighted(&share->state) || channels > MAX_CHANNELS || x->cols < MIN_ROW_TURNS * channels ||
+    if (type_size(x->type) != 1 || input_dimensions(&share->input) != 1 || state_is_weighted(&share->state) ||
+        channels > MAX_CHANNELS ||
         view_count(x) < (size_t)MIN_BYTES_A_GROUP * max_size(share->state.groups, 1) ||
         !share_takes_all(share))
         return false;
@@ -65,10 +80,10 @@ bool gpucore_cpu_histogram_add_bytes(const histogram_share *share)
         const gpucore_view bytes = share->input.by_row ? view_window(*x, group, 0, 1, x->cols) : *x;
         byte_totals totals;
         memset(&totals, 0, channels * sizeof totals.of_channel[0]);
-        if (channels == 1 && (bytes.rows == 1 || bytes.cols >= BYTE_PLANE))
+        if (channels == 1 && bytes.col_stride_bytes == 1 && (bytes.rows == 1 || bytes.cols >= BYTE_PLANE))
             count_rows(share->kernels, &bytes, &totals);
         else
-            count_planes(share->kernels, &bytes, channels, &totals);
+            count_planes(share, &bytes, channels, &totals);
         for (size_t channel = 0; channel < channels; channel++) {
             int64_t *const counts = state_of_groups(share->state, group + channel, 1).words;
             for (size_t value = 0; value < BYTE_VALUES; value++)

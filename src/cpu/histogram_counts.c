@@ -58,20 +58,6 @@ size_t gpucore_cpu_count_tally_bytes(size_t cells)
     return round_up((tally_pitch(cells) * (TALLY_COPIES - 1) + cells) * sizeof(uint32_t), 64);
 }
 
-/* Whether near neighbours often meet in a counter, where each would wait for the other's increment. */
-static bool is_crowded(const histogram_share *share, histogram_tile *tile)
-{
-    enum { SAMPLES = 32 };
-    const size_t lag = TALLY_COPIES * tile->turn;
-    if (lag + SAMPLES > min_size(tile_count(tile), HISTOGRAM_TILE / 4))
-        return false;
-    gpucore_tile_locate(share, tile, min_size(round_up(lag + SAMPLES, HISTOGRAM_BATCH), tile_count(tile)));
-    unsigned meetings = 0;
-    for (size_t i = 0; i < SAMPLES; i++)
-        meetings += tile->slots[i] == tile->slots[i + lag];
-    return meetings > 1;
-}
-
 /* After how many elements the starts repeat. */
 static size_t starts_period(const histogram_share *share, const histogram_tile *tile)
 {
@@ -92,15 +78,13 @@ static void tally_tile(const histogram_share *share, histogram_tile *tile, const
     slot_tally tally = {(uint32_t *)share->tally + tile_first_start(share, tile), starts,
                         starts_period(share, tile)};
     if (last > 0) {
-        share->kernels->locate(&tile->searches[0], gpucore_tile_elements(&share->input.values[0], tile),
-                               count, tile->slots, (slot_tally){0});
+        gpucore_tile_search(share, tile, 0, count, tile->slots, (slot_tally){0});
         share->kernels->start_rows(tile->slots, share->rulers[1].finder.rule.bins + OUTSIDE_SLOTS, starts,
                                    count);
         tally.starts = tile->slots;
         tally.period = HISTOGRAM_TILE;
     }
-    share->kernels->locate(&tile->searches[last], gpucore_tile_elements(&share->input.values[last], tile),
-                           count, NULL, tally);
+    gpucore_tile_search(share, tile, last, count, NULL, tally);
 }
 
 static void flush_pairs(const histogram_share *share, const uint32_t *counters)
@@ -141,7 +125,7 @@ static bool fill_tally(const histogram_share *share, histogram_tile *tile)
     size_t counted = 0;
     for (; counted < MAX_UNFLUSHED && gpucore_tile_next(share, tile); counted += tile_count(tile)) {
         if (pitch && counted >= next_look) {
-            crowded_for = is_crowded(share, tile) ? 4 : crowded_for - (crowded_for > 0);
+            crowded_for = gpucore_tile_meetings(share, tile) > 1 ? 4 : crowded_for - (crowded_for > 0);
             next_look = counted + LONG_TILES / 2 * HISTOGRAM_TILE;
         }
         if (crowded_for && copies == 1) {

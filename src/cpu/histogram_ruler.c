@@ -5,6 +5,7 @@
 enum {
     MAX_EVEN_TABLE = 1 << 24, /* more even thresholds than this are found each time */
     CELLS_AT_ONCE = 8,        /* of a guide are filled, whether or not later thresholds fill them again */
+    HALVES_AN_EDGE = 64,      /* repay a look at each edge */
     MAX_NARROW_WINDOW = 256   /* floats serve while they leave fewer than one reading in so many open */
 };
 
@@ -85,7 +86,6 @@ static void aim_at_midpoints(slot_ruler *ruler, bin_line *line)
     const double margin = ((reach + 0x1p-75) * line->scale + rule->bins + 1) * 0x1p-48;
     line->low_offset = 1 - rule->low * line->scale - margin;
     line->high_offset = 1 - rule->low * line->scale + margin;
-    ruler->top = (float)rule->high;
     ruler->below_top = nextafterf(ruler->top, -INFINITY);
 }
 
@@ -93,6 +93,10 @@ static void aim_at_midpoints(slot_ruler *ruler, bin_line *line)
 static void set_even_line(slot_ruler *ruler)
 {
     bin_line line = ruler->finder.line;
+    if (key_type_of(ruler->finder.rule.type) == GPUCORE_F32) {
+        ruler->top = (float)ruler->finder.rule.high;
+        ruler->below_top = (float)(ruler->top - 0.5 / line.scale);
+    }
     ruler->shift = 31 - bit_length(line.limit + 1);
     const double unit = 1U << ruler->shift;
     const double narrow_width =
@@ -114,10 +118,41 @@ static void set_even_line(slot_ruler *ruler)
         line.low_offset += step / 2;
         line.narrow_low_offset += (float)(step / 2);
         ruler->window = 0;
+        ruler->hinged_slot =
+            line.limit > ruler->finder.rule.bins ? line.limit : 0; /* the last bin has its edge */
     }
     ruler->line = with_fraction(line, ruler->shift);
     ruler->least = 1U << (ruler->shift - 1);
     ruler->line.limit += ruler->least;
+}
+
+/* The greatest float of 16 bits below an edge. */
+static float half_below(gpucore_type type, float edge)
+{
+    uint64_t bits = round_to_float(type, unrounded_from_element(GPUCORE_F32, f32_bits(edge)));
+    while (element_to_f32(type, bits) >= edge)
+        bits = element_from_rank(type, element_rank(type, bits) - 1);
+    return element_to_f32(type, bits);
+}
+
+/* Floats of 16 bits often lie on edges, but seldom just below one. If they do so at one edge at most, the
+ * hinge takes that, and a line that is raised by the window leaves them closed at all the others. */
+static void close_window(slot_ruler *ruler)
+{
+    const bin_rule *const rule = &ruler->finder.rule;
+    const float raised = ruler->line.narrow_low_offset + (float)ruler->window;
+    uint32_t hinged_slot = 0;
+    for (uint32_t i = 0; i <= rule->bins; i++) {
+        const float place = fmaf(half_below(rule->type, f32_edge(rule, i)), ruler->line.narrow_scale, raised);
+        if (narrow_low_place(place, ruler->line.limit) >> ruler->shift <= i)
+            continue;
+        if (hinged_slot)
+            return;
+        hinged_slot = i + 1;
+    }
+    ruler->line.narrow_low_offset = raised;
+    ruler->window = 1;
+    ruler->hinged_slot = hinged_slot;
 }
 
 /* ---- Given bins ---- */
@@ -209,6 +244,9 @@ slot_ruler gpucore_cpu_ruler(const bin_rule *rule, size_t elements, char *tables
     if (rule->kind == BINS_EVEN) {
         ruler.finder.line = gpucore_bins_even_line(rule);
         set_even_line(&ruler);
+        if (type_is_float(rule->type) && type_size(rule->type) == 2 && !ruler.line.wide &&
+            elements / HALVES_AN_EDGE >= rule->bins)
+            close_window(&ruler);
     } else if (rule->kind == BINS_GIVEN) {
         set_guide(&ruler, guide_cells_for(rule, elements));
     }

@@ -1,5 +1,7 @@
 #include "cpu/histogram_tile.h"
 
+enum { MOST_SPREAD = 4 }; /* of elements whose gaps are prefetched with them */
+
 static void size_tiles(const histogram_share *share, histogram_tile *tile)
 {
     const gpucore_view *const x = &share->input.values[0];
@@ -30,55 +32,50 @@ bool gpucore_tile_next(const histogram_share *share, histogram_tile *tile)
     return tile->rows > 0;
 }
 
-NUMERIC void gather_as(size_t size, const gpucore_view *window, char *to)
-{
-    for (size_t row = 0; row < window->rows; row++)
-        for (size_t col = 0; col < window->cols; col++, to += size)
-            memcpy(to, view_at(window, row, col), size);
-}
-
-/* The hardware does not foresee short rows, so this asks for those of a later tile. */
-static void gather_rows(const gpucore_view *window, char *to)
-{
-    const size_t bytes = window->cols * window->col_stride_bytes;
-    for (size_t row = 0; row < window->rows; row++, to += bytes) {
-        for (size_t offset = 0; offset < bytes; offset += 64)
-            __builtin_prefetch(view_at(window, row + 2 * window->rows, 0) + offset, 0, 2);
-        memcpy(to, view_at(window, row, 0), bytes);
-    }
-}
-
-const void *gpucore_tile_elements(const gpucore_view *view, histogram_tile *tile)
+const void *gpucore_tile_elements(const histogram_share *share, const gpucore_view *view,
+                                  histogram_tile *tile, uintptr_t *ahead)
 {
     const size_t size = type_size(view->type);
+    *ahead = BYTES_AHEAD;
     if (view->col_stride_bytes == size && (tile->rows == 1 || view->row_stride_bytes == tile->cols * size))
         return view_at(view, tile->row, tile->col);
     const gpucore_view window = view_window(*view, tile->row, tile->col, tile->rows, tile->cols);
-    char *const to = (char *)tile->gathered;
-    if (view->col_stride_bytes == size && tile->cols >= 8)
-        gather_rows(&window, to);
-    else if (size == 1)
-        gather_as(1, &window, to);
-    else if (size == 2)
-        gather_as(2, &window, to);
-    else if (size == 4)
-        gather_as(4, &window, to);
-    else
-        gather_as(8, &window, to);
-    return to;
+    const void *const elements = tile_gather(share->map, &window, tile->gathered);
+    if (view_extent(&window) <= MOST_SPREAD * tile_count(tile) * size)
+        *ahead = (uintptr_t)window.data + view_extent(&window) - (uintptr_t)elements;
+    return elements;
+}
+
+void gpucore_tile_search(const histogram_share *share, histogram_tile *tile, unsigned dimension, size_t count,
+                         uint32_t *slots, slot_tally tally)
+{
+    slot_search *const search = &tile->searches[dimension];
+    const void *const elements =
+        gpucore_tile_elements(share, &share->input.values[dimension], tile, &search->ahead);
+    share->kernels->locate(search, elements, count, slots, tally);
 }
 
 void gpucore_tile_locate(const histogram_share *share, histogram_tile *tile, size_t count)
 {
-    const slot_tally none = {0};
-    share->kernels->locate(&tile->searches[0], gpucore_tile_elements(&share->input.values[0], tile), count,
-                           tile->slots, none);
+    gpucore_tile_search(share, tile, 0, count, tile->slots, (slot_tally){0});
     if (input_dimensions(&share->input) == 1)
         return;
-    share->kernels->locate(&tile->searches[1], gpucore_tile_elements(&share->input.values[1], tile), count,
-                           tile->spare, none);
+    gpucore_tile_search(share, tile, 1, count, tile->spare, (slot_tally){0});
     share->kernels->pair_slots(tile->slots, share->rulers[0].finder.rule.bins, tile->spare,
                                share->rulers[1].finder.rule.bins, count);
+}
+
+unsigned gpucore_tile_meetings(const histogram_share *share, histogram_tile *tile)
+{
+    const size_t lag = TALLY_COPIES * tile->turn;
+    if (lag + TILE_SAMPLES > min_size(tile_count(tile), HISTOGRAM_TILE / 4))
+        return 0;
+    gpucore_tile_locate(share, tile,
+                        min_size(round_up(lag + TILE_SAMPLES, HISTOGRAM_BATCH), tile_count(tile)));
+    unsigned meetings = 0;
+    for (size_t i = 0; i < TILE_SAMPLES; i++)
+        meetings += tile->slots[i] == tile->slots[i + lag];
+    return meetings;
 }
 
 void gpucore_tile_starts(const histogram_share *share, const histogram_tile *tile, uint32_t copy_pitch,

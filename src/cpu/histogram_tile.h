@@ -4,7 +4,7 @@
 
 #include "cpu/histogram_add.h"
 
-enum { TALLY_COPIES = 8 };
+enum { TALLY_COPIES = 8, TILE_SAMPLES = 32 };
 
 /* A tile holds whole rows, whole turns of the channels, or part of one turn. */
 typedef struct histogram_tile {
@@ -23,11 +23,21 @@ void gpucore_tile_begin(const histogram_share *share, histogram_tile *tile);
 /* False at the end of the share. */
 bool gpucore_tile_next(const histogram_share *share, histogram_tile *tile);
 
-/* The tile's elements of a view, side by side, until the next call. */
-const void *gpucore_tile_elements(const gpucore_view *view, histogram_tile *tile);
+/* The tile's elements of a view, side by side, until the next call. `ahead` gets the distance from each
+ * to what should be prefetched meanwhile: for a copy, that is where the next tile lies. */
+const void *gpucore_tile_elements(const histogram_share *share, const gpucore_view *view,
+                                  histogram_tile *tile, uintptr_t *ahead);
+
+/* The kernels' locate() for the first `count` elements of one dimension. */
+void gpucore_tile_search(const histogram_share *share, histogram_tile *tile, unsigned dimension, size_t count,
+                         uint32_t *slots, slot_tally tally);
 
 /* Fills the slots of the first `count` elements. */
 void gpucore_tile_locate(const histogram_share *share, histogram_tile *tile, size_t count);
+
+/* How many of TILE_SAMPLES elements meet a near neighbour in a slot, where each would wait for the other's
+ * addition. It overwrites the slots. */
+unsigned gpucore_tile_meetings(const histogram_share *share, histogram_tile *tile);
 
 /* Starts that serve every tile, and send successive turns to TALLY_COPIES copies of the cells. */
 void gpucore_tile_starts(const histogram_share *share, const histogram_tile *tile, uint32_t copy_pitch,

@@ -1,7 +1,7 @@
 /* Adding up a share's weights: in a tally of bands if it has one, and else in the state. */
 #include "cpu/histogram_tile.h"
 
-enum { MAX_TALLY_BYTES = 8 << 20 };
+enum { MAX_TALLY_BYTES = 8 << 20, MAX_COPIED_BYTES = 512 << 10, TILES_A_LOOK = 16 };
 
 /* ---- In the state ---- */
 
@@ -74,10 +74,15 @@ static size_t band_pitch(size_t cells)
     return round_up(cells, 16) + 8;
 }
 
+static size_t copy_bytes(size_t cells, exact_format format)
+{
+    return band_pitch(cells) * (size_t)format.words * 2 * sizeof(int64_t);
+}
+
 size_t gpucore_cpu_weight_tally_bytes(size_t cells, exact_format format)
 {
-    const size_t bytes = band_pitch(cells) * (size_t)format.words * 2 * sizeof(int64_t);
-    return bytes <= MAX_TALLY_BYTES ? bytes : 0;
+    const size_t bytes = copy_bytes(cells, format);
+    return bytes <= MAX_COPIED_BYTES ? bytes * TALLY_COPIES : bytes <= MAX_TALLY_BYTES ? bytes : 0;
 }
 
 /* Adds `total` units of a word. Word 0 stands for a digit below the first. */
@@ -92,14 +97,15 @@ static void add_band_total(int64_t *cell, size_t word, int128 total)
 }
 
 /* Leaves the tally empty. */
-static void flush_tally(const histogram_share *share)
+static void flush_tally(const histogram_share *share, size_t copies)
 {
     const histogram_state *const state = &share->state;
     const bool is_long = type_size(share->input.weights.type) == 8;
     const size_t pitch = band_pitch(share->cells);
     const uint32_t bins = share_bins(share);
-    for (size_t word = 0; word < (size_t)state->format.words; word++) {
-        int64_t *const bands = (int64_t *)share->tally + 2 * word * pitch;
+    for (size_t row = 0; row < copies * (size_t)state->format.words; row++) {
+        const size_t word = row % (size_t)state->format.words;
+        int64_t *const bands = (int64_t *)share->tally + 2 * row * pitch;
         int64_t any = 0;
         for (size_t i = 0; i < 2 * pitch; i++)
             any |= bands[i];
@@ -120,13 +126,15 @@ static void flush_tally(const histogram_share *share)
 }
 
 /* Lists what is left for the state: weights that are not finite, and those after the last whole vector. */
-static size_t tally_tile(const histogram_share *share, histogram_tile *tile, const char *weights)
+static size_t tally_tile(const histogram_share *share, histogram_tile *tile, const uint32_t *starts,
+                         const char *weights, uintptr_t ahead)
 {
     const gpucore_type type = share->input.weights.type;
     const size_t count = tile_count(tile);
     const weight_tile whole = {.weights = weights,
+                               .ahead = ahead,
                                .slots = tile->slots,
-                               .starts = tile->starts,
+                               .starts = starts,
                                .count = count - count % HISTOGRAM_BATCH,
                                .bins = share_bins(share),
                                .lowest = share->state.format.lowest,
@@ -143,21 +151,50 @@ static size_t tally_tile(const histogram_share *share, histogram_tile *tile, con
     return listed;
 }
 
+/* Copies of the tally serve while the data is crowded, unless it is all in one bin: a vector's weights are
+ * then added up first. */
+static void weigh_in_tally(const histogram_share *share, histogram_tile *tile)
+{
+    const size_t bytes = copy_bytes(share->cells, share->state.format);
+    const size_t cell_bytes = type_size(share->input.weights.type) == 8 ? 16 : 8;
+    const bool may_copy = bytes <= MAX_COPIED_BYTES && view_count(&share->input.values[0]) >= 4 * bytes;
+    _Alignas(64) uint32_t copied_starts[HISTOGRAM_TILE];
+    size_t copies = 1;
+    bool is_crowded = false;
+    memset(share->tally, 0, bytes);
+    for (size_t tiles = 1; gpucore_tile_next(share, tile); tiles++) {
+        if (may_copy && tiles % TILES_A_LOOK == 1) {
+            const unsigned meetings = gpucore_tile_meetings(share, tile);
+            is_crowded = meetings > 2 && meetings < TILE_SAMPLES;
+        }
+        if (is_crowded && copies == 1) {
+            copies = TALLY_COPIES;
+            memset((char *)share->tally + bytes, 0, (copies - 1) * bytes);
+            gpucore_tile_starts(share, tile, (uint32_t)(bytes / cell_bytes), copied_starts);
+        }
+        gpucore_tile_locate(share, tile, tile_count(tile));
+        uintptr_t ahead;
+        const char *const weights = gpucore_tile_elements(share, &share->input.weights, tile, &ahead);
+        add_listed(share, tile, weights,
+                   tally_tile(share, tile, is_crowded ? copied_starts : tile->starts, weights, ahead));
+        if (tiles % (MAX_BAND_TERMS / HISTOGRAM_TILE) == 0)
+            flush_tally(share, copies);
+    }
+    flush_tally(share, copies);
+}
+
 void gpucore_cpu_histogram_weigh(const histogram_share *share)
 {
-    const bool has_tally = share->tally && share->kernels->tally_weights;
-    if (has_tally)
-        memset(share->tally, 0, gpucore_cpu_weight_tally_bytes(share->cells, share->state.format));
     histogram_tile tile;
     gpucore_tile_begin(share, &tile);
-    for (size_t tiles = 1; gpucore_tile_next(share, &tile); tiles++) {
-        gpucore_tile_locate(share, &tile, tile_count(&tile));
-        const char *const weights = gpucore_tile_elements(&share->input.weights, &tile);
-        add_listed(share, &tile, weights,
-                   has_tally ? tally_tile(share, &tile, weights) : tile_list_own(share, &tile));
-        if (has_tally && tiles % (MAX_BAND_TERMS / HISTOGRAM_TILE) == 0)
-            flush_tally(share);
+    if (share->tally && share->kernels->tally_weights) {
+        weigh_in_tally(share, &tile);
+        return;
     }
-    if (has_tally)
-        flush_tally(share);
+    while (gpucore_tile_next(share, &tile)) {
+        gpucore_tile_locate(share, &tile, tile_count(&tile));
+        uintptr_t ahead;
+        const char *const weights = gpucore_tile_elements(share, &share->input.weights, &tile, &ahead);
+        add_listed(share, &tile, weights, tile_list_own(share, &tile));
+    }
 }

@@ -99,7 +99,7 @@ SIMD unsigned halve(const void *table, gpucore_type key, simd_keys keys, simd_br
 SIMD void follow_crowd(slot_search *search, int32_t slot)
 {
     const slot_ruler *const ruler = search->ruler;
-    if (ruler->finder.rule.kind != BINS_EVEN || ruler->spread > 1 || slot <= 0)
+    if (ruler->finder.rule.kind != BINS_EVEN || ruler->spread > 1 || ruler->hinged_slot || slot <= 0)
         return;
     if (slot == search->last_open_slot)
         search->hinge = hinge_at(ruler, (uint32_t)slot);

@@ -34,12 +34,15 @@ SIMD size_t run_vectors(const slot_search *search, bin_kind kind, bool wide, gpu
     const gpucore_type key = key_type_of(type);
     const slot_ruler ruler = *search->ruler;
     const slot_hinge hinge = search->hinge;
+    const uintptr_t ahead = search->ahead;
     _Alignas(SIMD_BYTES) uint32_t places[RING];
     size_t placed = 0;
     size_t phase = run.slots ? 0 : run.first % run.tally.period;
     size_t i = run.first;
     for (; i < run.end; i += LANES_32, phase = phase + LANES_32 == run.tally.period ? 0 : phase + LANES_32) {
-        const simd_keys keys = stream_keys(type, run.elements + i * type_size(type));
+        simd_keys keys = stream_keys(type, run.elements + i * type_size(type), ahead);
+        if (kind == BINS_EVEN && !wide && type_is_float(type) && type_size(type) == 2)
+            keys.parts[0] = (simd_u8)off_the_top(&ruler, (simd_f32)keys.parts[0]);
         simd_i32 found = kind == BINS_INTEGER ? integer_slots(key, keys, ruler.finder.rule.bins)
                          : kind == BINS_EVEN  ? even_readings(&ruler, wide, hinge, key, keys)
                                               : given_readings(&ruler, key, keys);
@@ -142,9 +145,8 @@ static void run_open(slot_search *search, const slot_run *run, open_vectors *ope
     open->count = 0;
 }
 
-static void locate(slot_search *search, const void *elements, size_t count, uint32_t *slots, slot_tally tally)
+static void run_all(slot_search *search, slot_run run)
 {
-    slot_run run = {elements, 0, count - count % LANES_32, slots, tally};
     open_vectors open;
     open.count = 0;
     while (run.first < run.end) {
@@ -152,13 +154,25 @@ static void locate(slot_search *search, const void *elements, size_t count, uint
         if (open.count)
             run_open(search, &run, &open);
     }
-    if (run.end == count)
+}
+
+/* The elements after the last whole vector are located together with some that precede them. */
+static void locate(slot_search *search, const void *elements, size_t count, uint32_t *slots, slot_tally tally)
+{
+    if (count < LANES_32) {
+        gpucore_histogram_kernels_scalar.locate(search, elements, count, slots, tally);
         return;
-    if (!slots)
-        tally.starts += run.end % tally.period;
-    gpucore_histogram_kernels_scalar.locate(
-        search, run.elements + run.end * type_size(search->ruler->finder.rule.type), count - run.end,
-        slots ? slots + run.end : NULL, tally);
+    }
+    const size_t whole = count - count % LANES_32;
+    run_all(search, (slot_run){elements, 0, whole, slots, tally});
+    if (whole == count)
+        return;
+    const size_t first = count - LANES_32;
+    uint32_t last_slots[LANES_32];
+    run_all(search, (slot_run){(const char *)elements + first * type_size(search->ruler->finder.rule.type), 0,
+                               LANES_32, slots ? slots + first : last_slots, tally});
+    for (size_t i = whole; i < count && !slots; i++)
+        tally.counters[tally.starts[whole % tally.period + (i - whole)] + last_slots[i - first]]++;
 }
 
 static void pair_slots(uint32_t *slots, uint32_t rows, const uint32_t *col_slots, uint32_t cols, size_t count)

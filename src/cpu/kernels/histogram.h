@@ -32,7 +32,8 @@ typedef struct slot_ruler {
     int shift; /* the bits of a fraction */
     int32_t window, spread;
     uint32_t *lifts;
-    float top, below_top; /* the last even edge of f32 keys, and the float before it */
+    float top, below_top; /* the last even edge of f32 keys, and a float in the last bin */
+    uint32_t hinged_slot; /* 0, or the one whose edge the readings get wrong without the hinge */
 } slot_ruler;
 
 /* A threshold that every value is compared with, which closes the readings at one even edge. */
@@ -46,6 +47,7 @@ typedef struct slot_search {
     const slot_ruler *ruler;
     slot_hinge hinge;
     int32_t last_open_slot;
+    uintptr_t ahead; /* from an element to what to prefetch */
 } slot_search;
 
 /* Counters to increment as slots are found: element i's is counters[starts[i % period] + its slot]. */
@@ -65,6 +67,7 @@ enum { SHORT_BAND_BITS = 16, LONG_BAND_SPLIT = 42, MAX_BAND_TERMS = 1 << 21 };
 
 typedef struct weight_tile {
     const char *weights;
+    uintptr_t ahead;                /* from a weight to what to prefetch */
     const uint32_t *slots, *starts; /* which add up to the cell */
     size_t count;                   /* a multiple of HISTOGRAM_BATCH */
     uint32_t bins;
@@ -107,14 +110,11 @@ static inline slot_hinge hinge_at(const slot_ruler *ruler, uint32_t slot)
                         (int32_t)((slot << ruler->shift) - half), (int32_t)((slot << ruler->shift) + half)};
 }
 
-/* An even ruler with no window is exact but for the last edge, which belongs to the bin below it. */
 static inline slot_search begin_search(const slot_ruler *ruler)
 {
-    const bin_finder *const finder = &ruler->finder;
-    const bool is_hinged =
-        finder->rule.kind == BINS_EVEN && ruler->window == 0 && finder->line.limit > finder->rule.bins;
     const slot_hinge none = {0, INT32_MAX, INT32_MIN};
-    return (slot_search){ruler, is_hinged ? hinge_at(ruler, finder->line.limit) : none, 0};
+    return (slot_search){ruler, ruler->hinged_slot ? hinge_at(ruler, ruler->hinged_slot) : none, 0,
+                         BYTES_AHEAD};
 }
 
 /* ---- Loops that every instruction set compiles ---- */

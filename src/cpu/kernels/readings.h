@@ -119,11 +119,10 @@ SIMD simd_keys load_keys(gpucore_type type, const char *elements)
 }
 
 /* For the elements of an input, whose later ones this asks for. */
-SIMD simd_keys stream_keys(gpucore_type type, const char *elements)
+SIMD simd_keys stream_keys(gpucore_type type, const char *elements, uintptr_t ahead)
 {
-    enum { PREFETCH_BYTES = 4096 };
     for (size_t offset = 0; offset < LANES_32 * type_size(type); offset += CACHE_LINE_BYTES)
-        __builtin_prefetch(elements + offset + PREFETCH_BYTES);
+        __builtin_prefetch((const char *)((uintptr_t)elements + offset + ahead));
     return load_keys(type, elements);
 }
 
@@ -219,12 +218,18 @@ SIMD half_i32 wide_places(const slot_ruler *ruler, simd_f64 values)
 #endif
 }
 
-/* The last edge belongs to the bin below it. Adding FLT_MIN keeps zeros from becoming slow subnormals. */
+/* The last edge belongs to the bin below it. */
+SIMD simd_f32 off_the_top(const slot_ruler *ruler, simd_f32 values)
+{
+    return (simd_f32)choose(values == ruler->top, (simd_i32)(ruler->below_top - (simd_f32){0}),
+                            (simd_i32)values);
+}
+
+/* Adding FLT_MIN keeps zeros from becoming slow subnormals. */
 SIMD simd_i32 midpoint_places(const slot_ruler *ruler, simd_f32 values)
 {
     const simd_f32 zero = {0};
-    values = (simd_f32)choose(values == ruler->top, (simd_i32)(ruler->below_top - zero), (simd_i32)values);
-    const simd_i32 bits = (simd_i32)simd_min_f32(FLT_MAX - zero, values + FLT_MIN);
+    const simd_i32 bits = (simd_i32)simd_min_f32(FLT_MAX - zero, off_the_top(ruler, values) + FLT_MIN);
     const simd_keys nearer_zero = {{(simd_u8)((simd_u32)bits + (simd_u32)(bits >> 31))}};
     half_i32 places[2];
     for (size_t half = 0; half < 2; half++)

@@ -81,7 +81,7 @@ SIMD simd_i32 cut_weights(gpucore_type type, const weight_tile *tile, size_t fir
 {
     const gpucore_type key = key_type_of(type);
     const bool is_long = type_size(key) == 8;
-    const simd_keys weights = stream_keys(type, tile->weights + first * type_size(type));
+    const simd_keys weights = stream_keys(type, tile->weights + first * type_size(type), tile->ahead);
     const simd_u32 slots = (simd_u32)simd_load(tile->slots + first);
     const simd_i32 outside = slots - 1 >= tile->bins;
     simd_i32 scales = {0};
