@@ -84,8 +84,7 @@ static size_t window_bytes(const reduce_worker *worker)
     const bool is_narrow = type_is_float(pass->type) && pass->type != GPUCORE_F64;
     if (gathers(worker->job))
         return GATHERED_BYTES;
-    if (pass->skip_nan || pass->shifted ||
-        (needs & (needs - 1) && !(needs == NEED_MOMENTS && type_is_float(pass->type))))
+    if (pass->skip_nan || pass->shifted || (needs & (needs - 1) && needs != NEED_MOMENTS))
         return SPAN_BYTES;
     if (is_narrow && (pass->fine || pass->type == GPUCORE_F16) && needs & NEED_SUMS)
         return SPAN_BYTES;

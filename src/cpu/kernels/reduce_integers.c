@@ -1,12 +1,19 @@
 /* Sums of integers along spans. */
 #include "cpu/kernels/reduce_words.h"
 
-SIMD void add_vector_at(long_sums *sums, gpucore_type type, reduce_term term, const reduce_span *span,
+/* With TERM_SQUARE, the elements are added too. */
+typedef struct integer_sums {
+    long_sums terms, elements;
+} integer_sums;
+
+SIMD void add_vector_at(integer_sums *sums, gpucore_type type, reduce_term term, const reduce_span *span,
                         size_t at, size_t bytes)
 {
     const simd_u8 x = load_elements(GPUCORE_U8, span->x + at, bytes, SIMD_BYTES);
-    add_vector(sums, type, term, x,
+    add_vector(&sums->terms, type, term, x,
                term == TERM_PRODUCT ? load_elements(GPUCORE_U8, span->y + at, bytes, SIMD_BYTES) : x);
+    if (term == TERM_SQUARE)
+        add_vector(&sums->elements, type, TERM_ELEMENT, x, x);
 }
 
 /* high * 2^32 + low */
@@ -22,11 +29,11 @@ SIMD long_parts parts_of(long_sums sums)
     return (long_parts){high, (int64_t)(wrapped - ((uint64_t)high << 32))};
 }
 
-SIMD estimate sum_in_vectors(gpucore_type type, reduce_term term, const reduce_span *span)
+SIMD integer_sums sum_in_vectors(gpucore_type type, reduce_term term, const reduce_span *span)
 {
     const size_t size = type_size(type);
     const size_t bytes = span->length * size;
-    long_sums sums = {{0}, {0}};
+    integer_sums sums = {{{0}, {0}}, {{0}, {0}}};
     size_t at = 0;
     for (; at + CACHE_LINE_BYTES <= bytes; at += CACHE_LINE_BYTES) {
         prefetch_terms(GPUCORE_U8, term, span, at, CACHE_LINE_BYTES);
@@ -36,7 +43,11 @@ SIMD estimate sum_in_vectors(gpucore_type type, reduce_term term, const reduce_s
     }
     for (; at < bytes; at += SIMD_BYTES)
         add_vector_at(&sums, type, term, span, at, bytes - at);
+    return sums;
+}
 
+SIMD estimate total_of(gpucore_type type, reduce_term term, long_sums sums)
+{
     if (term_size(type, term) == 8) {
         const long_parts parts = parts_of(sums);
         return estimate_of_sum((double)parts.high * 0x1p32, (double)parts.low);
@@ -52,11 +63,13 @@ SIMD estimate sum_in_vectors(gpucore_type type, reduce_term term, const reduce_s
 /* high * 2^64 + low */
 typedef struct product_sum {
     int128 high, low;
+    estimate elements; /* beside squares */
 } product_sum;
 
 /* The products of the lower halves, of a lower and an upper one, and of the upper halves. */
 typedef struct product_sums {
     long_sums low, middle, high;
+    long_sums elements; /* beside squares */
 } product_sums;
 
 /* Of x's lower half, which has no sign, and y's upper one. */
@@ -74,7 +87,9 @@ SIMD void add_products_at(product_sums *sums, bool is_signed, bool squares, cons
     const simd_u8 y = squares ? x : load_elements(GPUCORE_U64, span->y + 8 * i, count, LANES_64);
     add_long(&sums->low, 8, false, multiply_lower_halves(false, x, y));
     add_long(&sums->middle, 8, is_signed, multiply_crosswise(is_signed, x, y));
-    if (!squares)
+    if (squares)
+        add_long(&sums->elements, 8, is_signed, x);
+    else
         add_long(&sums->middle, 8, is_signed, multiply_crosswise(is_signed, y, x));
     add_long(&sums->high, 8, is_signed,
              multiply_lower_halves(is_signed, upper_halves(8, false, x), upper_halves(8, false, y)));
@@ -98,7 +113,8 @@ SIMD product_sum sum_products_as(bool is_signed, bool squares, reduce_span span)
         add_products_at(&sums, is_signed, squares, &span, i, span.length - i);
     const int128 middle = long_total(sums.middle) * (squares ? 2 : 1);
     return (product_sum){long_total(sums.high) + (middle >> 32),
-                         long_total(sums.low) + ((uint64_t)middle << 32)};
+                         long_total(sums.low) + ((uint64_t)middle << 32),
+                         total_of(GPUCORE_I64, TERM_ELEMENT, sums.elements)};
 }
 
 static product_sum sum_products(gpucore_type type, const reduce_span *span)
@@ -109,9 +125,8 @@ static product_sum sum_products(gpucore_type type, const reduce_span *span)
 }
 
 /* Cuts the sum into three whole doubles. */
-static estimate estimate_products(gpucore_type type, const reduce_span *span)
+static estimate estimate_products(product_sum sum)
 {
-    const product_sum sum = sum_products(type, span);
     const int128 top = sum.high + (sum.low >> 64);
     const uint64_t bottom = (uint64_t)sum.low;
     const estimate high =
@@ -125,7 +140,8 @@ static estimate estimate_products(gpucore_type type, const reduce_span *span)
 SIMD void sum_span_as(reduce_span span, summary_lanes out, gpucore_type type, reduce_term term)
 {
     const bool is_long = type_size(type) == 8 && term >= TERM_SQUARE;
-    estimate_store(out, is_long ? estimate_products(type, &span) : sum_in_vectors(type, term, &span));
+    estimate_store(out, is_long ? estimate_products(sum_products(type, &span))
+                                : total_of(type, term, sum_in_vectors(type, term, &span).terms));
 }
 
 SIMD void sum_span_of(reduce_term term, const reduce_span *span, summary_lanes out, gpucore_type type)
@@ -151,6 +167,30 @@ void ISA_SYMBOL(gpucore_reduce_sum_integers)(const reduce_pass *pass, reduce_ter
     default:
         break;
     }
+}
+
+SIMD void moments_as(reduce_span span, moments *found, gpucore_type type)
+{
+    if (type_is_float(type))
+        return;
+    if (type_size(type) == 8) {
+        const product_sum squares = sum_products(type, &span);
+        *found = (moments){squares.elements, estimate_products(squares)};
+        return;
+    }
+    const integer_sums sums = sum_in_vectors(type, TERM_SQUARE, &span);
+    *found = (moments){total_of(type, TERM_ELEMENT, sums.elements), total_of(type, TERM_SQUARE, sums.terms)};
+}
+
+moments ISA_SYMBOL(gpucore_reduce_integer_moments)(gpucore_type type, const reduce_span *span)
+{
+    moments found = {{0, 0, 0}, {0, 0, 0}};
+    switch (type) {
+        EVERY_TYPE_CASE(moments_as, *span, &found);
+    default:
+        break;
+    }
+    return found;
 }
 
 void ISA_SYMBOL(gpucore_reduce_add_long_products)(const reduce_pass *pass, const reduce_span *span,

@@ -1,4 +1,4 @@
-/* The sum and the sum of squares of a long span of floats together, which is what a variance needs. The
+/* The sum and the sum of squares of a long span together, which is what a variance needs. Of floats, the
  * squares bound the sum's error, so that neither needs a size of its own; and neither is ever exact. */
 #include "cpu/kernels/reduce_rough.h"
 
@@ -63,7 +63,9 @@ SIMD bool sum_moments_as(const reduce_pass *pass, reduce_span span, double size,
                          gpucore_type type)
 {
     moments found;
-    if (type != GPUCORE_F64 && !pass->fine) {
+    if (!type_is_float(type)) {
+        found = ISA_SYMBOL(gpucore_reduce_integer_moments)(pass->type, &span);
+    } else if (type != GPUCORE_F64 && !pass->fine) {
         found = moments_of(type, false, filters_of(type, pass), &span, 0);
     } else {
         if (!split_can_guess(size))
@@ -88,7 +90,9 @@ bool ISA_SYMBOL(gpucore_reduce_sum_moments)(const reduce_pass *pass, const reduc
         return sum_moments_as(pass, *span, size, out, GPUCORE_BF16);
     case GPUCORE_F32:
         return sum_moments_as(pass, *span, size, out, GPUCORE_F32);
-    default:
-        return pass->type == GPUCORE_F64 && sum_moments_as(pass, *span, size, out, GPUCORE_F64);
+    case GPUCORE_F64:
+        return sum_moments_as(pass, *span, size, out, GPUCORE_F64);
+    default: /* one stands for all integers */
+        return sum_moments_as(pass, *span, size, out, GPUCORE_I8);
     }
 }

@@ -78,6 +78,9 @@ typedef struct moments {
     estimate sum, squares;
 } moments;
 
+/* These are exact, but for the squares of 64-bit integers. */
+moments ISA_SYMBOL(gpucore_reduce_integer_moments)(gpucore_type type, const reduce_span *span);
+
 typedef struct split_flags {
     simd_i64 inexact; /* has bits other than the sign if something was left of a term */
     simd_i64 moved;   /* the bits in which a high accumulator has differed from its bias */
