@@ -157,6 +157,27 @@ static void any_shape_layout_and_memory(gpucore_queue *queue)
     }
 }
 
+/* Several tiles each way, into rows that start anywhere in a sector, with one input or all transposed. */
+static void transposed_inputs(gpucore_queue *queue)
+{
+    for (size_t trial = 0; trial < (size_t)3 * TEST_TYPE_COUNT; trial++) {
+        test_step("trial %zu", trial);
+        const size_t mark = test_mark();
+        const gpucore_type type = test_types[trial / 3];
+        const size_t rows = 129 + test_random_below(20),
+                     cols = trial % 3 ? 129 + test_random_below(140) : 160;
+        map_case call = {.op = any_operation(type)};
+        test_placement where[4] = {
+            TEST_AT(TEST_DEVICE, trial % 3 == 1 ? TEST_PITCHED : TEST_DENSE, trial % 3)};
+        for (size_t i = 0; i < (call.op == FMA ? 3 : 2); i++) {
+            call.in[i] = i == 0 ? test_random(type, rows, cols, TEST_NORMAL) : any_input(type, rows, cols);
+            where[1 + i] = TEST_AT(TEST_DEVICE, i == 1 && trial % 4 == 0 ? TEST_DENSE : TEST_TRANSPOSED, i);
+        }
+        check_map(queue, &call, reference_map(&call, result_type(call.op, type), rows, cols), where);
+        test_release_since(mark);
+    }
+}
+
 static void every_element_offset(gpucore_queue *queue)
 {
     static const gpucore_type types[] = {GPUCORE_U8, GPUCORE_F16, GPUCORE_F32, GPUCORE_I64};
@@ -340,6 +361,7 @@ int main(void)
         TEST(every_pair_of_special_values),
         TEST(fma_of_halves_rounds_once),
         TEST(any_shape_layout_and_memory),
+        TEST(transposed_inputs),
         TEST(every_element_offset),
         TEST(every_kind_of_memory),
         TEST(in_place),

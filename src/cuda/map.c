@@ -5,7 +5,6 @@
 #include "cuda/launch.h"
 
 extern const unsigned char gpucore_fatbin_map[];
-extern const unsigned char gpucore_fatbin_transpose[];
 
 enum {
     SIZES = 4, /* 1, 2, 4 and 8 bytes */
@@ -32,12 +31,6 @@ static const gpucore_kernel convert_kernels[SIZES][SIZES] = {
      KERNEL("gpucore_convert_8_from_4"), KERNEL("gpucore_convert_8_from_8")}};
 /* clang-format on */
 
-static const gpucore_kernel transpose_kernels[SIZES] = {
-    {gpucore_fatbin_transpose, "gpucore_transpose_1", MAP_THREADS},
-    {gpucore_fatbin_transpose, "gpucore_transpose_2", MAP_THREADS},
-    {gpucore_fatbin_transpose, "gpucore_transpose_4", MAP_THREADS},
-    {gpucore_fatbin_transpose, "gpucore_transpose_8", MAP_THREADS}};
-
 static size_t size_index(gpucore_type type)
 {
     return (size_t)bit_length(type_size(type)) - 1;
@@ -62,21 +55,39 @@ static bool suits_copy_engine(gpucore_lane *lane, const gpucore_map_job *job)
            (to.residence == RESIDENCE_PINNED && from.residence == RESIDENCE_DEVICE);
 }
 
-/* A plain copy across the memory order, with sides that fill at least half a tile. */
+/* Most of the inputs lie across the output's rows, and the sides fill at least half a tile. */
 static bool suits_tiles(const gpucore_map_job *job)
 {
-    const size_t half_side = TRANSPOSE_SIDE(type_size(job->out.type)) / 2;
-    return map_job_is_plain_copy(job) && view_is_column_major(&job->in[0]) && job->out.rows >= half_side &&
+    int votes = 0;
+    for (size_t i = 0; i < element_op_inputs(job->op); i++)
+        if (job->in[i].row_stride_bytes != 0 && job->in[i].col_stride_bytes != 0)
+            votes += view_is_column_major(&job->in[i]) ? 3 : -2;
+    const size_t half_side = MAP_TILE_ROWS(type_size(job->in[0].type)) / 2;
+    return votes > 0 && view_has_dense_rows(&job->out) && job->out.rows >= half_side &&
            job->out.cols >= half_side;
 }
 
-static gpucore_status transpose(gpucore_lane *lane, const gpucore_map_job *job)
+/* Fills in WALK_TILES, and returns the number of blocks that it needs. */
+static size_t plan_tiles(map_arguments *arguments, size_t *shared_bytes)
 {
-    const size_t side = TRANSPOSE_SIDE(type_size(job->out.type));
-    const transpose_arguments arguments = {job->out, view_transposed(job->in[0]),
-                                           (unsigned)divide_up(job->out.cols, side)};
-    const size_t tiles = arguments.tiles_across * divide_up(job->out.rows, side);
-    return gpucore_cuda_launch(lane, &transpose_kernels[size_index(job->out.type)], tiles, 0, &arguments);
+    const gpucore_view *out = &arguments->out;
+    const size_t in_size = type_size(arguments->in[0].type), size = type_size(out->type);
+    const size_t rows = MAP_TILE_ROWS(in_size);
+    map_tile *tile = &arguments->tile;
+    tile->packs_log2 = in_size == 1 || size < in_size ? 3 : 4;
+    tile->early = ((uintptr_t)out->data | out->row_stride_bytes) % SECTOR_BYTES ? SECTOR_BYTES : 0;
+    const unsigned bytes = (unsigned)PACK_BYTES << tile->packs_log2;
+    tile->pitch = tile->early + bytes + (unsigned)(out->row_stride_bytes % PACK_BYTES);
+    tile->cols = (unsigned)((tile->early + bytes) / size);
+    tile->turns =
+        (unsigned)divide_up(rows * tile->cols * max_size(in_size, size), (size_t)MAP_THREADS * PACK_BYTES);
+    tile->pad = tile->pitch / size % 2 ? 0 : PACK_BYTES;
+    *shared_bytes = PACK_BYTES + rows * (tile->pitch + size);
+
+    for (size_t i = 0; i < ELEMENT_MAX_INPUTS; i++)
+        arguments->in[i] = view_transposed(arguments->in[i]);
+    arguments->width = divide_up(out->cols * size + (tile->early ? SECTOR_BYTES - size : 0), bytes);
+    return arguments->width * divide_up(out->rows, rows);
 }
 
 static bool starts_pack(const gpucore_view *view, size_t count)
@@ -84,19 +95,6 @@ static bool starts_pack(const gpucore_view *view, size_t count)
     const size_t pitch = view->rows > 1 ? view->row_stride_bytes : 0;
     return view_has_dense_rows(view) &&
            ((uintptr_t)view->data | pitch) % (count * type_size(view->type)) == 0;
-}
-
-static map_walk choose_walk(const gpucore_map_job *job, size_t count)
-{
-    const gpucore_view *out = &job->out;
-    if (out->rows > 1 && out->cols < SHORT_ROW_PACKS * count)
-        return WALK_SHORT_ROWS;
-    if (!view_has_dense_rows(out))
-        return out->cols >= WARP_LANES * count ? WALK_SPREAD : WALK_ROWS;
-    bool aligned = out->rows == 1 && starts_pack(out, count);
-    for (size_t i = 0; i < element_op_inputs(job->op); i++)
-        aligned = aligned && (job->in[i].col_stride_bytes == 0 || starts_pack(&job->in[i], count));
-    return aligned ? WALK_ALIGNED : WALK_ROWS;
 }
 
 /* A band is as high as a cache line of an input that lies across the output's rows. */
@@ -109,15 +107,30 @@ static unsigned choose_band_shift(const gpucore_map_job *job)
     return (unsigned)bit_length(rows - 1);
 }
 
-/* Fills in the walk, and returns the number of threads that it needs. */
-static size_t plan_walk(map_arguments *arguments, const gpucore_map_job *job)
+static map_walk choose_walk(const gpucore_map_job *job, size_t count)
 {
     const gpucore_view *out = &job->out;
-    const size_t count = PACK_BYTES / max_size(type_size(out->type), type_size(job->in[0].type));
-    arguments->walk = choose_walk(job, count);
-    if (arguments->walk == WALK_SHORT_ROWS) {
+    if (suits_tiles(job))
+        return WALK_TILES;
+    bool aligned = out->rows == 1 && starts_pack(out, count);
+    for (size_t i = 0; i < element_op_inputs(job->op); i++)
+        aligned = aligned && (job->in[i].col_stride_bytes == 0 || starts_pack(&job->in[i], count));
+    if (aligned)
+        return WALK_ALIGNED;
+    if (out->cols < SHORT_ROW_PACKS * count || (view_is_dense(out) && choose_band_shift(job) == 0))
+        return WALK_ACROSS_ROWS;
+    return !view_has_dense_rows(out) && out->cols >= WARP_LANES * count ? WALK_SPREAD : WALK_ROWS;
+}
+
+/* Fills in any other walk, and returns the number of threads that it needs. */
+static size_t plan_packs(map_arguments *arguments, const gpucore_map_job *job, size_t count)
+{
+    const gpucore_view *out = &job->out;
+    if (arguments->walk == WALK_ACROSS_ROWS) {
         arguments->width = out->cols;
-        return divide_up(view_count(out), count);
+        arguments->starts_packs =
+            view_is_dense(out) && (uintptr_t)out->data % (count * type_size(out->type)) == 0;
+        return divide_up(view_count(out) + count - 1, count);
     }
     arguments->band_shift = choose_band_shift(job);
     const size_t packs = divide_up(out->cols + (starts_pack(out, count) ? 0 : count - 1), count);
@@ -139,20 +152,28 @@ static size_t idle_shared_bytes(const gpucore_lane *lane, const map_arguments *a
     return streams && reads_two ? limits->shared_bytes / 7 : 0;
 }
 
-static gpucore_status launch_packs(gpucore_lane *lane, const gpucore_map_job *job)
+/* `table` is given for a look-up. */
+static gpucore_status launch(gpucore_lane *lane, const gpucore_map_job *job, gpucore_view table)
 {
-    map_arguments arguments = {.out = job->out, .op = job->op};
+    const size_t count = PACK_BYTES / max_size(type_size(job->out.type), type_size(job->in[0].type));
+    map_arguments arguments = {.out = job->out,
+                               .op = job->op,
+                               .walk = choose_walk(job, count),
+                               .table = table,
+                               .faults = lane->faults};
     memcpy(arguments.in, job->in, sizeof arguments.in);
     arguments.in[0].type = element_op_type(job->op, job->in[0].type);
-    const size_t threads = plan_walk(&arguments, job);
+    size_t shared_bytes = idle_shared_bytes(lane, &arguments);
+    const size_t blocks = arguments.walk == WALK_TILES
+                              ? plan_tiles(&arguments, &shared_bytes)
+                              : divide_up(plan_packs(&arguments, job, count), MAP_THREADS);
     arguments.reciprocal = SIZE_MAX / arguments.width;
 
     const size_t in_index = size_index(job->in[0].type);
     const gpucore_kernel *kernel = job->op == ELEMENT_COPY
                                        ? &convert_kernels[size_index(job->out.type)][in_index]
                                        : &combine_kernels[in_index];
-    return gpucore_cuda_launch_early(lane, kernel, divide_up(threads, MAP_THREADS),
-                                     idle_shared_bytes(lane, &arguments), &arguments, NULL);
+    return gpucore_cuda_launch_early(lane, kernel, blocks, shared_bytes, &arguments, NULL);
 }
 
 gpucore_status gpucore_cuda_map(gpucore_lane *lane, const gpucore_map_job *job)
@@ -163,5 +184,12 @@ gpucore_status gpucore_cuda_map(gpucore_lane *lane, const gpucore_map_job *job)
     if (suits_copy_engine(lane, &ordered))
         return lane->backend->memory->transfer(lane, ordered.out.data, ordered.in[0].data,
                                                view_extent(&ordered.out));
-    return suits_tiles(&ordered) ? transpose(lane, &ordered) : launch_packs(lane, &ordered);
+    return launch(lane, &ordered, (gpucore_view){0});
+}
+
+gpucore_status gpucore_cuda_lookup(gpucore_lane *lane, const gpucore_lookup_job *job)
+{
+    gpucore_map_job copy = {.op = ELEMENT_COPY, .out = job->out};
+    copy.in[0] = job->indices;
+    return launch(lane, &copy, job->table);
 }

@@ -1,4 +1,4 @@
-/* Scan, select and look-up on a GPU: the backend's entries. */
+/* Scan and select on a GPU: the backend's entries. */
 #ifndef GPUCORE_CUDA_SCAN_H
 #define GPUCORE_CUDA_SCAN_H
 
@@ -7,7 +7,6 @@
 
 gpucore_status gpucore_cuda_scan(gpucore_lane *lane, const struct gpucore_scan_job *job);
 gpucore_status gpucore_cuda_select(gpucore_lane *lane, const struct gpucore_select_job *job);
-gpucore_status gpucore_cuda_lookup(gpucore_lane *lane, const struct gpucore_lookup_job *job);
 
 /* Blank notices for the next launch. A few lie in memory that the kernel clears after itself, which saves a
  * launch; more lie in `scratch`, which is cleared first. */

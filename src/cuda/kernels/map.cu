@@ -1,104 +1,9 @@
 /*
- * Element-by-element kernels. There is one for each size of element, or pair of sizes in a conversion.
- * The layout is decided as a pack is loaded and stored, and the type and operation by a branch between
- * the two, which all threads take alike.
+ * Element-by-element kernels. There is one for each size of element, or pair of sizes in a conversion or
+ * look-up. The layout is decided as a pack is loaded and stored, and the type and operation by a branch
+ * between the two, which all threads take alike.
  */
-#include "cuda/kernels/map.h"
-#include "cuda/kernels/pack.cuh"
-
-/* ---- Where a thread works ---- */
-
-struct quotient {
-    size_t whole, rest;
-};
-
-DEVICE quotient divide_by_width(size_t value, const map_arguments &job)
-{
-    const size_t estimate = __umul64hi(value, job.reciprocal);
-    const size_t rest = value - estimate * job.width;
-    return rest >= job.width ? quotient{estimate + 1, rest - job.width} : quotient{estimate, rest};
-}
-
-/* The count is 0 for a thread that has no elements. */
-template <unsigned Count>
-DEVICE pack_place place_of(size_t thread, const map_arguments &job, unsigned out_size)
-{
-    const gpucore_view &out = job.out;
-    if (job.walk == WALK_SHORT_ROWS) {
-        const size_t first = min_size(thread * Count, view_count(&out));
-        const quotient at = divide_by_width(first, job);
-        const unsigned count = static_cast<unsigned>(min_size(view_count(&out) - first, Count));
-        return {at.whole, at.rest, count, 1, min(count, static_cast<unsigned>(out.cols - at.rest))};
-    }
-
-    const size_t strip = thread / STRIP_PACKS;
-    const quotient at = divide_by_width((strip >> job.band_shift) * STRIP_PACKS + thread % STRIP_PACKS, job);
-    const size_t row = (at.whole << job.band_shift) + (strip & ((1U << job.band_shift) - 1));
-    size_t col = at.rest * Count;
-    size_t end = col + Count;
-    if (job.walk == WALK_SPREAD) {
-        col = at.rest / WARP * WARP * Count + at.rest % WARP;
-        end = col + WARP * Count;
-    } else {
-        const unsigned early =
-            static_cast<unsigned>(reinterpret_cast<uintptr_t>(view_at(&out, row, 0))) / out_size % Count;
-        col = max_size(col, early) - early;
-        end -= early;
-    }
-    const unsigned length =
-        row < out.rows && col < out.cols ? static_cast<unsigned>(min_size(end, out.cols) - col) : 0;
-    const unsigned count = job.walk == WALK_SPREAD ? (length + WARP - 1) / WARP : length;
-    return {row, col, count, job.walk == WALK_SPREAD ? WARP : 1, count};
-}
-
-/* One thread's reads and its write, with a short way for WALK_ALIGNED. */
-template <unsigned Count>
-struct pack_access {
-    size_t thread;
-    bool aligned;
-    pack_place place;
-
-    DEVICE pack_access(const map_arguments &job, unsigned out_size)
-        : thread(static_cast<size_t>(blockIdx.x) * MAP_THREADS + threadIdx.x),
-          aligned(job.walk == WALK_ALIGNED && thread < job.out.cols / Count), place()
-    {
-        if (!aligned)
-            place = place_of<Count>(thread, job, out_size);
-    }
-
-    DEVICE bool is_idle() const
-    {
-        return !aligned && place.count == 0;
-    }
-
-    template <unsigned Size, unsigned Inputs>
-    DEVICE void load(pack<Size, Count> (&in)[Inputs], const map_arguments &job) const
-    {
-        if (aligned) {
-#pragma unroll
-            for (unsigned i = 0; i < Inputs && (i < 2 || job.op == ELEMENT_FMA); i++) {
-                const char *data = static_cast<const char *>(job.in[i].data);
-                if (job.in[i].col_stride_bytes == 0)
-                    in[i].load_repeated(data);
-                else
-                    in[i].load_aligned(data + thread * Size * Count);
-            }
-        } else {
-#pragma unroll
-            for (unsigned i = 0; i < Inputs && (i < 2 || job.op == ELEMENT_FMA); i++)
-                in[i] = pack<Size, Count>::load(job.in[i], place);
-        }
-    }
-
-    template <unsigned Size>
-    DEVICE void store(const gpucore_view &out, const pack<Size, Count> &result) const
-    {
-        if (aligned)
-            result.store_aligned(static_cast<char *>(out.data) + thread * Size * Count);
-        else
-            result.store(out, place);
-    }
-};
+#include "cuda/kernels/map_walk.cuh"
 
 /* ---- From run-time types and operations to constants ---- */
 
@@ -166,84 +71,167 @@ DEVICE void apply(pack<OutSize, Count> &result, const pack<Size, Count> (&in)[EL
                                     in[0].get(i), in[1].get(i), in[2].get(i)));
 }
 
-template <unsigned Size>
-DEVICE void combine(const map_arguments &job)
+template <unsigned Size, unsigned Count>
+DEVICE void combine_pack(const map_arguments &job, const pack_access<Size, Count> &own)
 {
-    constexpr unsigned COUNT = PACK_BYTES / Size;
-    const bool compares = element_op_compares(job.op);
-    const pack_access<COUNT> own(job, compares ? 1 : Size);
-    if (own.is_idle())
-        return;
-    pack<Size, COUNT> in[ELEMENT_MAX_INPUTS] = {};
+    pack<Size, Count> in[ELEMENT_MAX_INPUTS] = {};
     own.load(in, job);
-    if (compares) {
-        pack<1, COUNT> result = {};
+    if (element_op_compares(job.op)) {
+        pack<1, Count> result = {};
         with_type<Size>(job.in[0].type, [&](auto type) {
             constexpr int TYPE = type.value;
             with_comparison<TYPE>(job.op, [&](auto op) { apply<op.value, TYPE>(result, in); });
         });
-        own.store(job.out, result);
+        own.store(job, result);
     } else {
-        pack<Size, COUNT> result = {};
+        pack<Size, Count> result = {};
         with_type<Size>(job.in[0].type, [&](auto type) {
             constexpr int TYPE = type.value;
             with_arithmetic<TYPE>(job.op, [&](auto op) { apply<op.value, TYPE>(result, in); });
         });
-        own.store(job.out, result);
+        own.store(job, result);
     }
+}
+
+template <unsigned Size>
+DEVICE void combine(const map_arguments &job)
+{
+    for_each_pack<Size, PACK_BYTES / Size>(job, element_op_compares(job.op) ? 1 : Size,
+                                           [&](const auto &own) { combine_pack(job, own); });
+}
+
+template <unsigned Size, unsigned Count>
+DEVICE uint64_t largest_of(const pack<Size, Count> &elements)
+{
+    if constexpr (Size == 8) {
+        return max(elements.get(0), elements.get(1));
+    } else {
+        /* At the top of a word, an element need not be parted from those below it. */
+        uint32_t largest = 0;
+#pragma unroll
+        for (unsigned i = 0; i < Count; i++)
+            largest = max(largest, elements.word[i * Size / 4] << (32 - 8 * Size - i * Size % 4 * 8));
+        return largest >> (32 - 8 * Size);
+    }
+}
+
+template <unsigned Size, unsigned Count>
+DEVICE uint128 bits_of(const pack<Size, Count> &elements)
+{
+    uint128 bits = 0;
+    memcpy(&bits, &elements, sizeof elements);
+    return bits;
+}
+
+/* For a table with gaps, or an index out of range. A loop needs few registers. */
+template <unsigned OutSize, unsigned InSize, unsigned Count>
+DEVICE void look_up_with_care(const map_arguments &job, pack<OutSize, Count> &result,
+                              const pack<InSize, Count> &indices)
+{
+    const uint128 all = bits_of(indices);
+    uint128 values = 0;
+#pragma unroll 1
+    for (unsigned i = Count; i-- > 0;) {
+        const uint64_t index = static_cast<uint64_t>(all >> 8 * InSize * i) & UINT64_MAX >> (64 - 8 * InSize);
+        values <<= 8 * OutSize;
+        if (index < job.table.cols)
+            values |= element_load(BITS_OF_SIZE<OutSize>, view_at(&job.table, 0, index));
+        else
+            fault_raise(job.faults, FAULT_INDEX);
+    }
+    memcpy(&result, &values, sizeof result);
+}
+
+/*
+ * The table is read through the L1 cache. On an H100, in GB/s with random / smooth indices:
+ *
+ *     table, indices        L1             shared         texture        constant
+ *     256 u8, u8            2,671 / 2,662  2,733 / 2,735  1,856 / 2,021  276 / 371
+ *     65,536 u8, u16        2,235 / 2,831  2,800 / 2,782  1,379 / 2,366  23 / 763
+ *     4,096 u16, u16        2,822 / 2,847  2,768 / 2,783  1,730 / 2,464  49 / 1,035
+ *     4,096 f32, u32        2,800 / 2,819  2,803 / 2,802  2,258 / 2,829  73 / 2,698
+ */
+template <unsigned OutSize, unsigned InSize, unsigned Count>
+DEVICE void look_up(const map_arguments &job, pack<OutSize, Count> &result,
+                    const pack<InSize, Count> &indices)
+{
+    if (largest_of(indices) >= job.table.cols || job.table.col_stride_bytes != OutSize) {
+        look_up_with_care(job, result, indices);
+        return;
+    }
+#pragma unroll
+    for (unsigned i = 0; i < Count; i++)
+        result.set(i, element_load(BITS_OF_SIZE<OutSize>,
+                                   static_cast<const char *>(job.table.data) + indices.get(i) * OutSize));
+}
+
+template <unsigned OutSize, unsigned InSize, unsigned Count>
+DEVICE void convert_pack(const map_arguments &job, pack<OutSize, Count> &result,
+                         const pack<InSize, Count> &in)
+{
+    with_type<InSize>(job.in[0].type, [&](auto from) {
+        constexpr int FROM = from.value;
+        with_type<OutSize>(job.out.type, [&](auto to) {
+            if constexpr (to.value == FROM) {
+                memcpy(&result, &in, sizeof result);
+            } else {
+#pragma unroll
+                for (unsigned i = 0; i < Count; i++)
+                    result.set(i, element_convert(static_cast<gpucore_type>(to.value),
+                                                  static_cast<gpucore_type>(FROM), in.get(i)));
+            }
+        });
+    });
 }
 
 template <unsigned OutSize, unsigned InSize>
 DEVICE void convert(const map_arguments &job)
 {
     constexpr unsigned COUNT = PACK_BYTES / (OutSize > InSize ? OutSize : InSize);
-    const pack_access<COUNT> own(job, OutSize);
-    if (own.is_idle())
-        return;
-    pack<InSize, COUNT> in[1];
-    own.load(in, job);
-    pack<OutSize, COUNT> result = {};
-    with_type<InSize>(job.in[0].type, [&](auto from) {
-        constexpr int FROM = from.value;
-        with_type<OutSize>(job.out.type, [&](auto to) {
-            if constexpr (to.value == FROM) {
-                memcpy(&result, in, sizeof result);
-            } else {
-#pragma unroll
-                for (unsigned i = 0; i < COUNT; i++)
-                    result.set(i, element_convert(static_cast<gpucore_type>(to.value),
-                                                  static_cast<gpucore_type>(FROM), in[0].get(i)));
-            }
-        });
+    for_each_pack<InSize, COUNT>(job, OutSize, [&](const auto &own) {
+        pack<InSize, COUNT> in[1];
+        own.load(in, job);
+        pack<OutSize, COUNT> result = {};
+        if (view_is_given(&job.table))
+            look_up(job, result, in[0]);
+        else
+            convert_pack(job, result, in[0]);
+        own.store(job, result);
     });
-    own.store(job.out, result);
 }
 
-#define MAP_KERNEL(name, ...)                                                                                \
-    extern "C" __global__ void __launch_bounds__(MAP_THREADS)                                                \
+/* The other architectures run too few threads for eight blocks. */
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+enum { COMBINE_BLOCKS = 6, CONVERT_BLOCKS = 8 };
+#else
+enum { COMBINE_BLOCKS = 4, CONVERT_BLOCKS = 4 };
+#endif
+
+#define MAP_KERNEL(name, blocks, ...)                                                                        \
+    extern "C" __global__ void __launch_bounds__(MAP_THREADS, blocks)                                        \
         name(const map_arguments __grid_constant__ job)                                                      \
     {                                                                                                        \
         await_earlier_kernels();                                                                             \
         __VA_ARGS__(job);                                                                                    \
     }
 
-MAP_KERNEL(gpucore_combine_1, combine<1>)
-MAP_KERNEL(gpucore_combine_2, combine<2>)
-MAP_KERNEL(gpucore_combine_4, combine<4>)
-MAP_KERNEL(gpucore_combine_8, combine<8>)
-MAP_KERNEL(gpucore_convert_1_from_1, convert<1, 1>)
-MAP_KERNEL(gpucore_convert_1_from_2, convert<1, 2>)
-MAP_KERNEL(gpucore_convert_1_from_4, convert<1, 4>)
-MAP_KERNEL(gpucore_convert_1_from_8, convert<1, 8>)
-MAP_KERNEL(gpucore_convert_2_from_1, convert<2, 1>)
-MAP_KERNEL(gpucore_convert_2_from_2, convert<2, 2>)
-MAP_KERNEL(gpucore_convert_2_from_4, convert<2, 4>)
-MAP_KERNEL(gpucore_convert_2_from_8, convert<2, 8>)
-MAP_KERNEL(gpucore_convert_4_from_1, convert<4, 1>)
-MAP_KERNEL(gpucore_convert_4_from_2, convert<4, 2>)
-MAP_KERNEL(gpucore_convert_4_from_4, convert<4, 4>)
-MAP_KERNEL(gpucore_convert_4_from_8, convert<4, 8>)
-MAP_KERNEL(gpucore_convert_8_from_1, convert<8, 1>)
-MAP_KERNEL(gpucore_convert_8_from_2, convert<8, 2>)
-MAP_KERNEL(gpucore_convert_8_from_4, convert<8, 4>)
-MAP_KERNEL(gpucore_convert_8_from_8, convert<8, 8>)
+MAP_KERNEL(gpucore_combine_1, COMBINE_BLOCKS, combine<1>)
+MAP_KERNEL(gpucore_combine_2, COMBINE_BLOCKS, combine<2>)
+MAP_KERNEL(gpucore_combine_4, COMBINE_BLOCKS, combine<4>)
+MAP_KERNEL(gpucore_combine_8, COMBINE_BLOCKS, combine<8>)
+MAP_KERNEL(gpucore_convert_1_from_1, CONVERT_BLOCKS, convert<1, 1>)
+MAP_KERNEL(gpucore_convert_1_from_2, CONVERT_BLOCKS, convert<1, 2>)
+MAP_KERNEL(gpucore_convert_1_from_4, CONVERT_BLOCKS, convert<1, 4>)
+MAP_KERNEL(gpucore_convert_1_from_8, CONVERT_BLOCKS, convert<1, 8>)
+MAP_KERNEL(gpucore_convert_2_from_1, CONVERT_BLOCKS, convert<2, 1>)
+MAP_KERNEL(gpucore_convert_2_from_2, CONVERT_BLOCKS, convert<2, 2>)
+MAP_KERNEL(gpucore_convert_2_from_4, CONVERT_BLOCKS, convert<2, 4>)
+MAP_KERNEL(gpucore_convert_2_from_8, CONVERT_BLOCKS, convert<2, 8>)
+MAP_KERNEL(gpucore_convert_4_from_1, CONVERT_BLOCKS, convert<4, 1>)
+MAP_KERNEL(gpucore_convert_4_from_2, CONVERT_BLOCKS, convert<4, 2>)
+MAP_KERNEL(gpucore_convert_4_from_4, CONVERT_BLOCKS, convert<4, 4>)
+MAP_KERNEL(gpucore_convert_4_from_8, CONVERT_BLOCKS, convert<4, 8>)
+MAP_KERNEL(gpucore_convert_8_from_1, CONVERT_BLOCKS, convert<8, 1>)
+MAP_KERNEL(gpucore_convert_8_from_2, CONVERT_BLOCKS, convert<8, 2>)
+MAP_KERNEL(gpucore_convert_8_from_4, CONVERT_BLOCKS, convert<8, 4>)
+MAP_KERNEL(gpucore_convert_8_from_8, CONVERT_BLOCKS, convert<8, 8>)
