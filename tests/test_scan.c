@@ -179,6 +179,51 @@ static void any_shape_layout_and_memory(gpucore_queue *queue)
     }
 }
 
+/* Whole tiles from rows with gaps, at an odd address and transposed. A GPU keeps the elements of running
+ * extremes packed, whose best rises in a few places here. */
+static void whole_tiles_in_each_layout(gpucore_queue *queue)
+{
+    (void)queue;
+    static const gpucore_type types[] = {GPUCORE_I8, GPUCORE_BF16, GPUCORE_U16, GPUCORE_I32, GPUCORE_F64};
+    static const size_t widths[] = {3, 17, 257, 1001, 4500};
+    const size_t mark = test_mark();
+    for (size_t i = 0; i < COUNT_OF(types) * COUNT_OF(widths); i++) {
+        test_step("trial %zu", i);
+        const gpucore_type type = types[i % COUNT_OF(types)];
+        const size_t cols = widths[i / COUNT_OF(types)], size = test_type_size(type);
+        const gpucore_view x = test_matrix(type, 70000 / size / cols + 1, cols);
+        for (size_t at = 0; at < x.rows * cols; at++)
+            test_set_double(x, at / cols, at % cols, (double)test_random_below(2 + at * size / 700));
+        const scan sum = {GPUCORE_SUM, size == 2 ? GPUCORE_F32 : GPUCORE_F64, {.exclusive = i % 2}};
+        const scan largest = {GPUCORE_MAX, type, {.exclusive = i % 3 == 0}};
+        for (test_layout layout = 0; layout < TEST_LAYOUT_COUNT; layout++)
+            check_at(x, (i + layout) % 2 ? sum : largest, TEST_AT(TEST_DEVICE, .offset = i % 7 == 0),
+                     TEST_AT(TEST_DEVICE, layout, 1));
+        test_release_since(mark);
+    }
+}
+
+/* Large elements pile up and then cancel, and leave the last bit of a small one. One chain of additions keeps
+ * that up to some distance of the exponents. */
+static void small_elements_at_any_distance(gpucore_queue *queue)
+{
+    (void)queue;
+    for (int distance = 18; distance < 56; distance++) {
+        test_step("2^-%d", distance);
+        const gpucore_view x = test_matrix(distance < 30 ? GPUCORE_F32 : GPUCORE_F64, 1, 8300);
+        const double last_bit = ldexp(1, -test_format_of(x.type).fraction_bits);
+        const size_t half_run = 128 / test_type_size(x.type);
+        for (size_t i = 0; i < 4 * half_run; i++) {
+            const double value = i % (2 * half_run) == half_run - 1 ? ldexp(1 + last_bit, -distance)
+                                 : i % (2 * half_run) == half_run   ? -ldexp(1, -distance)
+                                 : i / half_run % 2                 ? 255 * last_bit - 2
+                                                                    : 2 - 255 * last_bit;
+            test_set_double(x, 0, i, value);
+        }
+        check(x, sum_into(x.type));
+    }
+}
+
 /* Long enough for threads, for look-back over many blocks, and for bands that are cut into parts. */
 static void long_sequences(gpucore_queue *queue)
 {
@@ -221,6 +266,9 @@ static void ties_and_near_ties(gpucore_queue *queue)
             test_set_double(x, 0, 1, ldexp(3, format.fraction_bits));
             test_set_double(x, 0, 9000, ldexp(-sign, format.least_exponent));
             check(x, sum_into(type));
+            test_set_double(x, 0, 1, 0x3p10);
+            if (type == GPUCORE_F32)
+                check(x, sum_into(GPUCORE_F16));
         }
     }
 }
@@ -340,6 +388,8 @@ int main(void)
                                       TEST(every_output_type),
                                       TEST(sizes_around_tiles),
                                       TEST(any_shape_layout_and_memory),
+                                      TEST(whole_tiles_in_each_layout),
+                                      TEST(small_elements_at_any_distance),
                                       TEST(long_sequences),
                                       TEST(ties_and_near_ties),
                                       TEST(long_totals_near_ties),

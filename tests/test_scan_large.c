@@ -28,7 +28,8 @@ static void scans_flow_in_pieces(gpucore_queue *queue)
     } kinds[] = {{GPUCORE_F64, TEST_CANCELLING, GPUCORE_SUM},
                  {GPUCORE_F32, TEST_NORMAL, GPUCORE_SUM},
                  {GPUCORE_I32, TEST_NORMAL, GPUCORE_SUM},
-                 {GPUCORE_F32, TEST_NORMAL, GPUCORE_MIN}};
+                 {GPUCORE_F32, TEST_NORMAL, GPUCORE_MIN},
+                 {GPUCORE_F16, TEST_NORMAL, GPUCORE_MAX}};
     static const size_t shapes[][2] = {{2, 50001}, {20011, 5}, {45, 2100}};
     static const gpucore_axis axes[] = {GPUCORE_WHOLE, GPUCORE_PER_ROW, GPUCORE_PER_COLUMN};
     gpucore_queue *small = open_small_device();

@@ -89,6 +89,20 @@ static void select_sorted_constant_and_few_values(gpucore_queue *queue)
     }
 }
 
+static void select_small_elements_from_rows_with_gaps(gpucore_queue *queue)
+{
+    (void)queue;
+    static const size_t widths[] = {3, 8, 16, 23, 301};
+    const test_placement dense = TEST_AT(TEST_DEVICE), pitched = TEST_AT(TEST_DEVICE, TEST_PITCHED, 1);
+    for (size_t i = 0; i < 2 * COUNT_OF(widths); i++) {
+        test_step("trial %zu", i);
+        const size_t cols = widths[i / 2], rows = 9000 / cols;
+        check_select(test_random(i % 2 ? GPUCORE_U8 : GPUCORE_I16, rows, cols, TEST_UNIFORM),
+                     random_mask(rows, cols, 70), i % 4 ? rows * cols : 3000,
+                     (test_placement[]){dense, dense, pitched, pitched});
+    }
+}
+
 static void select_counts_in_any_type(gpucore_queue *queue)
 {
     const gpucore_view x = test_matrix(GPUCORE_U8, 1, 300);
@@ -218,6 +232,23 @@ static void lookup_bytes_from_rows_with_gaps(gpucore_queue *queue)
     }
 }
 
+/* Each pair of sizes has its own tile. */
+static void lookup_by_transposed_indices(gpucore_queue *queue)
+{
+    (void)queue;
+    static const gpucore_type types[] = {GPUCORE_U8, GPUCORE_U16, GPUCORE_I32, GPUCORE_U64};
+    const size_t mark = test_mark();
+    for (size_t i = 0; i < COUNT_OF(types) * COUNT_OF(types); i++) {
+        test_step("pair %zu", i);
+        const gpucore_view table = test_random(types[i % COUNT_OF(types)], 1, 250, TEST_UNIFORM);
+        check_lookup(table,
+                     random_indices(types[i / COUNT_OF(types)], 133, 140 + i, table.cols + (i % 5 == 0)),
+                     (test_placement[]){TEST_AT(TEST_DEVICE, .offset = i % 3), TEST_AT(TEST_DEVICE),
+                                        TEST_AT(TEST_DEVICE, TEST_TRANSPOSED)});
+        test_release_since(mark);
+    }
+}
+
 static void lookup_in_place_and_in_nothing(gpucore_queue *queue)
 {
     const gpucore_view both = test_place(TEST_VALUES(GPUCORE_I32, 2, 0, 1, 2), TEST_AT(TEST_DEVICE));
@@ -250,11 +281,13 @@ int main(void)
                                       TEST(select_long),
                                       TEST(select_sorted_constant_and_few_values),
                                       TEST(lookup_sorted_constant_and_few_values),
+                                      TEST(select_small_elements_from_rows_with_gaps),
                                       TEST(select_counts_in_any_type),
                                       TEST_WITH(select_refusals, TEST_NO_WORK),
                                       TEST(lookup_every_pair_of_types),
                                       TEST(lookup_long_with_ragged_edges),
                                       TEST(lookup_bytes_from_rows_with_gaps),
+                                      TEST(lookup_by_transposed_indices),
                                       TEST(lookup_in_place_and_in_nothing),
                                       TEST_WITH(lookup_refusals, TEST_NO_WORK)};
     return test_main(cases, COUNT_OF(cases));

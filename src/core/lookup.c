@@ -49,9 +49,9 @@ gpucore_status gpucore_core_lookup(gpucore_queue *queue, const gpucore_view *out
                                  .step = lookup_piece,
                                  .context = &operands[TABLE].view};
     status = gpucore_call_borrow(&call, &operands[TABLE]);
+    /* A GPU turns transposed indices as it goes. */
     if (!status)
-        status = operands[OUT].in_reach && operands[INDICES].in_reach
-                     ? gpucore_call_slabs(&call, operands, lookup_slab, &operands[TABLE].view)
-                     : gpucore_call_sweep(&call, &sweep);
+        status = call.station ? gpucore_call_sweep(&call, &sweep)
+                              : gpucore_call_slabs(&call, operands, 0, lookup_slab, &operands[TABLE].view);
     return gpucore_call_end(&call, status);
 }

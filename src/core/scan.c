@@ -8,6 +8,8 @@ enum { OUT, X, OPERANDS };
 enum { CPU_GB_PER_SECOND = 10 };
 /* This many sequences side by side make long enough runs to copy, and bound the memory for their carries. */
 enum { MOST_CARRIES = 2048 };
+/* A GPU's tile then holds at least two rows. */
+enum { TURNABLE_COLS = 2048 };
 
 static gpucore_status scan_piece(const void *context, const gpucore_piece *piece)
 {
@@ -63,6 +65,7 @@ static gpucore_status scan_in_pieces(gpucore_call *call, gpucore_scan_job job,
 static gpucore_status scan_slab(const void *context, gpucore_lane *lane, const gpucore_slab *slab)
 {
     gpucore_scan_job job = *(const gpucore_scan_job *)context;
+    job.call_count = view_is_column_major(&job.out) ? 0 : view_count(&job.out);
     job.out = slab->views[OUT];
     job.x = slab->views[X];
     job.carried = job.joined ? slab->carried : NULL;
@@ -77,8 +80,9 @@ static gpucore_status scan_all(gpucore_call *call, const gpucore_scan_job *job,
         return scan_in_pieces(call, *job, operands);
     const bool x_lies_along =
         job->x.row_stride_bytes > job->x.col_stride_bytes && job->x.col_stride_bytes != 0;
-    return scan_runs_across(job) && !x_lies_along ? call->lane->backend->scan(call->lane, job)
-                                                  : gpucore_call_slabs(call, operands, scan_slab, job);
+    return scan_runs_across(job) && !x_lies_along
+               ? call->lane->backend->scan(call->lane, job)
+               : gpucore_call_slabs(call, operands, TURNABLE_COLS, scan_slab, job);
 }
 
 gpucore_status gpucore_core_scan(gpucore_queue *queue, gpucore_op op, const gpucore_view *out,

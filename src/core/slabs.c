@@ -12,10 +12,20 @@ enum {
     ROW_MULTIPLE = 32 /* so that a slab has whole sectors of each column, and buffers stay aligned */
 };
 
-static bool needs_buffer(const gpucore_call *call, const gpucore_view *view)
+/* The operands of a call, and which of them pass through the buffer. */
+typedef struct slab_plan {
+    const gpucore_operand *operands;
+    bool is_buffered[SLAB_OPERANDS];
+    size_t rows; /* of a slab */
+    char *buffer;
+} slab_plan;
+
+static bool needs_buffer(const gpucore_call *call, const gpucore_operand *operand, size_t turnable_cols)
 {
+    const gpucore_view *view = &operand->view;
+    const bool is_turned = operand->access == ACCESS_READ && view->cols <= turnable_cols;
     /* Eight bytes are enough of a sector that a GPU loses by the copy, unless they cross the link. */
-    const bool is_cheap = call->station && !call->pinned && type_size(view->type) == 8;
+    const bool is_cheap = call->station && !call->pinned && (is_turned || type_size(view->type) == 8);
     return view->cols >= LEAST_COLS && view_is_column_major(view) && !is_cheap;
 }
 
@@ -32,38 +42,40 @@ static size_t rows_of_slab(const gpucore_call *call, size_t rows, size_t row_byt
     return round_up(divide_up(rows, divide_up(rows, most)), ROW_MULTIPLE);
 }
 
-/* `buffer` has room for `most` rows of each operand that needs it. */
-static gpucore_status run_slab(const gpucore_call *call, const gpucore_operand *operands, gpucore_slab *slab,
-                               size_t row, size_t most, char *buffer, gpucore_slab_step *step,
-                               const void *context)
+static gpucore_status run_slab(const gpucore_call *call, const slab_plan *plan, gpucore_slab *slab,
+                               size_t row, gpucore_slab_step *step, const void *context)
 {
-    const size_t rows = min_size(most, operands->view.rows - row), cols = operands->view.cols;
+    const gpucore_operand *operands = plan->operands;
+    const size_t rows = min_size(plan->rows, operands->view.rows - row), cols = operands->view.cols;
+    char *buffer = plan->buffer;
     gpucore_view homes[SLAB_OPERANDS];
     gpucore_status status = GPUCORE_OK;
     for (size_t i = 0; i < SLAB_OPERANDS && !status; i++) {
         slab->views[i] = homes[i] = view_window(operands[i].view, row, 0, rows, cols);
-        if (!needs_buffer(call, &operands[i].view))
+        if (!plan->is_buffered[i])
             continue;
         slab->views[i] = view_dense(homes[i].type, buffer, rows, cols);
-        buffer += most * slab->views[i].row_stride_bytes;
+        buffer += plan->rows * slab->views[i].row_stride_bytes;
         if (operands[i].access == ACCESS_READ)
             status = map_copy_on(call->lane, &slab->views[i], &homes[i]);
     }
     status = status ? status : step(context, call->lane, slab);
     for (size_t i = 0; i < SLAB_OPERANDS && !status; i++)
-        if (operands[i].access == ACCESS_WRITE && needs_buffer(call, &operands[i].view))
+        if (operands[i].access == ACCESS_WRITE && plan->is_buffered[i])
             status = map_copy_on(call->lane, &homes[i], &slab->views[i]);
     return status;
 }
 
-gpucore_status gpucore_call_slabs(gpucore_call *call, const gpucore_operand *operands,
+gpucore_status gpucore_call_slabs(gpucore_call *call, const gpucore_operand *operands, size_t turnable_cols,
                                   gpucore_slab_step *step, const void *context)
 {
+    slab_plan plan = {.operands = operands};
     size_t row_bytes = 0;
-    for (size_t i = 0; i < SLAB_OPERANDS; i++)
-        if (needs_buffer(call, &operands[i].view))
-            row_bytes += operands[i].view.cols * type_size(operands[i].view.type);
-    const size_t rows = operands->view.rows, most = rows_of_slab(call, rows, row_bytes);
+    for (size_t i = 0; i < SLAB_OPERANDS; i++) {
+        plan.is_buffered[i] = needs_buffer(call, &operands[i], turnable_cols);
+        row_bytes += plan.is_buffered[i] ? operands[i].view.cols * type_size(operands[i].view.type) : 0;
+    }
+    const size_t rows = operands->view.rows, most = plan.rows = rows_of_slab(call, rows, row_bytes);
     gpucore_slab slab = {.views = {operands[0].view, operands[1].view}};
     void *memory = NULL;
     gpucore_status status =
@@ -73,10 +85,11 @@ gpucore_status gpucore_call_slabs(gpucore_call *call, const gpucore_operand *ope
         return step(context, call->lane, &slab);
 
     char(*const carries)[SLAB_CARRY_BYTES] = memory;
+    plan.buffer = (char *)(carries + 2);
     for (size_t row = 0, turn = 0; row < rows && !status; row += most, turn ^= 1) {
         slab.carried = slab.carry;
         slab.carry = row + most < rows ? carries[turn] : NULL;
-        status = run_slab(call, operands, &slab, row, most, (char *)(carries + 2), step, context);
+        status = run_slab(call, &plan, &slab, row, step, context);
     }
     return status;
 }

@@ -19,8 +19,9 @@ typedef struct gpucore_slab {
 typedef gpucore_status gpucore_slab_step(const void *context, gpucore_lane *lane, const gpucore_slab *slab);
 
 /* Runs the step, in order, on slabs of two operands that have one shape and are in reach. If a buffer would
- * not pay, or there is no room for one, they form a single slab as they lie. */
-gpucore_status gpucore_call_slabs(gpucore_call *call, const gpucore_operand *operands,
+ * not pay, or there is no room for one, they form a single slab as they lie. On a GPU, the step itself
+ * turns transposed inputs of up to `turnable_cols` columns. */
+gpucore_status gpucore_call_slabs(gpucore_call *call, const gpucore_operand *operands, size_t turnable_cols,
                                   gpucore_slab_step *step, const void *context);
 
 #endif

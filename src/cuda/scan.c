@@ -10,6 +10,7 @@ enum {
     /* These bound the scratch: a longer scan takes several launches. */
     MOST_NOTICE_BYTES = 8 << 20,
     MOST_BLOCKS = 1 << 16,
+    FEWEST_TURNED = 16,      /* columns; fewer are as many streams, which the L1 cache follows */
     CARRY_BYTES = 1024,      /* room for one sequence's, which keeps what follows aligned */
     PREFETCH_BYTES = 2 << 20 /* H100, i32: 2,560 GB/s, against 2,400 with none; 8 MiB is worse than none */
 };
@@ -27,7 +28,11 @@ static scan_operand operand_of(const gpucore_view *view, size_t slot_bytes, unsi
 {
     const size_t size = type_size(view->type);
     const bool aligned = (uintptr_t)view->data % (16 / slot_bytes * size) == 0;
-    return (scan_operand){*view, (unsigned)size, width_log2 == 0 && aligned && view_is_dense(view)};
+    return (scan_operand){.view = *view,
+                          .size = (unsigned)size,
+                          .packed = width_log2 == 0 && aligned && view_is_dense(view),
+                          .turned =
+                              width_log2 == 0 && view_is_column_major(view) && view->cols >= FEWEST_TURNED};
 }
 
 static scan_plan plan_scan(const gpucore_scan_job *job, gpucore_faults *faults)
@@ -62,6 +67,17 @@ static scan_plan plan_scan(const gpucore_scan_job *job, gpucore_faults *faults)
                        .totals_bytes = totals_bytes,
                        .shared_bytes = totals_offset + 2 * totals_bytes +
                                        ((size_t)(SCAN_THREADS / 32 + 1) * SCAN_PARTIAL_BYTES << width_log2)};
+}
+
+static void keep_elements_packed(scan_plan *plan)
+{
+    static const gpucore_kernel small = {gpucore_fatbin_scan, "gpucore_scan_small", SMALL_THREADS};
+    scan_arguments *a = &plan->a;
+    a->x = operand_of(&a->x.view, a->x.size, 0);
+    a->out = operand_of(&a->out.view, a->x.size, 0);
+    plan->kernel = &small;
+    plan->tile_length = SMALL_TILE_BYTES / a->x.size;
+    plan->shared_bytes = SMALL_TILE_BYTES + (SMALL_THREADS / 32 + 1) * sizeof(uint32_t);
 }
 
 gpucore_status gpucore_cuda_open_board(gpucore_lane *lane, void *scratch, size_t bytes, notice_board *board)
@@ -106,7 +122,8 @@ static gpucore_status scan_along(gpucore_lane *lane, scan_plan *plan)
     void *const last_carry = a->carry;
     const size_t blocks = min_size(divide_up(count, plan->tile_length), most_blocks_of(lane, plan));
     a->chunk = plan->tile_length;
-    a->prefetch_distance = view_is_dense(x) ? PREFETCH_BYTES / a->x.size : 0;
+    a->loads_early = a->x.packed || a->x.turned || a->x.size * a->chunk < SCAN_TILE_BYTES;
+    a->prefetch_distance = (a->x.turned ? PREFETCH_BYTES / 4 : PREFETCH_BYTES) / a->x.size;
 
     void *scratch = NULL;
     gpucore_status status =
@@ -158,5 +175,7 @@ static gpucore_status scan_across(gpucore_lane *lane, scan_plan *plan)
 gpucore_status gpucore_cuda_scan(gpucore_lane *lane, const gpucore_scan_job *job)
 {
     scan_plan plan = plan_scan(job, lane->faults);
+    if (job->op != GPUCORE_SUM && plan.a.joined && plan.a.x.size <= 2 && !plan.a.x.turned)
+        keep_elements_packed(&plan);
     return scan_runs_across(job) ? scan_across(lane, &plan) : scan_along(lane, &plan);
 }

@@ -21,7 +21,7 @@ gpucore_status gpucore_cuda_select(gpucore_lane *lane, const gpucore_select_job 
     select_arguments a = {.job = *job,
                           .faults = lane->faults,
                           .prefetch_distance = view_is_dense(&job->mask) ? PREFETCH_BYTES : 0};
-    const size_t shared_bytes = job->out.cols ? SELECT_TILE * type_size(job->x.type) : 0;
+    const size_t shared_bytes = job->out.cols ? SELECT_TILE * type_size(job->x.type) + sizeof(uint32_t) : 0;
     const size_t tiles = divide_up(view_count(&job->mask), SELECT_TILE);
     if (tiles <= 1)
         return gpucore_cuda_launch_early(lane, &kernel, 1, shared_bytes, &a, NULL);

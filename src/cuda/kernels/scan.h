@@ -19,12 +19,16 @@ enum {
     SCAN_PARTIAL_BYTES = 32 /* the most that a thread's running total takes */
 };
 
+/* For extremes of one sequence of 8-bit or 16-bit elements. */
+enum { SMALL_THREADS = 256, SMALL_TILE_BYTES = 32 << 10 };
+
 /* An input or output. */
 typedef struct scan_operand {
     gpucore_view view;
     unsigned size; /* of an element */
     bool packed; /* dense, with a band of one row, and aligned for loads of as many elements as fill 16 bytes
                     of slots */
+    bool turned; /* transposed, with a band of one row */
 } scan_operand;
 
 typedef struct scan_arguments {
@@ -39,6 +43,7 @@ typedef struct scan_arguments {
     /* Each `stretch` positions are shared by `parts` blocks, which take `chunk` each. */
     size_t stretch, chunk;
     unsigned parts;
+    bool loads_early;         /* a block has one tile, which load_early() takes if it is whole */
     size_t prefetch_distance; /* in positions, or 0 */
 
     const void *carried; /* what the sequences start from, or NULL */

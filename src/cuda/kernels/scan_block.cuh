@@ -15,6 +15,7 @@
 #ifndef GPUCORE_CUDA_KERNELS_SCAN_BLOCK_CUH
 #define GPUCORE_CUDA_KERNELS_SCAN_BLOCK_CUH
 
+#include "cuda/kernels/scan_close.cuh"
 #include "cuda/kernels/scan_totals.cuh"
 
 template <class Operation>
@@ -40,6 +41,7 @@ struct block_scan {
 
     const scan_arguments &a;
     Operation operation;
+    close_run<Operation> close;
     tile_type tile;
     band_totals<Operation> totals;
     size_t begin;    /* the block's first position */
@@ -84,9 +86,14 @@ struct block_scan {
 
     /* ---- Totals ---- */
 
-    DEVICE void load()
+    DEVICE void load(bool is_first)
     {
-        tile.template move<true>(a.x);
+        if (!is_first || !a.loads_early || tile.count != SCAN_THREADS * RUN)
+            tile.template move<true>(a.x);
+        finish_copies();
+        if (a.x.turned)
+            __syncthreads();
+        __syncwarp();
         last_head = tile.last_head(begin);
         heads = last_head < 0 ? 0 : tile.heads(begin, last_head);
         const unsigned count = tile.run_count();
@@ -95,11 +102,16 @@ struct block_scan {
             tile_type::template for_each<true>([&](Slot &slot, unsigned i) { slot = i < count ? slot : 0; });
     }
 
-    /* Visits the elements of this thread's run that no later start of a sequence in it cuts off. */
+    /* The first element of this thread's run that no later start of a sequence in it cuts off. */
+    DEVICE unsigned first_open() const
+    {
+        return static_cast<unsigned>(bit_length(heads >> 1));
+    }
+
     template <class Visit>
     DEVICE void for_each_open(Visit visit) const
     {
-        const unsigned first = static_cast<unsigned>(bit_length(heads >> 1));
+        const unsigned first = first_open();
         tile_type::template for_each<false>([&](Slot slot, unsigned i) { visit(i < first ? 0 : slot); });
     }
 
@@ -112,6 +124,14 @@ struct block_scan {
         };
         if (tile.is_idle())
             return;
+        if constexpr (Operation::ESTIMATES) {
+            const Partial total = last_head < 0 ? close.template add_up<false>(operation, 0)
+                                                : close.template add_up<true>(operation, first_open());
+            if (close.is_close) {
+                own.total = total;
+                return;
+            }
+        }
         if (last_head < 0)
             tile_type::template for_each<false, 4>(add);
         else
@@ -141,7 +161,7 @@ struct block_scan {
         } else if (!counts) {
             return;
         } else if (is_exact) {
-            flags = table().add(f64_bits(high)) | table().add(f64_bits(low));
+            flags = table().add(f64_bits(high)) | (SUMS_NARROW_FLOATS ? 0 : table().add(f64_bits(low)));
         } else {
             for_each_open([&](Slot slot) { flags |= table().add(slot); });
         }
@@ -236,7 +256,7 @@ struct block_scan {
                 if (threadIdx.x >= SCAN_THREADS - width())
                     starts()[tile.side()] = start =
                         operation.start(totals.before() + tile.side() * totals.words());
-                if (!operation.rescale(start, tile.is_idle()))
+                if (!operation.rescale(start, tile.is_idle() || close.is_modest()))
                     break;
                 add_up_run();
                 add_up_earlier_runs();
@@ -265,16 +285,29 @@ struct block_scan {
         table().clear();
     }
 
-    DEVICE void write()
+    /* All of a warp's runs take one way. */
+    DEVICE bool finish(Partial start)
     {
-        const Partial start = run_start();
         /* Slots past the end restart too, so that they raise no flag. */
         const unsigned count = tile.run_count();
         const uint64_t restarts = heads | (count < RUN ? UINT64_MAX << count : 0);
-        const bool is_plain =
-            __all_sync(ALL_LANES, tile.is_idle() || (restarts == 0 && operation.is_plain(start, own.total)));
-        const bool flag =
-            !tile.is_idle() && (is_plain ? finish_plain_run(start) : finish_run<false>(start, restarts));
+        const auto all = [&](bool holds) { return __all_sync(ALL_LANES, tile.is_idle() || holds); };
+        const bool is_whole = all(restarts == 0);
+        if constexpr (Operation::ESTIMATES) {
+            if (all(close.can_finish(operation, start))) {
+                const uint64_t any = is_whole ? 0
+                                              : warp_reduce(tile.is_idle() ? 0 : restarts,
+                                                            [](uint64_t x, uint64_t y) { return x | y; });
+                return !tile.is_idle() && close.finish(operation, start, {restarts, any});
+            }
+        }
+        const bool is_plain = is_whole && all(operation.is_plain(start, own.total));
+        return !tile.is_idle() && (is_plain ? finish_plain_run(start) : finish_run<false>(start, restarts));
+    }
+
+    DEVICE void write()
+    {
+        const bool flag = finish(run_start());
         if constexpr (Operation::ESTIMATES) {
             if (__syncthreads_or(flag))
                 return write_in_doubt(flag);
@@ -298,7 +331,6 @@ struct block_scan {
         bool surveying = a.board.notices != nullptr;
         notice_kind kind = continues ? NOTICE_OWN : NOTICE_INCLUSIVE;
 
-        tile.prefetch_ahead(begin);
         totals.reset(begin, resumes);
         if constexpr (Operation::ESTIMATES)
             table().clear();
@@ -306,7 +338,7 @@ struct block_scan {
             tile.go_to(position, end);
             position += tile.count;
             const bool carries_on = position < end || saves;
-            load();
+            load(surveying || !a.board.notices);
             const bool defers = Operation::ESTIMATES && surveying && position < end &&
                                 ((position - begin) & (TABLE_TILES - 1) * tile.count) != 0;
             add_up(surveying || carries_on, defers);

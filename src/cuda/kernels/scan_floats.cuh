@@ -291,10 +291,10 @@ struct wide_float_sum : float_sum {
     }
 
     /* Scales the tile, once, if it or a thread's `start` is huge. It is a barrier for the whole block. */
-    DEVICE bool rescale(Partial start, bool is_idle)
+    DEVICE bool rescale(Partial start, bool run_is_modest)
     {
         bool huge = !(fabs(start.high) < power_of_two(HUGE_EXPONENT + 12));
-        if (!is_idle)
+        if (!run_is_modest)
             scan_tile<Slot>::for_each<false, 4>(
                 [&](Slot slot, unsigned) { huge |= (slot >> 52 & 0x7ff) >= 1023 + HUGE_EXPONENT; });
         if (!__syncthreads_or(huge && !scaled))

@@ -123,13 +123,15 @@ struct extreme {
         return (bits & (sign - 1)) > largest_magnitude;
     }
 
+    DEVICE Slot merit_of(Slot bits) const
+    {
+        return is_nan(bits) ? sign | (sign - 1) : bits ^ (bits & sign ? flip_negative : flip_positive);
+    }
+
     DEVICE void decode_run() const
     {
         if (flip_positive != flip_negative)
-            scan_tile<Slot>::template for_each<true>([&](Slot &bits, unsigned) {
-                bits =
-                    is_nan(bits) ? sign | (sign - 1) : bits ^ (bits & sign ? flip_negative : flip_positive);
-            });
+            scan_tile<Slot>::template for_each<true>([&](Slot &bits, unsigned) { bits = merit_of(bits); });
         else if (flip_positive != 0)
             scan_tile<Slot>::template for_each<true>([&](Slot &bits, unsigned) { bits ^= flip_positive; });
     }

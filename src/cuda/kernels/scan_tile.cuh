@@ -47,21 +47,30 @@ struct scan_tile {
         return *reinterpret_cast<T *>(dynamic_shared<char>() + (offset ^ offset / SCAN_RUN_BYTES % 8 * 16));
     }
 
-    /* Calls visit(slot, index) on this thread's run in order, and keeps its changes if WRITES. */
-    template <bool WRITES, unsigned UNROLL = 1, class Visit>
-    static DEVICE void for_each(Visit visit)
+    /* Calls visit(packet, index) on this thread's run in order, and keeps its changes if WRITES. */
+    template <bool WRITES, unsigned UNROLL, class Visit>
+    static DEVICE void for_each_packet(Visit visit)
     {
         char *const run = dynamic_shared<char>() + threadIdx.x * SCAN_RUN_BYTES;
 #pragma unroll UNROLL
         for (unsigned i = 0; i < PACKETS; i++) {
             packet &home = reinterpret_cast<packet *>(run)[i ^ threadIdx.x % 8];
             packet values = home;
-#pragma unroll
-            for (unsigned j = 0; j < PACKED; j++)
-                visit(values.at[j], i * PACKED + j);
+            visit(values, i);
             if (WRITES)
                 home = values;
         }
+    }
+
+    /* The same with visit(slot, index). */
+    template <bool WRITES, unsigned UNROLL = 1, class Visit>
+    static DEVICE void for_each(Visit visit)
+    {
+        for_each_packet<WRITES, UNROLL>([&](packet &values, unsigned i) {
+#pragma unroll
+            for (unsigned j = 0; j < PACKED; j++)
+                visit(values.at[j], i * PACKED + j);
+        });
     }
 
     DEVICE unsigned side() const
@@ -94,16 +103,6 @@ struct scan_tile {
         if (a.width_log2 != 0)
             side_count = count_before(
                 first, side_of_bands(a.x.view, side(), a.width_log2).rows * a.x.view.cols, count);
-    }
-
-    /* Starts the tile that a later block will take on its way to L2. */
-    DEVICE void prefetch_ahead(size_t position) const
-    {
-        position += a.prefetch_distance + threadIdx.x * RUN;
-        if (a.prefetch_distance == 0 || position + RUN > a.end)
-            return;
-        for (unsigned offset = 0; offset < SCAN_RUN_BYTES && offset < RUN * a.x.size; offset += 128)
-            prefetch(static_cast<char *>(a.x.view.data) + position * a.x.size + offset);
     }
 
     /* A warp moves its own threads' runs, with adjacent lanes at adjacent addresses. */
@@ -240,9 +239,9 @@ struct scan_tile {
     static __device__ __noinline__ void move_any(const scan_operand &operand, unsigned width_log2,
                                                  size_t first, unsigned count)
     {
-        if (operand.packed && count == SCAN_THREADS * RUN)
+        if (!LOADS && operand.packed && count == SCAN_THREADS * RUN)
             return with_element_of_size<4>(operand.size, [&](auto element) {
-                if constexpr (sizeof element < sizeof(Slot))
+                if constexpr (!LOADS && sizeof element < sizeof(Slot))
                     move_packets<sizeof element, LOADS>(static_cast<char *>(operand.view.data) +
                                                         first * sizeof element);
             });
@@ -273,12 +272,10 @@ struct scan_tile {
     DEVICE void move(const scan_operand &operand) const
     {
         __syncwarp();
-        if (operand.packed && operand.size == sizeof(Slot) && count == SCAN_THREADS * RUN)
+        if (!LOADS && operand.packed && operand.size == sizeof(Slot) && count == SCAN_THREADS * RUN)
             move_packets<sizeof(Slot), LOADS>(static_cast<char *>(operand.view.data) + first * sizeof(Slot));
         else
             move_any<LOADS>(operand, a.width_log2, first, side_count);
-        if (LOADS)
-            finish_copies();
         __syncwarp();
     }
 

@@ -1,7 +1,6 @@
-/* Stable selection in one pass. A thread turns 32 mask bytes into bits, and each warp copies its kept
+/* Stable selection in one pass. Each thread gets the bits of 32 mask bytes, and each warp copies its kept
  * elements to their order in shared memory while look-back finds where the block's go. */
-#include "cuda/kernels/cursor.cuh"
-#include "cuda/kernels/pack.cuh"
+#include "cuda/kernels/pack_cursor.cuh"
 #include "cuda/kernels/prefix.cuh"
 #include "cuda/kernels/select.h"
 
@@ -12,78 +11,90 @@ DEVICE unsigned nonzero_bytes(uint32_t word)
     return tops * 0x00204081U >> 28;
 }
 
+/* Calls use(pack, offset from `first`) in all lanes, which take the packs of a warp's positions in turn.
+ * Those past the end are zero. */
+template <unsigned Size, class Use>
+DEVICE void for_each_pack(const gpucore_view &view, size_t first, Use use)
+{
+    constexpr unsigned COUNT = 16 / Size, TURNS = WARP / COUNT;
+    const auto count =
+        static_cast<unsigned>(min_size(max_size(view_count(&view), first) - first, WARP * WARP));
+    const char *dense = static_cast<const char *>(view.data) + first * Size;
+    if (count == WARP * WARP && view_is_dense(&view) && reinterpret_cast<uintptr_t>(dense) % 16 == 0) {
+        pack<Size, COUNT> loaded[TURNS];
+#pragma unroll
+        for (unsigned i = 0; i < TURNS; i++)
+            loaded[i].load_aligned(dense + (i * WARP + lane_index()) * 16);
+#pragma unroll
+        for (unsigned i = 0; i < TURNS; i++)
+            use(loaded[i], (i * WARP + lane_index()) * COUNT);
+        return;
+    }
+#pragma unroll 1
+    for (unsigned done = 0; done < count; done += WARP * COUNT) {
+        const unsigned offset = done + lane_index() * COUNT;
+        const unsigned some = min(max(count, offset) - offset, COUNT);
+        use(load_in_order<Size, COUNT>(view, pack_place_of(view, first + offset, some)), offset);
+    }
+}
+
 /* The bits of the 32 positions from `warp_first` + 32 * lane on. */
 DEVICE unsigned mask_bits(const gpucore_view &mask, size_t warp_first)
 {
-    const size_t count = view_count(&mask);
-    const auto *bytes = static_cast<const char *>(mask.data) + warp_first;
-    unsigned bits = 0;
-    if (warp_first + WARP * WARP <= count && view_is_dense(&mask) &&
-        reinterpret_cast<uintptr_t>(bytes) % 16 == 0) {
-        pack<4, 4> loaded[2];
-        loaded[0].load_aligned(bytes + WARP * lane_index());
-        loaded[1].load_aligned(bytes + WARP * lane_index() + 16);
+    unsigned halves = 0; /* of this lane's two packs */
+    for_each_pack<1>(mask, warp_first, [&](pack<1, 16> bytes, unsigned offset) {
 #pragma unroll
-        for (unsigned i = 0; i < 8; i++)
-            bits |= nonzero_bytes(loaded[i / 4].word[i % 4]) << 4 * i;
-    } else if (warp_first < count) {
-        const size_t first = warp_first + lane_index();
-        cursor<int> at(mask, place_of(first, mask.cols), place_of(WARP, mask.cols));
-#pragma unroll 1
-        for (unsigned round = 0; round < WARP; round += 8) {
-            char loaded[8];
-#pragma unroll
-            for (unsigned i = 0; i < 8; i++)
-                loaded[i] = first + (round + i) * WARP < count ? *at.advance() : char{};
-#pragma unroll
-            for (unsigned i = 0; i < 8; i++) {
-                const unsigned votes = __ballot_sync(ALL_LANES, loaded[i] != 0);
-                bits = lane_index() == round + i ? votes : bits;
-            }
-        }
-    }
-    return bits;
+        for (unsigned i = 0; i < 4; i++)
+            halves |= nonzero_bytes(bytes.word[i]) << (offset / (16 * WARP) * 16 + 4 * i);
+    });
+    return __byte_perm(value_of_lane(halves, 2 * lane_index() % WARP),
+                       value_of_lane(halves, 2 * lane_index() % WARP + 1),
+                       lane_index() < 16 ? 0x5410 : 0x7632);
 }
 
-/* Lane i has the `bits` of round i and the `offset` of its first kept element. `next` gives the address of
- * this lane's element in each round. */
-template <class Element, unsigned BATCH, class Next>
-DEVICE void gather_kept(unsigned bits, unsigned offset, Next next)
-{
-#pragma unroll 1
-    for (unsigned round = 0; round < WARP; round += BATCH) {
-        Element loaded[BATCH];
-        int places[BATCH];
-#pragma unroll
-        for (unsigned i = 0; i < BATCH; i++) {
-            const auto source = static_cast<int>(round + i);
-            const unsigned kept = __shfl_sync(ALL_LANES, bits, source) << (WARP - 1 - lane_index());
-            const unsigned place = __shfl_sync(ALL_LANES, offset - 1, source) + set_bits(kept);
-            const auto *element = reinterpret_cast<const Element *>(next());
-            places[i] = kept >> (WARP - 1) ? static_cast<int>(place) : -1;
-            if constexpr (sizeof(Element) >= 4) {
-                if (kept >> (WARP - 1))
-                    start_copy(dynamic_shared<Element>() + place, element);
-            } else if (places[i] >= 0) {
-                loaded[i] = *element;
-            }
-        }
-#pragma unroll
-        for (unsigned i = 0; sizeof(Element) < 4 && i < BATCH; i++)
-            if (places[i] >= 0)
-                dynamic_shared<Element>()[places[i]] = loaded[i];
-    }
-}
-
+/* Elements of one or two bytes are loaded whether they are kept or not. */
 template <class Element>
-DEVICE void gather_kept(const gpucore_view &x, size_t first, unsigned bits, unsigned offset)
+DEVICE void sift_packs(const gpucore_view &x, size_t warp_first, unsigned bits, unsigned offset)
 {
-    if (view_is_dense(&x)) {
+    for_each_pack<sizeof(Element)>(x, warp_first, [&](auto elements, unsigned position) {
+        const unsigned all = value_of_lane(bits, position / WARP), kept = all >> position % WARP;
+        Element *to = dynamic_shared<Element>() + value_of_lane(offset, position / WARP) + set_bits(all) -
+                      set_bits(kept);
+#pragma unroll
+        for (unsigned i = 0; i < 16 / sizeof(Element); i++)
+            if (kept & 1U << i)
+                *to++ = static_cast<Element>(elements.get(i));
+    });
+}
+
+/* For larger elements: a warp loads just the kept ones, in a round for each lane's `bits`. `next` gives the
+ * address of this lane's element in each round. */
+template <class Element, unsigned UNROLL, class Next>
+DEVICE void gather_rounds(unsigned bits, unsigned offset, Next next)
+{
+#pragma unroll UNROLL
+    for (unsigned round = 0; round < WARP; round++) {
+        const unsigned kept = value_of_lane(bits, round) << (WARP - 1 - lane_index());
+        const unsigned place = value_of_lane(offset - 1, round) + set_bits(kept);
+        const void *element = next();
+        if (kept >> (WARP - 1))
+            start_copy(dynamic_shared<Element>() + place, element);
+    }
+}
+
+/* Copies the kept elements to shared memory. This thread's start at `offset`. */
+template <class Element>
+DEVICE void gather_kept(const gpucore_view &x, size_t warp_first, unsigned bits, unsigned offset)
+{
+    const size_t first = warp_first + lane_index();
+    if constexpr (sizeof(Element) < 4) {
+        sift_packs<Element>(x, warp_first, bits, offset);
+    } else if (view_is_dense(&x)) {
         const Element *from = static_cast<const Element *>(x.data) + first - WARP;
-        gather_kept<Element, 16>(bits, offset, [&] { return from += WARP; });
+        gather_rounds<Element, 16>(bits, offset, [&] { return from += WARP; });
     } else {
         cursor<int> at(x, place_of(first, x.cols), place_of(WARP, x.cols));
-        gather_kept<Element, 4>(bits, offset, [&] { return at.advance(); });
+        gather_rounds<Element, 4>(bits, offset, [&] { return at.advance(); });
     }
 }
 
@@ -97,6 +108,20 @@ DEVICE void write_kept(const gpucore_view &out, size_t first, int count)
     for (i += i < 0 ? SELECT_THREADS : 0; i < count; i += SELECT_THREADS)
         *reinterpret_cast<Element *>(to + static_cast<unsigned>(i) * out.col_stride_bytes) =
             dynamic_shared<Element>()[i];
+}
+
+/* The same for adjacent elements that are smaller than a word. It reads a word past them in shared memory. */
+DEVICE void write_kept_words(char *to, unsigned bytes)
+{
+    const unsigned head = min(static_cast<unsigned>(-reinterpret_cast<uintptr_t>(to) % 4), bytes);
+    const unsigned words = (bytes - head) / 4;
+    const uint32_t *from = dynamic_shared<uint32_t>();
+#pragma unroll 2
+    for (unsigned i = threadIdx.x; i < words; i += SELECT_THREADS)
+        reinterpret_cast<uint32_t *>(to + head)[i] = __funnelshift_r(from[i], from[i + 1], 8 * head);
+    const unsigned loose = threadIdx.x < head ? threadIdx.x : threadIdx.x + 4 * words;
+    if (loose < bytes)
+        to[loose] = dynamic_shared<char>()[loose];
 }
 
 /* Returns how many elements come before this block's, which keeps the last lane's `own`. One warp calls it.
@@ -118,9 +143,9 @@ DEVICE size_t kept_before(const select_arguments &a, int64_t own)
     return static_cast<size_t>(before);
 }
 
-/* The other architectures run too few threads for seven blocks. */
+/* The other architectures run too few threads for six blocks. */
 #if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
-enum { RESIDENT_BLOCKS = 7 };
+enum { RESIDENT_BLOCKS = 6 };
 #else
 enum { RESIDENT_BLOCKS = 4 };
 #endif
@@ -146,7 +171,7 @@ extern "C" __global__ void __launch_bounds__(SELECT_THREADS, RESIDENT_BLOCKS)
 
     if (out.cols != 0 && __any_sync(ALL_LANES, bits != 0))
         with_element_of_size(type_size(x.type), [&](auto element) {
-            gather_kept<decltype(element)>(x, warp_first + lane_index(), bits, offset);
+            gather_kept<decltype(element)>(x, warp_first, bits, offset);
         });
     if (warp_index() == SELECT_THREADS / WARP - 1) {
         const size_t before = kept_before(a, through);
@@ -160,7 +185,11 @@ extern "C" __global__ void __launch_bounds__(SELECT_THREADS, RESIDENT_BLOCKS)
     const unsigned blocks_gone = warp_index() == 0 ? leave_board(a.board) : 0;
     if (first_out < end_out)
         with_element_of_size(type_size(x.type), [&](auto element) {
-            write_kept<decltype(element)>(out, first_out, static_cast<int>(end_out - first_out));
+            const auto count = static_cast<unsigned>(end_out - first_out);
+            if (sizeof element < 4 && out.col_stride_bytes == sizeof element)
+                write_kept_words(view_at(&out, 0, first_out), count * unsigned{sizeof element});
+            else
+                write_kept<decltype(element)>(out, first_out, static_cast<int>(count));
         });
     clear_board_if_last(a.board, blocks_gone);
 }
