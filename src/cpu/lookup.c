@@ -24,7 +24,8 @@ static void run_part(void *context, size_t part, unsigned worker)
     _Alignas(64) char value_buffer[SELECT_TILE_BYTES];
 
     for (size_t at = part_start(view_count(&job->out), plan->parts, part, most); at < end;) {
-        const tile_place place = tile_at(job->out.cols, at, min_size(most, end - at));
+        const tile_place place = tile_without_gaps(view_is_dense(&job->out) ? &job->indices : &job->out, at,
+                                                   min_size(most, end - at));
         const size_t count = place.rows * place.cols;
         const gpucore_view out = tile_window(&job->out, place);
         const gpucore_view indices = tile_window(&job->indices, place);

@@ -17,6 +17,7 @@ enum {
     RELEASED_TILE_BYTES = 64 << 10,
     STREAMING_BYTES = 24 << 20, /* of all views, from which the output would not stay in the caches */
     STREAMING_ROW_BYTES = 256,  /* shorter rows have too few whole cache lines */
+    ROWS_AHEAD = 4,             /* whose shared cache lines are asked for */
     MARGIN_BYTES = LINE_BYTES * sizeof(double), /* the most that a margin adds to a strip */
     DIRECT_ELEMENTS = 4096                      /* one row of up to this many needs no plan */
 };
@@ -24,7 +25,7 @@ enum {
 typedef struct map_plan {
     gpucore_map_job job;
     const map_kernels *kernels;
-    bool streams;
+    bool is_large, streams;
     bool releases_input;
     bool joins_rows; /* a tile is one span */
     bool crosses;    /* an input lies across long rows of the output */
@@ -110,20 +111,14 @@ static void plan_tiles(map_plan *plan, size_t widest)
     const size_t rows = elements / min_size(plan->tile_cols, out->cols);
     plan->tile_rows = min_size(plan->joins_rows ? rows / LINE_BYTES * LINE_BYTES : rows, out->rows);
 
-    /* Streamed one by one, transposed rows would each start and end within a cache line. */
-    const bool joins_crossed_rows = plan->crosses && plan->streams && plan->job.op == ELEMENT_COPY &&
-                                    view_is_dense(out) && out->cols <= plan->tile_cols &&
-                                    out->cols * widest % LINE_BYTES != 0;
-    plan->joins_rows |= joins_crossed_rows;
-
-    const size_t span_cols = plan->joins_rows ? plan->tile_rows * out->cols : out->cols;
+    const size_t span_cols =
+        plan->joins_rows ? plan->tile_rows * out->cols : min_size(out->cols, plan->tile_cols);
     if (plan->buffers_out || span_cols * type_size(out->type) < STREAMING_ROW_BYTES)
         plan->streams = false;
     plan->margin = plan->streams && out->cols > plan->tile_cols ? LINE_BYTES / type_size(out->type) : 0;
 
     /* Transposed rows that lay a power of two apart would compete for a few sets of the cache. */
-    const size_t spare =
-        max_size(plan->margin, plan->crosses && !joins_crossed_rows ? LINE_BYTES / widest : 0);
+    const size_t spare = max_size(plan->margin, plan->crosses ? LINE_BYTES / widest : 0);
     plan->buffer_pitch = min_size(plan->tile_cols, out->cols) + spare;
     plan->buffer_bytes = round_up(plan->tile_rows * plan->buffer_pitch * widest, LINE_BYTES);
 }
@@ -161,6 +156,14 @@ NUMERIC void prefetch_share(const gpucore_view *view, size_t part, size_t parts)
             __builtin_prefetch(view_at(view, row, 0) + at, 0, 2);
 }
 
+/* A cache line that a streamed row shares with its neighbour or a gap must be read first. */
+static void prefetch_if_shared(const gpucore_view *out, size_t row, size_t col)
+{
+    const uintptr_t edge = (uintptr_t)out->data + row * out->row_stride_bytes + col * out->col_stride_bytes;
+    if (edge % LINE_BYTES != 0)
+        __builtin_prefetch((const void *)edge, 1, 3);
+}
+
 static void run_spans(const map_plan *plan, const map_tile *tile)
 {
     const gpucore_view *out = &tile->job.out;
@@ -171,6 +174,10 @@ static void run_spans(const map_plan *plan, const map_tile *tile)
         const size_t end = aligns && !tile->ends_rows ? line_start(out, row, out->cols) : out->cols;
         describe_span(&span, &tile->job, element_op_inputs(plan->job.op), row, first,
                       plan->joins_rows ? view_count(out) : end - first);
+        if (plan->streams && tile->starts_rows)
+            prefetch_if_shared(out, row + ROWS_AHEAD, 0);
+        if (plan->streams && tile->ends_rows)
+            prefetch_if_shared(out, row + ROWS_AHEAD, out->cols);
         plan->kernels->run(&span);
         for (size_t i = 0; i < ELEMENT_MAX_INPUTS; i++)
             if (tile->coming[i].data)
@@ -221,11 +228,13 @@ static map_tile tile_at(const map_plan *plan, size_t row, size_t col)
                      .ends_rows = end == job->out.cols};
 
     /* The processor cannot foresee the many short runs of a transposed tile. */
-    if (!plan->crosses || !plan->streams || tile.ends_rows)
+    const size_t next_row = tile.ends_rows ? row + rows : row, next_col = tile.ends_rows ? 0 : end;
+    if (!plan->crosses || !plan->is_large || next_row == job->out.rows)
         return tile;
     for (size_t i = 0; i < element_op_inputs(job->op); i++) {
         const gpucore_view next =
-            view_window(job->in[i], row, end, rows, min_size(plan->tile_cols, job->out.cols - end));
+            view_window(job->in[i], next_row, next_col, min_size(rows, job->out.rows - next_row),
+                        min_size(plan->tile_cols, job->out.cols - next_col));
         const gpucore_view runs = view_in_memory_order(next);
         if (view_has_dense_rows(&runs) && runs.rows > 1)
             tile.coming[i] = runs;
@@ -282,7 +291,7 @@ static __attribute__((noinline)) gpucore_status run_planned(gpucore_lane *lane, 
         bytes += view_count(&distinct) * type_size(distinct.type);
     }
     const size_t widest = max_size(type_size(job->out.type), type_size(job->in[0].type));
-    plan.streams = should_stream(job, bytes);
+    plan.streams = plan.is_large = should_stream(job, bytes);
     plan.releases_input = job->releases_input && view_has_dense_rows(&plan.job.in[0]);
     plan_tiles(&plan, widest);
     const size_t tasks = plan_tasks(&plan, widest);

@@ -42,21 +42,49 @@ static scan_windows windows_at(const scan_plan *plan, tile_place place, size_t r
         .x_ahead = (ptrdiff_t)(rows_ahead * x->row_stride_bytes + (size_t)cols_ahead * x->col_stride_bytes)};
 }
 
+/* Brings the next elements of a joined sequence into a buffer, so that tiles need not end with rows. */
+static gpucore_view gather_joined(const scan_strip *strip, size_t from, size_t count)
+{
+    const gpucore_view *x = &strip->job->x;
+    const gpucore_view all = view_dense(x->type, strip->joined, 1, count);
+    for (size_t done = 0; done < count;) {
+        const gpucore_view part = tile_window(x, tile_at(x->cols, from + done, count - done));
+        const gpucore_view dense = view_dense(x->type, view_at(&all, 0, done), part.rows, part.cols);
+        strip->map->move(&dense, &part);
+        done += view_count(&part);
+    }
+    return all;
+}
+
 /* These scan positions `from` to before `end` of the strip's sequences, the first of which is `first`. */
 static void scan_along(const scan_plan *plan, scan_strip *strip, size_t first, size_t from, size_t end)
 {
-    const gpucore_view *out = &plan->job->out;
+    const gpucore_scan_job *job = plan->job;
+    const bool is_flat = job->joined && view_can_flatten(&job->out);
+    const gpucore_view out = is_flat ? view_flattened(job->out) : job->out;
+    const gpucore_view x = is_flat && view_can_flatten(&job->x) ? view_flattened(job->x) : job->x;
+    const size_t ahead = AHEAD_BYTES / type_size(x.type);
     size_t most = SCAN_TILE;
     if (strip->streams && end - from > SCAN_TILE) /* later tiles then start on a cache line */
-        most -= (uintptr_t)view_at(out, first + from / out->cols, from % out->cols) % SCAN_VECTOR_BYTES /
-                type_size(out->type);
+        most -= (uintptr_t)view_at(&out, first + from / out.cols, from % out.cols) % SCAN_VECTOR_BYTES /
+                type_size(out.type);
     for (; from < end; most = SCAN_TILE) {
-        tile_place place = tile_at(out->cols, from, min_size(most, end - from));
-        from += place.rows * place.cols;
+        const size_t count = min_size(most, end - from);
+        tile_place place = tile_at(out.cols, from, count),
+                   in_x = is_flat ? tile_at(x.cols, from, count) : place;
         place.row += first;
-        scan_windows windows =
-            windows_at(plan, place, 0, (ptrdiff_t)(AHEAD_BYTES / type_size(plan->job->x.type)));
-        windows.are_last = from == end && !plan->job->carry;
+        in_x.row += first;
+        scan_windows windows = {.out = tile_window(&out, place),
+                                .x = tile_window(&x, in_x),
+                                .out_ahead = (ptrdiff_t)(ahead * out.col_stride_bytes),
+                                .x_ahead = (ptrdiff_t)(ahead * x.col_stride_bytes)};
+        if (!views_have_one_shape(&windows.x, &windows.out)) {
+            const char *start = windows.x.data;
+            windows.x = gather_joined(strip, from, count);
+            windows.x_ahead = (ptrdiff_t)((uintptr_t)start - (uintptr_t)windows.x.data) + windows.x_ahead;
+        }
+        from += view_count(&windows.out);
+        windows.are_last = from == end && !job->carry;
         gpucore_scan_strip_advance(strip, &windows);
     }
 }
@@ -160,8 +188,8 @@ gpucore_status gpucore_cpu_scan(gpucore_lane *lane, const gpucore_scan_job *job)
         strip->reduce = ISA_PICK(isa, gpucore_reduce_kernels);
         strip->map = ISA_PICK(isa, gpucore_map_kernels);
         strip->faults = lane->faults;
-        strip->streams =
-            job->out.data != job->x.data && count * type_size(job->out.type) >= TILE_STREAMING_BYTES;
+        strip->streams = job->out.data != job->x.data &&
+                         max_size(count, job->call_count) * type_size(job->out.type) >= TILE_STREAMING_BYTES;
     }
 
     if (plan.parts > 1) {

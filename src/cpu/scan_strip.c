@@ -35,25 +35,37 @@ static void set_integer_total(scan_strip *strip, size_t lane, int128 total)
         memcpy(strip_remainder(strip, lane), &rest, sizeof rest);
 }
 
+/* Returns whether a result overflowed. */
+NUMERIC bool add_integers_singly(scan_tile tile, size_t lane, int128 *total, gpucore_type type,
+                                 gpucore_type out_type)
+{
+    const int128 smallest = integer_smallest(out_type), largest = integer_largest(out_type);
+    int128 sum = *total;
+    bool overflow = false;
+    for (size_t step = 0; step < tile.steps; step++) {
+        const int128 before = sum;
+        sum += integer_value(type, element_load(type, scan_array_at(tile.x, type, step, lane)));
+        if (!tile.out.data)
+            continue;
+        const int128 result = tile.exclusive ? before : sum;
+        const bool fits = (uint128)(result - smallest) <= (uint128)(largest - smallest);
+        const uint64_t held = (uint64_t)(fits ? result : result < 0 ? smallest : largest);
+        overflow |= !fits;
+        element_store(out_type, scan_array_at(tile.out, out_type, step, lane),
+                      type_is_float(out_type) ? round_to_float(out_type, unrounded_from_integer(result, 0))
+                                              : held);
+    }
+    *total = sum;
+    return overflow && !type_is_float(out_type);
+}
+
 static void sum_integers_singly(scan_strip *strip, const scan_tile *tile, size_t lane)
 {
-    const gpucore_type type = tile->out_type;
-    const int128 smallest = integer_smallest(type);
-    const int128 largest = integer_largest(type);
     int128 total = integer_total(strip, lane);
-    bool overflow = false;
-    for (size_t step = 0; step < tile->steps; step++) {
-        const uint64_t bits = element_load(tile->type, scan_array_at(tile->x, tile->type, step, lane));
-        const int128 before = total;
-        total += integer_value(tile->type, bits);
-        if (!tile->out.data)
-            continue;
-        const int128 result = tile->exclusive ? before : total;
-        const bool fits = !type_is_float(type) && result >= smallest && result <= largest;
-        element_store(type, scan_array_at(tile->out, type, step, lane),
-                      fits ? (uint64_t)result
-                           : round_to_element(type, unrounded_from_integer(result, 0), &overflow));
-    }
+    /* Sums of the widest type are the likeliest to overflow. */
+    const bool overflow = tile->type == GPUCORE_I64 && tile->out_type == GPUCORE_I64
+                              ? add_integers_singly(*tile, lane, &total, GPUCORE_I64, GPUCORE_I64)
+                              : add_integers_singly(*tile, lane, &total, tile->type, tile->out_type);
     set_integer_total(strip, lane, total);
     if (overflow)
         fault_raise(strip->faults, FAULT_OVERFLOW);

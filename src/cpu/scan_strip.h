@@ -17,6 +17,8 @@ typedef struct scan_strip {
     gpucore_faults *faults;
     bool streams, totals_only;
 
+    _Alignas(SCAN_VECTOR_BYTES) uint64_t joined[SCAN_TILE]; /* for the caller to use */
+
     /* The rest is private. */
     gpucore_type total_type;
     size_t lanes;

@@ -4,6 +4,8 @@
 #include "cpu/tiles.h"
 
 enum { MOST_PARTS = 256, PARTS_PER_WORKER = 4 };
+/* Kept elements wait until there are so many, since each write starts and ends within a cache line. */
+enum { WRITTEN_BYTES = 2 << 10 };
 
 typedef struct select_plan {
     const gpucore_select_job *job;
@@ -14,35 +16,49 @@ typedef struct select_plan {
     bool moves, streams;
 } select_plan;
 
+/* Writes the elements that end at position `end` of the output, as far as there is room. */
+static void write_kept(const select_plan *plan, const char *elements, size_t count, size_t end)
+{
+    const gpucore_view *out = &plan->job->out;
+    if (count == 0 || end - count >= out->cols)
+        return;
+    const gpucore_view part = view_window(*out, 0, end - count, 1, min_size(end, out->cols) - (end - count));
+    tile_scatter(plan->map, &part, out->type, elements, NULL, plan->streams);
+}
+
 static void run_part(void *context, size_t part, unsigned worker)
 {
     (void)worker;
     const select_plan *plan = context;
     const gpucore_select_job *job = plan->job;
+    const gpucore_view *with_gaps = plan->moves && !view_is_dense(&job->x) ? &job->x : &job->mask;
     const size_t size = type_size(job->x.type);
     const size_t end = part_start(view_count(&job->mask), plan->parts, part + 1, SELECT_TILE_BYTES);
     _Alignas(64) uint8_t mask_buffer[SELECT_TILE_BYTES];
     _Alignas(64) char x_buffer[SELECT_TILE_BYTES];
-    _Alignas(64) char compressed[SELECT_TILE_BYTES + SELECT_SLACK * sizeof(uint64_t)];
+    _Alignas(64) char compressed[WRITTEN_BYTES + SELECT_TILE_BYTES + SELECT_SLACK * sizeof(uint64_t)];
 
-    size_t kept = plan->moves ? plan->kept[part] : 0;
+    size_t kept = plan->moves ? plan->kept[part] : 0, waiting = 0;
     for (size_t at = part_start(view_count(&job->mask), plan->parts, part, SELECT_TILE_BYTES); at < end;) {
-        const tile_place place = tile_at(job->mask.cols, at, min_size(SELECT_TILE_BYTES / size, end - at));
+        const tile_place place =
+            tile_without_gaps(with_gaps, at, min_size(SELECT_TILE_BYTES / size, end - at));
         const size_t count = place.rows * place.cols;
         const gpucore_view mask_window = tile_window(&job->mask, place);
         const uint8_t *mask = tile_gather(plan->map, &mask_window, mask_buffer);
         at += count;
-        if (!plan->moves || kept >= job->out.cols) {
+        if (!plan->moves || kept - waiting >= job->out.cols) {
             kept += plan->kernels->count(mask, count);
             continue;
         }
         const gpucore_view x = tile_window(&job->x, place);
-        const size_t more =
-            plan->kernels->compress(compressed, tile_gather(plan->map, &x, x_buffer), size, mask, count);
-        const gpucore_view out = view_window(job->out, 0, kept, 1, min_size(more, job->out.cols - kept));
-        if (more != 0)
-            tile_scatter(plan->map, &out, out.type, compressed, NULL, plan->streams);
+        const size_t more = plan->kernels->compress(compressed + waiting * size,
+                                                    tile_gather(plan->map, &x, x_buffer), size, mask, count);
         kept += more;
+        waiting += more;
+        if (waiting * size >= WRITTEN_BYTES || at == end) {
+            write_kept(plan, compressed, waiting, kept);
+            waiting = 0;
+        }
     }
     plan->kept[part] = kept;
     if (plan->streams)

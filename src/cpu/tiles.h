@@ -21,6 +21,14 @@ static inline tile_place tile_at(size_t cols, size_t position, size_t most)
     return (tile_place){row, col, 1, min_size(cols - col, most)};
 }
 
+/* The same for work that is quick to start, and so takes long rows with gaps between them where they lie. */
+static inline tile_place tile_without_gaps(const gpucore_view *view, size_t position, size_t most)
+{
+    enum { LONG_ROW = 256 };
+    const bool by_rows = view->cols >= LONG_ROW && view_has_dense_rows(view) && !view_is_dense(view);
+    return tile_at(view->cols, position, by_rows ? min_size(most, view->cols) : most);
+}
+
 static inline gpucore_view tile_window(const gpucore_view *view, tile_place place)
 {
     return view_window(*view, place.row, place.col, place.rows, place.cols);

@@ -182,6 +182,31 @@ static size_t look_up_bytes(char *out, const char *indices, size_t count, const 
     return i;
 }
 
+#if SIMD_BYTES == 64
+/* The same for values of two bytes, whose table fills eight registers. */
+static size_t look_up_halves(char *out, const char *indices, size_t count, const gpucore_view *table)
+{
+    simd_native parts[8] = {{0}};
+    memcpy(parts, table->data, min_size(2 * table->cols, sizeof parts));
+    size_t i = 0;
+    for (; i + SIMD_BYTES / 2 <= count; i += SIMD_BYTES / 2) {
+        prefetch_ahead(indices + i, SIMD_BYTES / 2);
+        prefetch_ahead(out + 2 * i, SIMD_BYTES);
+        const __m256i bytes = _mm256_loadu_si256((const void *)(indices + i));
+        const simd_native wide = _mm512_cvtepu8_epi16(bytes);
+        const __mmask32 odd_quarter = _mm256_test_epi8_mask(bytes, _mm256_set1_epi8(64));
+        simd_native halves[2];
+        for (size_t half = 0; half < 2; half++)
+            halves[half] = _mm512_mask_mov_epi16(
+                _mm512_permutex2var_epi16(parts[4 * half], wide, parts[4 * half + 1]), odd_quarter,
+                _mm512_permutex2var_epi16(parts[4 * half + 2], wide, parts[4 * half + 3]));
+        simd_store(out + 2 * i,
+                   (simd_u8)_mm512_mask_mov_epi16(halves[0], _mm256_movepi8_mask(bytes), halves[1]));
+    }
+    return i;
+}
+#endif
+
 SIMD bool all_in_range(gpucore_type type, const char *indices, size_t count, size_t length)
 {
     if (length == 0 || length - 1 == type_all_bits(type))
@@ -224,6 +249,10 @@ SIMD void look_up_as(gpucore_type index_type, gpucore_type type, const gpucore_l
     const char *const indices = job.indices.data;
     const bool dense = view_has_dense_rows(&job.table);
     size_t i = dense && size == 1 && index_size == 1 ? look_up_bytes(out, indices, count, &job.table) : 0;
+#if SIMD_BYTES == 64
+    if (dense && size == 2 && index_size == 1)
+        i = look_up_halves(out, indices, count, &job.table);
+#endif
     for (; dense && i + GROUP <= count; i += GROUP) {
         prefetch_ahead(indices + i * index_size, GROUP * index_size);
         prefetch_ahead(out + i * size, GROUP * size);
