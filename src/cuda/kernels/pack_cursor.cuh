@@ -5,12 +5,26 @@
 #include "cuda/kernels/cursor.cuh"
 #include "cuda/kernels/pack.cuh"
 
-/* The place of `count` elements from a position on. */
-DEVICE pack_place pack_place_of(const gpucore_view &view, size_t position, unsigned count)
-{
-    const place at = place_of(position, view.cols);
-    return {at.row, at.col, count, 1, static_cast<unsigned>(min_size(view.cols - at.col, count))};
-}
+/* Finds places up to 2^15 positions after the first, with a multiplication for each. */
+struct pack_cursor {
+    size_t cols;
+    place first;
+    unsigned lead, reciprocal; /* as if rows were no longer than that */
+
+    DEVICE pack_cursor(size_t cols, size_t position) : cols(cols), first(place_of(position, cols))
+    {
+        const auto period = static_cast<unsigned>(min_size(cols, 1 << 15));
+        lead = period - static_cast<unsigned>(min_size(cols - first.col, period));
+        reciprocal = (1U << 31) / period + 1;
+    }
+
+    DEVICE pack_place place_at(unsigned offset, unsigned count) const
+    {
+        const unsigned rows = __umulhi(2 * (lead + offset), reciprocal);
+        const size_t col = first.col + offset - rows * cols;
+        return {first.row + rows, col, count, 1, static_cast<unsigned>(min_size(cols - col, count))};
+    }
+};
 
 /* pack::load() of such a place, in a third of the instructions where it meets the end of a long row. */
 template <unsigned Size, unsigned Count>

@@ -210,16 +210,12 @@ struct block_scan {
         constexpr bool APART = SUMS_NARROW_FLOATS && PLAIN;
         Partial total = APART ? Partial{} : start;
         unsigned flag = 0;
-        Slot previous = 0;
         tile_type::template for_each<true, PLAIN ? 2 : 1>([&](Slot &slot, unsigned i) {
-            if (!PLAIN && restarts & 1U << i % tile_type::PACKED) {
+            if (!PLAIN && restarts & 1U << i % tile_type::PACKED)
                 total = {};
-                previous = 0;
-            }
             if (i % tile_type::PACKED == tile_type::PACKED - 1)
                 restarts >>= tile_type::PACKED;
-            total = operation.add(total, a.exclusive ? previous : slot);
-            previous = slot;
+            total = operation.add(total, slot);
             const Partial prefix = APART ? Operation::merge(start, total) : total;
             if constexpr (HALF != GPUCORE_NONE)
                 slot = operation.template finish_half<HALF>(prefix, flag);
@@ -285,12 +281,25 @@ struct block_scan {
         table().clear();
     }
 
+    /* Moves each element to the next slot of its sequence, which makes the results exclusive. */
+    static DEVICE void delay_run(uint64_t restarts)
+    {
+        Slot previous = 0;
+        tile_type::template for_each<true, 2>([&](Slot &slot, unsigned i) {
+            const Slot own = slot;
+            slot = restarts >> i & 1 ? 0 : previous;
+            previous = own;
+        });
+    }
+
     /* All of a warp's runs take one way. */
     DEVICE bool finish(Partial start)
     {
         /* Slots past the end restart too, so that they raise no flag. */
         const unsigned count = tile.run_count();
         const uint64_t restarts = heads | (count < RUN ? UINT64_MAX << count : 0);
+        if (a.exclusive && !tile.is_idle())
+            delay_run(restarts);
         const auto all = [&](bool holds) { return __all_sync(ALL_LANES, tile.is_idle() || holds); };
         const bool is_whole = all(restarts == 0);
         if constexpr (Operation::ESTIMATES) {

@@ -134,7 +134,6 @@ struct close_run<narrow_float_sum> {
         bounds start;
         float least;
         double sum = 0;
-        uint32_t previous = 0;
         bool doubt = false;
 
         template <gpucore_type OUT, bool RESTARTS>
@@ -147,11 +146,9 @@ struct close_run<narrow_float_sum> {
                 if (RESTARTS && restarts >> i & 1) {
                     start = {};
                     sum = 0;
-                    previous = 0;
                 }
-                sums[i] = sum = plus(sum, operation.a.exclusive ? previous : slots.at[i]);
+                sums[i] = sum = plus(sum, slots.at[i]);
                 minus_lower[i] = start.minus_lower;
-                previous = slots.at[i];
                 const double upper = __dadd_ru(start.upper, sum);
                 slots.at[i] = rounded<OUT>(operation, upper);
                 needs_lower |= may_straddle<OUT>(upper, least);
@@ -251,29 +248,27 @@ struct close_run<wide_float_sum> {
     }
 
     template <bool RESTARTS>
-    DEVICE bool finish_as(const wide_float_sum &operation, wide_bounds start, uint32_t restarts) const
+    DEVICE bool finish_as(wide_bounds start, uint32_t restarts) const
     {
         double bias = bias_over(max_int(reach, field_of(start.high))), high = bias;
         bounds low = start.low + error_of_adding(high, start.high);
-        uint64_t previous = 0, doubt = 0;
+        uint64_t doubt = 0;
         tile::for_each<true, 2>([&](uint64_t &slot, unsigned i) {
             if (RESTARTS && restarts >> i & 1) {
                 high = bias = bias_over(reach);
                 low = {};
-                previous = 0;
             }
-            low = low + error_of_adding(high, f64_from_bits(operation.a.exclusive ? previous : slot));
-            previous = slot;
+            low = low + error_of_adding(high, f64_from_bits(slot));
             slot = f64_bits(high - bias + low.upper);
             doubt |= slot ^ f64_bits(high - bias - low.minus_lower);
         });
         return doubt != 0;
     }
 
-    DEVICE bool finish(const wide_float_sum &operation, wide_bounds start, run_restarts restarts) const
+    DEVICE bool finish(const wide_float_sum &, wide_bounds start, run_restarts restarts) const
     {
-        return restarts.any ? finish_as<true>(operation, start, static_cast<uint32_t>(restarts.own))
-                            : finish_as<false>(operation, start, 0);
+        return restarts.any ? finish_as<true>(start, static_cast<uint32_t>(restarts.own))
+                            : finish_as<false>(start, 0);
     }
 };
 

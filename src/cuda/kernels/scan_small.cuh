@@ -34,11 +34,10 @@ struct small_extremes {
         return dynamic_shared<char>() + index_in(turn) * 16;
     }
 
-    /* The count is 0 past the end. */
-    DEVICE pack_place place_in(const gpucore_view &view, unsigned turn) const
+    /* 0 past the end. */
+    DEVICE unsigned count_in(unsigned turn) const
     {
-        const size_t position = first + index_in(turn) * COUNT;
-        return pack_place_of(view, position, count_before(position, a.end, COUNT));
+        return count_before(first + index_in(turn) * COUNT, a.end, COUNT);
     }
 
     /* Where a turn's pack lies if the tile is whole and the view is dense and aligned, else null. */
@@ -57,9 +56,11 @@ struct small_extremes {
                 start_copy(reinterpret_cast<uint4 *>(home(turn)), aligned_in(a.x, turn));
             return finish_copies();
         }
+        const pack_cursor from(a.x.view.cols, first);
 #pragma unroll 1
         for (unsigned turn = 0; turn < TURNS; turn++)
-            load_in_order<Size, COUNT>(a.x.view, place_in(a.x.view, turn)).store_aligned(home(turn));
+            load_in_order<Size, COUNT>(a.x.view, from.place_at(index_in(turn) * COUNT, count_in(turn)))
+                .store_aligned(home(turn));
     }
 
     /* Calls visit(index, merit) for the elements of a turn. Those past the end have no merit. */
@@ -68,7 +69,7 @@ struct small_extremes {
     {
         elements held;
         held.load_aligned(home(turn));
-        const unsigned count = count_before(first + index_in(turn) * COUNT, a.end, COUNT);
+        const unsigned count = count_in(turn);
         if (count == COUNT && !type_is_float(a.x.view.type)) {
             for (uint32_t &word : held.word)
                 word ^= operation.flip_positive * (Size == 1 ? 0x01010101 : 0x10001);
@@ -161,7 +162,9 @@ struct small_extremes {
             if (char *const to = aligned_in(a.out, turn))
                 results.store_aligned(to);
             else
-                results.store(a.out.view, place_in(a.out.view, turn));
+                results.store(
+                    a.out.view,
+                    pack_cursor(a.out.view.cols, first).place_at(index_in(turn) * COUNT, count_in(turn)));
         }
         clear_board_if_last(a.board, blocks_gone);
     }

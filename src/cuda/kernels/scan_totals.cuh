@@ -97,12 +97,12 @@ struct band_totals {
         }
     }
 
-    /* Most words of a float sum are zero in every block. A first look-back finds which are not, and more
+    /* Most words of a long float sum are zero in every block. A first look-back finds which are not, and more
      * than pays for itself: 2,310 GB/s of f32 on an H100, against 2,110. */
     DEVICE void trade_all(notice_kind kind) const
     {
         unsigned first = 0, end = width() * words();
-        const bool narrows = Operation::ESTIMATES && width() == 1;
+        const bool narrows = Operation::ESTIMATES && width() == 1 && words() > 8;
 #pragma unroll 1
         for (int round = narrows ? 0 : 1; round < 2; round++) {
             const Word own_flags = narrows ? after()[0] : 0;

@@ -30,11 +30,14 @@ DEVICE void for_each_pack(const gpucore_view &view, size_t first, Use use)
             use(loaded[i], (i * WARP + lane_index()) * COUNT);
         return;
     }
+    if (count == 0)
+        return;
+    const pack_cursor from(view.cols, first);
 #pragma unroll 1
     for (unsigned done = 0; done < count; done += WARP * COUNT) {
         const unsigned offset = done + lane_index() * COUNT;
         const unsigned some = min(max(count, offset) - offset, COUNT);
-        use(load_in_order<Size, COUNT>(view, pack_place_of(view, first + offset, some)), offset);
+        use(load_in_order<Size, COUNT>(view, from.place_at(offset, some)), offset);
     }
 }
 
