@@ -41,6 +41,7 @@ typedef enum pattern {
     POWERS_OF_TWO,  /* every split by value is lopsided */
     CLUSTERS,       /* far apart, each of keys that differ in their last bits */
     MOSTLY_EXTREME, /* all ones: the greatest integer, or a NaN */
+    ALL_EXTREME,    /* as floats they are NaNs, which differ but compare equal */
     PATTERNS
 } pattern;
 
@@ -65,6 +66,8 @@ static uint64_t pattern_bits(pattern kind, size_t i, size_t count, unsigned bits
         return few[test_random_below(5)] ^ test_random_below(i % 2 ? 8 : 4096);
     case MOSTLY_EXTREME:
         return test_random_below(8) ? ~(uint64_t)test_random_below(2) : test_random_bits();
+    case ALL_EXTREME:
+        return ~(uint64_t)test_random_below(64);
     default:
         return test_random_bits();
     }

@@ -70,7 +70,8 @@ DEVICE void make_plan(const sort_arguments &a, unsigned passes)
         unsigned needed = 0;
         for (unsigned pass = 0; pass < passes; pass++)
             needed |= static_cast<unsigned>(varies[pass]) << pass;
-        needed = max(needed, 1U);
+        if (a.job.order)
+            needed = max(needed, 1U);
         if (a.job.x == a.job.out && __popc(needed) % 2)
             needed |= needed + 1;
         a.plan->needed = needed;

@@ -248,6 +248,19 @@ struct radix_pass {
         return CAREFUL || __syncthreads_and(in_order);
     }
 
+    /* For keys that all compare equal. */
+    DEVICE void copy_keys()
+    {
+        load_keys();
+        with_element([&](auto element) {
+            auto *to = static_cast<decltype(element) *>(a.job.out) + first + own;
+#pragma unroll
+            for (unsigned i = 0; i < ITEMS; i++)
+                if (own + i * WARP < count)
+                    to[i * WARP] = static_cast<decltype(element)>(code.decode(keys[i]));
+        });
+    }
+
     DEVICE void run()
     {
         load_keys();
@@ -271,6 +284,8 @@ DEVICE void run_pass(const sort_arguments &a)
     const unsigned needed = __ldg(&a.plan->needed);
     if (needed >> a.pass & 1)
         radix_pass<Key, Position, ORDERED>(a, needed).run();
+    else if (!ORDERED && needed == 0 && a.pass == 0 && a.job.x != a.job.out)
+        radix_pass<Key, Position, ORDERED>(a, needed).copy_keys();
 }
 
 #endif
