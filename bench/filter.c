@@ -109,11 +109,13 @@ static void time_npp(filter_setting *setting, const bench_call *call)
 }
 #endif
 
-static void time_row(const filter_row *row, bench_mode mode, size_t side)
+static void time_row(const filter_row *row, bench_mode mode, size_t rows, size_t cols)
 {
-    const size_t rows = row->tap_rows == 1 ? 1 : side;
-    const size_t cols = side * side / rows;
-    const char *target = side == GPU_SIDE ? row->target : "-";
+    if (row->tap_rows == 1) {
+        cols *= rows;
+        rows = 1;
+    }
+    const char *target = cols == GPU_SIDE ? row->target : "-";
     if (!bench_row(target, mode, "filter %s%s, %u x %u %s, %zu x %zu%s",
                    row->distribution == BENCH_WIDE ? "wide " : "", bench_type_name(row->type), row->tap_rows,
                    row->tap_cols, tap_names[row->kind], rows, cols,
@@ -131,7 +133,8 @@ static void time_row(const filter_row *row, bench_mode mode, size_t side)
         bench_target(4, "SciPy");
     }
 #ifdef GPUCORE_HAVE_CUDA
-    if (mode == BENCH_GPU && rows > 1 && (row->type == GPUCORE_U8 || row->type == GPUCORE_F32))
+    if (mode == BENCH_GPU && rows > 1 && rows <= GPU_SIDE &&
+        (row->type == GPUCORE_U8 || row->type == GPUCORE_F32))
         time_npp(&setting, &call);
 #endif
     if (target[0] == 'G') {
@@ -163,11 +166,13 @@ int main(int argc, char **argv)
                                       {"-", GPUCORE_F32, 1, 15, GAUSSIAN, BENCH_NORMAL}};
     bench_start(argc, argv);
     for (size_t i = 0; i < COUNT_OF(rows); i++)
-        time_row(&rows[i], BENCH_GPU, GPU_SIDE);
+        time_row(&rows[i], BENCH_GPU, GPU_SIDE, GPU_SIDE);
     for (size_t i = 1; i < 8; i += 2) /* rows that are not aligned */
-        time_row(&rows[i], BENCH_GPU, GPU_SIDE - 1);
+        time_row(&rows[i], BENCH_GPU, GPU_SIDE - 1, GPU_SIDE - 1);
+    time_row(&rows[0], BENCH_GPU, (size_t)GPU_SIDE * GPU_SIDE / 4, 3);
+    time_row(&rows[4], BENCH_GPU, (size_t)GPU_SIDE * GPU_SIDE / 4, 3);
     for (size_t i = 0; i < COUNT_OF(rows); i++)
-        time_row(&rows[i], BENCH_CORE, CPU_SIDE);
-    time_row(&rows[5], BENCH_ALL_CORES, CPU_SIDE);
+        time_row(&rows[i], BENCH_CORE, CPU_SIDE, CPU_SIDE);
+    time_row(&rows[5], BENCH_ALL_CORES, CPU_SIDE, CPU_SIDE);
     return bench_finish();
 }

@@ -96,8 +96,8 @@ static void every_pair_of_types(gpucore_queue *queue)
 
 static void hard_data_and_hard_taps(gpucore_queue *queue)
 {
-    static const gpucore_type types[] = {GPUCORE_U8,  GPUCORE_U16, GPUCORE_I64,
-                                         GPUCORE_F16, GPUCORE_F32, GPUCORE_F64};
+    static const gpucore_type types[] = {GPUCORE_U8,   GPUCORE_U16, GPUCORE_I64, GPUCORE_F16,
+                                         GPUCORE_BF16, GPUCORE_F32, GPUCORE_F64};
     const size_t mark = test_mark();
     for (size_t i = 0; i < COUNT_OF(types) * TEST_DISTRIBUTION_COUNT * TEST_DISTRIBUTION_COUNT * 2; i++) {
         const gpucore_type type = types[i % COUNT_OF(types)];
@@ -127,26 +127,93 @@ static void every_size_of_taps_on_small_images(gpucore_queue *queue)
     }
 }
 
-/* Narrow types with small taps have kernels of their own, with a path for aligned rows. */
+static void check_layouts(gpucore_queue *queue, gpucore_view x, gpucore_view taps)
+{
+    const gpucore_border border = any_border();
+    const gpucore_view expected = filtered(x.type, x, taps, border);
+    for (size_t i = 0; i < 3 && !test_thinned_out(); i++) {
+        const test_placement plain = TEST_AT(TEST_DEVICE, .offset = i);
+        const gpucore_view out = test_output(x.type, x.rows, x.cols, i < 2 ? plain : test_any_placement());
+        assert_ok(
+            gpucore_filter(queue, out, test_place(x, i < 2 ? plain : test_any_placement()), taps, border));
+        assert_same(out, expected);
+    }
+}
+
+/* Each type has its own arithmetic for small taps, and aligned rows have their own path. */
 static void images_of_several_tiles(gpucore_queue *queue)
 {
-    static const gpucore_type types[] = {GPUCORE_U8, GPUCORE_U16, GPUCORE_F16, GPUCORE_F32, GPUCORE_F64};
     const size_t mark = test_mark();
-    for (size_t i = 0; i < COUNT_OF(types) * TAP_KINDS * 2; i++) {
-        const gpucore_type type = types[i / TAP_KINDS / 2];
-        const size_t side = i / TAP_KINDS % 2 ? 5 : 3;
+    for (size_t i = 0; i < (size_t)TEST_TYPE_COUNT * TAP_KINDS; i++) {
+        const gpucore_type type = test_types[i / TAP_KINDS];
+        const size_t size = test_type_size(type), side = (i + i / TAP_KINDS) % 2 ? 5 : 3;
         test_step("%s, trial %zu", test_type_name(type), i);
-        const size_t cols = i == 0 ? 1040 : type == GPUCORE_U8 ? 272 : 136;
-        const gpucore_view x = test_random(type, test_type_size(type) <= 2 ? 67 : 35, cols, TEST_UNIFORM);
-        const gpucore_view taps = make_taps(GPUCORE_F32, side, side, i % TAP_KINDS);
-        const gpucore_border border = any_border();
-        const gpucore_view expected = filtered(type, x, taps, border);
-        for (size_t offset = 0; offset < 2; offset++) {
-            const test_placement where = TEST_AT(TEST_DEVICE, .offset = offset);
-            const gpucore_view out = test_output(type, x.rows, x.cols, where);
-            assert_ok(gpucore_filter(queue, out, test_place(x, where), taps, border));
-            assert_same(out, expected);
-        }
+        const size_t cols = i == 0 ? 1040 : size == 1 ? 144 : 48;
+        const gpucore_view x = test_random(type,
+                                           i == 0      ? 68
+                                           : size == 1 ? 116
+                                                       : 176 / size * 2 + i % 3,
+                                           cols, test_random_below(4) ? TEST_UNIFORM : TEST_WIDE);
+        check_layouts(queue, x,
+                      make_taps(test_random_below(3) ? GPUCORE_F32 : GPUCORE_F64, side, side, i % TAP_KINDS));
+        test_release_since(mark);
+    }
+}
+
+/* Tiles take their shape from the image, and are turned if it is narrow. */
+static void narrow_and_low_images(gpucore_queue *queue)
+{
+    static const size_t shapes[][2] = {{4200, 1}, {4100, 2}, {3, 2100}, {1100, 7}, {39, 330}, {41, 530}};
+    const size_t mark = test_mark();
+    for (size_t i = 0; i < COUNT_OF(shapes) * 4; i++) {
+        const gpucore_type type = i % 4 == 3 ? test_types[test_random_below(TEST_TYPE_COUNT)]
+                                             : (gpucore_type[]){GPUCORE_I8, GPUCORE_BF16, GPUCORE_U64}[i % 4];
+        test_step("%s, trial %zu", test_type_name(type), i);
+        const gpucore_view x = test_random(type, shapes[i / 4][0], shapes[i / 4][1], TEST_UNIFORM);
+        check_layouts(queue, x,
+                      make_taps(GPUCORE_F32, i % 4 == 3 ? 7 : any_side(5), any_side(3), TAPS_SHORT));
+        test_release_since(mark);
+    }
+}
+
+/* Sums of the extremes of a type, with gains on either side of where a narrower kind of sum would overflow.
+ */
+static void integers_at_their_limits(gpucore_queue *queue)
+{
+    const size_t mark = test_mark();
+    for (size_t i = 0; i < 8 * 40; i++) {
+        const gpucore_type type = test_types[i % 8];
+        test_step("%s, trial %zu", test_type_name(type), i);
+        const gpucore_view x = test_random(type, 5, 12, TEST_UNIFORM);
+        const size_t size = test_type_size(type);
+        for (size_t k = 0; k < 2 * x.cols * size;
+             k++) /* the least and the greatest, with and without a sign */
+            ((uint8_t *)x.data)[k] =
+                (k / size / 3 % 2 ? 0xff : 0) ^ (k % size == size - 1 && k / size / 6 % 2 ? 0x80 : 0);
+        const gpucore_view taps = test_matrix(GPUCORE_F64, 1, 3);
+        const int digits = (int[]){5, 6, 7, 14, 15, 29, 30, 31, 53, 53}[i / 8 % 10];
+        const double scale =
+            ldexp(i / 80 % 2 ? -1 : 1, (int)test_random_below(i < 160 ? 3 : 18) - 2 - digits);
+        for (size_t j = 0; j < 3; j++)
+            test_set_double(taps, 0, j,
+                            ldexp(scale, j == 2 && digits == 53 ? -8 : 0) *
+                                (double)(test_random_bits() >> (64 - digits)));
+        check_anywhere(queue, type, x, taps, any_border());
+        test_release_since(mark);
+    }
+}
+
+/* Two neighbours make a tie, which a term of any smallness must break. */
+static void ties_that_a_tiny_term_breaks(gpucore_queue *queue)
+{
+    static const gpucore_type types[] = {GPUCORE_BF16, GPUCORE_F32, GPUCORE_F64, GPUCORE_I64, GPUCORE_U64};
+    const size_t mark = test_mark();
+    for (size_t i = 0; i < COUNT_OF(types) * 40; i++) {
+        const gpucore_type type = types[i % COUNT_OF(types)];
+        test_step("%s, trial %zu", test_type_name(type), i);
+        const double tiny = ldexp(test_random_unit() - 0.5, -(int)(i < 150 ? i : 7 * i - 330));
+        const gpucore_view x = test_random(type, 1, 40, i / COUNT_OF(types) % 2 ? TEST_UNIFORM : TEST_NORMAL);
+        check_anywhere(queue, type, x, TEST_VALUES(GPUCORE_F64, tiny, 0.5, 0.5, -tiny, 0), any_border());
         test_release_since(mark);
     }
 }
@@ -297,6 +364,9 @@ int main(void)
         TEST(hard_data_and_hard_taps),
         TEST(every_size_of_taps_on_small_images),
         TEST(images_of_several_tiles),
+        TEST(narrow_and_low_images),
+        TEST(integers_at_their_limits),
+        TEST(ties_that_a_tiny_term_breaks),
         TEST(ties_at_every_spread_of_exponents),
         TEST(whole_tiles_of_cancellation),
         TEST(nothing_overflows_on_the_way),

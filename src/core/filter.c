@@ -8,7 +8,6 @@
 enum { OUT, X, TAPS, OPERANDS };
 enum {
     CPU_TAPS_PER_NANOSECOND = 8,
-    SHORT_LINE = 40,
     LEAST_BAND_ROWS = 64,    /* halo included; a wider image is cut into columns too */
     FETCH_ELEMENTS = 1 << 22 /* from which the kernels for known taps repay a copy of them to the host */
 };
@@ -142,7 +141,7 @@ static gpucore_status filter_bands(gpucore_call *call, gpucore_filter_job *job,
 /* Kernels work along rows. So rows should be the lines of `out` in memory, unless those are very short. */
 static bool is_better_turned(const gpucore_view *out)
 {
-    if (min_size(out->rows, out->cols) < SHORT_LINE)
+    if (min_size(out->rows, out->cols) < FILTER_SHORT_LINE)
         return out->rows > out->cols;
     return view_is_column_major(out);
 }

@@ -2,24 +2,23 @@
  * The job of filtering an image, and the value of one output. C11 and CUDA.
  *
  * Kernels enclose each output between two bounds, and store it where both round alike. For the few others
- * they try a filter_sum, and last filter_exact(), which is the definition.
+ * they try a tiered_sum, and last filter_exact(), which is the definition.
  */
 #ifndef GPUCORE_CORE_JOBS_FILTER_H
 #define GPUCORE_CORE_JOBS_FILTER_H
 
+#include <float.h>
+
 #include "core/layout.h"
-#include "numeric/estimate.h"
 #include "numeric/exact.h"
 
 enum {
     FILTER_MAX_SIDE = GPUCORE_MAX_TAPS_SIDE,
     FILTER_MAX_TAPS = FILTER_MAX_SIDE * FILTER_MAX_SIDE,
     FILTER_MAX_HALO = FILTER_MAX_SIDE - 1,
+    FILTER_SHORT_LINE = 40, /* a narrower image reaches the backends turned, with long rows */
     BORDER_NOWHERE = -1
 };
-
-/* A double holds every integer below this. */
-#define FILTER_WHOLE_LIMIT 0x1p53
 
 /* `out` is not empty. The border begins where `x` ends. */
 typedef struct gpucore_filter_job {
@@ -86,6 +85,20 @@ NUMERIC double filter_gain(const gpucore_filter_job *job)
     return total;
 }
 
+/* The least power of two that makes every tap a whole number. Taps that are not finite give a meaningless
+ * one. */
+NUMERIC int filter_fraction_bits(const gpucore_filter_job *job)
+{
+    int bits = -DBL_MAX_EXP;
+    for (size_t i = 0; i < view_count(&job->taps); i++) {
+        const unrounded tap = unrounded_from_finite(GPUCORE_F64, f64_bits(job->weights[i]));
+        const uint64_t digits = (uint64_t)tap.magnitude;
+        if (digits)
+            bits = max_int(bits, 1 - tap.exponent - bit_length(digits & -digits));
+    }
+    return bits;
+}
+
 /* How many more bits than whole-numbered data the sums can need: few for taps such as 3/16. Taps that are
  * zero, huge, tiny or not finite give more than a double has. */
 NUMERIC int filter_growth_bits(const gpucore_filter_job *job)
@@ -94,15 +107,8 @@ NUMERIC int filter_growth_bits(const gpucore_filter_job *job)
     if (!(gain > 0x1p-40 && gain < 0x1p40))
         return type_bits(GPUCORE_F64);
     const unrounded top = unrounded_from_finite(GPUCORE_F64, f64_bits(gain));
-    const int highest = top.exponent + bit_length128(top.magnitude);
-    int lowest = highest;
-    for (size_t i = 0; i < view_count(&job->taps); i++) {
-        const unrounded tap = unrounded_from_finite(GPUCORE_F64, f64_bits(job->weights[i]));
-        const uint64_t digits = (uint64_t)tap.magnitude;
-        if (digits)
-            lowest = min_int(lowest, tap.exponent + bit_length(digits & -digits) - 1);
-    }
-    return min_int(highest - lowest, type_bits(GPUCORE_F64));
+    return min_int(top.exponent + bit_length128(top.magnitude) + filter_fraction_bits(job),
+                   type_bits(GPUCORE_F64));
 }
 
 NUMERIC exact_format filter_format(const gpucore_filter_job *job)
@@ -110,9 +116,9 @@ NUMERIC exact_format filter_format(const gpucore_filter_job *job)
     return exact_product_format(job->x.type, job->taps.type);
 }
 
-/* Stores one output. `sum` is room for a number of filter_format(). */
-NUMERIC_CALLED void filter_exact(const gpucore_filter_job *job, const double *weights, size_t row, size_t col,
-                                 int64_t *sum)
+/* The bits of one output. `sum` is room for a number of filter_format(). */
+NUMERIC_CALLED uint64_t filter_exact(const gpucore_filter_job *job, const double *weights, size_t row,
+                                     size_t col, int64_t *sum)
 {
     const exact_format format = filter_format(job);
     memset(sum, 0, (size_t)format.words * sizeof *sum);
@@ -124,34 +130,7 @@ NUMERIC_CALLED void filter_exact(const gpucore_filter_job *job, const double *we
         }
     }
     bool saturated = false;
-    element_store(job->out.type, view_at(&job->out, row, col),
-                  round_to_element(job->out.type, exact_value(sum, format), &saturated));
-}
-
-typedef struct filter_sum {
-    estimate all;
-    double specials; /* the terms that are not finite */
-} filter_sum;
-
-NUMERIC void filter_add_term(filter_sum *sum, double value, double weight)
-{
-    if (!element_is_finite(GPUCORE_F64, f64_bits(value)) || !element_is_finite(GPUCORE_F64, f64_bits(weight)))
-        sum->specials += value * weight;
-    sum->all = estimate_add(sum->all, estimate_of_product(value, weight));
-}
-
-/* Stores one output if about 100 bits, or a term that is not finite, decide it. */
-NUMERIC bool filter_store_sum(const gpucore_filter_job *job, const filter_sum *sum, size_t row, size_t col)
-{
-    bool saturated = false;
-    uint64_t bits = 0;
-    if (sum->specials != 0)
-        bits = round_to_element(job->out.type, unrounded_from_element(GPUCORE_F64, f64_bits(sum->specials)),
-                                &saturated);
-    else if (!estimate_round(job->out.type, sum->all, &bits, &saturated))
-        return false;
-    element_store(job->out.type, view_at(&job->out, row, col), bits);
-    return true;
+    return round_to_element(job->out.type, exact_value(sum, format), &saturated);
 }
 
 #endif

@@ -1,37 +1,9 @@
-/* What all filter kernels share: a block's tile, bounds of a sum, and the end of the outputs that bounds
- * leave undecided. */
+/* Bounds of a sum, and the end of the outputs that bounds leave undecided. */
 #ifndef GPUCORE_CUDA_KERNELS_FILTER_SETTLE_CUH
 #define GPUCORE_CUDA_KERNELS_FILTER_SETTLE_CUH
 
-#include "cuda/kernels/filter.h"
-#include "cuda/kernels/pack.cuh"
-#include "numeric/convert.h"
-
-/* For a size or an index within one tile. */
-DEVICE unsigned narrow(size_t value)
-{
-    return static_cast<unsigned>(value);
-}
-
-DEVICE unsigned lowest_bit(uint64_t bits)
-{
-    return static_cast<unsigned>(__ffsll(static_cast<long long>(bits)) - 1);
-}
-
-DEVICE unsigned saturated(int value, int most)
-{
-    return static_cast<unsigned>(max(min(value, most), 0));
-}
-
-struct filter_place {
-    size_t row, col;
-};
-
-DEVICE filter_place tile_start(const filter_arguments &arguments, unsigned rows, unsigned cols)
-{
-    return {static_cast<size_t>(blockIdx.x / arguments.tiles_across) * rows,
-            static_cast<size_t>(blockIdx.x % arguments.tiles_across) * cols};
-}
+#include "cuda/kernels/filter_tile.cuh"
+#include "numeric/tiered_sum.h"
 
 /* A sum of products, rounded down and rounded up at each step. The two are equal if nothing was rounded,
  * which decides exact ties and zeros. If both are NaN, or the same infinity, then so is the sum. */
@@ -52,56 +24,199 @@ struct enclosure {
     }
 };
 
-/* Stores one output, from x, if a filter_sum decides it. */
-NUMERIC_CALLED bool filter_estimate(const gpucore_filter_job *job, const double *weights, size_t row,
-                                    size_t col)
-{
-    filter_sum sum = {};
-    for (size_t i = 0; i < job->taps.rows; i++) {
-        const int64_t from_row = filter_row(job, row, i);
-        for (size_t j = 0; j < job->taps.cols; j++) {
-            const uint64_t element = filter_element(&job->x, from_row, filter_col(job, col, j));
-            const estimate value = estimate_of_element(job->x.type, element);
-            const double weight = *weights++;
-            filter_add_term(&sum, value.high, weight);
-            if (value.low != 0)
-                sum.all = estimate_add(sum.all, estimate_of_product(value.low, weight));
-        }
+/* For f64 results. The total starts at a bias of four times the terms' magnitudes, and so stays within a
+ * factor of two. What each addition takes is then known exactly, and the remainders are enclosed. Overflow
+ * gives NaN. */
+struct close_enclosure {
+    double total;
+    enclosure rest;
+
+    static DEVICE void add_magnitude(double *magnitude, double weight, double value)
+    {
+        *magnitude = __fma_ru(fabs(weight), fabs(value), *magnitude);
     }
-    return filter_store_sum(job, &sum, row, col);
+
+    static DEVICE close_enclosure start(double magnitude)
+    {
+        return {4 * magnitude, {}};
+    }
+
+    DEVICE void add(double weight, double value)
+    {
+        const double next = fma(weight, value, total), returned = total - next;
+        total = next;
+        rest.lower = __dadd_rd(rest.lower, __fma_rd(weight, value, returned));
+        rest.upper = __dadd_ru(rest.upper, __fma_ru(weight, value, returned));
+    }
+
+    DEVICE bool round(double magnitude, uint64_t *bits) const
+    {
+        const double leading = fma(-4.0, magnitude, total);
+        *bits = f64_bits(leading + rest.upper);
+        return leading + rest.lower == leading + rest.upper;
+    }
+};
+
+/* element_to_f64() for a type of this size. */
+template <unsigned Size>
+DEVICE double to_double(gpucore_type type, uint64_t bits)
+{
+    constexpr gpucore_type UNSIGNED = BITS_OF_SIZE<Size>, SIGNED = static_cast<gpucore_type>(UNSIGNED - 1);
+    if (Size == 1 || (Size == 2 && type <= UNSIGNED))
+        return static_cast<int>(type == SIGNED ? element_integer(SIGNED, bits)
+                                               : element_integer(UNSIGNED, bits));
+    if (Size > 2 && type <= UNSIGNED)
+        return element_to_f64(Size == 8 && type == UNSIGNED ? UNSIGNED : GPUCORE_I64,
+                              type == SIGNED ? static_cast<uint64_t>(element_integer(SIGNED, bits)) : bits);
+    if (Size == 2)
+        return element_to_f32(type == GPUCORE_F16 ? GPUCORE_F16 : GPUCORE_BF16, bits);
+    return element_to_f64(Size == 4 ? GPUCORE_F32 : GPUCORE_F64, bits);
 }
 
-/*
- * Stores the outputs that `undecided` marks in a thread's patch: bit i is for row i / cols and column
- * i % cols from `first`. The whole block must call it. The threads then share out `room`, which held the
- * tile, for their exact sums.
- */
-static __device__ __noinline__ void settle(const gpucore_filter_job &job, const double *weights,
-                                           filter_place first, unsigned cols, uint64_t undecided, void *room,
-                                           unsigned room_bytes)
-{
-    uint64_t hard = 0;
-    for (; undecided; undecided &= undecided - 1) {
-        const unsigned i = lowest_bit(undecided);
-        const filter_place at = {first.row + i / cols, first.col + i % cols};
-        if (at.row < job.out.rows && at.col < job.out.cols && !filter_estimate(&job, weights, at.row, at.col))
-            hard |= uint64_t{1} << i;
+/* The held tile as the windows of its outputs. Rows have up to Unrolled taps, or any number if that is 1. */
+template <unsigned Size, unsigned Unrolled>
+struct held_windows {
+    const char *first; /* under the first tap of the first output */
+    gpucore_type type;
+    const double *weights;
+
+    /* Calls visit(weight, bits) for each term. */
+    template <unsigned Batch = 1, class Visit>
+    DEVICE void walk(const filter_arguments &arguments, tile_spot at, Visit visit) const
+    {
+        const unsigned pitch = arguments.tiling.held_pitch;
+        const unsigned rows = narrow(arguments.job.taps.rows), cols = narrow(arguments.job.taps.cols);
+        const char *line = first + at.row * pitch + at.col * Size;
+#pragma unroll 1
+        for (unsigned i = 0; i < rows; i++, line += pitch)
+#pragma unroll Batch
+            for (unsigned j = 0; j < (Batch > 1 ? Batch : cols); j++)
+                if (j < cols)
+                    visit(weights[i * cols + j], element_load(BITS_OF_SIZE<Size>, line + j * Size));
     }
-    const unsigned words = static_cast<unsigned>(filter_format(&job).words);
-    const unsigned slots = room_bytes / sizeof(int64_t) / words;
-    __shared__ unsigned taken;
-    if (threadIdx.x == 0)
-        taken = 0;
-    for (unsigned turn_start = 0; __syncthreads_or(hard != 0);) {
-        const unsigned slot = hard ? atomicAdd(&taken, 1) - turn_start : slots;
-        for (; hard && slot < slots; hard &= hard - 1) {
-            const unsigned i = lowest_bit(hard);
-            filter_exact(&job, weights, first.row + i / cols, first.col + i % cols,
-                         static_cast<int64_t *>(room) + size_t{slot} * words);
+
+    /* Tries what the patches have not: for narrow types an enclosure in doubles, and then a tiered sum. */
+    DEVICE bool decide(const filter_arguments &arguments, tile_spot at, uint64_t *result) const
+    {
+        const gpucore_type out_type = arguments.job.out.type;
+        enclosure bounds;
+        double magnitude = 0;
+        walk<Unrolled>(arguments, at, [&](double weight, uint64_t bits) {
+            const double value = to_double<Size>(type, bits);
+            magnitude += fabs(weight * value);
+            if (Size < 4)
+                bounds.add(weight, value);
+        });
+        if (Size == 1 &&
+            (type == GPUCORE_U8 ? bounds.round(GPUCORE_U8, result) : bounds.round(GPUCORE_I8, result)))
+            return true;
+        if (Size == 2 && (type == GPUCORE_F16    ? bounds.round(GPUCORE_F16, result)
+                          : type == GPUCORE_BF16 ? bounds.round(GPUCORE_BF16, result)
+                          : type == GPUCORE_U16  ? bounds.round(GPUCORE_U16, result)
+                                                 : bounds.round(GPUCORE_I16, result)))
+            return true;
+        if (!(magnitude < TIERED_LIMIT)) {
+            double specials = 0;
+            walk(arguments, at, [&](double weight, uint64_t bits) {
+                specials += special_product(weight, to_double<Size>(type, bits));
+            });
+            *result = round_special(out_type, specials);
+            return specials != 0;
         }
-        __syncthreads();
-        turn_start = taken;
+        tiered_sum sum = tiered_start(magnitude);
+        walk(arguments, at, [&](double weight, uint64_t bits) {
+            if (Size == 8 && type != GPUCORE_F64) {
+                const estimate value =
+                    estimate_of_element(type == GPUCORE_U64 ? GPUCORE_U64 : GPUCORE_I64, bits);
+                tiered_add(&sum, weight, value.high);
+                tiered_add(&sum, weight, value.low);
+            } else {
+                tiered_add(&sum, weight, to_double<Size>(type, bits));
+            }
+        });
+        return tiered_round(out_type, &sum, result);
     }
-}
+};
+
+/* A block's undecided outputs. They are few and scattered, so they queue for threads that are all busy. */
+struct doubts {
+    static constexpr unsigned MARKS_A_PATCH = 32;
+    static constexpr unsigned TURNS = 4, LENGTH = TURNS * FILTER_THREADS;
+    unsigned count, slots_taken;
+    uint16_t queue[LENGTH]; /* of marks, counted over the tile's patches */
+
+    /* A barrier must follow. */
+    DEVICE void clear()
+    {
+        if (threadIdx.x == 0)
+            count = slots_taken = 0;
+    }
+
+    /* Makes the exact sums of the threads that are `stuck`, in turns as the room allows. */
+    DEVICE void sum_exactly(const filter_arguments &arguments, const double *weights, bool stuck, size_t row,
+                            size_t col)
+    {
+        const gpucore_filter_job &job = arguments.job;
+        const unsigned words = static_cast<unsigned>(filter_format(&job).words);
+        const unsigned slots = arguments.tiling.room_bytes / sizeof(int64_t) / words;
+        int64_t *room = dynamic_shared<int64_t>() + arguments.tiling.held_bytes / sizeof(int64_t);
+        for (unsigned turn_start = slots_taken; __syncthreads_or(stuck); turn_start = slots_taken) {
+            const unsigned slot = stuck ? atomicAdd(&slots_taken, 1) - turn_start : slots;
+            if (slot < slots) {
+                element_store(job.out.type, view_at(&job.out, row, col),
+                              filter_exact(&job, weights, row, col, room + slot * words));
+                stuck = false;
+            }
+            __syncthreads();
+        }
+    }
+
+    /*
+     * Stores the marked outputs anew. The low half of `marks` is for the thread's first patch of Rows x Cols,
+     * row by row, and the high half for its second. The whole block must call it.
+     */
+    template <unsigned Rows, unsigned Cols, class Windows>
+    DEVICE void settle(const filter_arguments &arguments, const Windows &windows, uint64_t marks)
+    {
+        const gpucore_view &out = arguments.job.out;
+        const auto spot_in_turn = [&](unsigned turn) {
+            const unsigned mark = queue[turn * FILTER_THREADS + threadIdx.x], bit = mark % MARKS_A_PATCH;
+            const tile_spot patch = spot_of(mark / MARKS_A_PATCH, arguments.tiling.patches_across);
+            return tile_spot{patch.row * Rows + bit / Cols, patch.col * Cols + bit % Cols};
+        };
+        unsigned place = marks ? atomicAdd(&count, static_cast<unsigned>(__popcll(marks))) : 0;
+#pragma unroll 1
+        for (unsigned done = 0; done == 0 || done < count; done += LENGTH) {
+            for (; marks && place < done + LENGTH; marks &= marks - 1) {
+                const unsigned bit = static_cast<unsigned>(__ffsll(static_cast<long long>(marks)) - 1);
+                const unsigned patch = bit / MARKS_A_PATCH * FILTER_THREADS + threadIdx.x;
+                queue[place++ - done] = static_cast<uint16_t>(patch * MARKS_A_PATCH + bit % MARKS_A_PATCH);
+            }
+            __syncthreads();
+            if (count == 0)
+                return;
+            const filter_tile tile(arguments.tiling);
+            unsigned stuck = 0; /* a bit a turn */
+#pragma unroll 1
+            for (unsigned turn = 0; turn < TURNS && done + turn * FILTER_THREADS + threadIdx.x < count;
+                 turn++) {
+                const tile_spot at = spot_in_turn(turn);
+                uint64_t bits;
+                if (at.row >= tile.rows || at.col >= tile.cols)
+                    continue;
+                if (windows.decide(arguments, at, &bits))
+                    element_store(out.type, view_at(&out, tile.row + at.row, tile.col + at.col), bits);
+                else
+                    stuck |= 1U << turn;
+            }
+#pragma unroll 1
+            for (unsigned turn = 0; __syncthreads_or(stuck >> turn != 0); turn++) {
+                const tile_spot at = stuck >> turn & 1 ? spot_in_turn(turn) : tile_spot{};
+                sum_exactly(arguments, windows.weights, stuck >> turn & 1, tile.row + at.row,
+                            tile.col + at.col);
+            }
+        }
+    }
+};
 
 #endif
