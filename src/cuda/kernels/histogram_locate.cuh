@@ -184,9 +184,9 @@ DEVICE bin_bracket fixed_bracket(const bin_finder &finder, uint32_t bits)
     return {slot(low), slot(low + finder.fixed.width)};
 }
 
+/* Returns whether any is open. */
 template <gpucore_type KEY, bool WIDE, class Word>
-DEVICE void bracket_even(const bin_finder &finder, const bin_line &line, const Word *bits,
-                         bin_bracket *brackets)
+DEVICE bool bracket_even(const bin_finder &finder, const Word *bits, bin_bracket *brackets)
 {
     bool is_open = false;
 #pragma unroll
@@ -194,11 +194,10 @@ DEVICE void bracket_even(const bin_finder &finder, const bin_line &line, const W
         if constexpr (WIDE && sizeof(key_word<KEY>) == 4)
             brackets[i] = fixed_bracket<KEY>(finder, (uint32_t)bits[i]);
         else
-            brackets[i] = even_bracket(&line, WIDE, KEY, bits[i]);
+            brackets[i] = even_bracket(&finder.line, WIDE, KEY, bits[i]);
         is_open |= brackets[i].low != brackets[i].high;
     }
-    if (is_open)
-        close_brackets<KEY, !WIDE>(finder.thresholds, finder.rule.bins, bits, brackets);
+    return is_open;
 }
 
 /* In fixed point, below the bits of MIDPOINT_ORIGIN. */
@@ -239,20 +238,16 @@ DEVICE void locate_by_midpoints(const midpoint_line &line, const bin_finder &fin
     }
 }
 
-template <bins_known KNOWN, gpucore_type KEY, class Word>
-DEVICE void bracket_given(const bin_finder &finder, const bin_line &line, const Word *bits,
-                          bin_bracket *brackets)
+template <bool IN_SHARED, gpucore_type KEY, class Word>
+DEVICE void bracket_given(const bin_finder &finder, const Word *bits, bin_bracket *brackets)
 {
-    constexpr bool IN_SHARED = KNOWN == GIVEN_BINS_IN_SHARED;
     const uint32_t *const guide =
         IN_SHARED ? dynamic_shared<uint32_t>() + (finder.guide - dynamic_shared<uint32_t>()) : finder.guide;
 #pragma unroll
     for (int i = 0; i < PACKET; i++) {
-        const uint32_t *const entry = guide + guide_cell(&line, KEY, bits[i]);
+        const uint32_t *const entry = guide + guide_cell(&finder.line, KEY, bits[i]);
         brackets[i] = {entry[0], entry[1]};
     }
-    close_brackets<KEY, false>(IN_SHARED ? dynamic_shared<void>() : finder.thresholds, finder.rule.bins, bits,
-                               brackets);
 }
 
 template <class Word, int WIDTH, class Bracket>
@@ -271,26 +266,31 @@ DEVICE void for_packets(const Word (&bits)[WIDTH], uint32_t *slots, Bracket brac
 template <bins_known KNOWN, gpucore_type KEY, class Word, int WIDTH>
 DEVICE void locate_keys(const bin_finder &finder, const Word (&bits)[WIDTH], uint32_t *slots)
 {
-    const bin_line &line = finder.line;
-    const bin_kind kind = KNOWN == NARROW_EVEN_BINS       ? BINS_EVEN
-                          : KNOWN == GIVEN_BINS_IN_SHARED ? BINS_GIVEN
-                                                          : finder.rule.kind;
+    constexpr bool IN_SHARED = KNOWN == GIVEN_BINS_IN_SHARED;
+    const bin_kind kind = KNOWN == NARROW_EVEN_BINS ? BINS_EVEN : IN_SHARED ? BINS_GIVEN : finder.rule.kind;
+    const auto search = [&](bool is_given) {
+        for_packets(bits, slots, [&](const Word *keys, bin_bracket *brackets) {
+            if (is_given)
+                bracket_given<IN_SHARED, KEY>(finder, keys, brackets);
+            else if (!bracket_even<KEY, true>(finder, keys, brackets))
+                return;
+            close_brackets<KEY, false>(IN_SHARED ? dynamic_shared<void>() : finder.thresholds,
+                                       finder.rule.bins, keys, brackets);
+        });
+    };
     if (!type_is_float(KEY) && kind == BINS_INTEGER) {
         const uint32_t bins = finder.rule.bins;
 #pragma unroll
         for (int i = 0; i < WIDTH; i++)
             slots[i] = integer_slot(KEY, (key_word<KEY>)bits[i], bins);
-    } else if (kind == BINS_GIVEN) {
-        for_packets(bits, slots, [&](const Word *keys, bin_bracket *brackets) {
-            bracket_given<KNOWN, KEY>(finder, line, keys, brackets);
-        });
-    } else if (type_size(KEY) == 8 || (KNOWN != NARROW_EVEN_BINS && line.wide)) {
-        for_packets(bits, slots, [&](const Word *keys, bin_bracket *brackets) {
-            bracket_even<KEY, true>(finder, line, keys, brackets);
-        });
+    } else if (sizeof(Word) == 4 && kind == BINS_GIVEN) { /* sharing the next would spill registers */
+        search(true);
+    } else if (kind == BINS_GIVEN || type_size(KEY) == 8 || (KNOWN != NARROW_EVEN_BINS && finder.line.wide)) {
+        search(sizeof(Word) == 8 && kind == BINS_GIVEN);
     } else {
         for_packets(bits, slots, [&](const Word *keys, bin_bracket *brackets) {
-            bracket_even<KEY, false>(finder, line, keys, brackets);
+            if (bracket_even<KEY, false>(finder, keys, brackets))
+                close_brackets<KEY, true>(finder.thresholds, finder.rule.bins, keys, brackets);
         });
     }
 }
