@@ -284,7 +284,8 @@ static void take_way(filter_tile *tile, filter_way way)
             space->weights.shorts[i][0] = space->weights.shorts[i][1] = (int16_t)scaled;
         else
             space->weights.floats[i] = (float)scaled;
-        tile->line.largest_tap = fmax(tile->line.largest_tap, fabs(job->weights[i]));
+        tile->line.largest_tap =
+            fabs(job->weights[i]) > tile->line.largest_tap ? fabs(job->weights[i]) : tile->line.largest_tap;
     }
 }
 

@@ -262,6 +262,36 @@ DEVICE void load_chunks(const filter_arguments &arguments, const filter_tile &ti
         load_with([](const char *from) { return load_unaligned<Size>(from); });
 }
 
+/* The same for small elements of a column-major x, in words. One by one, those of a tall tile would crowd
+ * into few banks. */
+template <unsigned Size>
+DEVICE void load_words(const gpucore_filter_job &job, unsigned radius, tile_reach *reach)
+{
+    constexpr unsigned COUNT = sizeof(uint32_t) / Size;
+    const tile_axis down = reach->down;
+    tile_axis &across = reach->across;
+    const unsigned count = (inside_of(across).end - radius) / COUNT;
+    const tile_axis words = {0, count, count, COUNT * across.stride, sizeof(uint32_t)};
+    const auto get = [&](const char *from) {
+        pack<Size, COUNT> word = {};
+#pragma unroll
+        for (unsigned i = 0; i < COUNT; i++, from = advanced(from, across.stride))
+            word.set(i, element_load(BITS_OF_SIZE<Size>, global(from)));
+        return word;
+    };
+    share_lines(down.count, count, [&](unsigned line, unsigned first, unsigned step) {
+        const int64_t row = border_index(job.border, down.first + line, down.length);
+        if (row >= 0)
+            load_line<4 * Size>(
+                job.border, words, {0, count},
+                view_at(&job.x, static_cast<size_t>(row), static_cast<size_t>(across.first + radius)),
+                dynamic_shared<char>() + CHUNK_BYTES + line * down.pitch, first, step, get,
+                [](char *to, pack<Size, COUNT> word) { word.store_aligned(to); });
+    });
+    across.gap_start = radius;
+    across.gap = count * COUNT;
+}
+
 /* Starts on its way to L2 the tile of a block that will run soon, with about a cache line for each thread. */
 template <unsigned Size>
 DEVICE void prefetch_later_tile(const filter_arguments &arguments, const filter_tile &tile)
@@ -271,7 +301,8 @@ DEVICE void prefetch_later_tile(const filter_arguments &arguments, const filter_
     tile_spot own = spot_of(threadIdx.x * (128 / CHUNK_BYTES), tiling.held_chunks);
     own.col *= CHUNK_BYTES / Size;
     if (x.row_stride_bytes == Size)
-        own = {tile.rows - 1, (threadIdx.x * tile.cols / FILTER_THREADS)};
+        own = {(tile.rows - 1) >> threadIdx.x % (Size < 4 ? 1 : 2),
+               (threadIdx.x * tile.cols / FILTER_THREADS)};
     const size_t row = tile.row + (tiling.down.ahead + own.row),
                  col = tile.col + (tiling.across.ahead + own.col);
     if ((x.row_stride_bytes == Size || x.col_stride_bytes == Size) && own.row < tile.rows && row < x.rows &&
@@ -287,11 +318,13 @@ DEVICE void load_tile(const filter_arguments &arguments, const filter_tile &tile
     clear_held(arguments, tile);
     if (arguments.job.x.col_stride_bytes == Size)
         load_chunks<Size>(arguments, tile, radius, &reach);
+    else if constexpr (Size < 4)
+        if (view_is_column_major(&arguments.job.x) && tile.rows > 4 * PATCH_ROWS)
+            load_words<Size>(arguments.job, radius, &reach);
     prefetch_later_tile<Size>(arguments, tile);
     if (reach.across.gap < reach.across.count)
-        reach.load<Size, Size == 8 ? 8 : 16>(
-            arguments.job, dynamic_shared<char>() + CHUNK_BYTES - radius * Size,
-            [](char *to, uint64_t bits) { element_store(BITS_OF_SIZE<Size>, to, bits); });
+        reach.load<Size, 16>(arguments.job, dynamic_shared<char>() + CHUNK_BYTES - radius * Size,
+                             [](char *to, uint64_t bits) { element_store(BITS_OF_SIZE<Size>, to, bits); });
     __syncthreads();
 }
 
