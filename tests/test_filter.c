@@ -206,13 +206,15 @@ static void integers_at_their_limits(gpucore_queue *queue)
 /* Two neighbours make a tie, which a term of any smallness must break. */
 static void ties_that_a_tiny_term_breaks(gpucore_queue *queue)
 {
-    static const gpucore_type types[] = {GPUCORE_BF16, GPUCORE_F32, GPUCORE_F64, GPUCORE_I64, GPUCORE_U64};
+    static const gpucore_type types[] = {GPUCORE_I8,   GPUCORE_I16, GPUCORE_I64, GPUCORE_U64,
+                                         GPUCORE_BF16, GPUCORE_F32, GPUCORE_F64};
     const size_t mark = test_mark();
     for (size_t i = 0; i < COUNT_OF(types) * 40; i++) {
         const gpucore_type type = types[i % COUNT_OF(types)];
         test_step("%s, trial %zu", test_type_name(type), i);
-        const double tiny = ldexp(test_random_unit() - 0.5, -(int)(i < 150 ? i : 7 * i - 330));
-        const gpucore_view x = test_random(type, 1, 40, i / COUNT_OF(types) % 2 ? TEST_UNIFORM : TEST_NORMAL);
+        const int turn = (int)(i / COUNT_OF(types));
+        const double tiny = ldexp(test_random_unit() - 0.5, turn < 30 ? -5 * turn : 330 - 35 * turn);
+        const gpucore_view x = test_random(type, 1, 40, turn % 2 ? TEST_UNIFORM : TEST_NORMAL);
         check_anywhere(queue, type, x, TEST_VALUES(GPUCORE_F64, tiny, 0.5, 0.5, -tiny, 0), any_border());
         test_release_since(mark);
     }
