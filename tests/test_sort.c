@@ -41,7 +41,6 @@ typedef enum pattern {
     POWERS_OF_TWO,  /* every split by value is lopsided */
     CLUSTERS,       /* far apart, each of keys that differ in their last bits */
     MOSTLY_EXTREME, /* all ones: the greatest integer, or a NaN */
-    ALL_EXTREME,    /* as floats they are NaNs, which differ but compare equal */
     PATTERNS
 } pattern;
 
@@ -66,8 +65,6 @@ static uint64_t pattern_bits(pattern kind, size_t i, size_t count, unsigned bits
         return few[test_random_below(5)] ^ test_random_below(i % 2 ? 8 : 4096);
     case MOSTLY_EXTREME:
         return test_random_below(8) ? ~(uint64_t)test_random_below(2) : test_random_bits();
-    case ALL_EXTREME:
-        return ~(uint64_t)test_random_below(64);
     default:
         return test_random_bits();
     }
@@ -127,6 +124,19 @@ static void check_drawn(gpucore_queue *queue, gpucore_type type, size_t count, p
 }
 
 /* ---- Cases ---- */
+
+/* They need no sweep, though their bits differ. */
+static void nans_alone_keep_their_order(gpucore_queue *queue)
+{
+    for (size_t t = 0; t < TEST_FLOAT_TYPE_COUNT; t++) {
+        const gpucore_view x = test_matrix(test_float_types[t], 1, 9001);
+        for (size_t i = 0; i < x.cols; i++)
+            test_set_bits(x, 0, i, ~(uint64_t)test_random_below(64));
+        const gpucore_view out = test_output(x.type, 1, x.cols, on_device());
+        assert_ok(gpucore_sort(queue, out, test_place(x, on_device()), NULL));
+        assert_same(out, x);
+    }
+}
 
 static void zeros_and_nans_have_their_places(gpucore_queue *queue)
 {
@@ -351,6 +361,7 @@ int main(void)
 {
     static const test_case cases[] = {
         TEST(zeros_and_nans_have_their_places),
+        TEST(nans_alone_keep_their_order),
         TEST(every_type_and_pattern),
         TEST(every_short_length),
         TEST(lengths_beside_tiles),
