@@ -191,8 +191,7 @@ static void summarize_strips(const reduce_worker *worker, reduce_range range, bo
             1, rows, first, summaries_from(lanes, 0, lane));
 }
 
-/* A few groups that fill their runs, or are packed so, are read as one long row, which is cut into wide ones.
- */
+/* A few groups that fill their runs, or are packed so, are read as one long row, cut into wide ones. */
 static size_t folds_of(const gpucore_reduce_job *job, reduce_range range, size_t lanes)
 {
     if (!fill_runs(job, range.groups) &&

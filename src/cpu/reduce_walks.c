@@ -3,9 +3,8 @@
 #include "cpu/tiles.h"
 
 enum {
-    SHORT_RUN_BYTES = 512, /* runs below this are gathered, several to a window */
-    GATHERED_BYTES =
-        3 << 10, /* a longer pause in reading leaves memory idle: on Zen 4, 32 KiB lose a third */
+    SHORT_RUN_BYTES = 512,    /* runs below this are gathered, several to a window */
+    GATHERED_BYTES = 3 << 10, /* longer windows leave memory idle: 32 KiB lose a third on Zen 4 */
     ROUGH_ELEMENTS = 1 << 20, /* up to which the bounds of long spans seldom leave a sum open */
     SIZE_WINDOWS = 128        /* for which the size of one stands */
 };
@@ -82,8 +81,8 @@ static size_t window_bytes(const reduce_worker *worker)
     const reduce_pass *pass = &worker->pass;
     const unsigned needs = pass->needs & ~(unsigned)(NEED_DOT | NEED_POSITION);
     const bool is_narrow = type_is_float(pass->type) && pass->type != GPUCORE_F64;
-    if (gathers(worker->job))
-        return GATHERED_BYTES;
+    if (gathers(worker->job)) /* a dot gathers twice */
+        return pass->needs & NEED_DOT ? GATHERED_BYTES / 3 * 2 : GATHERED_BYTES;
     if (pass->skip_nan || pass->shifted || (needs & (needs - 1) && needs != NEED_MOMENTS))
         return SPAN_BYTES;
     if (is_narrow && (pass->fine || pass->type == GPUCORE_F16) && needs & NEED_SUMS)

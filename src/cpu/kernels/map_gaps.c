@@ -46,6 +46,7 @@ SIMD void move_singly(size_t bytes, piece_move move)
             for (size_t i = 0; i < 4; i++, to += move.out.piece_pitch, from += move.in.piece_pitch)
                 memcpy(to, from, bytes);
         }
+#pragma GCC unroll 1
         for (; piece < move.pieces; piece++, to += move.out.piece_pitch, from += move.in.piece_pitch)
             memcpy(to, from, bytes);
     }

@@ -52,7 +52,8 @@ SIMD void add_roughly(gpucore_type type, reduce_term term, unsigned filters, ele
         rough_add(squares, TERM_SQUARE, filters != 0, false, x, x);
 }
 
-/* Adds the whole vectors of 16-bit floats but the last, and returns how many elements those have. */
+/* Adds the whole vectors of 16-bit floats but the last, and returns how many elements those have. Not for a
+ * dot. */
 SIMD size_t add_halves(gpucore_type type, reduce_term term, const reduce_bundle *bundle,
                        const reduce_span *span, rough_sums *terms, rough_sums *squares)
 {
@@ -62,8 +63,8 @@ SIMD size_t add_halves(gpucore_type type, reduce_term term, const reduce_bundle 
         prefetch_pair(type, term, bundle, span, i);
 #pragma GCC unroll 2
         for (size_t part = 0; part < 2; part++) {
-            const char *x = span->x + 2 * i, *y = span->y + 2 * i;
-            rough_add_part(type, part ? &more_terms : terms, main_term(term), false, true, x, y, part, false);
+            const char *x = span->x + 2 * i;
+            rough_add_part(type, part ? &more_terms : terms, main_term(term), false, true, x, x, part, false);
             if (term == TERM_SQUARE)
                 rough_add_part(type, part ? &more_squares : squares, term, false, false, x, x, part, false);
         }
@@ -82,8 +83,9 @@ SIMD bool sum_roughly(gpucore_type type, reduce_term term, unsigned filters, con
     for (size_t lane = 0; lane < LANES_32; lane++) {
         const reduce_span span = bundle_span(bundle, first + lane);
         rough_sums terms = rough_empty(), squares = rough_empty();
-        size_t i =
-            type_size(type) == 2 && !filters ? add_halves(type, term, bundle, &span, &terms, &squares) : 0;
+        size_t i = type_size(type) == 2 && term != TERM_PRODUCT && !filters
+                       ? add_halves(type, term, bundle, &span, &terms, &squares)
+                       : 0;
         for (; i + LANES_32 < span.length; i += LANES_32) {
             prefetch_pair(type, term, bundle, &span, i);
             add_roughly(type, term, filters, load_pair(type, term, &span, i, LANES_32, false), &terms,

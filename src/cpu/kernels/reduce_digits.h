@@ -93,7 +93,8 @@ void ISA_SYMBOL(gpucore_reduce_estimate_table)(digit_format format, digit_table 
 void ISA_SYMBOL(gpucore_reduce_empty_table)(digit_format format, digit_table *table, bool folds, size_t width,
                                             int64_t *const *sums, exact_format to);
 
-/* Adds a span whose terms are singles to an exact sum. It overwrites the tables, which must be empty. */
+/* Adds the elements or magnitudes of a span of bf16 or f32 to an exact sum. It overwrites the tables, which
+ * must be empty. */
 void ISA_SYMBOL(gpucore_reduce_add_pairs)(const reduce_pass *pass, reduce_term term, const reduce_span *span,
                                           digit_room *room, int64_t *sum, exact_format format);
 

@@ -321,7 +321,9 @@ static reduce_span add_by_levels(const reduce_pass *pass, reduce_term term, redu
 static void add_by_digits(const reduce_pass *pass, reduce_term term, const reduce_span *span,
                           exact_target target, digit_room *room)
 {
-    if (terms_are_singles(pass->type, term) && span->length >= FEWEST_FOR_PAIRS) {
+    /* One level holds all finite f16. */
+    if (pass->type != GPUCORE_F16 && terms_are_singles(pass->type, term) &&
+        span->length >= FEWEST_FOR_PAIRS) {
         ISA_SYMBOL(gpucore_reduce_add_pairs)(pass, term, span, room, target.sum, target.format);
         return;
     }

@@ -1,4 +1,4 @@
-/* Exact sums of long spans of f16, bf16 or f32, with one addition in memory for two elements. */
+/* Exact sums of long spans of bf16 or f32, with one addition in memory for two elements. */
 #include "cpu/kernels/reduce_digits.h"
 
 /* A double adds 2^14 floats from a band of 16 exponents exactly. Entry [i][j] holds the sums of the first
@@ -90,12 +90,10 @@ void ISA_SYMBOL(gpucore_reduce_add_pairs)(const reduce_pass *pass, reduce_term t
         const char *x = span->x + first * type_size(pass->type);
         const size_t length = min_size(span->length - first, FLOAT_TERMS);
         memset(table, 0, sizeof *table * FLOAT_COPIES * FLOAT_PITCH);
-        switch (pass->type) {
-            TYPE_CASE(GPUCORE_F16, add_float_pairs, term, pass->skip_nan, x, length, table);
-            TYPE_CASE(GPUCORE_BF16, add_float_pairs, term, pass->skip_nan, x, length, table);
-        default:
+        if (pass->type == GPUCORE_BF16)
+            add_float_pairs(term, pass->skip_nan, x, length, table, GPUCORE_BF16);
+        else
             add_float_pairs(term, pass->skip_nan, x, length, table, GPUCORE_F32);
-        }
         empty_float_bands(table, sum, format);
     }
 }

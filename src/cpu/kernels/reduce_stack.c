@@ -105,9 +105,9 @@ SIMD size_t shuffle_as(bool of_bytes, const reduce_stack *given)
         for (size_t row = 0; row < stack.rows; row++, sources += size) {
             simd_u16 words = words_at(vectors, sources / 2);
             if (of_bytes) {
-                const simd_u16 others = sources + pitch;
-                words = (words >> sources % 2 * 8 & 0xff) | words_at(vectors, others / 2) >> others % 2 * 8
-                                                                                                 << 8;
+                const simd_u16 others = sources + pitch,
+                               odds = words_at(vectors, others / 2) >> others % 2 * 8;
+                words = (words >> sources % 2 * 8 & 0xff) | odds << 8;
             }
             simd_store(stack.tile + row * stack.tile_pitch + col * size, (simd_u8)words);
         }
