@@ -10,8 +10,9 @@ enum {
     LINE_BYTES = 64,
     CROSS_TILE_BYTES = 256 << 10, /* of a tile that is transposed, in the second cache */
     CROSS_ROW_BYTES = 1 << 10,    /* of its rows; on Zen 4, half of this loses a fifth of the speed */
-    STRIP_BYTES = 8 << 10,        /* of a buffer on the stack, for a tile of short rows */
+    STRIP_BYTES = 8 << 10,        /* of a buffer on the stack */
     FIELD_TILE_BYTES = 2 << 10,   /* small, so that gathering and writing overlap */
+    JOINED_TILE_BYTES = 4 << 10,  /* the same, but for LINE_BYTES short rows */
     SHORT_ROW_BYTES = 64,         /* below this a row does not pay for a call of its own */
     TASK_BYTES = 256 << 10,       /* of the widest view */
     RELEASED_TILE_BYTES = 64 << 10,
@@ -96,7 +97,7 @@ static size_t tile_bytes(const map_plan *plan)
         return plan->releases_input ? RELEASED_TILE_BYTES : TASK_BYTES;
     if (plan->crosses)
         return CROSS_TILE_BYTES;
-    return plan->joins_rows ? STRIP_BYTES : FIELD_TILE_BYTES;
+    return plan->joins_rows ? JOINED_TILE_BYTES : FIELD_TILE_BYTES;
 }
 
 static void plan_tiles(map_plan *plan, size_t widest)

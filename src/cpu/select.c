@@ -6,6 +6,8 @@
 enum { MOST_PARTS = 256, PARTS_PER_WORKER = 4 };
 /* Kept elements wait until there are so many, since each write starts and ends within a cache line. */
 enum { WRITTEN_BYTES = 2 << 10 };
+/* Of a tile with gaps. Zen 4 fetches about so much ahead while the tile before is compressed. */
+enum { GATHERED_BYTES = 3 << 10 };
 
 typedef struct select_plan {
     const gpucore_select_job *job;
@@ -33,6 +35,7 @@ static void run_part(void *context, size_t part, unsigned worker)
     const gpucore_select_job *job = plan->job;
     const gpucore_view *with_gaps = plan->moves && !view_is_dense(&job->x) ? &job->x : &job->mask;
     const size_t size = type_size(job->x.type);
+    const size_t most = (view_is_dense(with_gaps) ? SELECT_TILE_BYTES : GATHERED_BYTES) / size;
     const size_t end = part_start(view_count(&job->mask), plan->parts, part + 1, SELECT_TILE_BYTES);
     _Alignas(64) uint8_t mask_buffer[SELECT_TILE_BYTES];
     _Alignas(64) char x_buffer[SELECT_TILE_BYTES];
@@ -40,8 +43,7 @@ static void run_part(void *context, size_t part, unsigned worker)
 
     size_t kept = plan->moves ? plan->kept[part] : 0, waiting = 0;
     for (size_t at = part_start(view_count(&job->mask), plan->parts, part, SELECT_TILE_BYTES); at < end;) {
-        const tile_place place =
-            tile_without_gaps(with_gaps, at, min_size(SELECT_TILE_BYTES / size, end - at));
+        const tile_place place = tile_without_gaps(with_gaps, at, min_size(most, end - at));
         const size_t count = place.rows * place.cols;
         const gpucore_view mask_window = tile_window(&job->mask, place);
         const uint8_t *mask = tile_gather(plan->map, &mask_window, mask_buffer);
