@@ -122,7 +122,7 @@ static gpucore_status scan_along(gpucore_lane *lane, scan_plan *plan)
     void *const last_carry = a->carry;
     const size_t blocks = min_size(divide_up(count, plan->tile_length), most_blocks_of(lane, plan));
     a->chunk = plan->tile_length;
-    a->loads_early = a->x.packed || a->x.turned || a->x.size * a->chunk < SCAN_TILE_BYTES;
+    a->loads_early = a->x.turned || a->x.size * a->chunk < SCAN_TILE_BYTES;
     a->prefetch_distance = (a->x.turned ? PREFETCH_BYTES / 4 : PREFETCH_BYTES) / a->x.size;
 
     void *scratch = NULL;

@@ -145,7 +145,7 @@ struct block_scan {
     }
 
     /* Adds the tile from its last start of a sequence on: each run's total if that is exact, else its
-     * elements. */
+     * elements. That of finite f16 is always exact. */
     DEVICE void add_to_table() const
     {
         double high, low;
@@ -154,14 +154,19 @@ struct block_scan {
         int64_t flags = 0;
         if (width() == 1 && last_head >= 0 && __syncthreads_or(counts && !is_exact)) {
             /* The few runs of a last row would keep all other threads waiting. */
+            const bool is_finite = SUMS_NARROW_FLOATS && __syncthreads_and(!counts || isfinite(high));
 #pragma unroll 2
             for (unsigned i = static_cast<unsigned>(last_head) + threadIdx.x; i < tile.count;
-                 i += SCAN_THREADS)
-                flags |= table().add(tile_type::template held<Slot>(i * sizeof(Slot)));
+                 i += SCAN_THREADS) {
+                const Slot slot = tile_type::template held<Slot>(i * sizeof(Slot));
+                flags |= is_finite ? table().add_finite(static_cast<uint32_t>(slot)) : table().add(slot);
+            }
         } else if (!counts) {
             return;
         } else if (is_exact) {
             flags = table().add(f64_bits(high)) | (SUMS_NARROW_FLOATS ? 0 : table().add(f64_bits(low)));
+        } else if (SUMS_NARROW_FLOATS && isfinite(high)) {
+            for_each_open([&](Slot slot) { flags |= table().add_finite(static_cast<uint32_t>(slot)); });
         } else {
             for_each_open([&](Slot slot) { flags |= table().add(slot); });
         }

@@ -71,6 +71,21 @@ struct digit_table {
         return has_digits ? flag_of_word(1 + place / 32) * 7 : is_special ? special : 0;
     }
 
+    /* The same in a third of the instructions, for a finite f32 or bf16, as an f32, of a sum of its own type.
+     */
+    DEVICE unsigned add_finite(uint32_t bits) const
+    {
+        const unsigned place = max(bits >> 23 & 0xff, 1U) - 1;
+        const auto magnitude =
+            static_cast<int>(((bits & INT32_MAX) - (place << 23)) >> (format.lowest + 149));
+        const auto term = static_cast<uint64_t>(int64_t{bits >> 31 ? -magnitude : magnitude}) << place % 16;
+        int *row = counters() + threadIdx.x % COLUMNS + (2 + place / 16) * COLUMNS;
+        atomicAdd(row, static_cast<int>(term & 0xffff));
+        atomicAdd(row + COLUMNS, static_cast<int>(term >> 16 & 0xffff));
+        atomicAdd(row + 2 * COLUMNS, static_cast<int>(term >> 32));
+        return magnitude ? static_cast<unsigned>(flag_of_word(0) * 7) << (place + 32) / 64 : 0;
+    }
+
     DEVICE void add_flags(int64_t flags) const
     {
         int *column = counters() + threadIdx.x % COLUMNS;

@@ -1,5 +1,5 @@
-/* Loads a whole tile of one row before the block has any other use for its registers, so that most loads are
- * in flight at once. */
+/* Loads a whole tile of narrow or transposed elements before the block has any other use for its registers,
+ * so that most loads are in flight at once. */
 #ifndef GPUCORE_CUDA_KERNELS_SCAN_LOAD_CUH
 #define GPUCORE_CUDA_KERNELS_SCAN_LOAD_CUH
 
@@ -134,13 +134,15 @@ __device__ __noinline__ void load_whole_tile(const scan_operand &x, size_t first
     const tile_loader<Slot> loader = {x.view, first};
     with_element_of_size<sizeof(Slot)>(x.size, [&](auto element) {
         using Element = decltype(element);
-        if (x.turned)
+        if (x.turned) {
             loader.template go_down_columns<Element>();
-        else if (x.packed)
-            scan_tile<Slot>::template move_packets<sizeof element, true>(static_cast<char *>(x.view.data) +
-                                                                         first * sizeof element);
-        else if constexpr (sizeof element < sizeof(Slot))
-            loader.template widen_along_rows<Element>();
+        } else if constexpr (sizeof element < sizeof(Slot)) {
+            if (x.packed)
+                scan_tile<Slot>::template move_packets<sizeof element, true>(
+                    static_cast<char *>(x.view.data) + first * sizeof element);
+            else
+                loader.template widen_along_rows<Element>();
+        }
     });
 }
 

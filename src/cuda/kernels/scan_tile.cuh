@@ -272,7 +272,7 @@ struct scan_tile {
     DEVICE void move(const scan_operand &operand) const
     {
         __syncwarp();
-        if (!LOADS && operand.packed && operand.size == sizeof(Slot) && count == SCAN_THREADS * RUN)
+        if (operand.packed && operand.size == sizeof(Slot) && count == SCAN_THREADS * RUN)
             move_packets<sizeof(Slot), LOADS>(static_cast<char *>(operand.view.data) + first * sizeof(Slot));
         else
             move_any<LOADS>(operand, a.width_log2, first, side_count);
