@@ -160,7 +160,7 @@ static void transposed_views_pass_in_slabs(gpucore_queue *queue)
     const gpucore_view expected = test_matrix(GPUCORE_U16, 1, 200000), count = test_matrix(GPUCORE_I32, 1, 1);
     const gpucore_view kept = test_output(GPUCORE_U16, 1, expected.cols, TEST_AT(TEST_DEVICE));
     const size_t all = oracle_select(expected, values, indices);
-    assert_status(gpucore_select(small, kept, count, turned(values, TEST_DEVICE), far_indices),
+    assert_status(gpucore_select(small, kept, count, turned(values, TEST_PINNED), far_indices),
                   GPUCORE_ERROR_OVERFLOW);
     assert_same(kept, expected);
     assert_same(count, TEST_VALUES(GPUCORE_I32, (double)all));

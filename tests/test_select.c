@@ -103,6 +103,23 @@ static void select_small_elements_from_rows_with_gaps(gpucore_queue *queue)
     }
 }
 
+static void select_from_transposed_views(gpucore_queue *queue)
+{
+    (void)queue;
+    static const size_t shapes[][2] = {{131, 97}, {33, 2048}, {64, 333}};
+    const test_placement turned = TEST_AT(TEST_DEVICE, TEST_TRANSPOSED, 1);
+    const size_t mark = test_mark();
+    for (size_t i = 0; i < TEST_TYPE_COUNT; i++) {
+        test_step("trial %zu", i);
+        const size_t rows = shapes[i % 3][0], cols = shapes[i % 3][1];
+        const test_placement out = TEST_AT(TEST_DEVICE, i % 5 ? TEST_DENSE : TEST_STRIDED);
+        check_select(test_random(test_types[i], rows, cols, TEST_UNIFORM),
+                     random_mask(rows, cols, 100 - 9 * i), i % 4 == 1 ? rows * cols / 20 : rows * cols,
+                     (test_placement[]){out, out, turned, turned});
+        test_release_since(mark);
+    }
+}
+
 static void select_counts_in_any_type(gpucore_queue *queue)
 {
     const gpucore_view x = test_matrix(GPUCORE_U8, 1, 300);
@@ -282,6 +299,7 @@ int main(void)
                                       TEST(select_sorted_constant_and_few_values),
                                       TEST(lookup_sorted_constant_and_few_values),
                                       TEST(select_small_elements_from_rows_with_gaps),
+                                      TEST(select_from_transposed_views),
                                       TEST(select_counts_in_any_type),
                                       TEST_WITH(select_refusals, TEST_NO_WORK),
                                       TEST(lookup_every_pair_of_types),

@@ -78,7 +78,8 @@ static gpucore_status select_all(gpucore_call *call, const gpucore_operand *oper
     const bool in_reach = operands[MASK].in_reach && operands[X].in_reach && operands[OUT].in_reach;
     if (!in_reach && !view_is_empty(&operands[X].view))
         return select_in_pieces(call, operands);
-    return gpucore_call_slabs(call, operands, 0, select_slab, operands);
+    const bool turns = select_can_turn(&operands[MASK].view, &operands[X].view);
+    return gpucore_call_slabs(call, operands, turns ? SELECT_MOST_TURNED : 0, select_slab, operands);
 }
 
 gpucore_status gpucore_core_select(gpucore_queue *queue, const gpucore_view *out, const gpucore_view *count,

@@ -17,14 +17,21 @@ typedef struct select_scratch {
 
 gpucore_status gpucore_cuda_select(gpucore_lane *lane, const gpucore_select_job *job)
 {
-    static const gpucore_kernel kernel = {gpucore_fatbin_select, "gpucore_select_tiles", SELECT_THREADS};
+    static const gpucore_kernel in_tiles = {gpucore_fatbin_select, "gpucore_select_tiles", SELECT_THREADS};
+    static const gpucore_kernel in_bands = {gpucore_fatbin_select, "gpucore_select_bands",
+                                            SELECT_BAND_THREADS};
+    const bool turns = select_can_turn(&job->mask, &job->x);
+    const gpucore_kernel *kernel = turns ? &in_bands : &in_tiles;
+    const size_t tile = turns ? 32 * job->mask.cols : SELECT_TILE;
+    const size_t size = job->out.cols ? type_size(job->x.type) : 0;
     select_arguments a = {.job = *job,
                           .faults = lane->faults,
                           .prefetch_distance = view_is_dense(&job->mask) ? PREFETCH_BYTES : 0};
-    const size_t shared_bytes = job->out.cols ? SELECT_TILE * type_size(job->x.type) + sizeof(uint32_t) : 0;
-    const size_t tiles = divide_up(view_count(&job->mask), SELECT_TILE);
+    const size_t shared_bytes =
+        turns ? SELECT_BAND_THREADS * SELECT_SQUARE_PITCH(size) : SELECT_TILE * size + sizeof(uint32_t);
+    const size_t tiles = divide_up(view_count(&job->mask), tile);
     if (tiles <= 1)
-        return gpucore_cuda_launch_early(lane, &kernel, 1, shared_bytes, &a, NULL);
+        return gpucore_cuda_launch_early(lane, kernel, 1, shared_bytes, &a, NULL);
 
     const size_t most =
         min_size(MOST_BLOCKS, max_size(gpucore_cuda_scratch_allowance(lane) / sizeof(uint64_t), 1));
@@ -34,12 +41,12 @@ gpucore_status gpucore_cuda_select(gpucore_lane *lane, const gpucore_select_job 
     select_scratch *scratch = memory;
     for (size_t done = 0; done < tiles && !status; done += most) {
         const size_t blocks = min_size(tiles - done, most);
-        a.first = done * SELECT_TILE;
+        a.first = done * tile;
         a.job.carried = done ? a.job.carry : job->carried;
         a.job.carry = done + blocks < tiles ? &scratch->carry : job->carry;
         status = gpucore_cuda_open_board(lane, scratch->notices, blocks * sizeof(uint64_t), &a.board);
         status = status ? status
-                        : gpucore_cuda_launch_early(lane, &kernel, (unsigned)blocks, shared_bytes, &a, NULL);
+                        : gpucore_cuda_launch_early(lane, kernel, (unsigned)blocks, shared_bytes, &a, NULL);
     }
     return status;
 }

@@ -16,6 +16,15 @@ typedef struct gpucore_select_job {
     size_t *carry;         /* if not NULL, receives the same for the next job, in place of `count` */
 } gpucore_select_job;
 
+enum { SELECT_FEWEST_TURNED = 96, SELECT_MOST_TURNED = 2048 };
+
+/* A GPU reads these down their columns. */
+NUMERIC bool select_can_turn(const gpucore_view *mask, const gpucore_view *x)
+{
+    return view_is_column_major(mask) && view_is_column_major(x) && x->cols >= SELECT_FEWEST_TURNED &&
+           x->cols <= SELECT_MOST_TURNED;
+}
+
 /* Ends a job whose mask kept this many elements, those `carried` included. */
 NUMERIC void select_report(const gpucore_select_job *job, size_t kept, gpucore_faults *faults)
 {

@@ -196,3 +196,96 @@ extern "C" __global__ void __launch_bounds__(SELECT_THREADS, RESIDENT_BLOCKS)
         });
     clear_board_if_last(a.board, blocks_gone);
 }
+
+/* ---- Transposed views. A block takes WARP whole rows, a lane one of them, and a warp WARP columns at a
+ * time. ---- */
+
+/* Calls use(i, element) for the `count` elements of this lane's row from `col` on. */
+template <class Element, class Use>
+DEVICE void for_each_along(const gpucore_view &view, size_t row, unsigned col, Use use)
+{
+    constexpr unsigned BATCH = sizeof(Element) == 8 ? 16 : 32;
+    const unsigned count = row < view.rows ? min(static_cast<unsigned>(view.cols) - col, WARP) : 0;
+    const char *address = global(view_at(&view, row, col));
+#pragma unroll 1
+    for (unsigned done = 0; done < count; done += BATCH) {
+        Element loaded[BATCH];
+#pragma unroll
+        for (unsigned i = 0; i < BATCH; i++, address += view.col_stride_bytes)
+            loaded[i] = done + i < count ? *reinterpret_cast<const Element *>(address) : 0;
+#pragma unroll
+        for (unsigned i = 0; i < BATCH; i++)
+            use(done + i, loaded[i]);
+    }
+}
+
+/* Each lane puts what its row keeps into shared memory, and then the warp writes row after row. `offset` is
+ * where this lane's go, from `to` on, which has room for `room`. */
+template <class Element>
+DEVICE void move_square(const select_arguments &a, size_t row, unsigned col, unsigned bits, char *to,
+                        unsigned offset, unsigned room)
+{
+    constexpr unsigned PITCH = SELECT_SQUARE_PITCH(sizeof(Element)) / sizeof(Element);
+    Element *const square = dynamic_shared<Element>() + warp_index() * WARP * PITCH;
+    Element *next = square + lane_index() * PITCH;
+    for_each_along<Element>(a.job.x, row, col, [&](unsigned i, Element element) {
+        if (bits >> i & 1)
+            *next++ = element;
+    });
+    __syncwarp();
+    const unsigned own = offset << 8 | min(set_bits(bits), max(room, offset) - offset);
+#pragma unroll 8
+    for (unsigned lane = 0; lane < WARP; lane++) {
+        const unsigned part = value_of_lane(own, lane);
+        if (lane_index() < (part & 0xff))
+            *reinterpret_cast<Element *>(to + ((part >> 8) + lane_index()) * a.job.out.col_stride_bytes) =
+                square[lane * PITCH + lane_index()];
+    }
+    __syncwarp();
+}
+
+extern "C" __global__ void __launch_bounds__(SELECT_BAND_THREADS, 4)
+    gpucore_select_bands(const select_arguments __grid_constant__ a)
+{
+    constexpr unsigned WARPS = SELECT_BAND_THREADS / WARP;
+    __shared__ unsigned bits[SELECT_MOST_TURNED / WARP][WARP];
+    __shared__ size_t first_out;
+    const gpucore_view &mask = a.job.mask, &out = a.job.out;
+    const size_t row = a.first / mask.cols + size_t{blockIdx.x} * WARP + lane_index();
+    const auto words = static_cast<unsigned>(divide_up(mask.cols, WARP));
+
+    await_earlier_kernels();
+    for (unsigned word = warp_index(); word < words; word += WARPS) {
+        unsigned kept = 0;
+        for_each_along<uint8_t>(mask, row, word * WARP,
+                                [&](unsigned i, uint8_t byte) { kept |= byte ? 1U << i : 0; });
+        bits[word][lane_index()] = kept;
+    }
+    __syncthreads();
+    unsigned in_row = 0;
+    for (unsigned word = 0; word < words; word++)
+        in_row += set_bits(bits[word][lane_index()]);
+    const unsigned through = warp_inclusive_sum(in_row);
+    if (warp_index() == 0) {
+        if (lane_index() == WARP - 1 && blockIdx.x != 0)
+            static_cast<notice<int64_t> *>(a.board.notices)[blockIdx.x].post(NOTICE_OWN, through);
+        const size_t before = kept_before(a, through);
+        if (lane_index() == WARP - 1)
+            first_out = min_size(before, out.cols);
+    }
+    __syncthreads();
+    const unsigned blocks_gone = warp_index() == 0 ? leave_board(a.board) : 0;
+    const auto room = static_cast<unsigned>(min_size(out.cols - first_out, WARP * SELECT_MOST_TURNED));
+    unsigned offset = through - in_row;
+#pragma unroll 1
+    for (unsigned word = 0; word < words && room != 0; word++) {
+        const unsigned kept = bits[word][lane_index()];
+        if (word % WARPS == warp_index() && __any_sync(ALL_LANES, kept != 0))
+            with_element_of_size(type_size(out.type), [&](auto element) {
+                move_square<decltype(element)>(a, row, word * WARP, kept, view_at(&out, 0, first_out), offset,
+                                               room);
+            });
+        offset += set_bits(kept);
+    }
+    clear_board_if_last(a.board, blocks_gone);
+}

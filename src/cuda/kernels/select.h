@@ -7,8 +7,13 @@
 
 enum {
     SELECT_THREADS = 224, /* a tile of the largest elements then fits 64 KiB of shared memory */
-    SELECT_TILE = SELECT_THREADS * 32
+    SELECT_TILE = SELECT_THREADS * 32,
+    SELECT_BAND_THREADS = 128
 };
+
+/* The bytes from row to row of a warp's 32 x 32 elements in shared memory, which spread them over the banks.
+ */
+#define SELECT_SQUARE_PITCH(size) (32 * (size) + ((size) == 8 ? 8 : 4))
 
 typedef struct select_arguments {
     gpucore_select_job job;
