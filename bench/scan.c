@@ -106,17 +106,19 @@ static const scan_kind other_scans[] = {
      {.axis = GPUCORE_PER_COLUMN},
      1 << 22}};
 
-static void other_scan(bench_mode mode, const scan_kind *kind)
+static void other_scan(bench_mode mode, const scan_kind *kind, bool transposed)
 {
     if (!bench_row("-", mode, "scan %s to %s, %s", bench_type_name(kind->type),
                    bench_type_name(kind->out_type), kind->name))
         return;
     const size_t count = large_count(mode, kind->type, kind->out_type) / (mode == BENCH_GPU ? 1 : 4);
     const size_t cols = kind->cols ? kind->cols : count;
-    const bench_call call = {.op = kind->op,
-                             .context = &kind->options,
-                             .x = bench_input(kind->type, count / cols, cols, kind->distribution),
-                             .out = bench_output(kind->out_type, count / cols, cols)};
+    const gpucore_view x = bench_input(kind->type, count / cols, cols, kind->distribution);
+    const bench_call call = {
+        .op = kind->op,
+        .context = &kind->options,
+        .x = transposed ? gpucore_transposed(gpucore_matrix(x.type, x.data, cols, x.rows)) : x,
+        .out = bench_output(kind->out_type, count / cols, cols)};
     bench_ours(scan, &call, bytes_of(call.x) + bytes_of(call.out));
     bench_target(0.5, BENCH_COPY_CEILING);
 }
@@ -234,7 +236,7 @@ int main(int argc, char **argv)
     static const bench_mode modes[] = {BENCH_GPU, BENCH_CORE};
     for (size_t m = 0; m < COUNT_OF(modes); m++) {
         for (size_t i = 0; i < COUNT_OF(other_scans); i++)
-            other_scan(modes[m], &other_scans[i]);
+            other_scan(modes[m], &other_scans[i], false);
         selection(modes[m], GPUCORE_U32, 1);
         selection(modes[m], GPUCORE_U32, 50);
         selection(modes[m], GPUCORE_U32, 99);
@@ -246,6 +248,9 @@ int main(int argc, char **argv)
         look_up(modes[m], GPUCORE_U16, GPUCORE_U16, 65536, 0);
         look_up(modes[m], GPUCORE_F32, GPUCORE_I32, 1 << 20, 0);
     }
+    static const scan_kind turned = {"transposed", GPUCORE_SUM, GPUCORE_F32, GPUCORE_F32,
+                                     BENCH_NORMAL, {0},         1001};
+    other_scan(BENCH_GPU, &turned, true);
     look_up(BENCH_GPU, GPUCORE_U8, GPUCORE_U8, 256, 1);
     look_up(BENCH_GPU, GPUCORE_U8, GPUCORE_U16, 65536, 0);
     return bench_finish();
