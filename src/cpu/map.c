@@ -12,7 +12,7 @@ enum {
     CROSS_ROW_BYTES = 1 << 10,    /* of its rows; on Zen 4, half of this loses a fifth of the speed */
     STRIP_BYTES = 8 << 10,        /* of a buffer on the stack */
     FIELD_TILE_BYTES = 2 << 10,   /* small, so that gathering and writing overlap */
-    JOINED_TILE_BYTES = 4 << 10,  /* the same, but for LINE_BYTES short rows */
+    JOINED_TILE_BYTES = 4 << 10,  /* likewise, with room for LINE_BYTES short rows */
     SHORT_ROW_BYTES = 64,         /* below this a row does not pay for a call of its own */
     TASK_BYTES = 256 << 10,       /* of the widest view */
     RELEASED_TILE_BYTES = 64 << 10,

@@ -64,14 +64,17 @@ static void scan_along(const scan_plan *plan, scan_strip *strip, size_t first, s
     const gpucore_view out = is_flat ? view_flattened(job->out) : job->out;
     const gpucore_view x = is_flat && view_can_flatten(&job->x) ? view_flattened(job->x) : job->x;
     const size_t ahead = AHEAD_BYTES / type_size(x.type);
-    size_t most = SCAN_TILE;
+    /* Tiles of whole short rows are gathered in one go. */
+    const size_t unit = x.cols * SCAN_VECTOR_BYTES;
+    const size_t full = is_flat && x.rows > 1 && unit <= SCAN_TILE ? SCAN_TILE / unit * unit : SCAN_TILE;
+    size_t most = full;
     if (strip->streams && end - from > SCAN_TILE) /* later tiles then start on a cache line */
         most -= (uintptr_t)view_at(&out, first + from / out.cols, from % out.cols) % SCAN_VECTOR_BYTES /
                 type_size(out.type);
-    for (; from < end; most = SCAN_TILE) {
+    for (; from < end; most = full) {
         const size_t count = min_size(most, end - from);
-        tile_place place = tile_at(out.cols, from, count),
-                   in_x = is_flat ? tile_at(x.cols, from, count) : place;
+        tile_place place = tile_at(out.cols, from, count);
+        tile_place in_x = is_flat ? tile_at(x.cols, from, count) : place;
         place.row += first;
         in_x.row += first;
         scan_windows windows = {.out = tile_window(&out, place),
@@ -81,7 +84,8 @@ static void scan_along(const scan_plan *plan, scan_strip *strip, size_t first, s
         if (!views_have_one_shape(&windows.x, &windows.out)) {
             const char *start = windows.x.data;
             windows.x = gather_joined(strip, from, count);
-            windows.x_ahead = (ptrdiff_t)((uintptr_t)start - (uintptr_t)windows.x.data) + windows.x_ahead;
+            /* The kernel then prefetches from x, and not from the buffer. */
+            windows.x_ahead += (ptrdiff_t)((uintptr_t)start - (uintptr_t)windows.x.data);
         }
         from += view_count(&windows.out);
         windows.are_last = from == end && !job->carry;

@@ -55,16 +55,18 @@ static bool suits_copy_engine(gpucore_lane *lane, const gpucore_map_job *job)
            (to.residence == RESIDENCE_PINNED && from.residence == RESIDENCE_DEVICE);
 }
 
-/* Most of the inputs lie across the output's rows, and the sides fill at least half a tile. */
+/* At least half of the whole matrices among the inputs lie across the output's rows, and the sides fill at
+ * least half a tile. */
 static bool suits_tiles(const gpucore_map_job *job)
 {
-    int votes = 0;
-    for (size_t i = 0; i < element_op_inputs(job->op); i++)
-        if (job->in[i].row_stride_bytes != 0 && job->in[i].col_stride_bytes != 0)
-            votes += view_is_column_major(&job->in[i]) ? 3 : -2;
+    size_t across = 0, matrices = 0;
+    for (size_t i = 0; i < element_op_inputs(job->op); i++) {
+        across += view_is_column_major(&job->in[i]);
+        matrices += job->in[i].row_stride_bytes != 0 && job->in[i].col_stride_bytes != 0;
+    }
     const size_t half_side = MAP_TILE_ROWS(type_size(job->in[0].type)) / 2;
-    return votes > 0 && view_has_dense_rows(&job->out) && job->out.rows >= half_side &&
-           job->out.cols >= half_side;
+    return across != 0 && 2 * across >= matrices && view_has_dense_rows(&job->out) &&
+           job->out.rows >= half_side && job->out.cols >= half_side;
 }
 
 /* Fills in WALK_TILES, and returns the number of blocks that it needs. */

@@ -10,7 +10,7 @@ typedef struct gpucore_scan_job {
     gpucore_view out, x; /* of one shape and not empty; each row is a sequence */
     bool joined;         /* the rows follow each other in one sequence instead */
     bool exclusive;
-    size_t call_count; /* if not 0, the results of the whole call, of which the next are written to `out` */
+    size_t call_count; /* a hint: how many results the call has, if `out` is a slab of them as they lie */
     /*
      * For sequences that come in pieces, else NULL: receives their exact totals so far. A GPU takes
      * scan_carry_bytes() for each, and several only if scan_runs_across() holds. The CPU takes a joined

@@ -11,6 +11,7 @@
  *   finish()                 a result; it sets a flag for overflow or, if the operation ESTIMATES, for doubt
  *   observe(), is_plain()    whether a run may use the cheaper finish<true>(), by its slots, start and total
  *   split(), rescale()       if it ESTIMATES: a total as exact doubles, and a way around their overflow
+ * A close_run is a cheaper way through most runs of one that ESTIMATES.
  */
 #ifndef GPUCORE_CUDA_KERNELS_SCAN_BLOCK_CUH
 #define GPUCORE_CUDA_KERNELS_SCAN_BLOCK_CUH
