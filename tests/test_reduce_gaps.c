@@ -59,7 +59,7 @@ static gpucore_view any_data(gpucore_type type, size_t rows, size_t cols)
 /* Short runs are gathered, and longer ones bundled. */
 static void windows_of_many_runs(gpucore_queue *queue)
 {
-    static const size_t widths[] = {24, 200, 264, 1016}; /* in bytes */
+    static const size_t widths[] = {24, 200, 392, 1016}; /* in bytes */
     for (size_t t = 0; t < TEST_TYPE_COUNT; t++)
         for (size_t w = 0; w < COUNT_OF(widths); w++) {
             test_step("%s, %zu bytes", test_type_name(test_types[t]), widths[w]);

@@ -79,8 +79,10 @@ reduce_range gpucore_bundled_runs(const reduce_worker *worker, reduce_range rang
 {
     const size_t length = worker->job->length, bytes = length * type_size(worker->pass.type);
     /* Shorter runs are quicker gathered, and longer ones as windows. The limits are those of Zen 4. */
-    const size_t most_bytes = worker->pass.type < GPUCORE_F32 && worker->pass.needs & NEED_SUMS ? 4096 : 1024;
-    if (range.end - range.first < FEWEST_RUNS * length || bytes < 256 || bytes > most_bytes ||
+    const bool sums = worker->pass.needs & NEED_SUMS;
+    const size_t least_bytes = sums ? 256 : 384,
+                 most_bytes = sums && worker->pass.type < GPUCORE_F32 ? 4096 : 1024;
+    if (range.end - range.first < FEWEST_RUNS * length || bytes < least_bytes || bytes > most_bytes ||
         !can_bundle_runs(worker))
         return (reduce_range){0};
     return (reduce_range){range.group, 1, round_up(range.first, length), range.end / length * length};

@@ -26,6 +26,12 @@ static bool gathers(const gpucore_reduce_job *job)
     return !job_has_dense_runs(job) || (job->runs > 1 && job->length * job->x.step < SHORT_RUN_BYTES);
 }
 
+/* The kernels take the first of equal elements, so a window of several runs must ascend in position. */
+static bool turns_runs(const gpucore_reduce_job *job)
+{
+    return job->format.needs & NEED_POSITION && job->runs > 1 && job->position.run < job->position.step;
+}
+
 reduce_window gpucore_reduce_window(const reduce_worker *worker, reduce_range range, size_t bytes)
 {
     const gpucore_reduce_job *job = worker->job;
@@ -42,9 +48,8 @@ reduce_window gpucore_reduce_window(const reduce_worker *worker, reduce_range ra
     tile_place place = {run, i, 1, min_size(most, job->length - i)};
     bool turned = false;
     if (i == 0 && most >= 2 * job->length && job->length * size < SHORT_RUN_BYTES) {
-        /* The kernels take the first of equal elements, so the window must ascend in position. */
         place.rows = most / job->length;
-        turned = job->format.needs & NEED_POSITION && position->run < position->step;
+        turned = turns_runs(job);
         window.period = turned ? place.rows : place.cols;
         window.step = turned ? position->run : position->step;
         window.leap = turned ? position->step : position->run;
@@ -81,7 +86,8 @@ static size_t window_bytes(const reduce_worker *worker)
     const reduce_pass *pass = &worker->pass;
     const unsigned needs = pass->needs & ~(unsigned)(NEED_DOT | NEED_POSITION);
     const bool is_narrow = type_is_float(pass->type) && pass->type != GPUCORE_F64;
-    if (gathers(worker->job)) /* a dot gathers twice */
+    /* A dot gathers twice, and transposing needs many rows. */
+    if (gathers(worker->job) && !turns_runs(worker->job))
         return pass->needs & NEED_DOT ? GATHERED_BYTES / 3 * 2 : GATHERED_BYTES;
     if (pass->skip_nan || pass->shifted || (needs & (needs - 1) && needs != NEED_MOMENTS))
         return SPAN_BYTES;
