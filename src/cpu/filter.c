@@ -247,8 +247,10 @@ static bool filter_band(filter_tile *tile, size_t first_row, size_t kept)
     }
     filter_line *line = &tile->line;
     const size_t size = type_size(line->type);
+    const size_t most =
+        LINE_BYTES / size / (tile->way.method == METHOD_ENCLOSE_CLOSELY ? 2 : 1); /* it keeps more lines */
     for (size_t j = 0; j < tile->place.cols; j += line->count) {
-        line->count = min_size(LINE_BYTES / size, tile->place.cols - j);
+        line->count = min_size(most, tile->place.cols - j);
         for (size_t i = 0; i < rows; i++) {
             line->tile = (const char *)tile->space->band + i * line->pitch + j * size;
             aim_prefetches(tile->work->job, line, tile->place.row + first_row + i, tile->place.col + j);

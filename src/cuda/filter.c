@@ -24,11 +24,10 @@ enum {
 /* clang-format off */
 #define KERNEL(name) {gpucore_fatbin_filter, name, FILTER_THREADS}
 static const gpucore_kernel any_kernel = KERNEL("gpucore_filter_any");
-static const gpucore_kernel small_kernels[][2] = {
-    {KERNEL("gpucore_filter_8_bits_3"), KERNEL("gpucore_filter_8_bits_5")},
-    {KERNEL("gpucore_filter_16_bits_3"), KERNEL("gpucore_filter_16_bits_5")},
-    {KERNEL("gpucore_filter_32_bits_3"), KERNEL("gpucore_filter_32_bits_5")},
-    {KERNEL("gpucore_filter_64_bits_3"), KERNEL("gpucore_filter_64_bits_5")}};
+static const gpucore_kernel small_kernels[] = {
+    KERNEL("gpucore_filter_8_bits"), KERNEL("gpucore_filter_16_bits"), KERNEL("gpucore_filter_32_bits_3"),
+    KERNEL("gpucore_filter_64_bits")};
+static const gpucore_kernel words_5_kernel = KERNEL("gpucore_filter_32_bits_5");
 /* clang-format on */
 
 /* ---- Small taps. A plan is false if its patches would decide too few outputs. ---- */
@@ -107,6 +106,7 @@ static bool plan_small(const gpucore_filter_job *job, size_t side, small_taps *t
         return false;
     if (type == GPUCORE_F64 && side == SMALL_SIDE) /* its patch would not fit the registers */
         return false;
+    taps->side = (unsigned)side;
     const double *weight = job->weights;
     for (size_t i = (side - job->taps.rows) / 2; i < (side + job->taps.rows) / 2; i++)
         for (size_t j = (side - job->taps.cols) / 2; j < (side + job->taps.cols) / 2; j++)
@@ -210,7 +210,9 @@ static gpucore_status launch(gpucore_lane *lane, const gpucore_filter_job *job, 
     const size_t side = max_size(max_size(job->taps.rows, job->taps.cols), 3);
     const gpucore_kernel *kernel = &any_kernel;
     if (plan_small(own, side, &arguments.small)) {
-        kernel = &small_kernels[bit_length(type_size(x.type)) - 1][side == SMALL_SIDE];
+        kernel = type_size(x.type) == 4 && side == SMALL_SIDE
+                     ? &words_5_kernel
+                     : &small_kernels[bit_length(type_size(x.type)) - 1];
         *tiling = small_tiling(&out, side);
     } else {
         if (out.rows < min_size(FILTER_SHORT_LINE, out.cols))

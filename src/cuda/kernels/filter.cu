@@ -225,42 +225,28 @@ FILTER_KERNEL(gpucore_filter_any, 4)
                                     marks);
 }
 
-FILTER_KERNEL(gpucore_filter_8_bits_3, 4)
+FILTER_KERNEL(gpucore_filter_8_bits, 4)
 {
-    filter_small<1, 3>(arguments);
+    filter_small<1, 3, 5>(arguments);
 }
 
-FILTER_KERNEL(gpucore_filter_8_bits_5, 4)
+FILTER_KERNEL(gpucore_filter_16_bits, 4)
 {
-    filter_small<1, 5>(arguments);
+    filter_small<2, 3, 5>(arguments);
 }
 
-FILTER_KERNEL(gpucore_filter_16_bits_3, 4)
-{
-    filter_small<2, 3>(arguments);
-}
-
-FILTER_KERNEL(gpucore_filter_16_bits_5, 3)
-{
-    filter_small<2, 5>(arguments);
-}
-
+/* f32 needs more registers at side 5 than side 3 can afford. */
 FILTER_KERNEL(gpucore_filter_32_bits_3, 4)
 {
-    filter_small<4, 3>(arguments);
+    filter_small<4, 3, 3>(arguments);
 }
 
 FILTER_KERNEL(gpucore_filter_32_bits_5, 3)
 {
-    filter_small<4, 5>(arguments);
+    filter_small<4, 5, 5>(arguments);
 }
 
-FILTER_KERNEL(gpucore_filter_64_bits_3, 3)
+FILTER_KERNEL(gpucore_filter_64_bits, 3)
 {
-    filter_small<8, 3>(arguments);
-}
-
-FILTER_KERNEL(gpucore_filter_64_bits_5, 3)
-{
-    filter_small<8, 5>(arguments);
+    filter_small<8, 3, 5>(arguments);
 }

@@ -67,6 +67,8 @@ typedef struct small_taps {
     float twice_gain;
     float chain_error;   /* of a sum in doubles, in units of 2^-24 times twice the gain */
     int exact_exponents; /* such sums of floats are exact if their exponents differ by no more than this */
+
+    unsigned side; /* 3 or SMALL_SIDE */
 } small_taps;
 
 /* Arguments lie in constant memory, of which each launch has its own copy. */

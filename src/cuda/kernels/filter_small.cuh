@@ -39,19 +39,21 @@ DEVICE unsigned make_patch_of(gpucore_type type, const small_taps &taps,
     }
 }
 
-/* Lines of a whole tile go straight to an aligned out. Others gather in the room first. */
-template <unsigned Size, unsigned Side>
+/* Serves the sides from Least to Most. Lines of a whole tile go straight to an aligned out; others gather in
+ * the room first. */
+template <unsigned Size, unsigned Least, unsigned Most>
 DEVICE void filter_small(const filter_arguments &arguments)
 {
-    using source = patch_source<Size, Side>;
+    using source = patch_source<Size, Least>;
     constexpr unsigned LINE_BYTES = PATCH_LINE_BYTES(Size);
     constexpr unsigned TURNS = SMALL_TILE_BYTES / (FILTER_THREADS * PATCH_ROWS * LINE_BYTES);
     __shared__ doubts undecided;
     const gpucore_filter_job &job = arguments.job;
     const filter_tiling &tiling = arguments.tiling;
     const filter_tile tile(tiling);
+    const unsigned side = Least == Most ? Least : arguments.small.side;
     undecided.clear();
-    load_tile<Size>(arguments, tile, Side / 2);
+    load_tile<Size>(arguments, tile, side / 2);
 
     const char *held = dynamic_shared<char>() + CHUNK_BYTES;
     char *room = dynamic_shared<char>() + tiling.held_bytes;
@@ -65,9 +67,12 @@ DEVICE void filter_small(const filter_arguments &arguments)
         if (row >= tile.rows || offset >= tile.cols * Size)
             continue;
         typename source::line results[PATCH_ROWS] = {};
-        const source under = {held + row * tiling.held_pitch + offset, tiling.held_pitch};
-        marks |= uint64_t{make_patch_of(job.x.type, arguments.small, under, results)}
-                 << turn * doubts::MARKS_A_PATCH;
+        const char *top = held + row * tiling.held_pitch + offset;
+        const uint64_t own =
+            side == Least
+                ? make_patch_of<Size, Least>(job.x.type, arguments.small, {top, tiling.held_pitch}, results)
+                : make_patch_of<Size, Most>(job.x.type, arguments.small, {top, tiling.held_pitch}, results);
+        marks |= own << turn * doubts::MARKS_A_PATCH;
         if (straight) {
             char *address = static_cast<char *>(job.out.data) + (tile.row + row) * job.out.row_stride_bytes +
                             tile.col * Size + offset;
@@ -84,12 +89,10 @@ DEVICE void filter_small(const filter_arguments &arguments)
         __syncthreads();
         store_tile<Size>(arguments, tile, room);
     }
-    if constexpr (Size == 8 && Side == SMALL_SIDE) /* for integers alone */
-        return;
     const char *first =
-        held + (Side - narrow(job.taps.rows)) / 2 * tiling.held_pitch - job.taps.cols / 2 * Size;
+        held + (side - narrow(job.taps.rows)) / 2 * tiling.held_pitch - job.taps.cols / 2 * Size;
     const gpucore_type type = Size == 8 ? GPUCORE_F64 : job.x.type; /* integers of 8 bytes leave no doubts */
-    undecided.settle<PATCH_ROWS, source::COLS>(arguments, held_windows<Size, Side>{first, type, job.weights},
+    undecided.settle<PATCH_ROWS, source::COLS>(arguments, held_windows<Size, Most>{first, type, job.weights},
                                                marks);
 }
 
