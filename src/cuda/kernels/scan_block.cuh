@@ -110,10 +110,13 @@ struct block_scan {
     }
 
     template <class Visit>
-    DEVICE void for_each_open(Visit visit) const
+    DEVICE void for_each_open(Visit visit)
     {
         const unsigned first = first_open();
-        tile_type::template for_each<false>([&](Slot slot, unsigned i) { visit(i < first ? 0 : slot); });
+        tile_type::template for_each<false>([&](Slot slot, unsigned i) {
+            operation.observe(slot);
+            visit(i < first ? 0 : slot);
+        });
     }
 
     DEVICE void add_up_run()
@@ -147,7 +150,7 @@ struct block_scan {
 
     /* Adds the tile from its last start of a sequence on: each run's total if that is exact, else its
      * elements. That of finite f16 is always exact. */
-    DEVICE void add_to_table() const
+    DEVICE void add_to_table()
     {
         double high, low;
         const bool counts = static_cast<int>(tile.run_offset() + RUN) > last_head;
@@ -209,7 +212,7 @@ struct block_scan {
     /* ---- Results ---- */
 
     /* Replaces the run with its results, and returns the flag of finish(). */
-    template <bool PLAIN, gpucore_type HALF = GPUCORE_NONE>
+    template <bool PLAIN, gpucore_type HALF = GPUCORE_NONE, bool RESTARTS = !PLAIN>
     DEVICE bool finish_run(Partial start, uint64_t restarts) const
     {
         /* Bounds stay closer if the run is added up apart from its much larger start. */
@@ -217,7 +220,7 @@ struct block_scan {
         Partial total = APART ? Partial{} : start;
         unsigned flag = 0;
         tile_type::template for_each<true, PLAIN ? 2 : 1>([&](Slot &slot, unsigned i) {
-            if (!PLAIN && restarts & 1U << i % tile_type::PACKED)
+            if (RESTARTS && restarts & 1U << i % tile_type::PACKED)
                 total = {};
             if (i % tile_type::PACKED == tile_type::PACKED - 1)
                 restarts >>= tile_type::PACKED;
@@ -315,6 +318,9 @@ struct block_scan {
                                                             [](uint64_t x, uint64_t y) { return x | y; });
                 return !tile.is_idle() && close.finish(operation, start, {restarts, any});
             }
+        } else if constexpr (sizeof(Partial) > sizeof(Slot)) {
+            if (!is_whole && all(operation.is_plain(start, {}) && operation.is_plain({}, {})))
+                return !tile.is_idle() && finish_run<true, GPUCORE_NONE, true>(start, restarts);
         }
         const bool is_plain = is_whole && all(operation.is_plain(start, own.total));
         return !tile.is_idle() && (is_plain ? finish_plain_run(start) : finish_run<false>(start, restarts));

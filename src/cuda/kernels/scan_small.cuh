@@ -40,6 +40,13 @@ struct small_extremes {
         return count_before(first + index_in(turn) * COUNT, a.end, COUNT);
     }
 
+    /* Those in which this warp has elements. */
+    DEVICE unsigned turns() const
+    {
+        constexpr unsigned STEP = WARP * COUNT;
+        return (count_before(first + warp_index() * TURNS * STEP, a.end, TURNS * STEP) + STEP - 1) / STEP;
+    }
+
     /* Where a turn's pack lies if the tile is whole and the view is dense and aligned, else null. */
     DEVICE char *aligned_in(const scan_operand &operand, unsigned turn) const
     {
@@ -58,7 +65,7 @@ struct small_extremes {
         }
         const pack_cursor from(a.x.view.cols, first);
 #pragma unroll 1
-        for (unsigned turn = 0; turn < TURNS; turn++)
+        for (unsigned turn = 0; turn < turns(); turn++)
             load_in_order<Size, COUNT>(a.x.view, from.place_at(index_in(turn) * COUNT, count_in(turn)))
                 .store_aligned(home(turn));
     }
@@ -139,7 +146,7 @@ struct small_extremes {
         load();
         uint32_t own = 0;
 #pragma unroll 1
-        for (unsigned turn = 0; turn < TURNS; turn++)
+        for (unsigned turn = 0; turn < turns(); turn++)
             own = max(own, best_of(turn));
         own = warp_max(own);
         if (lane_index() == 0)
@@ -157,7 +164,7 @@ struct small_extremes {
         uint32_t best =
             warp_max(bests[lane_index() % WARPS < warp_index() ? lane_index() % WARPS : WARPS], WARPS);
 #pragma unroll 1
-        for (unsigned turn = 0; turn < TURNS; turn++) {
+        for (unsigned turn = 0; turn < turns(); turn++) {
             const elements results = results_of(turn, best, own);
             if (char *const to = aligned_in(a.out, turn))
                 results.store_aligned(to);
