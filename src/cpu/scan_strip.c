@@ -35,12 +35,39 @@ static void set_integer_total(scan_strip *strip, size_t lane, int128 total)
         memcpy(strip_remainder(strip, lane), &rest, sizeof rest);
 }
 
+/* The sums of a tile's positive and negative elements, between which its own prefixes lie. */
+typedef struct integer_reach {
+    int128 up, down;
+} integer_reach;
+
+NUMERIC integer_reach reach_of(scan_tile tile, size_t lane, gpucore_type type)
+{
+    int128 all = 0, down = 0;
+    for (size_t step = 0; step < tile.steps; step++) {
+        const int128 value = integer_value(type, element_load(type, scan_array_at(tile.x, type, step, lane)));
+        all += value;
+        down += value & value >> 64;
+    }
+    return (integer_reach){all - down, down};
+}
+
 /* Returns whether a result overflowed. */
 NUMERIC bool add_integers_singly(scan_tile tile, size_t lane, int128 *total, gpucore_type type,
                                  gpucore_type out_type)
 {
     const int128 smallest = integer_smallest(out_type), largest = integer_largest(out_type);
     int128 sum = *total;
+    /* A total that has left the range seldom returns. */
+    if (tile.out.data && !type_is_float(out_type) && (sum < smallest || sum > largest)) {
+        const integer_reach reach = reach_of(tile, lane, type);
+        if (sum + reach.down > largest || sum + reach.up < smallest) {
+            const uint64_t limit = (uint64_t)(sum < 0 ? smallest : largest);
+            for (size_t step = 0; step < tile.steps; step++)
+                element_store(out_type, scan_array_at(tile.out, out_type, step, lane), limit);
+            *total = sum + reach.up + reach.down;
+            return true;
+        }
+    }
     bool overflow = false;
     for (size_t step = 0; step < tile.steps; step++) {
         const int128 before = sum;
