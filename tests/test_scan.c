@@ -327,6 +327,18 @@ static void totals_leave_the_range_and_return(gpucore_queue *queue)
     }
 }
 
+/* All else is far from the limits. */
+static void overflow_on_either_side_of_a_new_row(gpucore_queue *queue)
+{
+    (void)queue;
+    for (size_t row = 0; row < 2; row++) {
+        const gpucore_view x = test_matrix(GPUCORE_I32, 2, 4090);
+        test_set_double(x, 0, 0, 20000);
+        test_set_double(x, row, row ? 0 : x.cols - 1, row ? -1 : 20000);
+        check(x, (scan){GPUCORE_SUM, row ? GPUCORE_U16 : GPUCORE_I16, {.axis = GPUCORE_PER_ROW}});
+    }
+}
+
 /* No element is near the top of the range, but their total passes it. */
 static void totals_creep_past_the_range(gpucore_queue *queue)
 {
@@ -395,6 +407,7 @@ int main(void)
                                       TEST(long_totals_near_ties),
                                       TEST(few_long_columns),
                                       TEST(totals_leave_the_range_and_return),
+                                      TEST(overflow_on_either_side_of_a_new_row),
                                       TEST(totals_creep_past_the_range),
                                       TEST(in_place),
                                       TEST_WITH(refusals_and_nothing, TEST_NO_WORK)};
