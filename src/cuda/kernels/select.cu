@@ -146,9 +146,9 @@ DEVICE size_t kept_before(const select_arguments &a, int64_t own)
     return static_cast<size_t>(before);
 }
 
-/* The other architectures run too few threads for six blocks. */
+/* The other architectures run too few threads for seven blocks. */
 #if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
-enum { RESIDENT_BLOCKS = 6 };
+enum { RESIDENT_BLOCKS = 7 };
 #else
 enum { RESIDENT_BLOCKS = 4 };
 #endif
