@@ -20,10 +20,16 @@ typedef struct exact_operand {
     exact_span used;
 } exact_operand;
 
-NUMERIC exact_operand exact_operand_of(int64_t *sum, exact_format format)
+NUMERIC_CALLED exact_operand exact_operand_of(int64_t *sum, exact_format format)
 {
     exact_carry(sum, format);
-    const exact_operand operand = {sum, exact_used(sum, format)};
+    /* exact_used() would make one thread of a GPU wait for each load. */
+    exact_operand operand = {sum, {format.words, 1}};
+    for (int i = 1; i < format.words; i++) {
+        operand.used.first = min_int(operand.used.first, sum[i] ? i : format.words);
+        operand.used.end = sum[i] ? i + 1 : operand.used.end;
+    }
+    operand.used.first = min_int(operand.used.first, operand.used.end);
     return operand;
 }
 
@@ -87,10 +93,14 @@ NUMERIC_CALLED uint32_t long_quotient(uint64_t high, uint64_t low, uint64_t divi
 
 NUMERIC_CALLED leading_digits leading_divided(leading_digits value, uint64_t divisor)
 {
+    /* A GPU divides slowly. A product with this is the quotient, or one less. */
+    const uint64_t inverse = UINT64_MAX / divisor;
     uint64_t rest = 0;
     for (int i = LEADING_DIGITS - 1; i >= 0; i--) {
         const uint64_t low = rest << 32 | value.digit[i];
-        value.digit[i] = rest >> 32 ? long_quotient(rest >> 32, low, divisor) : (uint32_t)(low / divisor);
+        const uint64_t guess = (uint64_t)((uint128)low * inverse >> 64);
+        value.digit[i] = rest >> 32 ? long_quotient(rest >> 32, low, divisor)
+                                    : (uint32_t)guess + (low - guess * divisor >= divisor);
         rest = low - value.digit[i] * divisor;
     }
     value.inexact |= rest != 0;
@@ -98,7 +108,7 @@ NUMERIC_CALLED leading_digits leading_divided(leading_digits value, uint64_t div
 }
 
 /* The top 128 bits. */
-NUMERIC unrounded leading_value(leading_digits value, bool negative)
+NUMERIC_CALLED unrounded leading_value(leading_digits value, bool negative)
 {
     unrounded result = unrounded_make(negative, 0, value.exponent + 32 * LEADING_DIGITS);
     result.inexact = value.inexact;
