@@ -353,6 +353,7 @@ static void hard_groups(void)
                 {GPUCORE_SUM, GPUCORE_F32, 100, DECAYING, true},
                 {GPUCORE_SUM, GPUCORE_F32, 8, CANCELLING_WIDELY, false},
                 {GPUCORE_SUM, GPUCORE_F32, 100, CANCELLING_WIDELY, true},
+                {GPUCORE_SUM, GPUCORE_F32, 20000, CANCELLING_WIDELY, true},
                 {GPUCORE_SUM, GPUCORE_F64, 100, CANCELLING, false},
                 {GPUCORE_SUM, GPUCORE_F64, 100, CANCELLING_WIDELY, false},
                 {GPUCORE_SUM, GPUCORE_F64, 4096, CANCELLING_WIDELY, false},

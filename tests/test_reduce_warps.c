@@ -39,7 +39,7 @@ static void check_sums_and_means(gpucore_queue *queue, reduce_problem problem)
 
 static void groups_of_any_length_cancel(gpucore_queue *queue)
 {
-    static const size_t lengths[] = {5, 16, 45, 101, 301, 1001, 3001};
+    static const size_t lengths[] = {5, 16, 45, 101, 301, 1001, 3001, 7001};
     for (gpucore_type type = GPUCORE_BF16; type <= GPUCORE_F64; type++)
         for (size_t l = 0; l < COUNT_OF(lengths); l++) {
             test_step("%s, %zu long", test_type_name(type), lengths[l]);

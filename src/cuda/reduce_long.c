@@ -31,7 +31,8 @@ static const gpucore_kernel *kernel_for(const gpucore_reduce_job *job)
     const gpucore_kernel *row = long_kernels[(type_is_float(wide) ? 0 : 2) + (type_size(wide) == 8)];
     if (job->format.needs & NEED_DOT)
         return &row[KIND_DOT];
-    return &row[row[KIND_SUM].name && job->format.needs == NEED_SUM ? KIND_SUM : KIND_ANY];
+    const bool has_one_sum = job->format.needs == NEED_SUM || job->format.needs == NEED_MAGNITUDES;
+    return &row[row[KIND_SUM].name && has_one_sum ? KIND_SUM : KIND_ANY];
 }
 
 static size_t stream_count(const gpucore_reduce_job *job)
@@ -223,6 +224,8 @@ gpucore_status gpucore_cuda_plan_long(gpucore_lane *lane, const gpucore_reduce_j
     /* Narrow elements, long arithmetic and idle lanes leave too few bytes under way. */
     arguments->prefetches = type_size(job->format.type) < 4 || (job->format.needs & NEED_SQUARES) ||
                             8 * arguments->walk.team * arguments->walk.columns < 7 * arguments->walk.lanes;
+    arguments->has_short_strides =
+        max_size(arguments->job.x.step, arguments->job.y.step) <= UINT32_MAX / arguments->walk.team;
     arguments->abreast =
         arguments->walk.columns > 1 && arguments->job.runs == 1 && type_size(job->format.type) > 1;
     launch->blocks = (unsigned)plan_blocks(arguments, resident);

@@ -58,7 +58,8 @@ enum {
     GATHERS_ANY = NEED_DOT - 1
 };
 
-/* `op`, in a form that shows the compiler how few a kernel can meet that gathers no more than `possible`. */
+/* `op`, in a form that shows the compiler how few a kernel can meet that gathers no more than `possible`.
+ * A kernel for sums takes a 1-norm as one. */
 NUMERIC gpucore_op possible_op(unsigned possible, gpucore_op op)
 {
     if (possible == GATHERS_SUM)

@@ -72,8 +72,8 @@ struct batch {
     }
 
     /* `address` is that of the member's first element or vector, and `stride` leads to its next. */
-    template <unsigned Size>
-    DEVICE void load_sized(const char *address, size_t stride, bool packed, unsigned present)
+    template <unsigned Size, class Stride>
+    DEVICE void load_sized(const char *address, Stride stride, bool packed, unsigned present)
     {
         if (packed) {
             pack<Size, PER_VECTOR> vector[COUNT / PER_VECTOR];
@@ -82,13 +82,16 @@ struct batch {
                 vector[v].load_aligned(global(address + v * stride));
 #pragma unroll
             for (unsigned k = 0; k < COUNT; k++)
-                element[k] = static_cast<word>(vector[k / PER_VECTOR].get(k % PER_VECTOR));
+                element[k] = Size < 4 ? __byte_perm(vector[k / PER_VECTOR].word[k % PER_VECTOR * Size / 4], 0,
+                                                    Size == 1 ? 0x4440 + k % 4 : 0x4410 + k % 2 * 0x22)
+                                      : static_cast<word>(vector[k / PER_VECTOR].get(k % PER_VECTOR));
             return;
         }
 #pragma unroll
-        for (unsigned k = 0; k < COUNT; k++, address += stride)
-            element[k] =
-                present >> k & 1 ? static_cast<word>(element_load(BITS_OF_SIZE<Size>, global(address))) : 0;
+        for (unsigned k = 0; k < COUNT; k++)
+            element[k] = present >> k & 1 ? static_cast<word>(element_load(
+                                                BITS_OF_SIZE<Size>, global(address + size_t{stride} * k)))
+                                          : 0;
     }
 
     /* A warp's full chunk of the wide type. As nothing reads it again, it is the first to leave the caches.
@@ -102,7 +105,8 @@ struct batch {
         memcpy(element, vector, Bytes);
     }
 
-    DEVICE void load_in_run(unsigned size, const char *address, size_t stride, bool packed, unsigned present)
+    template <class Stride>
+    DEVICE void load_in_run(unsigned size, const char *address, Stride stride, bool packed, unsigned present)
     {
         if (size == sizeof(word))
             load_sized<sizeof(word)>(address, stride, packed, present);
@@ -113,7 +117,7 @@ struct batch {
     }
 
     /* A full chunk. If packed, it is a whole warp's, so that the vectors' offsets are constants. */
-    DEVICE void load_whole(unsigned size, const char *address, size_t stride, bool packed)
+    DEVICE void load_whole(unsigned size, const char *address, unsigned stride, bool packed)
     {
         if (!packed)
             load_in_run(size, address, stride, false, ALL);
@@ -164,8 +168,10 @@ struct batch {
     {
 #pragma unroll
         for (unsigned k = 0; k < COUNT; k++)
-            element[k] = type_is_float(Type) ? f32_bits(element_to_f32(Type, element[k]))
-                                             : static_cast<word>(element_integer(Type, element[k]));
+            element[k] = type_is_float(Type)
+                             ? f32_bits(element_to_f32(Type, element[k]))
+                             : static_cast<word>(Type == GPUCORE_I8 ? static_cast<int8_t>(element[k])
+                                                                    : static_cast<int16_t>(element[k]));
     }
 
     DEVICE void load(const gpucore_reduce_job &job, const reduce_strides &strides, const batch_place &place)

@@ -74,26 +74,19 @@ DEVICE interval_sum sum_in_order(const char *data, size_t step, unsigned length)
 /* ---- Teams ---- */
 
 /* Calls walk(pass, data, length) until equal teams have had the groups of all `pending` lanes, each time with
- * `word` in the room's first Bytes. A team has Least lanes or more, unless the groups are under
- * `lone_length`. */
-template <unsigned Least = 2, unsigned Bytes = sizeof(warp_space::room), class Walk>
+ * `word` in the room's first Bytes. A pass has at most teams_for(length of its longest group) teams. */
+template <unsigned Bytes = sizeof(warp_space::room), class Teams, class Walk>
 DEVICE void for_each_pass(const reduce_short_arguments &args, const short_group &own, bool pending,
-                          unsigned lone_length, uint32_t word, Walk walk)
+                          Teams teams_for, uint32_t word, Walk walk)
 {
     for (unsigned waiting = __ballot_sync(ALL_LANES, pending); waiting;) {
         const unsigned longest = warp_largest(has_own_lane(waiting) ? own.length : 0);
         const unsigned alike = waiting & __ballot_sync(ALL_LANES, own.length + 16 > longest / 2);
-        const team_pass pass =
-            equal_teams(first_lanes_of(alike, longest < lone_length ? WARP : WARP / Least));
+        const team_pass pass = equal_teams(first_lanes_of(alike, teams_for(longest)));
         waiting &= ~pass.served;
         const char *data = global(copy_of_lane(group_data(args, own), pass.owner));
         const unsigned length = value_of_lane(own.length, pass.owner);
-#pragma unroll
-        for (unsigned first = 0; first < Bytes / VECTOR_BYTES; first += WARP)
-            if (first + lane_index() < Bytes / VECTOR_BYTES)
-                reinterpret_cast<uint4 *>(own_space().room)[first + lane_index()] =
-                    make_uint4(word, word, word, word);
-        __syncwarp();
+        fill_room<Bytes>(word);
         walk(pass, data, pass.has_group ? length : 0);
     }
 }
@@ -202,37 +195,42 @@ DEVICE unrounded mean_of(unrounded sum, unsigned count)
     return sum;
 }
 
+DEVICE void store_sum_or_mean(const reduce_short_arguments &args, size_t group, unrounded sum, unsigned count)
+{
+    const reduce_output *output = args.job.outputs;
+    bool overflow = false;
+    reduce_store(
+        output, group,
+        round_to_element(output->type, output->op == GPUCORE_MEAN ? mean_of(sum, count) : sum, &overflow));
+    if (overflow)
+        fault_raise(args.faults, FAULT_OVERFLOW);
+}
+
 /* Writes the sum or the mean of each `pending` lane's group. */
 template <bool MayBeF64>
 DEVICE void finish_from_digits(const reduce_short_arguments &args, const short_group &own, bool pending)
 {
     const gpucore_reduce_job &job = args.job;
-    for_each_pass(args, own, pending, 0, digit_total::ZERO,
-                  [&](const team_pass &pass, const char *data, unsigned length) {
-                      digit_total total;
-                      if (MayBeF64 && job.format.type == GPUCORE_F64) {
-                          walk_in_team<GPUCORE_F64>(args, total, data, length, pass);
-                      } else {
+    for_each_pass(
+        args, own, pending, [](unsigned) { return digit_total::NUMBERS; }, digit_total::ZERO,
+        [&](const team_pass &pass, const char *data, unsigned length) {
+            digit_total total;
+            if (MayBeF64 && job.format.type == GPUCORE_F64) {
+                walk_in_team<GPUCORE_F64>(args, total, data, length, pass);
+            } else {
 #pragma unroll 1
-                          for (unsigned i = pass.member; i < length; i += pass.team)
-                              total.add_any(job.format.type,
-                                            element_load(job.format.type, data + i * job.x.step));
-                      }
-                      digit_total::merge_team(pass);
-                      const double scaled = warp_sum(total.scaled, pass.team);
-                      unrounded value = digit_total::value(type_lowest_exponent(GPUCORE_F64));
-                      if (!is_finite(scaled))
-                          value = unrounded_from_element(GPUCORE_F64, f64_bits(scaled));
-                      const size_t index = value_of_lane(own.index, pass.owner);
-                      if (!pass.has_group || pass.member != 0)
-                          return;
-                      if (job.outputs->op == GPUCORE_MEAN)
-                          value = mean_of(value, length);
-                      bool overflow = false;
-                      reduce_store(job.outputs, index, round_to_element(job.outputs->type, value, &overflow));
-                      if (overflow)
-                          fault_raise(args.faults, FAULT_OVERFLOW);
-                  });
+                for (unsigned i = pass.member; i < length; i += pass.team)
+                    total.add_any(job.format.type, element_load(job.format.type, data + i * job.x.step));
+            }
+            digit_total::merge_team(pass);
+            const double scaled = warp_sum(total.scaled, pass.team);
+            unrounded value = digit_total::value(type_lowest_exponent(GPUCORE_F64));
+            if (!is_finite(scaled))
+                value = unrounded_from_element(GPUCORE_F64, f64_bits(scaled));
+            const size_t index = value_of_lane(own.index, pass.owner);
+            if (pass.has_group && pass.member == 0)
+                store_sum_or_mean(args, index, value, length);
+        });
 }
 
 /* Where it is rare, so that it costs the other walks no registers. */

@@ -59,8 +59,9 @@ struct shared_digits {
             amount = add_to_digit(counter, amount);
     }
 
-    /* Each atomic waits for the carry of the one before, so the terms take turns. */
-    template <unsigned Count>
+    /* Each atomic waits for the carry of the one before, so the terms take turns. Those of up to 32 bits
+     * touch two digits. */
+    template <unsigned Touched = 3, unsigned Count>
     static DEVICE void add_terms(const placed_term (&terms)[Count])
     {
         uint32_t *counter[Count];
@@ -74,14 +75,14 @@ struct shared_digits {
         }
         bool carries_on = false;
 #pragma unroll
-        for (unsigned turn = Count; turn < 3 * Count; turn++) {
+        for (unsigned turn = Count; turn < Touched * Count; turn++) {
             int64_t &amount = rest[turn % Count];
             amount = add_to_digit(counter[turn % Count] + turn / Count * NUMBERS, amount);
-            carries_on |= turn >= 2 * Count && static_cast<int32_t>(amount);
+            carries_on |= turn >= (Touched - 1) * Count && static_cast<int32_t>(amount);
         }
 #pragma unroll
         for (unsigned k = 0; k < Count && carries_on; k++)
-            add_from_digit(counter[k] + 3 * NUMBERS, static_cast<int32_t>(rest[k]));
+            add_from_digit(counter[k] + Touched * NUMBERS, static_cast<int32_t>(rest[k]));
     }
 
     /* Leaves each team's sum with its first number. */

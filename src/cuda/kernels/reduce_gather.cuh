@@ -165,6 +165,12 @@ DEVICE void gather(const gpucore_reduce_job &job, unsigned needs, const batch_pl
         if (Dot)
             y.replace(skipped, 0);
     }
+    /* A kernel for sums serves magnitudes alone too, since their states are laid out alike. */
+    if (type_is_float(Batch::WIDE) && needs == NEED_SUM && job.format.needs == NEED_MAGNITUDES) {
+#pragma unroll
+        for (auto &element : x.element)
+            element &= static_cast<typename Batch::word>(type_sign_bit(Batch::WIDE) - 1);
+    }
     tally.count += set_bits(valid);
     if (needs & NEED_NONZERO)
         tally.nonzero += set_bits(x.where([](uint64_t e) { return !element_is_zero(Batch::WIDE, e); }));

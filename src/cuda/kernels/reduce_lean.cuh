@@ -238,18 +238,24 @@ DEVICE const char *group_data(const reduce_short_arguments &args, const short_gr
     return reduce_address(&args.job.x, 0, 0, 0) + (args.job.offsets ? group.begin : group.index) * args.pitch;
 }
 
-/* Whether a share starts with elements of both signs, and exponents so far apart that bounds would not
- * survive their cancelling. */
+/* Whether the warp's elements, of which each lane has the top of one, have both signs, and exponents so far
+ * apart that bounds would not survive their cancelling. */
+DEVICE bool looks_wide(uint32_t top, bool is_f64)
+{
+    const bool is_small = warp_largest(2 * top) - 2 * top > (is_f64 ? 64U << 21 : 40U << 24) && 2 * top != 0;
+    const unsigned negative = __ballot_sync(ALL_LANES, top >> 31);
+    return set_bits(__ballot_sync(ALL_LANES, is_small)) >= 4 && negative != 0 && negative != ALL_LANES;
+}
+
+/* The same for the start of a share of bf16, f32 or f64. */
 DEVICE bool may_cancel_widely(const reduce_short_arguments &args, warp_share share)
 {
     const gpucore_reduce_job &job = args.job;
     const size_t begin = job.offsets ? min_size(reduce_offset(&job, share.first), job.length - WARP) : 0;
-    const char *data = global(group_data(args, {share.first, begin, 0}));
-    const bool is_f64 = job.format.type == GPUCORE_F64;
-    const uint32_t top = reinterpret_cast<const any32 *>(data)[is_f64 ? 2 * lane_index() + 1 : lane_index()];
-    const bool is_small = warp_largest(2 * top) - 2 * top > (is_f64 ? 64U << 21 : 40U << 24) && 2 * top != 0;
-    const unsigned negative = __ballot_sync(ALL_LANES, top >> 31);
-    return set_bits(__ballot_sync(ALL_LANES, is_small)) >= 4 && negative != 0 && negative != ALL_LANES;
+    const char *end =
+        group_data(args, {share.first, begin, 0}) + (lane_index() + 1) * type_size(job.format.type);
+    return looks_wide(static_cast<uint32_t>(element_load(GPUCORE_U16, global(end - 2)) << 16),
+                      job.format.type == GPUCORE_F64);
 }
 
 /* Returns the result of each lane's group, if it is `wanted`. Where most groups cancel, the others get
@@ -306,6 +312,8 @@ struct lean_rounds {
                                       : (row_bytes + VECTOR_BYTES - 1) / VECTOR_BYTES * VECTOR_BYTES;
         const auto rows = static_cast<unsigned>(share.end - share.first);
         const unsigned per_window = staged_window::MOST_BYTES / WARP / bytes * WARP;
+        if (args.copy_unit == 4)
+            fill_room(0);
         for (unsigned first = 0; first < rows; first += per_window) {
             const unsigned end = min(first + per_window, rows);
             const staged_window window = {reduce_address(&args.job.x, share.first + first, 0, 0),

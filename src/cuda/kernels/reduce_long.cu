@@ -5,6 +5,12 @@
 namespace
 {
 
+template <unsigned Possible>
+DEVICE unsigned needs_of(const gpucore_reduce_job &job)
+{
+    return Possible == GATHERS_SUM || Possible == GATHERS_DOT ? Possible : job.format.needs & Possible;
+}
+
 /* One thread's place in the walk over a part. */
 struct walker {
     size_t group;
@@ -62,16 +68,19 @@ DEVICE void stream(const reduce_long_arguments &args, const walker &self, size_t
             __syncthreads();
         if (left <= skipped)
             continue;
-        if (args.prefetches && left > skipped + 1)
+        if (args.prefetches && left > skipped + 1) {
             prefetch(x_address + args.jump.x + spread * job.x.step);
+            if (DOT && Wide == GPUCORE_F32)
+                prefetch(y_address + args.jump.y + spread * job.y.step);
+        }
         stream_batch x;
         stream_batch y;
-        x.load_whole(size, x_address, args.walk.team * job.x.step, place.packed);
+        x.load_whole(size, x_address, args.walk.team * static_cast<unsigned>(job.x.step), place.packed);
         if (DOT)
-            y.load_whole(size, y_address, args.walk.team * job.y.step, place.packed);
+            y.load_whole(size, y_address, args.walk.team * static_cast<unsigned>(job.y.step), place.packed);
         x_address += args.jump.x;
         y_address += args.jump.y;
-        gather<DOT>(job, job.format.needs & Possible, place, x, y, stream_batch::ALL, tally, sink);
+        gather<DOT>(job, needs_of<Possible>(job), place, x, y, stream_batch::ALL, tally, sink);
         place.i += args.jump.elements;
     }
 }
@@ -86,8 +95,9 @@ DEVICE void walk(const reduce_long_arguments &args, walker self, size_t begin, s
     const unsigned size = batch<Wide, BATCH_BYTES>::stored_size(job.format.type);
     const unsigned stream_chunk = args.walk.team * batch<Wide, STREAM_BATCH_BYTES>::COUNT;
     const unsigned edge_chunk = args.walk.team * batch<Wide, BATCH_BYTES>::COUNT;
-    const bool streams = job.length >= 2 * stream_chunk;
-    std::conditional_t<BANDED, banded_sink<REDUCE_THREADS>, plain_sink<Wide>> sink(args.table);
+    const bool streams = job.length >= 2 * stream_chunk && args.has_short_strides;
+    sink_for<Wide, Possible, std::conditional_t<BANDED, banded_sink<REDUCE_THREADS>, table_sink<Wide>>> sink(
+        args.table);
 
     for (size_t run = job.runs == 1 ? 0 : begin / job.length; begin < end; run++) {
         const size_t run_start = run * job.length;
@@ -114,8 +124,8 @@ DEVICE void walk(const reduce_long_arguments &args, walker self, size_t begin, s
         for (size_t first = begin, last = head_end; first < stop && !self.idle;
              first = last == stop ? stop : tail_begin, last = stop) {
             for (size_t next = first + self.turn * edge_chunk; next < last; next += self.turns * edge_chunk)
-                gather_chunk<(Possible & NEED_DOT) != 0>(job, job.format.needs & Possible, self.group, next,
-                                                         last, self.member, args.walk.team, tally, sink);
+                gather_chunk<(Possible & NEED_DOT) != 0>(job, needs_of<Possible>(job), self.group, next, last,
+                                                         self.member, args.walk.team, tally, sink);
             self.pass(1);
         }
         begin = stop;
@@ -144,8 +154,7 @@ DEVICE void reduce_part(const reduce_long_arguments &args, const tile_part &part
     thread_tally<Wide> tally;
     walk<Wide, Possible>(args, self, begin, end, tally);
     settle<Possible>(args, part,
-                     reduce_tallies(&job) ? tally.narrowed(job, job.format.needs & Possible)
-                                          : reduction_tally{});
+                     reduce_tallies(&job) ? tally.narrowed(job, needs_of<Possible>(job)) : reduction_tally{});
     if (args.table.crew.columns > 1) /* the states may lie over the bands */
         __syncthreads();
 }
@@ -214,60 +223,61 @@ DEVICE void reduce_long(const reduce_long_arguments &args)
 
 } // namespace
 
-#define LONG_KERNEL extern "C" __global__ void __launch_bounds__(REDUCE_THREADS, 3)
+/* Kernels that multiply floats gain more from registers than from a third block. */
+#define LONG_KERNEL(blocks) extern "C" __global__ void __launch_bounds__(REDUCE_THREADS, blocks)
 
-LONG_KERNEL gpucore_reduce_long_any_f32(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL(2) gpucore_reduce_long_any_f32(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_F32, GATHERS_ANY>(args);
 }
 
-LONG_KERNEL gpucore_reduce_long_dot_f32(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL(2) gpucore_reduce_long_dot_f32(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_F32, GATHERS_DOT>(args);
 }
 
-LONG_KERNEL gpucore_reduce_long_sum_f32(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL(3) gpucore_reduce_long_sum_f32(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_F32, GATHERS_SUM>(args);
 }
 
-LONG_KERNEL gpucore_reduce_long_any_f64(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL(2) gpucore_reduce_long_any_f64(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_F64, GATHERS_ANY>(args);
 }
 
-LONG_KERNEL gpucore_reduce_long_dot_f64(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL(3) gpucore_reduce_long_dot_f64(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_F64, GATHERS_DOT>(args);
 }
 
-LONG_KERNEL gpucore_reduce_long_sum_f64(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL(3) gpucore_reduce_long_sum_f64(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_F64, GATHERS_SUM>(args);
 }
 
-LONG_KERNEL gpucore_reduce_long_any_i32(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL(3) gpucore_reduce_long_any_i32(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_I32, GATHERS_ANY>(args);
 }
 
-LONG_KERNEL gpucore_reduce_long_dot_i32(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL(3) gpucore_reduce_long_dot_i32(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_I32, GATHERS_DOT>(args);
 }
 
-LONG_KERNEL gpucore_reduce_long_any_i64(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL(3) gpucore_reduce_long_any_i64(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_I64, GATHERS_ANY>(args);
 }
 
-LONG_KERNEL gpucore_reduce_long_dot_i64(const reduce_long_arguments __grid_constant__ args)
+LONG_KERNEL(3) gpucore_reduce_long_dot_i64(const reduce_long_arguments __grid_constant__ args)
 {
     reduce_long<GPUCORE_I64, GATHERS_DOT>(args);
 }
 
 /* REDUCE_MERGE and REDUCE_FINISH, a group a thread. */
-LONG_KERNEL gpucore_reduce_states(const reduce_states_arguments __grid_constant__ args)
+LONG_KERNEL(3) gpucore_reduce_states(const reduce_states_arguments __grid_constant__ args)
 {
     const gpucore_reduce_job &job = args.job;
     const auto words = static_cast<unsigned>(job.format.words);

@@ -7,6 +7,7 @@
 enum {
     SLICE_LANES = 32, /* so that a warp's atomics never meet in a bank */
     F32_BANDS = 16,
+    COUNTER_ROWS = 128, /* for products of bf16 */
     WHOLE_THREADS = 512,
     WHOLE_TURN_BYTES = WHOLE_THREADS * STREAM_BATCH_BYTES,
     WHOLE_TICKET = 160 /* in a cache line of its own */
@@ -31,8 +32,9 @@ NUMERIC crew_shape crew_shape_of(size_t lanes, size_t columns)
 typedef struct table_layout {
     int origin[SUM_KINDS];        /* 32 * row + bit, where 2^0 of each sum lies */
     unsigned flag_row[SUM_KINDS]; /* 0 for a sum that is not needed */
-    unsigned margin; /* rows before the first sum; like the one after the last, they take just zeros */
-    unsigned words;  /* of a state */
+    unsigned
+        margin; /* rows before the first sum, to which terms add just zeros, as to the one after the last */
+    unsigned words; /* of a state */
     crew_shape crew;
     unsigned slice_counters, bytes;
 } table_layout;
@@ -41,7 +43,9 @@ NUMERIC table_layout table_layout_of(const reduction_format *format, crew_shape 
 {
     /* Widened to f32, an f16 of zero has an exponent far below its own format, and its square twice as far.
      */
-    const int margin = format->type == GPUCORE_F16 ? 7 : 1;
+    const bool has_counters = format->type == GPUCORE_BF16 && crew.lanes == SLICE_LANES &&
+                              format->needs & (NEED_DOT | NEED_SQUARES) && !(format->needs & NEED_MAGNITUDES);
+    const int margin = has_counters ? COUNTER_ROWS : format->type == GPUCORE_F16 ? 7 : 1;
     const unsigned rows = (unsigned)(margin + format->words - TALLY_WORDS + 1);
     table_layout layout = {{0},
                            {0},
@@ -111,6 +115,7 @@ typedef struct reduce_long_arguments {
         size_t elements, x, y;
     } jump; /* from a crew's chunk to its next, in elements and in bytes; as arguments they take no registers
              */
+    bool has_short_strides; /* a team's turn spans under 4 GiB */
     bool prefetches;
     bool abreast;          /* the warps wait for each other after each chunk */
     gpucore_signal signal; /* if there is one tile */

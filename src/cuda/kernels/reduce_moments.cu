@@ -74,14 +74,30 @@ struct rough_moments
             const unsigned nans = Type != GPUCORE_U32 && args.job.skip_nan ? take_nans<Type>(elements) : 0;
             own.skipped += set_bits(nans);
             const unsigned counted = ((1U << min(present, Count)) - 1) & ~nans;
+            const uint64_t dropped = args.job.format.needs & NEED_MAGNITUDES ? type_sign_bit(Type) : 0;
+            const auto narrow = [&](unsigned k) { return element_to_f32(Type, elements.get(k) & ~dropped); };
+            constexpr bool SUMS_AHEAD = Size == 2 && !FP64_IS_FAST;
+            if (SUMS_AHEAD)
+                own.sum.template add_floats<Type, Count>(narrow);
+            constexpr double SCALE = Type == GPUCORE_U32 ? 1 : WIDENED_SCALE;
+            double distance[Count];
 #pragma unroll
             for (unsigned k = 0; k < Count; k++) {
-                const double term = term_of<Type>(args, elements.get(k));
-                const double distance = Size == 4 ? term - own.pivot : term;
-                own.sum.add(term);
-                if (Size < 4 || counted >> k & 1)
-                    own.squares.add_product(distance, distance);
+                const double term =
+                    Type == GPUCORE_U32 ? term_of<Type>(args, elements.get(k)) : widened_f32(narrow(k));
+                if (!SUMS_AHEAD)
+                    own.sum.add_product(term, SCALE);
+                distance[k] = Size < 4           ? term * SCALE
+                              : counted >> k & 1 ? __builtin_fma(term, SCALE, -own.pivot)
+                                                 : 0;
+                own.squares.below = __fma_rd(distance[k], distance[k], own.squares.below);
             }
+            /* finish_rough() needs no upper bound of squares about a pivot. */
+            if (Size == 4 && !FP64_IS_FAST && f64_bits(own.pivot) << 1)
+                return;
+#pragma unroll
+            for (unsigned k = 0; k < Count; k++)
+                own.squares.above = __fma_ru(distance[k], distance[k], own.squares.above);
         }
     }
 
@@ -96,12 +112,8 @@ struct rough_moments
 /* count * squares - sum^2, with both about the pivot. */
 DEVICE bounds spread_of(rough_moments::result found, double count)
 {
-    if (found.pivot != 0) {
+    if (found.pivot != 0)
         found.sum.add_product(count, -found.pivot);
-        /* A distance may have been rounded. */
-        found.squares = {__dmul_rd(found.squares.below, 1 - 0x1p-51),
-                         __dmul_ru(found.squares.above, 1 + 0x1p-51)};
-    }
     const double least = max(max(found.sum.below, -found.sum.above), 0.0);
     const double most = max(-found.sum.below, found.sum.above);
     const estimate low = estimate_of_product(least, least);
@@ -113,10 +125,15 @@ DEVICE bounds spread_of(rough_moments::result found, double count)
 /* Writes the results that the bounds decide, and returns whether that is all of them. The sums cannot
  * overflow, so one that is not finite is the answer. */
 DEVICE bool finish_rough(const reduce_short_arguments &args, const short_group &group,
-                         const rough_moments::result &found)
+                         rough_moments::result found)
 {
     const gpucore_reduce_job &job = args.job;
     const double count = group.length - found.skipped;
+    /* A distance may have been rounded, so these bounds are not tight anyway. The lower gives the upper, as
+     * each of its additions has lost under an ulp. */
+    if (found.pivot != 0)
+        found.squares = {__dmul_rd(found.squares.below, 1 - 0x1p-51),
+                         __dmul_ru(found.squares.below, 1 + (count + 16) * 0x1p-52)};
     bool decided = true;
 #pragma unroll 1
     for (unsigned i = 0; i < job.output_count; i++) {
@@ -146,6 +163,18 @@ constexpr int SCALE_PIVOTED = 2;
 constexpr int SCALE_DOWN = -600;
 constexpr int SCALE_UP = 700;
 
+/* 1 more than the exponent field of a finite f64 other than zero; else 0. */
+DEVICE unsigned size_of(uint64_t bits)
+{
+    const unsigned field = static_cast<unsigned>(bits >> 52) & 2047;
+    return field < 2047 && 2 * bits ? field + 1 : 0;
+}
+
+DEVICE int scale_for(unsigned largest)
+{
+    return largest > 1023 + 440 ? SCALE_DOWN : largest && largest < 1023 - 400 ? SCALE_UP : 0;
+}
+
 struct precise_moments : total_of<GPUCORE_F64, GPUCORE_F32, GPUCORE_BF16, GPUCORE_F16, GPUCORE_U32> {
     struct result {
         interval_sum sum, squares;
@@ -173,9 +202,15 @@ struct precise_moments : total_of<GPUCORE_F64, GPUCORE_F32, GPUCORE_BF16, GPUCOR
         if (own.scale == SCALE_GUESSED) {
             const uint64_t sample =
                 length ? element_load(Type, data + min(lane_index(), length - 1) * args.job.x.step) : 0;
-            const unsigned field = static_cast<unsigned>(sample >> 52) & 2047;
-            const unsigned largest = warp_largest(field < 2047 && 2 * sample ? field + 1 : 0);
-            own.scale = largest > 1023 + 450 ? SCALE_DOWN : largest && largest < 1023 - 400 ? SCALE_UP : 0;
+            own.scale = scale_for(warp_largest(size_of(sample)));
+            /* Neighbours may well need other scales then, so a very short group finds its own. */
+            if (own.scale && length <= 16) {
+                unsigned largest = 0;
+#pragma unroll 1
+                for (unsigned i = 0; i < length; i++)
+                    largest = max(largest, size_of(element_load(Type, data + i * args.job.x.step)));
+                own.scale = scale_for(largest);
+            }
             /* Within about 2^-16 of the first. */
             if (args.pivots && __all_sync(ALL_LANES, (sample >> 32) - (first >> 32) + 16 <= 32))
                 own.scale = SCALE_PIVOTED;
@@ -227,6 +262,12 @@ struct precise_moments : total_of<GPUCORE_F64, GPUCORE_F32, GPUCORE_BF16, GPUCOR
 /* Rounds the exact value that a double is nearest to, times 2^exponent, if that double decides how. */
 DEVICE bool round_rescaled(gpucore_type type, int exponent, uint64_t *bits)
 {
+    /* A normal double stays the nearest. */
+    const int field = static_cast<int>(*bits >> 52) & 2047;
+    if (type == GPUCORE_F64 && min(field, field + exponent) > 1 && max(field, field + exponent) < 2047) {
+        *bits += static_cast<uint64_t>(exponent) << 52;
+        return true;
+    }
     unrounded value = unrounded_from_element(GPUCORE_F64, *bits);
     const uint128 margin = value.magnitude != 0;
     value.exponent += exponent - 2;

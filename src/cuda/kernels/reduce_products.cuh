@@ -48,23 +48,64 @@ struct factor_pairs {
     }
 };
 
-/* Writes the dot of up to Count pairs of bf16 or f32, if about 100 bits of it decide the result. */
-template <unsigned Count>
-DEVICE bool dot_in_order(const reduce_short_arguments &args, const short_group &group)
+/* Writes a dot of bf16 or f32, if about 100 bits of it decide the result. */
+DEVICE bool store_dot(const reduce_short_arguments &args, size_t group, const interval_sum &sum)
 {
-    factor_pairs<float, Count> pairs(args.job, group, 0, 1);
-    pairs.load(0, 1, group.length);
-    double products[Count];
-#pragma unroll
-    for (unsigned k = 0; k < Count; k++)
-        products[k] = static_cast<double>(pairs.x[k]) * pairs.y[k];
-    const interval_sum sum = sorted_sum(products);
     const reduce_output &output = *args.job.outputs;
     const auto end = [&](double low) {
         return output.type == GPUCORE_F64 ? sum.high + low : sum_rounded_to_odd(sum.high, low);
     };
     return is_finite(sum.high) &&
-           store_bounded(args, output, group.index, {end(sum.low.below), end(sum.low.above)});
+           store_bounded(args, output, group, {end(sum.low.below), end(sum.low.above)});
+}
+
+/* That of up to Count pairs of bf16 or f32. */
+template <unsigned Count>
+DEVICE interval_sum dot_in_order(const gpucore_reduce_job &job, const short_group &group)
+{
+    factor_pairs<float, Count> pairs(job, group, 0, 1);
+    pairs.load(0, 1, group.length);
+    double products[Count];
+#pragma unroll
+    for (unsigned k = 0; k < Count; k++)
+        products[k] = static_cast<double>(pairs.x[k]) * pairs.y[k];
+    return sorted_sum(products);
+}
+
+/* Products of bf16 have 16 bits, so that this many add exactly in a band of 32 exponents. */
+constexpr unsigned EXACT_TURNS = 1 << (53 - 16 - 31);
+constexpr unsigned LONGEST_BANDED_DOT = WARP * EXACT_TURNS;
+
+/* A team has four lanes, or as many as its products need. Returns whether the
+ * lane's group is still pending. The whole warp must call it. */
+DEVICE bool dot_from_bands(const reduce_short_arguments &args, const short_group &own, bool pending)
+{
+    using bands = band_total<GPUCORE_BF16>;
+    constexpr unsigned COUNT = 4;
+    for_each_pass(
+        args, own, pending && own.length <= LONGEST_BANDED_DOT,
+        [](unsigned longest) {
+            return WARP >> bit_length((max(longest, 4 * EXACT_TURNS) - 1) / EXACT_TURNS);
+        },
+        0,
+        [&](const team_pass &pass, const char *, unsigned) {
+            const short_group group = pass.group(own);
+            factor_pairs<float, COUNT> pairs(args.job, group, pass.member, pass.team);
+#pragma unroll 1
+            for (unsigned first = pass.member; first < group.length; first += COUNT * pass.team) {
+                pairs.load(first, pass.team, group.length);
+#pragma unroll
+                for (unsigned k = 0; k < COUNT; k++) {
+                    const double product = static_cast<double>(pairs.x[k]) * pairs.y[k];
+                    const int band = ((__double2hiint(product) & INT32_MAX) - ((1023 - 256) << 20)) >> 25;
+                    bands::band(static_cast<unsigned>(min(max(band, 0), int{bands::BANDS} - 1)),
+                                lane_index()) += product;
+                }
+            }
+            if (bands::merge_team(pass) && has_own_lane(pass.served))
+                pending = !store_dot(args, own.index, bands::collapse(pass.leader));
+        });
+    return pending;
 }
 
 template <class Digits, unsigned Count>
@@ -102,8 +143,9 @@ DEVICE bool dot_from_digits(const reduce_short_arguments &args, const short_grou
     using digits = shared_digits<Sharing, Type == GPUCORE_F64 ? 136 : 20>;
     constexpr unsigned COUNT = Type == GPUCORE_F64 ? 2 : 4;
     const gpucore_reduce_job &job = args.job;
-    for_each_pass<Sharing, digits::BYTES>(
-        args, own, pending, 0, digits::ZERO, [&](const team_pass &pass, const char *, unsigned) {
+    for_each_pass<digits::BYTES>(
+        args, own, pending, [](unsigned) { return digits::NUMBERS; }, digits::ZERO,
+        [&](const team_pass &pass, const char *, unsigned) {
             const short_group group = pass.group(own);
             factor_pairs<value_type, COUNT> pairs(job, group, pass.member, pass.team);
             bool finite = true;

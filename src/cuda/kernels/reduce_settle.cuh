@@ -3,7 +3,7 @@
 #ifndef GPUCORE_CUDA_KERNELS_REDUCE_SETTLE_CUH
 #define GPUCORE_CUDA_KERNELS_REDUCE_SETTLE_CUH
 
-#include "cuda/kernels/reduce_table.cuh"
+#include "cuda/kernels/reduce_window.cuh"
 
 /* A block's part of a tile. */
 struct tile_part {
@@ -183,7 +183,7 @@ template <unsigned Possible>
 DEVICE void finish_groups(const gpucore_reduce_job &job, size_t first, unsigned count, int64_t *states,
                           gpucore_faults *faults)
 {
-    if (count == 1 && job.output_count == 1 && job.outputs->op == GPUCORE_SUM) {
+    if (count == 1 && job.output_count == 1 && possible_op(Possible, job.outputs->op) == GPUCORE_SUM) {
         if (warp_index() == 0)
             finish_lone_sum(*job.outputs, first, states, reduction_sum_format(&job.format, SUM_PLAIN),
                             faults);

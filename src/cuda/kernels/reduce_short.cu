@@ -59,6 +59,40 @@ struct interval_sink {
         sums[Kind].add(static_cast<double>(static_cast<uint64_t>(product) & PART) * sign);
     }
 
+    /* The parts of up to 16 products that `low` keeps add exactly if their exponents span no more than this.
+     */
+    static constexpr int EXACT_PRODUCT_SPAN = 48;
+
+    /* `high` starts so far above the products that its exponent never changes. It takes the top of each, and
+     * `low` the exact rest. */
+    template <bool Dot, class Batch>
+    DEVICE void add_floats(gpucore_type, unsigned needs, const Batch &x, const Batch &y,
+                           exponent_range x_range, exponent_range y_range)
+    {
+        const int highest = x_range.highest + y_range.highest;
+        if (highest - x_range.lowest - y_range.lowest > EXACT_PRODUCT_SPAN)
+            return add_each_float<Dot>(*this, needs, x, y);
+        if (needs & NEED_MAGNITUDES)
+            add<SUM_MAGNITUDES>(sum_in_double<SUM_MAGNITUDES>(x));
+        if (!Dot && needs & NEED_SUM)
+            add<SUM_PLAIN>(sum_in_double<SUM_PLAIN>(x));
+        if (!Dot && !(needs & NEED_SQUARES))
+            return;
+        const double offset = __hiloint2double((highest - 2 * 127 + 1023 + 7) << 20 | 1 << 19, 0);
+        double high = offset;
+        double low = 0;
+#pragma unroll
+        for (unsigned k = 0; k < Batch::COUNT; k++) {
+            const double a = f32_from_bits(x.element[k]);
+            const double b = f32_from_bits((Dot ? y : x).element[k]);
+            const double next = __builtin_fma(a, b, high);
+            low += __builtin_fma(a, b, high - next);
+            high = next;
+        }
+        add<Dot ? SUM_PLAIN : SUM_SQUARES>(high - offset);
+        add<Dot ? SUM_PLAIN : SUM_SQUARES>(low);
+    }
+
     DEVICE void flag(unsigned seen)
     {
         flags |= seen;
@@ -188,15 +222,17 @@ struct any_rounds : exactly_settled<Possible> {
     }
 };
 
-/* Dots of bf16, f32 and f64 have a walk between their rounds and exact sums. A wide range of the last two
- * goes straight to it. */
+/* Dots of bf16, f32 and f64 have a walk between their rounds and exact sums. A wide range goes
+ * straight to it, and so do rows of bf16, whose bands are quicker than bounds. */
 struct dot_rounds {
     static DEVICE void run(const reduce_short_arguments &args, warp_share share)
     {
         const gpucore_reduce_job &job = args.job;
         const size_t elements = job.offsets ? job.length : (share.end - share.first) * args.length;
-        if (args.dense && job.format.type >= GPUCORE_F32 && elements >= WARP &&
-            may_cancel_widely(args, share) && give_up_from(args, 0, share.end))
+        const bool prefers_bands =
+            job.format.type == GPUCORE_BF16 && args.length >= WARP && args.length <= LONGEST_BANDED_DOT;
+        if (args.dense && job.format.type >= GPUCORE_BF16 && elements >= WARP &&
+            (prefers_bands || may_cancel_widely(args, share)) && give_up_from(args, 0, share.end))
             return;
         any_rounds<GATHERS_DOT>::run<true>(args, share);
     }
@@ -206,7 +242,9 @@ struct dot_rounds {
         const gpucore_reduce_job &job = args.job;
         if (job.runs == 1 && (job.format.type == GPUCORE_F32 || job.format.type == GPUCORE_BF16)) {
             if (__all_sync(ALL_LANES, own.length <= MOST_SORTED / 2))
-                pending = pending && !dot_in_order<MOST_SORTED / 2>(args, own);
+                pending = pending && !store_dot(args, own.index, dot_in_order<MOST_SORTED / 2>(job, own));
+            else if (job.format.type == GPUCORE_BF16)
+                pending = dot_from_bands(args, own, pending);
             pending = dot_from_digits<GPUCORE_F32, 4>(args, own, pending);
         } else if (job.runs == 1 && job.format.type == GPUCORE_F64) {
             pending = dot_from_digits<GPUCORE_F64, 4>(args, own, pending);

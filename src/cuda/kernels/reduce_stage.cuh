@@ -27,19 +27,30 @@ DEVICE void start_partial_copy(char *to, const char *from, unsigned bytes)
 #endif
 }
 
-/* Copies pitched rows of `bytes` to the room, each padded with zeros to whole vectors. A lane takes one Unit
- * of every few rows, and none reads a gap. */
+template <unsigned Bytes = sizeof(warp_space::room)>
+DEVICE void fill_room(uint32_t word)
+{
+#pragma unroll
+    for (unsigned first = 0; first < Bytes / VECTOR_BYTES; first += WARP)
+        if (first + lane_index() < Bytes / VECTOR_BYTES)
+            reinterpret_cast<uint4 *>(own_space().room)[first + lane_index()] =
+                make_uint4(word, word, word, word);
+    __syncwarp();
+}
+
+/* Copies pitched rows of `bytes` to the room, each padded to whole vectors. A lane takes one Unit of every
+ * few rows, and none reads a gap. The padding is zero if the room was. */
 template <class Unit>
 DEVICE void stage_pitched_rows(const char *first, size_t pitch, unsigned rows, unsigned bytes)
 {
     const unsigned padded = (bytes + VECTOR_BYTES - 1) / VECTOR_BYTES * VECTOR_BYTES;
-    const unsigned team = padded / sizeof(Unit);
+    const auto team = static_cast<unsigned>(divide_up(bytes, sizeof(Unit)));
     const unsigned teams = WARP / team;
     const unsigned own_row = lane_index() / team;
-    const unsigned place = min((lane_index() - own_row * team) * unsigned{sizeof(Unit)}, bytes);
+    const unsigned place = (lane_index() - own_row * team) * unsigned{sizeof(Unit)};
     const unsigned present = min(bytes - place, unsigned{sizeof(Unit)});
-    const char *from = first + own_row * pitch + (present ? place : 0);
-    char *to = reinterpret_cast<char *>(own_space().room) + lane_index() * sizeof(Unit);
+    const char *from = first + own_row * pitch + place;
+    char *to = reinterpret_cast<char *>(own_space().room) + own_row * padded + place;
     __syncwarp();
     unsigned row = own_row < teams ? own_row : rows;
     /* Whole words pass faster through registers than in copies of their own. */
@@ -49,7 +60,7 @@ DEVICE void stage_pitched_rows(const char *first, size_t pitch, unsigned rows, u
         uint32_t words[LOADS];
 #pragma unroll
         for (unsigned k = 0; k < LOADS; k++, from += teams * pitch)
-            words[k] = present ? __ldg(reinterpret_cast<const uint32_t *>(from)) : 0;
+            words[k] = __ldg(reinterpret_cast<const uint32_t *>(from));
 #pragma unroll
         for (unsigned k = 0; k < LOADS; k++, to += teams * padded)
             *reinterpret_cast<any32 *>(to) = words[k];

@@ -27,9 +27,7 @@ struct rough_total : total_of<Types...> {
     DEVICE void add(const reduce_short_arguments &args, const pack<Size, Count> &elements, Index, unsigned)
     {
         if constexpr (Type >= GPUCORE_F16) {
-#pragma unroll
-            for (unsigned k = 0; k < Count; k++)
-                own.add(element_to_f64(Type, elements.get(k)));
+            own.add_floats<Type, Count>([&](unsigned k) { return element_to_f32(Type, elements.get(k)); });
         } else {
             /* Flipping the sign bit adds its value, and makes an element unsigned. */
             const auto sign = static_cast<uint32_t>(args.integer_sign);
@@ -53,8 +51,16 @@ struct rough_total : total_of<Types...> {
     static DEVICE bool finish(const reduce_short_arguments &args, const short_group &group, bounds sum)
     {
         const reduce_output &output = *args.job.outputs;
+        char *address = output.data + group.index * output.stride;
         if (output.op == GPUCORE_SUM && output.type == GPUCORE_F32)
-            return store_float<GPUCORE_F32>(output.data + group.index * output.stride, sum);
+            return store_float<GPUCORE_F32>(address, sum);
+        /* Narrow elements mostly add up to an f32, and one division then rounds their mean. */
+        if (sizeof...(Types) > 1 && output.type == GPUCORE_F32 &&
+            __double2float_rd(sum.below) == __double2float_ru(sum.above)) {
+            const float mean = __double2float_ru(sum.above) / static_cast<float>(group.length);
+            element_store(GPUCORE_F32, address, float_from_f32(GPUCORE_F32, mean));
+            return true;
+        }
         if (output.op == GPUCORE_MEAN)
             sum = quotient_of(sum, group.length, args.wide_results);
         return store_bounded(args, output, group.index, sum);
@@ -88,11 +94,20 @@ DEVICE bool finish_interval(const reduce_short_arguments &args, const short_grou
     return true;
 }
 
+/* An f64 if it is not finite, and else 0. */
+DEVICE float special_part(uint64_t bits)
+{
+    return element_is_finite(GPUCORE_F64, bits) ? 0
+           : element_is_nan(GPUCORE_F64, bits)  ? NAN
+           : bits >> 63                         ? -INFINITY
+                                                : INFINITY;
+}
+
 /* For elements of 8 bytes, and f32 that are summed into f64. */
 struct precise_total : total_of<GPUCORE_F64, GPUCORE_F32, GPUCORE_U64> {
     struct result {
         interval_sum sum;
-        double scaled; /* a copy that cannot overflow, and so shows true infinities and NaNs */
+        float special; /* the sum of the infinities and NaNs alone, which tells them from an overflow */
     };
     template <gpucore_type>
     static constexpr unsigned LOADS = 4;
@@ -124,18 +139,21 @@ struct precise_total : total_of<GPUCORE_F64, GPUCORE_F32, GPUCORE_U64> {
                 own.sum.low.add(static_cast<double>(static_cast<uint32_t>(bits)));
             } else {
                 own.sum.add(element_to_f64(Type, bits));
-                if (Type == GPUCORE_F64)
-                    own.scaled = __builtin_fma(f64_from_bits(bits), 0x1p-64, own.scaled);
             }
         }
+        if (Type == GPUCORE_F64 && !element_is_finite(GPUCORE_F64, f64_bits(own.sum.high))) {
+#pragma unroll
+            for (unsigned k = 0; k < Count; k++)
+                own.special += special_part(elements.get(k));
+        }
         if (Type == GPUCORE_F32)
-            own.scaled = own.sum.high;
+            own.special = special_part(f64_bits(own.sum.high));
     }
 
     DEVICE void merge(const result &other)
     {
         own.sum.add(other.sum);
-        own.scaled += other.scaled;
+        own.special += other.special;
     }
 
     static DEVICE bool finish(const reduce_short_arguments &args, const short_group &group,
@@ -143,10 +161,9 @@ struct precise_total : total_of<GPUCORE_F64, GPUCORE_F32, GPUCORE_U64> {
     {
         const reduce_output &output = *args.job.outputs;
         const bool no_mean = group.length == 0 && output.op == GPUCORE_MEAN;
-        if (is_finite(found.scaled) && !no_mean)
+        if (found.special == 0 && !no_mean)
             return finish_interval(args, group, found.sum);
-        reduce_store(&output, group.index,
-                     float_from_f64(output.type, no_mean ? __builtin_nan("") : found.scaled));
+        reduce_store(&output, group.index, float_from_f64(output.type, no_mean ? NAN : found.special));
         return true;
     }
 };
@@ -161,22 +178,25 @@ DEVICE bool settle_in_order(const reduce_short_arguments &args, const short_grou
                                  ? sum_in_order<Type, MOST_SORTED / 2>(data, step, own.length)
                                  : sum_in_order<Type, MOST_SORTED>(data, step, own.length);
     /* A sum of f64 that is not finite may have overflowed. */
-    return pending && !precise_total::finish(args, own, {sum, Type == GPUCORE_F64 ? 0 : sum.high});
+    return pending && !precise_total::finish(
+                          args, own, {sum, Type == GPUCORE_F64 ? 0 : special_part(f64_bits(sum.high))});
 }
 
 template <gpucore_type Type>
 DEVICE bool settle_in_bands(const reduce_short_arguments &args, const short_group &own, bool pending)
 {
     using total = band_total<Type>;
-    for_each_pass(args, own, pending && own.length <= total::LONGEST, total::LONE_LENGTH, 0,
-                  [&](const team_pass &pass, const char *data, unsigned length) {
-                      total walker;
-                      walk_in_team<Type>(args, walker, data, length, pass);
-                      if (total::merge_team(pass) && has_own_lane(pass.served)) {
-                          const interval_sum sum = total::collapse(pass.leader);
-                          pending = !precise_total::finish(args, own, {sum, sum.high});
-                      }
-                  });
+    for_each_pass(
+        args, own, pending && own.length <= total::LONGEST,
+        [](unsigned longest) { return longest < total::LONE_LENGTH ? WARP : WARP / 2; }, 0,
+        [&](const team_pass &pass, const char *data, unsigned length) {
+            total walker;
+            walk_in_team<Type>(args, walker, data, length, pass);
+            if (total::merge_team(pass) && has_own_lane(pass.served)) {
+                const interval_sum sum = total::collapse(pass.leader);
+                pending = !precise_total::finish(args, own, {sum, special_part(f64_bits(sum.high))});
+            }
+        });
     return pending;
 }
 
@@ -224,6 +244,65 @@ struct f32_rounds : sum_rounds<rough_total<GPUCORE_F32>, GPUCORE_F32> {
     }
 };
 
+/* A block's threads take a segment of f32 in turns, Loads vectors each. They call visit(a, b) for pairs of
+ * elements, with zeros past the end, and stop if goes_on(an element) says so after the first turn. */
+template <unsigned Loads, class Visit, class GoesOn>
+DEVICE void walk_segment(const reduce_short_arguments &args, const short_group &segment, Visit visit,
+                         GoesOn goes_on)
+{
+    const auto *data = reinterpret_cast<const float *>(reduce_address(&args.job.x, 0, 0, 0)) + segment.begin;
+    /* Whole cache lines for each warp. */
+    const unsigned head =
+        min(static_cast<unsigned>(0 - reinterpret_cast<uintptr_t>(data)) % 128 / 4, segment.length);
+    const unsigned vectors = (segment.length - head) / 4;
+    const unsigned edge = threadIdx.x < head ? threadIdx.x : threadIdx.x + 4 * vectors;
+    const float at_edge = edge < segment.length ? __ldg(data + edge) : 0;
+#pragma unroll 1
+    for (unsigned done = 0; done < vectors; done += Loads * blockDim.x) {
+        float4 loaded[Loads] = {};
+#pragma unroll
+        for (unsigned k = 0, v = done + threadIdx.x; k < Loads; k++, v += blockDim.x)
+            if (v < vectors)
+                loaded[k] = __ldcs(reinterpret_cast<const float4 *>(data + head) + v);
+        __syncwarp(); /* or the compiler would put off the loads */
+#pragma unroll
+        for (const float4 &four : loaded) {
+            visit(four.x, four.y);
+            visit(four.z, four.w);
+        }
+        if (done == 0 && !goes_on(loaded[0].x))
+            return;
+    }
+    visit(at_edge, 0.0F);
+}
+
+/* The block sums a segment exactly, with a long number for each lane of a warp. */
+__device__ __noinline__ void settle_segment(const reduce_short_arguments &args, short_group segment)
+{
+    constexpr unsigned DIGITS = 12;
+    using digits = shared_digits<1, DIGITS>;
+    for (unsigned digit = warp_index(); digit < DIGITS; digit += blockDim.x / WARP)
+        *digits::counter_of(digit, lane_index()) = digits::ZERO;
+    __syncthreads();
+    float special = 0;
+    walk_segment<2>(
+        args, segment,
+        [&](float a, float b) {
+            special = __builtin_fmaf(a, 0, __builtin_fmaf(b, 0, special));
+            digits::add_terms<2>({placed(a), placed(b)});
+        },
+        [](float) { return true; });
+    const bool is_finite = !__syncthreads_or(special != 0);
+    if (warp_index() != 0)
+        return;
+    digits::merge_team({1, 0, WARP, lane_index(), 0, true});
+    const unrounded sum = digits::value(type_lowest_exponent(GPUCORE_F32));
+    if (lane_index() == 0 && is_finite)
+        store_sum_or_mean(args, segment.index, sum, segment.length);
+    else if (lane_index() == 0)
+        pass_on_segment(args, segment.index);
+}
+
 } // namespace
 
 SHORT_KERNEL(32) gpucore_sum_short_f32(const reduce_short_arguments __grid_constant__ args)
@@ -243,8 +322,8 @@ SHORT_KERNEL(32) gpucore_sum_short_precise(const reduce_short_arguments __grid_c
 }
 
 /* A block sums each segment of f32, which suits thousands of elements: the blocks of an H100 then sweep
- * memory in order. If that is undecided, or looks as if it will be, its first warp tries bands, and then the
- * long kernel gets it. */
+ * memory in order. A large block sums a wide range exactly. Otherwise, if the bounds leave the sum open or
+ * look as if they will, the first warp tries bands, and then the long kernel gets it. */
 extern "C" __global__ void __launch_bounds__(SEGMENT_THREADS, MOST_BLOCKS * 2 * WARP / SEGMENT_THREADS)
     gpucore_sum_segments_f32(const reduce_short_arguments __grid_constant__ args)
 {
@@ -252,41 +331,28 @@ extern "C" __global__ void __launch_bounds__(SEGMENT_THREADS, MOST_BLOCKS * 2 * 
     await_earlier_kernels();
     short_group segment = {blockIdx.x, 0, 0};
     const bool is_short = read_segment(args, segment, false);
-    /* Smaller blocks would wait too long for the sample, and larger ones have too few first warps. */
+    /* Smaller blocks would wait too long for the sample, and larger ones look at their first turn instead. */
     const bool cancels =
         blockDim.x == 8 * WARP && may_cancel_widely(args, {segment.index, segment.index + 1});
-    const unsigned length = is_short && !cancels ? segment.length : 0;
-    const auto *data = reinterpret_cast<const float *>(reduce_address(&args.job.x, 0, 0, 0)) + segment.begin;
-    /* Whole cache lines for each warp. */
-    const unsigned head = min(static_cast<unsigned>(0 - reinterpret_cast<uintptr_t>(data)) % 128 / 4, length);
-    const unsigned vectors = (length - head) / 4;
-    const unsigned edge = threadIdx.x < head ? threadIdx.x : threadIdx.x + 4 * vectors;
-    const float at_edge = edge < length ? __ldg(data + edge) : 0;
-
     bounds sum;
-#pragma unroll 1
-    for (unsigned done = 0; done < vectors; done += 4 * blockDim.x) {
-        float4 loaded[4] = {};
-#pragma unroll
-        for (unsigned k = 0, v = done + threadIdx.x; k < 4; k++, v += blockDim.x)
-            if (v < vectors)
-                loaded[k] = __ldcs(reinterpret_cast<const float4 *>(data + head) + v);
-        __syncwarp(); /* or the compiler would put off the loads */
-#pragma unroll
-        for (const float4 &four : loaded) {
-            sum.add(four.x);
-            sum.add(four.y);
-            sum.add(four.z);
-            sum.add(four.w);
-        }
-    }
-    sum.add(at_edge);
+    bool gives_up = false;
+    walk_segment<4>(
+        args, {segment.index, segment.begin, is_short && !cancels ? segment.length : 0},
+        [&](float a, float b) {
+            sum.add_f32(a);
+            sum.add_f32(b);
+        },
+        [&](float sample) {
+            gives_up = blockDim.x > 8 * WARP && looks_wide(f32_bits(sample), false);
+            return !gives_up;
+        });
     sum.merge_team(WARP);
     if (lane_index() == 0) {
         of_warp[warp_index()][0] = sum.below;
         of_warp[warp_index()][1] = sum.above;
     }
-    __syncthreads();
+    if (__syncthreads_or(gives_up))
+        return settle_segment(args, segment);
     if (warp_index() != 0)
         return;
     const unsigned warps = blockDim.x / WARP;

@@ -50,9 +50,9 @@ DEVICE table_term term_of(double value)
             scale + type_lowest_exponent(GPUCORE_F64), sign_of(static_cast<uint32_t>(__double2hiint(value)))};
 }
 
-DEVICE table_term term_of(int128 value)
+DEVICE table_term term_of(int128 value, int exponent = 0)
 {
-    return {static_cast<uint128>(value < 0 ? -value : value), 0, value < 0 ? UINT32_MAX : 0};
+    return {static_cast<uint128>(value < 0 ? -value : value), exponent, value < 0 ? UINT32_MAX : 0};
 }
 
 DEVICE table_term term_of(signed_magnitude value)
@@ -148,7 +148,7 @@ struct table_sink : batch_sink {
     {
 #pragma unroll
         for (unsigned first = 0; first < Count; first += 2)
-            deposit<Kind, MAGNITUDE_BITS<decltype(value(0))>, 2>(
+            deposit<Kind, MAGNITUDE_BITS<decltype(value(0))>, (Count > 1 ? 2 : 1)>(
                 [&](unsigned k) { return term_of(value(first + k)); });
     }
 
@@ -156,7 +156,9 @@ struct table_sink : batch_sink {
     DEVICE void add_each_product(X x, Y y)
     {
         constexpr unsigned BITS = 2 * MAGNITUDE_BITS<decltype(x(0))>;
-        constexpr unsigned TOGETHER = BITS < 64 ? 2 : 1; /* for want of registers */
+        constexpr unsigned TOGETHER = Count > 1 && (BITS < 64 || (Wide == GPUCORE_F64 && Kind == SUM_SQUARES))
+                                          ? 2
+                                          : 1; /* for want of registers */
 #pragma unroll
         for (unsigned first = 0; first < Count; first += TOGETHER)
             deposit<Kind, BITS, TOGETHER>(
@@ -248,9 +250,6 @@ struct banded_sink : table_sink<GPUCORE_F32> {
             band(f32_bits(value(k)) >> 27 & (F32_BANDS - 1)) += value(k);
     }
 };
-
-template <gpucore_type Wide>
-using plain_sink = std::conditional_t<Wide == GPUCORE_I32, integer_sink, table_sink<Wide>>;
 
 DEVICE bool is_flag_word(const reduction_format &format, int word)
 {

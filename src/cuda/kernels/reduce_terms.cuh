@@ -2,7 +2,8 @@
  * Turns a batch into a few exact terms for a sink.
  *
  * A sink takes add<kind>(term) for a float, a double or an integer, add_product<kind>(a, b) for two such, and
- * flag(SEEN_*). Where each element is a term of its own, a batch_sink takes them all at once instead.
+ * flag(SEEN_*). Where each element is a term of its own, a batch_sink takes them all at once instead. Finite
+ * f32 come as whole batches, to add_floats<dot>(type, needs, x, y, x_range, y_range).
  */
 #ifndef GPUCORE_CUDA_KERNELS_REDUCE_TERMS_CUH
 #define GPUCORE_CUDA_KERNELS_REDUCE_TERMS_CUH
@@ -70,7 +71,7 @@ DEVICE exponent_range exponents_of(gpucore_type type, const Batch &x)
     exponent_range range = {static_cast<int>(highest >> SHIFT), static_cast<int>(lowest >> SHIFT)};
     /* Narrower floats count as the least f32 that has their last bit. */
     if (Batch::WIDE == GPUCORE_F32 && type != GPUCORE_F32)
-        range.lowest = type == GPUCORE_F16 ? 127 + 23 - 24 : range.lowest + 16;
+        range.lowest = type == GPUCORE_F16 ? max(range.lowest + 13, 127 + 23 - 24) : range.lowest + 16;
     return range;
 }
 
@@ -93,84 +94,41 @@ DEVICE void take_specials(Sink &sink, Batch &x, Batch &y)
         y.replace(specials, 0);
 }
 
+template <reduction_sum Kind>
+DEVICE float float_term(uint32_t bits)
+{
+    return Kind == SUM_MAGNITUDES ? __builtin_fabsf(f32_from_bits(bits)) : f32_from_bits(bits);
+}
+
 /* Up to 16 f32 add exactly in a double if their exponents span no more than this. */
 constexpr int EXACT_SUM_SPAN = 53 - 24 - 4;
-/* The same for the parts of their products that add_f32_products() keeps in `low`. */
-constexpr int EXACT_PRODUCT_SPAN = 48;
 
-template <reduction_sum Kind, class Batch, class Sink>
-DEVICE void add_f32(Sink &sink, const Batch &x, exponent_range range)
+template <reduction_sum Kind, class Batch>
+DEVICE double sum_in_double(const Batch &x)
 {
-    const auto term = [&](unsigned k) {
-        const float value = f32_from_bits(x.element[k]);
-        return Kind == SUM_MAGNITUDES ? __builtin_fabsf(value) : value;
-    };
-    if (range.highest - range.lowest <= EXACT_SUM_SPAN) {
-        double sum = term(0);
+    double sum = float_term<Kind>(x.element[0]);
 #pragma unroll
-        for (unsigned k = 1; k < Batch::COUNT; k++)
-            sum += term(k);
-        sink.template add<Kind>(sum);
-    } else {
-        add_each<Kind, Batch::COUNT>(sink, term);
-    }
+    for (unsigned k = 1; k < Batch::COUNT; k++)
+        sum += float_term<Kind>(x.element[k]);
+    return sum;
 }
 
-/* A stray small float would send its batch the long way, through code that is far from any cache. */
-template <class Batch, class Sink>
-DEVICE void take_outliers(Sink &sink, unsigned needs, Batch &x, exponent_range &range)
+/* For f32 whose exponents lie anywhere. */
+template <bool Dot, class Batch, class Sink>
+DEVICE void add_each_float(Sink &sink, unsigned needs, const Batch &x, const Batch &y)
 {
-    constexpr unsigned MOST_OUTLIERS = 2;
-    const int lowest = range.highest - EXACT_PRODUCT_SPAN / 2;
-    if (range.lowest >= lowest)
-        return;
-    const unsigned outliers =
-        x.where([=](uint32_t e) { return 2 * e - 1 < static_cast<uint32_t>(lowest) << 24; });
-    if (set_bits(outliers) > MOST_OUTLIERS)
-        return;
-#pragma unroll 1
-    for (unsigned left = outliers; left; left &= left - 1) {
-        const double value = f32_from_bits(x.at(lowest_set_bit(left)));
-        sink.template add<SUM_SQUARES>(value * value);
-        if (needs & NEED_SUM)
-            sink.template add<SUM_PLAIN>(value);
-    }
-    x.replace(outliers, 0);
-    range.lowest = lowest;
+    if (needs & NEED_MAGNITUDES)
+        add_each<SUM_MAGNITUDES, Batch::COUNT>(
+            sink, [&](unsigned k) { return float_term<SUM_MAGNITUDES>(x.element[k]); });
+    if (Dot || needs & NEED_SQUARES)
+        add_each_product<Dot ? SUM_PLAIN : SUM_SQUARES>(sink, x, Dot ? y : x,
+                                                        [](uint32_t e) { return f32_from_bits(e); });
+    if (!Dot && needs & NEED_SUM)
+        add_each<SUM_PLAIN, Batch::COUNT>(sink, [&](unsigned k) { return f32_from_bits(x.element[k]); });
 }
 
-/* `high` starts so far above the products that its exponent never changes. It takes the top of each, and
- * `low` the exact rest. Returns whether it has also added x itself, as `also_sums` asks. */
-template <reduction_sum Kind, class Batch, class Sink>
-DEVICE bool add_f32_products(Sink &sink, const Batch &x, const Batch &y, exponent_range x_range,
-                             exponent_range y_range, bool also_sums)
-{
-    const int highest = x_range.highest + y_range.highest;
-    if (highest - x_range.lowest - y_range.lowest > EXACT_PRODUCT_SPAN) {
-        add_each_product<Kind>(sink, x, y, [](uint32_t e) { return f32_from_bits(e); });
-        return false;
-    }
-    const double offset = __hiloint2double((highest - 2 * 127 + 1023 + 7) << 20 | 1 << 19, 0);
-    double high = offset;
-    double low = 0;
-    double sum = 0;
-#pragma unroll
-    for (unsigned k = 0; k < Batch::COUNT; k++) {
-        const double a = f32_from_bits(x.element[k]);
-        const double b = f32_from_bits(y.element[k]);
-        const double next = __builtin_fma(a, b, high);
-        low += __builtin_fma(a, b, high - next);
-        high = next;
-        sum += a;
-    }
-    sink.template add<Kind>(high - offset);
-    sink.template add<Kind>(low);
-    if (also_sums)
-        sink.template add<SUM_PLAIN>(sum);
-    return also_sums;
-}
-
-/* Up to 8 f64 whose exponents span no more than this add exactly in two doubles, as the products above do. */
+/* Up to 8 f64 whose exponents span no more than this add exactly in two doubles, one of which starts so far
+ * above them that its exponent never changes. */
 constexpr int EXACT_F64_SPAN = 46;
 
 template <reduction_sum Kind, class Batch, class Sink>
@@ -224,9 +182,7 @@ DEVICE Total integer_total(gpucore_type type, const Batch &x)
 template <reduction_sum Kind, class Batch, class Sink>
 DEVICE void add_elements(Sink &sink, gpucore_type type, const Batch &x, exponent_range range)
 {
-    if constexpr (Batch::WIDE == GPUCORE_F32) {
-        add_f32<Kind>(sink, x, range);
-    } else if constexpr (Batch::WIDE == GPUCORE_F64) {
+    if constexpr (Batch::WIDE == GPUCORE_F64) {
         add_f64<Kind>(sink, x, range);
     } else if constexpr (Batch::WIDE == GPUCORE_I32) {
         sink.template add<Kind>(type == GPUCORE_I32 ? integer_total<Kind, int64_t>(type, x)
@@ -290,22 +246,16 @@ DEVICE void gather_sums(gpucore_type type, unsigned needs, Batch &x, Batch &y, S
         if (max(x_range.highest, y_range.highest) > 2 * float_bias(Batch::WIDE))
             take_specials<Dot>(sink, x, y);
     }
-    constexpr reduction_sum PRODUCTS = Dot ? SUM_PLAIN : SUM_SQUARES;
-    bool sums = !Dot && needs & NEED_SUM;
-    if (needs & NEED_MAGNITUDES)
-        add_elements<SUM_MAGNITUDES>(sink, type, x, x_range);
-    if (Dot || needs & NEED_SQUARES) {
-        if constexpr (Batch::WIDE == GPUCORE_F32) {
-            if (!Dot && sizeof x == STREAM_BATCH_BYTES)
-                take_outliers(sink, needs, x, x_range);
-            if (add_f32_products<PRODUCTS>(sink, x, Dot ? y : x, x_range, Dot ? y_range : x_range, sums))
-                sums = false;
-        } else {
-            add_products<PRODUCTS>(sink, type, x, Dot ? y : x);
-        }
+    if constexpr (Batch::WIDE == GPUCORE_F32) {
+        sink.template add_floats<Dot>(type, needs, x, y, x_range, y_range);
+    } else {
+        if (needs & NEED_MAGNITUDES)
+            add_elements<SUM_MAGNITUDES>(sink, type, x, x_range);
+        if (Dot || needs & NEED_SQUARES)
+            add_products<Dot ? SUM_PLAIN : SUM_SQUARES>(sink, type, x, Dot ? y : x);
+        if (!Dot && needs & NEED_SUM)
+            add_elements<SUM_PLAIN>(sink, type, x, x_range);
     }
-    if (sums)
-        add_elements<SUM_PLAIN>(sink, type, x, x_range);
 }
 
 #endif

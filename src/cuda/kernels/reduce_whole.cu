@@ -3,7 +3,7 @@
  * the kernels small, which matters at every size: a small call is over in a few microseconds, and a large
  * one has pushed its own code out of L2 by the time it finishes.
  */
-#include "cuda/kernels/reduce_table.cuh"
+#include "cuda/kernels/reduce_window.cuh"
 
 namespace
 {
@@ -81,6 +81,21 @@ DEVICE void gather_chunks(const whole_arguments &args, any32 *taken, thread_tall
     }
 }
 
+/* The totals of a window would cost the plain sum 1% in spilled registers, and it can afford doubles. */
+struct f32_sum_sink : banded_sink<WHOLE_THREADS> {
+    using banded_sink::banded_sink;
+
+    template <bool, class Batch>
+    DEVICE void add_floats(gpucore_type, unsigned needs, const Batch &x, const Batch &, exponent_range range,
+                           exponent_range)
+    {
+        if (range.highest - range.lowest <= EXACT_SUM_SPAN)
+            add<SUM_PLAIN>(sum_in_double<SUM_PLAIN>(x));
+        else
+            add_each_float<false>(*this, needs, x, x);
+    }
+};
+
 /* Leaves the block's best merit, above the low half of its earliness, in a word of the state. */
 DEVICE void enter_extreme(int64_t *word, uint32_t merit, uint64_t earliness)
 {
@@ -139,7 +154,9 @@ DEVICE int64_t *gather_whole(const whole_arguments &args)
     await_earlier_kernels();
 
     thread_tally<Type> tally;
-    std::conditional_t<BANDED, banded_sink<WHOLE_THREADS>, plain_sink<Type>> sink(table);
+    using base = std::conditional_t<BANDED, banded_sink<WHOLE_THREADS>, table_sink<Type>>;
+    std::conditional_t<BANDED && Gathers == GATHERS_SUM, f32_sum_sink, sink_for<Type, Gathers, base>> sink(
+        table);
     gather_chunks<Type, Gathers>(args, reinterpret_cast<any32 *>(state), tally, sink);
     sink.flush();
     if constexpr ((Gathers & (NEED_MIN | NEED_MAX)) != 0) {
