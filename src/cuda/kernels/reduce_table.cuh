@@ -95,7 +95,9 @@ struct table_sink : batch_sink {
         for (unsigned k = 0; k < Count; k++) {
             const table_term own = term(k);
             const unsigned position = static_cast<unsigned>(table.origin[Kind] + own.exponent);
-            counters[k] = first_counter + position / 32 * SLICE_LANES;
+            /* Counted in words, the address takes a further instruction. */
+            counters[k] = reinterpret_cast<uint32_t *>(reinterpret_cast<char *>(first_counter) +
+                                                       position / 32 * SLICE_LANES * 4);
             /* A negative term is the complement of its magnitude, plus one. */
             uint32_t below = sign[k] = own.sign;
             carry[k] = 0 - own.sign;
