@@ -60,12 +60,12 @@ static gpucore_view laid_out(gpucore_view all, size_t count, layout kind, double
     }
 }
 
-/* The least of two batches, after a call that warms up; a slow call stands for itself. */
+/* The least of two batches, or one if it is slow. A call before them brings in the pages of the scratch. */
 static double seconds_of(const sweep_call *call, const sweep_operands *operands, int batch, size_t *written)
 {
     static const double slow_seconds = 0.1;
     double least = INFINITY;
-    for (int turn = 0; turn < 3 && (turn == 0 || least < slow_seconds); turn++) {
+    for (int turn = 0; turn < 3 && (turn < 2 || least < slow_seconds); turn++) {
         const double start = bench_now();
         const int calls = turn ? batch : 1;
         gpucore_status status = GPUCORE_OK;
