@@ -156,12 +156,31 @@ SIMD uint64_t best_merit(gpucore_type type, contest rules, const reduce_span *sp
     return ((simd_u64)lanes_fold(LANES_MAX, unsigned_type(type), best))[0] & type_all_bits(type);
 }
 
+/* How many elements, in whole groups of vectors, come before any that has these bits. */
+SIMD size_t count_others(gpucore_type type, const reduce_span *span, uint64_t bits)
+{
+    enum { GROUP_BYTES = 4 * SIMD_BYTES };
+    const size_t size = type_size(type);
+    const simd_u8 wanted = lanes_splat(size, bits);
+    size_t at = 0;
+    for (; at + GROUP_BYTES <= span->length * size; at += GROUP_BYTES) {
+        simd_u8 found = {0};
+#pragma GCC unroll 4
+        for (size_t i = 0; i < GROUP_BYTES; i += SIMD_BYTES)
+            found |= lanes_equal(unsigned_type(type), simd_load(span->x + at + i), wanted);
+        if (simd_any(found))
+            break;
+    }
+    return at / size;
+}
+
 /* The index of the first element that has this merit. */
 SIMD size_t find_winner(gpucore_type type, const reduce_span *span, uint64_t merit, bool largest)
 {
     const size_t size = type_size(type);
     const uint64_t winner = element_from_merit(type, merit, largest);
-    for (size_t i = 0;; i += SIMD_BYTES / size) {
+    for (size_t i = element_is_nan(type, winner) ? 0 : count_others(type, span, winner);;
+         i += SIMD_BYTES / size) {
         const simd_u8 bits = load_elements(type, span->x + i * size, span->length - i, SIMD_BYTES / size);
         const uint64_t found = lanes_mask_bits(
             element_is_nan(type, winner) ? are_nan(type, bits)
