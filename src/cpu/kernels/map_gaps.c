@@ -20,11 +20,12 @@ typedef struct piece_move {
 } piece_move;
 
 /* From what is read to what to prefetch, or 0. Short lines with a cache line between them always need it. */
-static size_t distance_ahead(size_t lines, size_t pitch, size_t bytes)
+static size_t distance_ahead(size_t lines, size_t pitch, size_t bytes, bool is_masked)
 {
     if (lines > 1 && bytes != 0 && bytes < AHEAD_BYTES && pitch > bytes + CACHE_LINE_BYTES)
         return divide_up(AHEAD_BYTES, bytes) * pitch;
-    return simd_streams_need_prefetches() ? AHEAD_BYTES : 0;
+    return (is_masked ? simd_lone_streams_need_prefetches() : simd_streams_need_prefetches()) ? AHEAD_BYTES
+                                                                                              : 0;
 }
 
 SIMD void prefetch_ahead(const char *address, size_t distance)
@@ -35,7 +36,8 @@ SIMD void prefetch_ahead(const char *address, size_t distance)
 
 SIMD void move_singly(size_t bytes, piece_move move)
 {
-    const size_t ahead = distance_ahead(move.lines, move.in.line_pitch, move.pieces * move.in.piece_pitch);
+    const size_t ahead =
+        distance_ahead(move.lines, move.in.line_pitch, move.pieces * move.in.piece_pitch, false);
     for (size_t line = 0; line < move.lines; line++) {
         char *to = move.out.data + line * move.out.line_pitch;
         const char *from = move.in.data + line * move.in.line_pitch;
@@ -56,7 +58,7 @@ SIMD void move_singly(size_t bytes, piece_move move)
 static void move_long_pieces(const piece_move *given)
 {
     const piece_move move = *given;
-    const size_t ahead = distance_ahead(move.pieces, move.in.piece_pitch, move.bytes);
+    const size_t ahead = distance_ahead(move.pieces, move.in.piece_pitch, move.bytes, false);
     const size_t last = move.bytes - SIMD_BYTES;
     for (size_t piece = 0; piece < move.pieces; piece++) {
         char *to = move.out.data + piece * move.out.piece_pitch;
@@ -122,7 +124,8 @@ SIMD void shuffle_pieces(bool in_pairs, piece_move move, size_t together)
                    last_read = piece_mask(move.bytes, move.in.piece_pitch, rest),
                    last_written = piece_mask(move.bytes, move.out.piece_pitch, rest);
     const size_t in_step = together * move.in.piece_pitch, out_step = together * move.out.piece_pitch;
-    const size_t ahead = distance_ahead(move.lines, move.in.line_pitch, move.pieces * move.in.piece_pitch);
+    const size_t ahead =
+        distance_ahead(move.lines, move.in.line_pitch, move.pieces * move.in.piece_pitch, true);
     const byte_shuffle order = shuffle_of(&move);
     for (size_t line = 0; line < move.lines; line++) {
         char *to = move.out.data + line * move.out.line_pitch;

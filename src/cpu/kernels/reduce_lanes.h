@@ -40,7 +40,7 @@ enum { PREFETCH_BYTES = 4096 };
 /* For each turn of a loop that reads these bytes of a span. */
 SIMD void prefetch_span(const char *address, size_t bytes)
 {
-    if (!simd_streams_need_prefetches())
+    if (!simd_lone_streams_need_prefetches())
         return;
 #pragma GCC unroll 4
     for (size_t line = 0; line < bytes; line += CACHE_LINE_BYTES)
@@ -49,6 +49,8 @@ SIMD void prefetch_span(const char *address, size_t bytes)
 
 SIMD void prefetch_terms(gpucore_type type, reduce_term term, const reduce_span *span, size_t i, size_t count)
 {
+    if (term == TERM_PRODUCT && !simd_streams_need_prefetches())
+        return;
     prefetch_span(span->x + i * type_size(type), count * type_size(type));
     if (term == TERM_PRODUCT)
         prefetch_span(span->y + i * type_size(type), count * type_size(type));

@@ -109,6 +109,17 @@ SIMD bool simd_streams_need_prefetches(void)
 #endif
 }
 
+/* Zen 5 as well gains a sixth in a stream that is read alone, but loses as much in two. Its own prefetchers
+ * do not follow masked loads. Older compilers cannot tell it from Zen 4. */
+SIMD bool simd_lone_streams_need_prefetches(void)
+{
+#if defined(NATIVE) && (__GNUC__ >= 11 || __clang_major__ >= 12)
+    return !__builtin_cpu_is("amdfam17h") && !__builtin_cpu_is("amdfam19h");
+#else
+    return simd_streams_need_prefetches();
+#endif
+}
+
 /* ---- Widening ---- */
 
 /* LANES_64 floats from memory. */
