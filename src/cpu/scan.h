@@ -41,7 +41,8 @@ typedef struct scan_array {
 
 /*
  * `steps` rows, each with one element of `lanes` sequences. Kernels read and write whole vectors, with lanes
- * of total_type. If those do not fit, both arrays must be dense buffers, and x must end in zeros.
+ * of total_type. If those do not fit, both arrays must be dense buffers, and x must end in zeros; but a sum
+ * of floats in one lane may have any length.
  */
 typedef struct scan_tile {
     gpucore_type type, out_type;

@@ -121,45 +121,52 @@ static scan_array array_ahead(scan_array array, ptrdiff_t bytes)
     return (scan_array){(char *)((uintptr_t)array.data + (size_t)bytes), array.stride};
 }
 
-static scan_tile open_tile(scan_strip *strip, const scan_windows *windows)
+/* Whether the kernels can take the windows where they lie, if those are dense. */
+static bool fits_vectors(const scan_strip *strip, const gpucore_view *x)
+{
+    const size_t lane_size = type_size(strip->total_type), count = view_count(x);
+    if (strip->lanes > 1)
+        return strip->lanes * lane_size >= SCAN_VECTOR_BYTES;
+    return scan_sums_floats(strip->job) ||
+           (count * lane_size % SCAN_VECTOR_BYTES == 0 && count * type_size(x->type) >= SCAN_VECTOR_BYTES);
+}
+
+/* Sets the fields one by one. A copy of the whole would load what several recent stores wrote, and so wait
+ * until all results of the last tile have reached the cache. */
+static void open_tile(scan_strip *strip, const scan_windows *windows, scan_tile *tile)
 {
     const gpucore_scan_job *job = strip->job;
     const gpucore_view *x = &windows->x;
     const size_t lanes = strip->lanes, count = view_count(x);
     const size_t size = type_size(x->type), out_size = type_size(job->out.type);
-    scan_tile tile = {.type = x->type,
-                      .out_type = job->out.type,
-                      .total_type = strip->total_type,
-                      .x = array_of(x, lanes),
-                      .out = strip->totals_only ? (scan_array){0} : array_of(&windows->out, lanes),
-                      .steps = lanes == 1 ? count : x->rows,
-                      .lanes = lanes,
-                      .before = strip->totals,
-                      .after = strip->next_totals,
-                      .largest = job->op == GPUCORE_MAX,
-                      .exclusive = job->exclusive,
-                      .rests = strip->rests};
-    const size_t lane_size = type_size(strip->total_type);
-    const bool fits = lanes == 1
-                          ? count * lane_size % SCAN_VECTOR_BYTES == 0 && count * size >= SCAN_VECTOR_BYTES
-                          : lanes * lane_size >= SCAN_VECTOR_BYTES;
-    const scan_array gathered = {(char *)strip->gathered, lanes * size};
-    const scan_array results = {(char *)strip->results, lanes * out_size};
-    tile.next_x = tile.x.data ? array_ahead(tile.x, windows->x_ahead) : gathered;
-    tile.next_out = tile.out.data ? array_ahead(tile.out, windows->out_ahead) : results;
-    if (!tile.x.data || !fits) {
+    const scan_array in = array_of(x, lanes), gathered = {(char *)strip->gathered, lanes * size};
+    const scan_array out = strip->totals_only ? (scan_array){0} : array_of(&windows->out, lanes),
+                     results = {(char *)strip->results, lanes * out_size};
+    const bool fits = fits_vectors(strip, x), reads_x = in.data && fits;
+    /* A kernel that fails leaves useless results, and x is needed again. */
+    const bool writes_out = strip->totals_only || (out.data && fits && !(reads_x && out.data == in.data));
+    if (!reads_x) {
         const gpucore_view dense = view_dense(x->type, gathered.data, x->rows, x->cols);
         copy_window(strip, &dense, x);
         memset(gathered.data + count * size, 0, SCAN_VECTOR_BYTES);
-        tile.x = gathered;
     }
-    /* A kernel that fails leaves useless results, and x is needed again. */
-    if (!strip->totals_only && (!tile.out.data || !fits || tile.out.data == tile.x.data))
-        tile.out = results;
-    else
-        tile.streams = strip->streams && lanes == 1 &&
-                       ((uintptr_t)tile.out.data | count * out_size) % SCAN_VECTOR_BYTES == 0;
-    return tile;
+    tile->type = x->type;
+    tile->out_type = job->out.type;
+    tile->total_type = strip->total_type;
+    tile->x = reads_x ? in : gathered;
+    tile->out = writes_out ? out : results;
+    tile->next_x = in.data ? array_ahead(in, windows->x_ahead) : gathered;
+    tile->next_out = out.data ? array_ahead(out, windows->out_ahead) : results;
+    tile->steps = lanes == 1 ? count : x->rows;
+    tile->lanes = lanes;
+    tile->period = 0;
+    tile->before = strip->totals;
+    tile->after = strip->next_totals;
+    tile->largest = job->op == GPUCORE_MAX;
+    tile->exclusive = job->exclusive;
+    tile->streams = strip->streams && writes_out && lanes == 1 &&
+                    ((uintptr_t)out.data | count * out_size) % SCAN_VECTOR_BYTES == 0;
+    tile->rests = strip->rests;
 }
 
 static void close_tile(const scan_strip *strip, const scan_tile *tile, const gpucore_view *out)
@@ -214,7 +221,8 @@ void gpucore_scan_strip_start(scan_strip *strip, size_t lanes)
 
 void gpucore_scan_strip_advance(scan_strip *strip, const scan_windows *windows)
 {
-    const scan_tile tile = open_tile(strip, windows);
+    scan_tile tile;
+    open_tile(strip, windows, &tile);
     if (scan_sums_floats(strip->job))
         gpucore_scan_floats_advance(strip, &tile, windows->are_last && !strip->totals_only);
     else if (run_integer_kernel(strip, &tile))
@@ -227,7 +235,8 @@ void gpucore_scan_strip_advance(scan_strip *strip, const scan_windows *windows)
 
 bool gpucore_scan_strip_rows(scan_strip *strip, const scan_windows *windows)
 {
-    scan_tile tile = open_tile(strip, windows);
+    scan_tile tile;
+    open_tile(strip, windows, &tile);
     tile.period = windows->x.cols;
     if (!(scan_sums_floats(strip->job) ? gpucore_scan_floats_rows : run_integer_kernel)(strip, &tile))
         return false;

@@ -129,6 +129,17 @@ SIMD simd_u8 lanes_truncate(size_t to_size, size_t size, simd_u8 value)
 #define LOW_HALF(value) _mm256_castsi256_si128((simd_native)(value))
 #endif
 
+SIMD simd_u8 lanes_join_low_halves(simd_u8 first, simd_u8 second)
+{
+#if SIMD_BYTES == 64
+    return (simd_u8)_mm512_inserti64x4((simd_native)first, LOW_HALF(second), 1);
+#elif SIMD_BYTES == 32
+    return (simd_u8)_mm256_inserti128_si256((simd_native)first, LOW_HALF(second), 1);
+#else
+    return vcombine_u8(vget_low_u8(first), vget_low_u8(second));
+#endif
+}
+
 /* The lanes of the low half, each at twice its `size`. */
 SIMD simd_u8 lanes_double(size_t size, bool is_signed, simd_u8 value)
 {

@@ -66,17 +66,6 @@ SIMD simd_u8 f64_to_odd_singles(simd_f64 value)
     return lanes_f64_to_f32((simd_f64)((bits | ((bits & BELOW_HALVES) + BELOW_HALVES)) & ~BELOW_HALVES));
 }
 
-SIMD simd_u8 join_low_halves(simd_u8 first, simd_u8 second)
-{
-#if SIMD_BYTES == 64
-    return (simd_u8)_mm512_inserti64x4((simd_native)first, LOW_HALF(second), 1);
-#elif SIMD_BYTES == 32
-    return (simd_u8)_mm256_inserti128_si256((simd_native)first, LOW_HALF(second), 1);
-#else
-    return lanes_interleave(8, first, second, false);
-#endif
-}
-
 SIMD simd_u8 from_f32(gpucore_type to, simd_u8 value)
 {
     if (!type_is_float(to))
@@ -132,7 +121,7 @@ SIMD void loop(map_turns turns, gpucore_type to, gpucore_type from)
     for (; from == GPUCORE_F64 && type_is_float(to) && type_size(to) == 2 && i + 2 <= turns.count; i += 2) {
         const simd_u8 first = f64_to_odd_singles((simd_f64)load_turn(&turns, 0, i, SIMD_BYTES));
         const simd_u8 second = f64_to_odd_singles((simd_f64)load_turn(&turns, 0, i + 1, SIMD_BYTES));
-        store_turn(&turns, i / 2, from_f32(to, join_low_halves(first, second)), SIMD_BYTES / 2);
+        store_turn(&turns, i / 2, from_f32(to, lanes_join_low_halves(first, second)), SIMD_BYTES / 2);
     }
     for (; i < turns.count; i++) {
         const simd_u8 value = load_turn(&turns, 0, i, lanes * type_size(from));

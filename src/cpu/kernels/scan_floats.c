@@ -48,6 +48,25 @@ SIMD simd_u8 rounded_sum(gpucore_type type, simd_f64 high, simd_f64 low)
     return rounded_to(type, type == GPUCORE_F64 ? high + low : sums_rounded_to_odd(high, low));
 }
 
+/* The same for a block, whose `lows` are first moved by `shift`, if there is one. */
+SIMD packed_block rounded_sums(gpucore_type type, const double_block *highs, double_block lows,
+                               const simd_f64 *shift)
+{
+#pragma GCC unroll 4
+    for (size_t i = 0; i < BLOCK_VECTORS; i++)
+        lows.vectors[i] = shift ? lows.vectors[i] + *shift : lows.vectors[i];
+    if (type == GPUCORE_F64) {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < BLOCK_VECTORS; i++)
+            lows.vectors[i] += highs->vectors[i];
+        return rounded_block(GPUCORE_F64, &lows);
+    }
+#pragma GCC unroll 4
+    for (size_t i = 0; i < BLOCK_VECTORS; i++)
+        lows.vectors[i] = sums_rounded_to_odd(highs->vectors[i], lows.vectors[i]);
+    return rounded_block(type, &lows);
+}
+
 /* Writes the upper bounds, and returns ones in the lanes whose lower bounds differ. `margin` covers both the
  * radius and the rounding of low -+ margin. */
 SIMD simd_u8 write_bounds(const scan_tile *tile, gpucore_type type, size_t step, size_t lane, simd_f64 high,
@@ -66,33 +85,43 @@ SIMD simd_f64 take_multiple(simd_f64 *value, simd_f64 grid)
     return multiple;
 }
 
-SIMD double sum_of_magnitudes(const scan_tile *tile, gpucore_type type)
+SIMD double_block take_multiples(double_block *block, simd_f64 grid)
 {
-    simd_f64 sums[3] = {{0}}; /* they take turns, so that no addition waits */
-    for (size_t i = 0; i < tile->steps; i += LANES_64) {
-        const simd_f64 sum =
-            sums[0] + reals_magnitude(load_doubles(type, tile->x.data + i * type_size(type)));
-        sums[0] = sums[1];
-        sums[1] = sums[2];
-        sums[2] = sum;
+    double_block multiples;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < BLOCK_VECTORS; i++)
+        multiples.vectors[i] = take_multiple(&block->vectors[i], grid);
+    return multiples;
+}
+
+static double sum_of_magnitudes(const scan_tile *shared, const tile_ends *ends)
+{
+    const scan_tile tile = *shared;
+    simd_f64 sums[BLOCK_VECTORS] = {{0}};
+    for (size_t first = 0; first < tile.steps; first += BLOCK_STEPS) {
+        const double_block block = read_block(&tile, ends, first, false);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < BLOCK_VECTORS; i++)
+            sums[i] += reals_magnitude(block.vectors[i]);
     }
-    return reals_total(sums[0] + sums[1] + sums[2]);
+    return reals_total((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
 /*
  * Cuts each element into a high part, a low part and a rest, at two places that the whole tile shares. They
  * lie 51 and 92 bits below a bound on every prefix, so that both parts add up exactly in any order.
  */
-SIMD size_t floats_along(const scan_tile *tile, float_types types, bool bounds, row_columns *rows)
+SIMD size_t floats_along(const scan_tile *tile, tile_ends *ends, double magnitudes, bool bounds,
+                         row_columns *rows)
 {
     const scan_totals *before = tile->before;
-    const double bound = fabs(before->high[0]) + fabs(before->low[0]) + sum_of_magnitudes(tile, types.x);
+    const double bound = fabs(before->high[0]) + fabs(before->low[0]) + magnitudes;
     if (!(bound < 0x1p1019 && isfinite(before->radius[0])))
         return tile->steps;
     const double limit = 4 * power_of_two_below(bound + 0x1p-984);
     const simd_f64 coarse = reals_splat(3 * limit), fine = reals_splat(3 * limit * 0x1p-41);
     const double all_rests = limit * 0x1p-81; /* more than SCAN_TILE + 2 of them add up to */
-    const simd_f64 margin = reals_splat(2 * (before->radius[0] + all_rests));
+    const simd_f64 margin = reals_splat(2 * (before->radius[0] + all_rests)), negated_margin = -margin;
 
     simd_f64 rests_before = {before->high[0], before->low[0]};
     const simd_f64 high_before = take_multiple(&rests_before, coarse);
@@ -102,23 +131,26 @@ SIMD size_t floats_along(const scan_tile *tile, float_types types, bool bounds, 
     simd_u8 any_rest = bounds ? (simd_u8){0} : (simd_u8)rests_before;
     size_t in_doubt = 0;
 
-    for (size_t i = 0; i < tile->steps; i += LANES_64) {
-        simd_f64 rests = read_doubles(tile, types.x, 0, i);
-        const simd_f64 highs = next_sums(tile, &high, rows, take_multiple(&rests, coarse));
-        const simd_f64 lows = next_sums(tile, &low, rows, take_multiple(&rests, fine));
-        any_rest |= (simd_u8)rests;
-        if (rows)
-            advance_columns(rows);
-        if (bounds) {
-            if (tile->out.data && simd_any(write_bounds(tile, types.out, 0, i, highs, lows, margin)))
-                in_doubt = min_size(i + LANES_64, tile->steps);
+    for (size_t i = 0; i < tile->steps; i += BLOCK_STEPS, advance_block(rows)) {
+        double_block rests = read_block(tile, ends, i, true);
+        const double_block highs = block_sums(tile, &high, rows, take_multiples(&rests, coarse));
+        const double_block lows = block_sums(tile, &low, rows, take_multiples(&rests, fine));
+#pragma GCC unroll 4
+        for (size_t j = 0; j < BLOCK_VECTORS; j++)
+            any_rest |= (simd_u8)rests.vectors[j];
+        if (!bounds && any_but_zero((simd_f64)any_rest))
+            return tile->steps;
+        if (!tile->out.data)
             continue;
-        }
-        if (i % CHECKED_STEPS == 0 && any_but_zero((simd_f64)any_rest))
-            break;
-        if (tile->out.data)
-            write_floats(tile, types.out, 0, i, rounded_sum(types.out, highs, lows));
+        const packed_block results = rounded_sums(tile->out_type, &highs, lows, bounds ? &margin : NULL);
+        write_block(tile, ends, i, &results);
+        if (!bounds)
+            continue;
+        const packed_block lower = rounded_sums(tile->out_type, &highs, lows, &negated_margin);
+        const size_t differing = steps_that_differ(tile->out_type, &results, &lower);
+        in_doubt = differing ? min_size(i + differing, tile->steps) : in_doubt;
     }
+    close_ends(tile, ends);
     const bool has_rests = any_but_zero((simd_f64)any_rest);
     tile->after->high[0] = total_of(&high);
     tile->after->low[0] = total_of(&low);
@@ -126,7 +158,7 @@ SIMD size_t floats_along(const scan_tile *tile, float_types types, bool bounds, 
         has_rests ? INFINITY : before->radius[0] + fabs(rests_before[0]) + fabs(rests_before[1]);
     if (bounds)
         simd_store(tile->rests, (simd_u8)rests_before);
-    return has_rests && !bounds ? tile->steps : in_doubt;
+    return in_doubt;
 }
 
 /* A vector of running totals. The errors of `high` are added up in `low`, and those of `low` are rests. */
@@ -185,36 +217,41 @@ SIMD size_t floats_across(const scan_tile *tile, float_types types, bool bounds)
 
 /* ---- The choice ---- */
 
-SIMD size_t floats_along_as(const scan_tile *tile, float_types types, scan_precision precision,
-                            row_columns *rows)
+SIMD size_t sum_one_lane(const scan_tile *shared, scan_precision precision)
 {
-    if (precision == SCAN_ONE_DOUBLE)
-        return types.x != GPUCORE_F64 ? sum_in_one_double(tile, types, rows) : tile->steps;
-    return floats_along(tile, types, false, rows);
+    if (precision == SCAN_ONE_DOUBLE && shared->type == GPUCORE_F64)
+        return shared->steps;
+    tile_ends ends;
+    open_ends(shared, &ends);
+    const double magnitudes = precision == SCAN_ONE_DOUBLE ? 0 : sum_of_magnitudes(shared, &ends);
+    const scan_tile tile = *shared; /* a copy that stores cannot alias stays in registers */
+    if (precision == SCAN_BOUNDS)
+        return floats_along(&tile, &ends, magnitudes, true, NULL);
+    if (tile.period == 0)
+        return precision == SCAN_ONE_DOUBLE ? sum_in_one_double(&tile, &ends, NULL)
+                                            : floats_along(&tile, &ends, magnitudes, false, NULL);
+    row_columns rows = first_columns(8, tile.period);
+    return precision == SCAN_ONE_DOUBLE ? sum_in_one_double(&tile, &ends, &rows)
+                                        : floats_along(&tile, &ends, magnitudes, false, &rows);
 }
 
-SIMD size_t sum_as(const scan_tile *tile, float_types types, scan_precision precision)
+SIMD size_t floats_across_as(const scan_tile *tile, float_types types, scan_precision precision)
 {
-    if (precision == SCAN_BOUNDS)
-        return tile->lanes > 1 ? floats_across(tile, types, true) : floats_along(tile, types, true, NULL);
-    if (tile->lanes > 1)
-        return floats_across(tile, types, false);
-    if (tile->period == 0)
-        return floats_along_as(tile, types, precision, NULL);
-    row_columns rows = first_columns(8, tile->period);
-    return floats_along_as(tile, types, precision, &rows);
+    return precision == SCAN_BOUNDS ? floats_across(tile, types, true) : floats_across(tile, types, false);
 }
 
 size_t ISA_SYMBOL(gpucore_scan_floats)(const scan_tile *shared, scan_precision precision)
 {
-    const scan_tile tile = *shared; /* a copy that stores cannot alias stays in registers */
-    if (precision == SCAN_ONE_DOUBLE && tile.lanes > 1) {
+    if (shared->lanes == 1)
+        return sum_one_lane(shared, precision);
+    const scan_tile tile = *shared;
+    if (precision == SCAN_ONE_DOUBLE) {
         const bool suits = tile.lanes < LANES_64 && tile.type != GPUCORE_F64;
         return suits && few_in_one_double(&tile, (float_types){tile.type, tile.out_type}) ? 0 : tile.steps;
     }
     if (tile.type == GPUCORE_F32 && tile.out_type == GPUCORE_F32)
-        return sum_as(&tile, (float_types){GPUCORE_F32, GPUCORE_F32}, precision);
+        return floats_across_as(&tile, (float_types){GPUCORE_F32, GPUCORE_F32}, precision);
     if (tile.type == GPUCORE_F64 && tile.out_type == GPUCORE_F64)
-        return sum_as(&tile, (float_types){GPUCORE_F64, GPUCORE_F64}, precision);
-    return sum_as(&tile, (float_types){tile.type, tile.out_type}, precision);
+        return floats_across_as(&tile, (float_types){GPUCORE_F64, GPUCORE_F64}, precision);
+    return floats_across_as(&tile, (float_types){tile.type, tile.out_type}, precision);
 }

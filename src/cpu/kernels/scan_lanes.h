@@ -150,18 +150,23 @@ SIMD void write_results(const scan_tile *tile, size_t size, size_t count, size_t
     lanes_store_low(to, results, count * size);
 }
 
+/* In the low lanes, the f32 results, or those that round to the results of a 16-bit `type`: rounded to odd at
+ * 13 bits, all that does not vanish in such a type is an f32. */
+SIMD simd_u8 singles_for(gpucore_type type, simd_f64 values)
+{
+    const uint64_t cut = ((uint64_t)1 << 40) - 1;
+    const simd_u64 bits = (simd_u64)values;
+    return lanes_f64_to_f32(type == GPUCORE_F32 ? values : (simd_f64)((bits | ((bits & cut) + cut)) & ~cut));
+}
+
 /* Rounds to a float `type`, in the low lanes. Values may have been rounded to odd before. */
 SIMD simd_u8 rounded_to(gpucore_type type, simd_f64 values)
 {
     if (type == GPUCORE_F64)
         return (simd_u8)values;
     if (type == GPUCORE_F32)
-        return lanes_f64_to_f32(values);
-    /* Rounded to odd at 13 bits, all that does not vanish in a 16-bit float is an f32. */
-    const uint64_t cut = ((uint64_t)1 << 40) - 1;
-    const simd_u64 bits = (simd_u64)values;
-    const simd_f64 odd = (simd_f64)((bits | ((bits & cut) + cut)) & ~cut);
-    return lanes_f32_to_half(type, (simd_f32)lanes_f64_to_f32(odd));
+        return singles_for(GPUCORE_F32, values);
+    return lanes_f32_to_half(type, (simd_f32)singles_for(GPUCORE_F16, values));
 }
 
 /* Writes what rounded_to() returned. */

@@ -4,13 +4,10 @@
 
 #include <math.h>
 
-#include "cpu/kernels/scan_lanes.h"
+#include "cpu/kernels/scan_blocks.h"
 #include "numeric/estimate.h"
 
 /* ---- For any float ---- */
-
-/* Kernels look at their proofs every so many steps. */
-enum { CHECKED_STEPS = 64 };
 
 /* The type of the elements and that of the results, which are constants for the usual pairs. */
 typedef struct float_types {
@@ -22,28 +19,34 @@ SIMD double power_of_two_below(double value)
     return f64_from_bits(f64_bits(value) & float_infinity(GPUCORE_F64));
 }
 
-SIMD simd_f32 halves_to_f32(gpucore_type type, simd_u8 halves)
-{
-    return type == GPUCORE_F16 ? lanes_to_f32(GPUCORE_F16, halves) : lanes_to_f32(GPUCORE_BF16, halves);
-}
-
-SIMD simd_f64 load_doubles(gpucore_type type, const char *address)
-{
-    if (type == GPUCORE_F32)
-        return simd_load_f32_as_f64(address);
-    if (type == GPUCORE_F64)
-        return reals_load(address);
-    return lanes_to_f64(GPUCORE_F32, (simd_u8)halves_to_f32(type, lanes_load_low(address, 2 * LANES_64)));
-}
-
 SIMD simd_f64 read_doubles(const scan_tile *tile, gpucore_type type, size_t step, size_t lane)
 {
     return load_doubles(type, element_at(tile, type_size(type), step, lane));
 }
 
-SIMD simd_f64 next_sums(const scan_tile *tile, running_scan *scan, const row_columns *rows, simd_f64 values)
+SIMD double_block block_sums_as(running_scan *scan, const row_columns *first, bool exclusive,
+                                double_block block)
 {
-    return (simd_f64)next_prefixes(GPUCORE_SUM, GPUCORE_F64, scan, rows, tile->exclusive, (simd_u8)values);
+    row_columns rows = first ? *first : (row_columns){{0}, {0}, {0}};
+#pragma GCC unroll 4
+    for (size_t i = 0; i < BLOCK_VECTORS; i++, advance_columns(&rows))
+        block.vectors[i] = (simd_f64)next_prefixes(GPUCORE_SUM, GPUCORE_F64, scan, first ? &rows : NULL,
+                                                   exclusive, (simd_u8)block.vectors[i]);
+    return block;
+}
+
+SIMD double_block block_sums(const scan_tile *tile, running_scan *scan, const row_columns *rows,
+                             double_block block)
+{
+    return tile->exclusive ? block_sums_as(scan, rows, true, block) : block_sums_as(scan, rows, false, block);
+}
+
+SIMD void advance_block(row_columns *rows)
+{
+#pragma GCC unroll 4
+    for (size_t i = 0; i < BLOCK_VECTORS; i++)
+        if (rows)
+            advance_columns(rows);
 }
 
 SIMD double total_of(const running_scan *scan)
@@ -58,16 +61,16 @@ typedef struct element_range {
     double quantum; /* a power of two of which all elements are multiples */
 } element_range;
 
-SIMD element_range range_of(const scan_tile *tile, gpucore_type type)
+SIMD element_range range_as(const char *x, size_t count, gpucore_type type)
 {
     enum { CHAINS = 4 };
-    const size_t count = tile->steps * tile->lanes, last = max_size(count, LANES_32) - LANES_32;
+    const size_t last = max_size(count, LANES_32) - LANES_32;
     simd_f32 sums[CHAINS] = {{0}};
     simd_u32 least = (simd_u32){0} + f32_bits(0x1p127F); /* less one, so that zeros never win */
     for (size_t i = 0; i < count; i += CHAINS * LANES_32) {
 #pragma GCC unroll 4
         for (size_t j = 0; j < CHAINS; j++) {
-            const char *address = tile->x.data + min_size(i + j * LANES_32, last) * type_size(type);
+            const char *address = x + min_size(i + j * LANES_32, last) * type_size(type);
             const simd_u32 values =
                 type == GPUCORE_F32 ? (simd_u32)simd_load(address)
                                     : (simd_u32)halves_to_f32(type, lanes_load_low(address, 2 * LANES_32));
@@ -80,6 +83,14 @@ SIMD element_range range_of(const scan_tile *tile, gpucore_type type)
     const uint32_t smallest = ((simd_u32)lanes_fold(LANES_MIN, GPUCORE_U32, (simd_u8)least))[0] + 1;
     return (element_range){1.01 * bound, power_of_two_below(f32_from_bits(smallest)) /
                                              (double)((uint64_t)1 << float_fraction_bits(type))};
+}
+
+/* Zeros must follow elements that do not fill a vector. */
+static element_range range_of(const char *x, size_t count, gpucore_type type)
+{
+    if (type == GPUCORE_F32)
+        return range_as(x, count, GPUCORE_F32);
+    return type == GPUCORE_F16 ? range_as(x, count, GPUCORE_F16) : range_as(x, count, GPUCORE_BF16);
 }
 
 /* Whether the elements add up exactly. */
@@ -110,6 +121,17 @@ SIMD bool changes_rounding(simd_u64 changes)
     return simd_any((simd_u8)(changes >> 28));
 }
 
+/* Whether any sum could round two ways, once a total between these bounds is added. */
+SIMD bool is_in_doubt(const double_block *sums, double lower, double upper)
+{
+    simd_u64 changes = {0};
+#pragma GCC unroll 4
+    for (size_t i = 0; i < BLOCK_VECTORS; i++)
+        changes |= (simd_u64)reals_add_aside(sums->vectors[i], reals_splat(upper)) ^
+                   (simd_u64)(sums->vectors[i] + lower);
+    return changes_rounding(changes);
+}
+
 SIMD estimate total_before(const scan_tile *tile, size_t lane)
 {
     const scan_totals *before = tile->before;
@@ -129,37 +151,34 @@ SIMD bool set_total_after(const scan_tile *tile, size_t lane, estimate before, d
 
 /* Elements of 32 bits or fewer mostly add up exactly within a tile. The total before it is added last, and
  * unless all that is exact, so are a lower and an upper bound of it. */
-SIMD size_t sum_in_one_double(const scan_tile *tile, float_types types, row_columns *rows)
+SIMD size_t sum_in_one_double(const scan_tile *tile, tile_ends *ends, row_columns *rows)
 {
-    const element_range range = range_of(tile, types.x);
+    const element_range range =
+        range_of(is_whole_block(tile, 0) ? tile->x.data : (const char *)&ends->x, tile->steps, tile->type);
     const estimate before = total_before(tile, 0);
     const bool exact = adds_exactly(before, range);
     const double margin = margin_of(before, range);
-    const bool is_of_use = tile->out.data ? exact || (!rows && types.out != GPUCORE_F64) : has_total(range);
+    const bool is_of_use =
+        tile->out.data ? exact || (!rows && tile->out_type != GPUCORE_F64) : has_total(range);
     if (!is_of_use || !isfinite(margin))
         return tile->steps;
 
     running_scan scan = {0};
-    simd_u64 changes = {0};
     size_t in_doubt = 0;
-    for (size_t i = 0; i < tile->steps; i += LANES_64) {
-        const simd_f64 sums = next_sums(tile, &scan, rows, read_doubles(tile, types.x, 0, i));
-        if (rows)
-            advance_columns(rows);
+    for (size_t i = 0; i < tile->steps; i += BLOCK_STEPS, advance_block(rows)) {
+        double_block sums = block_sums(tile, &scan, rows, read_block(tile, ends, i, true));
         if (!tile->out.data)
             continue;
-        const simd_f64 results = rows ? sums : reals_add_aside(sums, reals_splat(before.high));
-        write_floats(tile, types.out, 0, i, rounded_to(types.out, results));
-        if (rows || exact)
-            continue;
-        changes |= (simd_u64)reals_add_aside(sums, reals_splat(before.high + margin)) ^
-                   (simd_u64)reals_add_aside(sums, reals_splat(before.high - margin));
-        if ((i + LANES_64) % CHECKED_STEPS != 0 && i + LANES_64 < tile->steps)
-            continue;
-        if (changes_rounding(changes))
-            in_doubt = min_size(i + LANES_64, tile->steps);
-        changes = (simd_u64){0};
+        if (!rows && !exact && is_in_doubt(&sums, before.high - margin, before.high + margin))
+            in_doubt = min_size(i + BLOCK_STEPS, tile->steps);
+#pragma GCC unroll 4
+        for (size_t j = 0; j < BLOCK_VECTORS; j++)
+            sums.vectors[j] =
+                rows ? sums.vectors[j] : reals_add_aside(sums.vectors[j], reals_splat(before.high));
+        const packed_block results = rounded_block(tile->out_type, &sums);
+        write_block(tile, ends, i, &results);
     }
+    close_ends(tile, ends);
     if (!set_total_after(tile, 0, before, total_of(&scan)) || !has_total(range))
         tile->after->radius[0] = INFINITY;
     return in_doubt;
@@ -186,7 +205,7 @@ SIMD simd_f64 picked(simd_f64 values, simd_i64 from)
 SIMD bool few_in_one_double(const scan_tile *tile, float_types types)
 {
     const size_t lanes = tile->lanes, count = tile->steps * lanes;
-    const element_range range = range_of(tile, types.x);
+    const element_range range = range_of(tile->x.data, count, types.x);
     simd_i64 back = {0}, last = {0};
     simd_f64 highs = {0}, prefixes = {0};
     double margin = 0;
