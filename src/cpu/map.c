@@ -5,6 +5,7 @@
 #include "cpu/map.h"
 
 #include "cpu/lane.h"
+#include "cpu/tiles.h"
 
 enum {
     LINE_BYTES = 64,
@@ -186,69 +187,69 @@ static void run_spans(const map_plan *plan, const map_tile *tile)
     }
 }
 
-static gpucore_view buffer_for(const map_plan *plan, const gpucore_view *view, char *buffer)
+static void set_buffer(gpucore_view *view, const map_plan *plan, gpucore_type type, char *buffer,
+                       tile_place place)
 {
-    return view_window(view_dense(view->type, buffer, view->rows, plan->buffer_pitch), 0, 0, view->rows,
-                       view->cols);
+    const gpucore_view all = view_dense(type, buffer, place.rows, plan->buffer_pitch);
+    tile_set_window(view, &all, (tile_place){0, 0, place.rows, place.cols});
 }
 
-/* `held` tells what each input's buffer holds, so that a repeated row is gathered once. */
-static void run_tile(const map_plan *plan, map_tile *tile, char *buffer, gpucore_view *held)
+/* What an input's buffer holds, so that a repeated row is gathered once. */
+typedef struct held_window {
+    const void *data;
+    size_t rows, cols;
+} held_window;
+
+static void run_tile(const map_plan *plan, map_tile *tile, tile_place place, char *buffer, held_window *held)
 {
     gpucore_map_job *job = &tile->job;
-    const gpucore_view out = job->out;
-    if (map_job_is_plain_copy(job) && !plan->streams && (plan->buffers_out || plan->buffers_in[0])) {
-        plan->kernels->move(&out, &job->in[0]);
+    gpucore_view window;
+    tile_set_window(&job->out, &plan->job.out, place);
+    if (map_job_is_plain_copy(&plan->job) && !plan->streams && (plan->buffers_out || plan->buffers_in[0])) {
+        tile_set_window(&window, &plan->job.in[0], place);
+        plan->kernels->move(&job->out, &window);
         return;
     }
     for (size_t i = 0; i < element_op_inputs(job->op); i++) {
+        tile_set_window(plan->buffers_in[i] ? &window : &job->in[i], &plan->job.in[i], place);
         if (!plan->buffers_in[i])
             continue;
-        const gpucore_view gathered = buffer_for(plan, &job->in[i], buffer);
-        if (job->in[i].data != held[i].data || !views_have_one_shape(&out, &held[i]))
-            plan->kernels->move(&gathered, &job->in[i]);
-        held[i] = job->in[i];
-        job->in[i] = gathered;
+        set_buffer(&job->in[i], plan, window.type, buffer, place);
+        if (window.data != held[i].data || place.rows != held[i].rows || place.cols != held[i].cols)
+            plan->kernels->move(&job->in[i], &window);
+        held[i] = (held_window){window.data, place.rows, place.cols};
         buffer += plan->buffer_bytes;
     }
     if (plan->buffers_out)
-        job->out = buffer_for(plan, &out, buffer);
+        set_buffer(&job->out, plan, plan->job.out.type, buffer, place);
     run_spans(plan, tile);
-    if (plan->buffers_out)
-        plan->kernels->move(&out, &job->out);
+    if (plan->buffers_out) {
+        tile_set_window(&window, &plan->job.out, place);
+        plan->kernels->move(&window, &job->out);
+    }
 }
 
-static map_tile tile_at(const map_plan *plan, size_t row, size_t col)
+/* The processor cannot foresee the many short runs of a transposed tile. */
+static void set_coming(const map_plan *plan, map_tile *tile, tile_place place)
 {
     const gpucore_map_job *job = &plan->job;
-    const size_t rows = min_size(plan->tile_rows, job->out.rows - row);
-    const size_t first = col == 0 ? 0 : col - plan->margin;
-    const size_t end = min_size(col + plan->tile_cols, job->out.cols);
-    map_tile tile = {.job = map_job_window(job, row, first, rows, end - first),
-                     .starts_rows = col == 0,
-                     .ends_rows = end == job->out.cols};
-
-    /* The processor cannot foresee the many short runs of a transposed tile. */
-    const size_t next_row = tile.ends_rows ? row + rows : row, next_col = tile.ends_rows ? 0 : end;
-    if (!plan->crosses || !plan->is_large || next_row == job->out.rows)
-        return tile;
+    const size_t row = tile->ends_rows ? place.row + place.rows : place.row;
+    const size_t col = tile->ends_rows ? 0 : place.col + place.cols;
     for (size_t i = 0; i < element_op_inputs(job->op); i++) {
-        const gpucore_view next =
-            view_window(job->in[i], next_row, next_col, min_size(rows, job->out.rows - next_row),
-                        min_size(plan->tile_cols, job->out.cols - next_col));
-        const gpucore_view runs = view_in_memory_order(next);
-        if (view_has_dense_rows(&runs) && runs.rows > 1)
-            tile.coming[i] = runs;
+        const gpucore_view runs =
+            view_in_memory_order(view_window(job->in[i], row, col, min_size(place.rows, job->out.rows - row),
+                                             min_size(plan->tile_cols, job->out.cols - col)));
+        const bool is_worth_it = row < job->out.rows && view_has_dense_rows(&runs) && runs.rows > 1;
+        tile->coming[i] = is_worth_it ? runs : (gpucore_view){0};
     }
-    return tile;
 }
 
 /* Moves lines from this core's caches to the shared one, where an H100 overwrites them at 52 GB/s and not 27.
  * A CPU that lacks the instruction passes over it. */
-static void release_lines(const gpucore_view *view)
+static void release_lines(gpucore_view view)
 {
 #ifdef __x86_64__
-    const gpucore_view runs = view_in_memory_order(*view);
+    const gpucore_view runs = view_in_memory_order(view);
     for (size_t row = 0; row < runs.rows; row++)
         for (size_t at = 0; at < runs.cols * type_size(runs.type); at += LINE_BYTES)
             __asm__ volatile("cldemote %0" : : "m"(view_at(&runs, row, 0)[at]));
@@ -267,15 +268,21 @@ static void run_task(void *context, size_t task, unsigned worker)
     const size_t right = min_size(left + plan->task_cols, out->cols);
     _Alignas(LINE_BYTES) char strips[(1 + ELEMENT_MAX_INPUTS) * (STRIP_BYTES + MARGIN_BYTES)];
     char *buffer = plan->scratch ? plan->scratch + worker * plan->buffers * plan->buffer_bytes : strips;
-    gpucore_view held[ELEMENT_MAX_INPUTS] = {{0}};
+    held_window held[ELEMENT_MAX_INPUTS] = {{0}};
+    map_tile tile = {.job.op = plan->job.op};
 
     for (size_t row = top; row < bottom; row += plan->tile_rows) {
         for (size_t col = left; col < right; col += plan->tile_cols) {
-            map_tile tile = tile_at(plan, row, col);
-            const gpucore_view input = tile.job.in[0];
-            run_tile(plan, &tile, buffer, held);
+            const size_t first = col == 0 ? 0 : col - plan->margin;
+            const size_t end = min_size(col + plan->tile_cols, out->cols);
+            const tile_place place = {row, first, min_size(plan->tile_rows, out->rows - row), end - first};
+            tile.starts_rows = col == 0;
+            tile.ends_rows = end == out->cols;
+            if (plan->crosses && plan->is_large)
+                set_coming(plan, &tile, place);
+            run_tile(plan, &tile, place, buffer, held);
             if (plan->releases_input)
-                release_lines(&input);
+                release_lines(tile_window(&plan->job.in[0], place));
         }
     }
     if (plan->streams)

@@ -29,9 +29,24 @@ static inline tile_place tile_without_gaps(const gpucore_view *view, size_t posi
     return tile_at(view->cols, position, by_rows ? min_size(most, view->cols) : most);
 }
 
+/* As view_window(), for a place that is not empty. That one changes a copy, and a load from several recent
+ * stores waits until all earlier ones, such as the last tile's results, have reached the cache. */
+static inline void tile_set_window(gpucore_view *window, const gpucore_view *view, tile_place place)
+{
+    window->data = view_at(view, place.row, place.col);
+    window->type = view->type;
+    window->read_only = view->read_only;
+    window->rows = place.rows;
+    window->cols = place.cols;
+    window->row_stride_bytes = view->row_stride_bytes;
+    window->col_stride_bytes = view->col_stride_bytes;
+}
+
 static inline gpucore_view tile_window(const gpucore_view *view, tile_place place)
 {
-    return view_window(*view, place.row, place.col, place.rows, place.cols);
+    gpucore_view window;
+    tile_set_window(&window, view, place);
+    return window;
 }
 
 static inline void tile_convert(const map_kernels *kernels, gpucore_type to_type, void *to,

@@ -26,16 +26,6 @@ static inline gpucore_status map_copy_on(gpucore_lane *lane, const gpucore_view 
     return lane->backend->map(lane, &job);
 }
 
-/* The same work on a window of every view. */
-static inline gpucore_map_job map_job_window(const gpucore_map_job *job, size_t row, size_t col, size_t rows,
-                                             size_t cols)
-{
-    gpucore_map_job part = {.op = job->op, .out = view_window(job->out, row, col, rows, cols)};
-    for (size_t i = 0; i < element_op_inputs(job->op); i++)
-        part.in[i] = view_window(job->in[i], row, col, rows, cols);
-    return part;
-}
-
 /* The same work with rows that follow the memory of `out`, and as one row if every view allows it. */
 static inline gpucore_map_job map_job_in_memory_order(const gpucore_map_job *job)
 {
