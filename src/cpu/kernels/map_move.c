@@ -126,38 +126,34 @@ static bool has_channels(const gpucore_view *mixed, const gpucore_view *planes)
            (mixed->cols * size < SQUARE_BYTES || planes->col_stride_bytes == 0);
 }
 
-static void move_edge(gpucore_view out, gpucore_view x)
-{
-    ISA_SYMBOL(gpucore_map_move_gaps)(&out, &x);
-}
-
+/* Down the columns, which uses up each cache line of x before a large stride can evict it. The last square of
+ * a row or column overlaps the one before. */
 SIMD void move_sized(size_t size, gpucore_view out, gpucore_view x)
 {
     const size_t side = SQUARE_BYTES / size;
-    const bool crosses = out.col_stride_bytes == size && x.row_stride_bytes == size;
-    const size_t rows = crosses ? out.rows / side * side : 0;
-    const size_t cols = rows ? out.cols / side * side : 0;
-    /* Down the columns, which uses up each cache line of x before a large stride can evict it. */
-    for (size_t col = 0; col < cols; col += side) {
+    for (size_t next = 0; next < out.cols; next += side) {
+        const size_t col = min_size(next, out.cols - side);
         size_t row = 0;
-        for (; row + SIMD_BYTES / size <= rows; row += SIMD_BYTES / size)
+        for (; row + SIMD_BYTES / size <= out.rows; row += SIMD_BYTES / size)
             transpose_squares(size, SIMD_BYTES, view_at(&out, row, col), out.row_stride_bytes,
                               view_at(&x, row, col), x.col_stride_bytes);
-        for (; row < rows; row += side)
-            transpose_squares(size, SQUARE_BYTES, view_at(&out, row, col), out.row_stride_bytes,
-                              view_at(&x, row, col), x.col_stride_bytes);
+        for (; row < out.rows; row += side) {
+            const size_t top = min_size(row, out.rows - side);
+            transpose_squares(size, SQUARE_BYTES, view_at(&out, top, col), out.row_stride_bytes,
+                              view_at(&x, top, col), x.col_stride_bytes);
+        }
     }
-    if (rows != 0 && cols < out.cols)
-        move_edge(view_window(out, 0, cols, rows, out.cols - cols),
-                  view_window(x, 0, cols, rows, out.cols - cols));
-    if (rows < out.rows)
-        move_edge(view_window(out, rows, 0, out.rows - rows, out.cols),
-                  view_window(x, rows, 0, out.rows - rows, out.cols));
 }
 
 static void move_any_size(const gpucore_view *out, const gpucore_view *x)
 {
-    switch (type_size(x->type)) {
+    const size_t size = type_size(x->type);
+    if (out->col_stride_bytes != size || x->row_stride_bytes != size ||
+        min_size(out->rows, out->cols) * size < SQUARE_BYTES) {
+        ISA_SYMBOL(gpucore_map_move_gaps)(out, x);
+        return;
+    }
+    switch (size) {
     case 1:
         move_sized(1, *out, *x);
         break;
