@@ -183,25 +183,46 @@ static size_t look_up_bytes(char *out, const char *indices, size_t count, const 
 }
 
 #if SIMD_BYTES == 64
-/* The same for values of two bytes, whose table fills eight registers. */
-static size_t look_up_halves(char *out, const char *indices, size_t count, const gpucore_view *table)
+/* The value of each index, in a table of 256 values of two or four bytes. A pair of vectors holds those that
+ * differ in the low bits, and each further bit chooses between two such results. */
+SIMD simd_native look_up_values(size_t size, const simd_native *table, simd_u8 bytes)
 {
-    simd_native parts[8] = {{0}};
-    memcpy(parts, table->data, min_size(2 * table->cols, sizeof parts));
+    const simd_native indices = (simd_native)lanes_extend(size, GPUCORE_U8, bytes);
+    simd_native found[8];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < 2 * size; i++)
+        found[i] = size == 2 ? _mm512_permutex2var_epi16(table[2 * i], indices, table[2 * i + 1])
+                             : _mm512_permutex2var_epi32(table[2 * i], indices, table[2 * i + 1]);
+#pragma GCC unroll 3
+    for (size_t count = size; count > 0; count /= 2) {
+        const __mmask32 is_odd =
+            _mm256_test_epi8_mask(LOW_HALF(bytes), _mm256_set1_epi8((char)(128 / count)));
+#pragma GCC unroll 4
+        for (size_t i = 0; i < count; i++)
+            found[i] = size == 2 ? _mm512_mask_mov_epi16(found[2 * i], is_odd, found[2 * i + 1])
+                                 : _mm512_mask_mov_epi32(found[2 * i], (__mmask16)is_odd, found[2 * i + 1]);
+    }
+    return found[0];
+}
+
+/* As look_up_bytes(), for values of `size`. */
+SIMD size_t look_up_in_registers(size_t size, char *out, const char *indices, size_t count,
+                                 const gpucore_view *table)
+{
+    const size_t lanes = SIMD_BYTES / size, table_bytes = table->cols * size;
+    simd_native parts[16];
+#pragma GCC unroll 16
+    for (size_t i = 0; i < 4 * size; i++) {
+        const size_t at = min_size(i * SIMD_BYTES, table_bytes);
+        const char *part = (const char *)table->data + at;
+        parts[i] = (simd_native)(at + SIMD_BYTES <= table_bytes ? simd_load(part)
+                                                                : lanes_load_part(part, table_bytes - at));
+    }
     size_t i = 0;
-    for (; i + SIMD_BYTES / 2 <= count; i += SIMD_BYTES / 2) {
-        prefetch_ahead(indices + i, SIMD_BYTES / 2);
-        prefetch_ahead(out + 2 * i, SIMD_BYTES);
-        const __m256i bytes = _mm256_loadu_si256((const void *)(indices + i));
-        const simd_native wide = _mm512_cvtepu8_epi16(bytes);
-        const __mmask32 odd_quarter = _mm256_test_epi8_mask(bytes, _mm256_set1_epi8(64));
-        simd_native halves[2];
-        for (size_t half = 0; half < 2; half++)
-            halves[half] = _mm512_mask_mov_epi16(
-                _mm512_permutex2var_epi16(parts[4 * half], wide, parts[4 * half + 1]), odd_quarter,
-                _mm512_permutex2var_epi16(parts[4 * half + 2], wide, parts[4 * half + 3]));
-        simd_store(out + 2 * i,
-                   (simd_u8)_mm512_mask_mov_epi16(halves[0], _mm256_movepi8_mask(bytes), halves[1]));
+    for (; i + lanes <= count; i += lanes) {
+        prefetch_ahead(indices + i, lanes);
+        prefetch_ahead(out + i * size, SIMD_BYTES);
+        simd_store(out + i * size, (simd_u8)look_up_values(size, parts, lanes_load_low(indices + i, lanes)));
     }
     return i;
 }
@@ -250,8 +271,8 @@ SIMD void look_up_as(gpucore_type index_type, gpucore_type type, const gpucore_l
     const bool dense = view_has_dense_rows(&job.table);
     size_t i = dense && size == 1 && index_size == 1 ? look_up_bytes(out, indices, count, &job.table) : 0;
 #if SIMD_BYTES == 64
-    if (dense && size == 2 && index_size == 1)
-        i = look_up_halves(out, indices, count, &job.table);
+    if (dense && (size == 2 || size == 4) && index_size == 1)
+        i = look_up_in_registers(size, out, indices, count, &job.table);
 #endif
     for (; dense && i + GROUP <= count; i += GROUP) {
         prefetch_ahead(indices + i * index_size, GROUP * index_size);
