@@ -99,19 +99,20 @@ static void order_part(void *context, size_t part, unsigned worker)
         order_elements(GPUCORE_U16, sort, part);
 }
 
+typedef uint16_t eight_keys __attribute__((vector_size(16)));
+
 /* Writes eight at a time where the array has room, as later runs overwrite the excess. */
-static void fill_run(any16 *out, size_t first, size_t end, size_t room, uint16_t bits)
+static inline void fill_run(any16 *out, size_t first, size_t end, size_t room, eight_keys group)
 {
     enum { GROUP = 8 };
-    const uint16_t group[GROUP] = {bits, bits, bits, bits, bits, bits, bits, bits};
-    if (end + GROUP > room) {
+    if (__builtin_expect(end + GROUP > room, 0)) {
         while (first < end)
-            out[first++] = bits;
+            out[first++] = group[0];
         return;
     }
-    do
-        memcpy(out + first, group, sizeof group);
-    while ((first += GROUP) < end);
+    memcpy(out + first, &group, sizeof group);
+    while (__builtin_expect((first += GROUP) < end, 0))
+        memcpy(out + first, &group, sizeof group);
 }
 
 static void fill_part(void *context, size_t part, unsigned worker)
@@ -131,7 +132,7 @@ static void fill_part(void *context, size_t part, unsigned worker)
         if (code.all_bits == UINT8_MAX)
             memset((char *)out + place, (int)sort_element(&code, key), run_end - place);
         else
-            fill_run(out, place, run_end, end, (uint16_t)sort_element(&code, key));
+            fill_run(out, place, run_end, end, (eight_keys){0} + (uint16_t)sort_element(&code, key));
         place = run_end;
     }
 }
@@ -144,11 +145,18 @@ static void fill_from_counts(const gpucore_sort_job *job, const sort_code code, 
         numbers -= counts[sort_element(&code, key)];
     gpucore_cpu_sort_nans(job, job->count - numbers);
     any16 *out = job->out;
-    for (size_t key = 0, place = 0; place < numbers; key++) {
-        const uint64_t bits = sort_element(&code, key);
-        const size_t end = place + counts[bits];
-        fill_run(out, place, end, numbers, (uint16_t)bits);
-        place = end;
+    /* Within each half of the numbers, the bits go up or down by one from key to key. */
+    const size_t half = (code.last_number + 1) / 2;
+    for (size_t key = 0, place = 0; place < numbers; key += half) {
+        const uint64_t first = sort_element(&code, key);
+        const ptrdiff_t step = sort_element(&code, key + 1) > first ? 1 : -1;
+        eight_keys group = (eight_keys){0} + (uint16_t)first;
+        for (size_t i = 0, bits = first; i < half && place < numbers; i++, bits += (size_t)step) {
+            const size_t end = place + counts[bits];
+            fill_run(out, place, end, numbers, group);
+            group += (uint16_t)step;
+            place = end;
+        }
     }
 }
 
