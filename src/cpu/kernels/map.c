@@ -23,6 +23,7 @@ SIMD void start(cursor *at, const map_span *span, size_t inputs)
     at->out_size = type_size(span->out_type);
     at->lane_shift = __builtin_ctzl(lanes);
     at->turns.streams = false;
+    at->turns.ahead = 0;
     at->turns.out = span->out;
     for (size_t i = 0; i < inputs; i++) {
         if (span->repeated[i])
@@ -79,6 +80,7 @@ static __attribute__((noinline)) void run_long(const map_span *span)
     const size_t streamed = span->streams ? rest & -(CACHE_LINE_BYTES / at.out_size) : 0;
     take(&at, head);
     at.turns.streams = true;
+    at.turns.ahead = simd_is_zen5() ? 0 : MAP_PREFETCH_BYTES;
     take(&at, streamed);
     at.turns.streams = false;
     take(&at, rest - streamed);

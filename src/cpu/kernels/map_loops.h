@@ -9,12 +9,14 @@
 typedef struct map_turns {
     size_t count;
     bool streams;
+    size_t ahead; /* if it streams, the bytes from an input to what to prefetch */
     char *out;
     const char *in[ELEMENT_MAX_INPUTS];
     size_t in_step[ELEMENT_MAX_INPUTS]; /* bytes; 0 repeats a vector */
 } map_turns;
 
-/* Asking for input this far ahead gains up to a tenth on Zen 4; twice as far slows some loops by a third. */
+/* Asking for input this far ahead gains up to a tenth on Zen 4; twice as far slows some loops by a third. Zen
+ * 5 is faster by a fifth with no distance. */
 enum { MAP_PREFETCH_BYTES = 768 };
 
 /* A turn's bytes of one input. What streams comes from memory. */
@@ -22,7 +24,7 @@ SIMD simd_u8 load_turn(const map_turns *turns, size_t input, size_t turn, size_t
 {
     const char *address = turns->in[input] + turn * turns->in_step[input];
     if (turns->streams)
-        __builtin_prefetch(address + MAP_PREFETCH_BYTES, 0, 2);
+        __builtin_prefetch(address + turns->ahead, 0, 2);
     return lanes_load_low(address, bytes);
 }
 

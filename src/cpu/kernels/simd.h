@@ -109,15 +109,25 @@ SIMD bool simd_streams_need_prefetches(void)
 #endif
 }
 
-/* Zen 5 as well gains a sixth in a stream that is read alone, but loses as much in two. Its own prefetchers
- * do not follow masked loads. Older compilers cannot tell it from Zen 4. */
-SIMD bool simd_lone_streams_need_prefetches(void)
+/* Or later; old compilers cannot tell it from Zen 4. Loops ask this and the next, so they avoid the branches
+ * of
+ * && and ||, which cost a fifth in some. */
+SIMD bool simd_is_zen5(void)
 {
 #if defined(NATIVE) && (__GNUC__ >= 11 || __clang_major__ >= 12)
-    return !__builtin_cpu_is("amdfam17h") && !__builtin_cpu_is("amdfam19h");
+    const bool is_amd = __builtin_cpu_is("amd"), is_zen1_or_2 = __builtin_cpu_is("amdfam17h"),
+               is_zen3_or_4 = __builtin_cpu_is("amdfam19h");
+    return is_amd > is_zen1_or_2 + is_zen3_or_4;
 #else
-    return simd_streams_need_prefetches();
+    return false;
 #endif
+}
+
+/* Zen 5 gains a sixth in a stream that is read alone, but loses as much in two. Its own prefetchers do not
+ * follow masked loads. */
+SIMD bool simd_lone_streams_need_prefetches(void)
+{
+    return simd_streams_need_prefetches() != simd_is_zen5();
 }
 
 /* ---- Widening ---- */
