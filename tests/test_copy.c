@@ -182,6 +182,8 @@ static void large_copies(gpucore_queue *queue)
     for (size_t i = 0; i < COUNT_OF(widths); i++) {
         const gpucore_view part = gpucore_matrix(wide.type, wide.data, x.rows * 1000 / widths[i], widths[i]);
         check_copy(queue, part, part,
+                   (test_placement[]){TEST_AT(TEST_HOST), TEST_AT(TEST_DEVICE, TEST_PITCHED)});
+        check_copy(queue, part, part,
                    (test_placement[]){TEST_AT(TEST_HOST), TEST_AT(TEST_DEVICE, TEST_TRANSPOSED)});
     }
 }

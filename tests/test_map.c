@@ -157,6 +157,22 @@ static void any_shape_layout_and_memory(gpucore_queue *queue)
     }
 }
 
+/* The CPU gathers such rows, up to some length, into tiles of several. */
+static void rows_with_gaps_into_a_dense_matrix(gpucore_queue *queue)
+{
+    static const size_t widths[] = {15, 16, 17, 33, 63, 64};
+    const test_placement pitched = TEST_AT(TEST_DEVICE, TEST_PITCHED, 1), dense = TEST_AT(TEST_DEVICE);
+    for (size_t i = 0; i < 2 * COUNT_OF(widths); i++) {
+        test_step("trial %zu", i);
+        const size_t rows = 150, cols = widths[i / 2];
+        const map_case call = {i % 2 ? GPUCORE_LESS : GPUCORE_SUBTRACT,
+                               {test_random(GPUCORE_F32, rows, cols, TEST_NORMAL),
+                                test_random(GPUCORE_F32, i % 3 ? rows : 1, cols, TEST_NORMAL)}};
+        check_map(queue, &call, reference_map(&call, result_type(call.op, GPUCORE_F32), rows, cols),
+                  (test_placement[]){dense, pitched, i % 4 ? pitched : dense});
+    }
+}
+
 /* Several tiles each way, into rows that start anywhere in a sector, with one input or all transposed. */
 static void transposed_inputs(gpucore_queue *queue)
 {
@@ -362,6 +378,7 @@ int main(void)
         TEST(fma_of_halves_rounds_once),
         TEST(any_shape_layout_and_memory),
         TEST(transposed_inputs),
+        TEST(rows_with_gaps_into_a_dense_matrix),
         TEST(every_element_offset),
         TEST(every_kind_of_memory),
         TEST(in_place),

@@ -156,6 +156,33 @@ static void sizes_around_tiles(gpucore_queue *queue)
     }
 }
 
+/* The CPU takes these rows where they lie, with a last block of any length. In half of them all sums are next
+ * to ties, so that those of that block are in doubt. */
+static void rows_of_floats_end_anywhere(gpucore_queue *queue)
+{
+    (void)queue;
+    static const test_distribution kinds[] = {TEST_NORMAL, TEST_WIDE, TEST_CANCELLING};
+    const size_t mark = test_mark();
+    for (size_t trial = 0; trial < test_size(33, 3) * TEST_FLOAT_TYPE_COUNT * TEST_FLOAT_TYPE_COUNT;
+         trial++) {
+        test_step("trial %zu", trial);
+        const gpucore_type type = test_float_types[trial % TEST_FLOAT_TYPE_COUNT];
+        const gpucore_type out_type = test_float_types[trial / TEST_FLOAT_TYPE_COUNT % TEST_FLOAT_TYPE_COUNT];
+        const gpucore_view x =
+            test_random(type, 4, 128 + trial / TEST_FLOAT_TYPE_COUNT / TEST_FLOAT_TYPE_COUNT,
+                        kinds[trial % COUNT_OF(kinds)]);
+        for (size_t row = 0; row < 2; row++) {
+            for (size_t col = 0; col < x.cols; col++)
+                test_set_double(x, row, col, test_random_below(2) ? 1 : -1);
+            test_set_double(x, row, 0, ldexp(row ? 1 : -1, test_format_of(type).least_exponent));
+            test_set_double(x, row, x.cols - 3, ldexp(3, test_format_of(out_type).fraction_bits));
+        }
+        const test_placement place = TEST_AT(TEST_DEVICE, trial % 5 ? TEST_DENSE : TEST_PITCHED);
+        check_at(x, (scan){GPUCORE_SUM, out_type, {GPUCORE_PER_ROW, test_random_below(2)}}, place, place);
+        test_release_since(mark);
+    }
+}
+
 static void any_shape_layout_and_memory(gpucore_queue *queue)
 {
     (void)queue;
@@ -399,6 +426,7 @@ int main(void)
                                       TEST(sorted_constant_and_few_values),
                                       TEST(every_output_type),
                                       TEST(sizes_around_tiles),
+                                      TEST(rows_of_floats_end_anywhere),
                                       TEST(any_shape_layout_and_memory),
                                       TEST(whole_tiles_in_each_layout),
                                       TEST(small_elements_at_any_distance),

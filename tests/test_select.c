@@ -232,6 +232,22 @@ static void lookup_long_with_ragged_edges(gpucore_queue *queue)
                  (test_placement[]){pitched, pitched, pitched});
 }
 
+/* A CPU may hold such tables in registers. */
+static void lookup_by_bytes_in_tables_of_any_length(gpucore_queue *queue)
+{
+    (void)queue;
+    static const gpucore_type types[] = {GPUCORE_U8, GPUCORE_F16, GPUCORE_F32};
+    static const size_t lengths[] = {1, 15, 16, 17, 33, 100, 129, 255, 256, 300};
+    const test_placement place = TEST_AT(TEST_DEVICE, .offset = 1);
+    for (size_t i = 0; i < COUNT_OF(types) * COUNT_OF(lengths); i++) {
+        test_step("trial %zu", i);
+        const gpucore_view table =
+            test_random(types[i % COUNT_OF(types)], 1, lengths[i / COUNT_OF(types)], TEST_UNIFORM);
+        check_lookup(table, random_indices(GPUCORE_U8, 1, 3001, table.cols),
+                     (test_placement[]){place, place, place});
+    }
+}
+
 static void lookup_bytes_from_rows_with_gaps(gpucore_queue *queue)
 {
     (void)queue;
@@ -304,6 +320,7 @@ int main(void)
                                       TEST_WITH(select_refusals, TEST_NO_WORK),
                                       TEST(lookup_every_pair_of_types),
                                       TEST(lookup_long_with_ragged_edges),
+                                      TEST(lookup_by_bytes_in_tables_of_any_length),
                                       TEST(lookup_bytes_from_rows_with_gaps),
                                       TEST(lookup_by_transposed_indices),
                                       TEST(lookup_in_place_and_in_nothing),

@@ -206,6 +206,20 @@ static void long_inputs(gpucore_queue *queue)
     check_drawn(queue, GPUCORE_F32, 1100000, RANDOM_BITS);
 }
 
+/* The CPU counts these, and walks the counters of each sign in turn. */
+static void most_16_bit_values(gpucore_queue *queue)
+{
+    static const gpucore_type types[] = {GPUCORE_I16, GPUCORE_U16, GPUCORE_F16, GPUCORE_BF16};
+    for (size_t i = 0; i < test_size(2 * COUNT_OF(types), 1); i++) {
+        const gpucore_view x = draw(types[i / 2], 70001, RANDOM_BITS);
+        test_step("%s in direction %zu", test_type_name(x.type), i % 2);
+        const gpucore_view out = test_output(x.type, x.rows, x.cols, on_device());
+        assert_ok(gpucore_sort(queue, out, test_place(x, on_device()),
+                               &(gpucore_sort_options){.descending = i % 2}));
+        assert_same(out, reference(x, i % 2).keys);
+    }
+}
+
 /* Sorted input is passed through, which must notice one pair out of order anywhere. */
 static void one_element_out_of_place(gpucore_queue *queue)
 {
@@ -366,6 +380,7 @@ int main(void)
         TEST(every_short_length),
         TEST(lengths_beside_tiles),
         TEST(long_inputs),
+        TEST(most_16_bit_values),
         TEST_WITH(one_element_out_of_place, TEST_CPU_ONLY),
         TEST_WITH(large_tiles, TEST_CUDA_ONLY | TEST_REAL_GPU),
         TEST(any_layout_and_memory),
