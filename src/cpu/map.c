@@ -131,9 +131,9 @@ static void plan_tiles(map_plan *plan, size_t widest)
         plan->streams = false;
     plan->margin = plan->streams && out->cols > plan->tile_cols ? LINE_BYTES / type_size(out->type) : 0;
 
-    /* Transposed rows that lay a power of two apart would compete for a few sets of the cache. */
-    const size_t spare = max_size(plan->margin, plan->crosses ? LINE_BYTES / widest : 0);
-    plan->buffer_pitch = min_size(plan->tile_cols, out->cols) + spare;
+    /* Transposed rows lie an odd number of cache lines apart, or they would compete for a few sets. */
+    const size_t cols = min_size(plan->tile_cols, out->cols) + plan->margin, line = LINE_BYTES / widest;
+    plan->buffer_pitch = plan->crosses ? (divide_up(cols, line) | 1) * line : cols;
     plan->buffer_bytes = round_up(plan->tile_rows * plan->buffer_pitch * widest, LINE_BYTES);
 }
 
