@@ -12,9 +12,12 @@
 
 #include "support/parts.h"
 
-enum { MOST_THREADS = 512, PREFETCH_BYTES = 4096 };
+enum { MOST_THREADS = 512, PREFETCH_BYTES = 4096, LINE_WORDS = 8 };
 
-typedef uint64_t cache_line __attribute__((vector_size(64)));
+/* No vector type, as one that is wider than the registers would pass through the stack. */
+typedef struct cache_line {
+    uint64_t words[LINE_WORDS];
+} cache_line;
 
 typedef struct share {
     char *to;
@@ -27,17 +30,19 @@ typedef void *share_work(void *mine);
 /* Reads `streams` equal parts side by side. A lone stream is prefetched instead. */
 WIDEST_VECTORS static uint64_t fold(const cache_line *lines, size_t count, size_t streams)
 {
-    cache_line folded = {0};
+    cache_line folded = {{0}};
     size_t length = count / streams;
     for (size_t i = 0; i < length; i++) {
         if (streams == 1)
             __builtin_prefetch((const char *)(lines + i) + PREFETCH_BYTES);
         for (size_t stream = 0; stream < streams; stream++)
-            folded ^= lines[stream * length + i];
+#pragma GCC unroll 8
+            for (size_t word = 0; word < LINE_WORDS; word++)
+                folded.words[word] ^= lines[stream * length + i].words[word];
     }
     uint64_t result = 0;
-    for (size_t lane = 0; lane < sizeof folded / sizeof result; lane++)
-        result ^= folded[lane];
+    for (size_t word = 0; word < LINE_WORDS; word++)
+        result ^= folded.words[word];
     return result;
 }
 
