@@ -16,7 +16,7 @@ enum {
     JOINED_TILE_BYTES = 4 << 10,  /* likewise, with room for two of the longest joined rows */
     SHORT_ROW_BYTES = 64,         /* below this a row does not pay for a call of its own */
     GATHERED_ROW_BYTES = 256,     /* the same, where inputs alone need gathering, by whole vectors */
-    COPIED_ROW_BYTES = 2 << 10,   /* and where that is all the work */
+    COPIED_ROW_BYTES = 2 << 10,   /* and where that is all the work, within the caches */
     TASK_BYTES = 256 << 10,       /* of the widest view */
     RELEASED_TILE_BYTES = 64 << 10,
     STREAMING_BYTES = 24 << 20, /* of all views, from which the output would not stay in the caches */
@@ -79,19 +79,21 @@ static bool should_stream(const gpucore_map_job *job, size_t bytes)
     return job->past_caches || bytes >= STREAMING_BYTES;
 }
 
-static bool should_join_rows(const gpucore_map_job *job, size_t widest)
+static bool should_join_rows(const map_plan *plan, size_t widest)
 {
+    const gpucore_map_job *job = &plan->job;
     bool is_cheap = view_is_dense(&job->out);
     for (size_t i = 0; i < element_op_inputs(job->op); i++)
         is_cheap &= view_has_dense_rows(&job->in[i]) || is_scalar(&job->in[i]);
-    const size_t gathered = map_job_is_plain_copy(job) ? COPIED_ROW_BYTES : GATHERED_ROW_BYTES;
+    const size_t gathered =
+        map_job_is_plain_copy(job) && !plan->is_large ? COPIED_ROW_BYTES : GATHERED_ROW_BYTES;
     return job->out.rows > 1 && job->out.cols * widest < (is_cheap ? gathered : SHORT_ROW_BYTES);
 }
 
 static void plan_buffers(map_plan *plan, size_t widest)
 {
     const gpucore_map_job *job = &plan->job;
-    plan->joins_rows = should_join_rows(job, widest);
+    plan->joins_rows = should_join_rows(plan, widest);
     plan->buffers_out = plan->joins_rows ? !view_is_dense(&job->out) : !view_has_dense_rows(&job->out);
     plan->buffers = plan->buffers_out;
     for (size_t i = 0; i < element_op_inputs(job->op); i++) {
