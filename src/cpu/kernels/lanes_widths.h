@@ -199,6 +199,29 @@ SIMD simd_f32 lanes_to_f32(gpucore_type type, simd_u8 value)
                                 : __builtin_convertvector((simd_i32)wide, simd_f32);
 }
 
+/* Rounds i64 or u64. */
+SIMD simd_f64 lanes_long_to_f64(gpucore_type type, simd_u64 bits)
+{
+    const bool is_signed = type == GPUCORE_I64;
+#if SIMD_BYTES == 32
+    /* AVX2 has no such instruction. Each half becomes an exact double, and their sum rounds once. */
+    const simd_f64 high = (simd_f64)((bits >> 32 ^ (is_signed ? 0x80000000 : 0)) | f64_bits(0x1p84));
+    const simd_f64 low = (simd_f64)((bits & 0xffffffff) | f64_bits(0x1p52));
+    return high - (0x1p84 + 0x1p52 + (is_signed ? 0x1p63 : 0)) + low;
+#else
+    return is_signed ? __builtin_convertvector((simd_i64)bits, simd_f64)
+                     : __builtin_convertvector(bits, simd_f64);
+#endif
+}
+
+/* Rounds i64 or u64 to odd where a double cannot hold them, so that a narrower float then rounds right. */
+SIMD simd_u64 lanes_long_to_odd(gpucore_type type, simd_u64 bits)
+{
+    const simd_u64 beyond = type == GPUCORE_I64 ? (bits + ((uint64_t)1 << 53)) >> 54 : bits >> 53;
+    const simd_u64 low = (simd_u64)(beyond != 0) & 0x7ff;
+    return (bits | ((bits & low) + low)) & ~low;
+}
+
 /* The low lanes of i32, u32 or f32. */
 SIMD simd_f64 lanes_to_f64(gpucore_type type, simd_u8 value)
 {

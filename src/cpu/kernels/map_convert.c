@@ -34,20 +34,6 @@ SIMD simd_u8 f64_to_wide_integer(gpucore_type to, simd_f64 value)
     return converted | (too_large & lanes_splat(8, integer_largest(to)));
 }
 
-/* Each half becomes an exact double, and their sum rounds once. */
-SIMD simd_f64 wide_integer_to_f64(gpucore_type from, simd_u64 bits, bool to_odd)
-{
-    const bool is_signed = from == GPUCORE_I64;
-    if (to_odd) {
-        const simd_u64 beyond = is_signed ? (bits + ((uint64_t)1 << 53)) >> 54 : bits >> 53;
-        const simd_u64 low = (simd_u64)(beyond != 0) & 0x7ff;
-        bits = (bits | ((bits & low) + low)) & ~low;
-    }
-    const simd_f64 high = (simd_f64)((bits >> 32 ^ (is_signed ? 0x80000000 : 0)) | f64_bits(0x1p84));
-    const simd_f64 low = (simd_f64)((bits & 0xffffffff) | f64_bits(0x1p52));
-    return high - (0x1p84 + 0x1p52 + (is_signed ? 0x1p63 : 0)) + low;
-}
-
 SIMD simd_f32 integer_to_f32(gpucore_type from, simd_u32 bits, bool to_odd)
 {
     const bool is_signed = from == GPUCORE_I32;
@@ -103,8 +89,11 @@ SIMD simd_u8 converted(gpucore_type to, gpucore_type from, simd_u8 value)
         return between_integers(to, from, value);
     if (from == GPUCORE_F64)
         return from_f64(to, (simd_f64)value);
-    if (type_size(from) == 8)
-        return from_f64(to, wide_integer_to_f64(from, (simd_u64)value, to != GPUCORE_F64));
+    if (type_size(from) == 8) {
+        const simd_u64 bits = (simd_u64)value;
+        return from_f64(to,
+                        lanes_long_to_f64(from, to == GPUCORE_F64 ? bits : lanes_long_to_odd(from, bits)));
+    }
     const bool through_f32 = conversion_lanes(to, from) == LANES_32;
     if (from == GPUCORE_I32 || from == GPUCORE_U32)
         return through_f32 ? from_f32(to, (simd_u8)integer_to_f32(from, (simd_u32)value, to != GPUCORE_F32))

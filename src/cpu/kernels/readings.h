@@ -5,7 +5,7 @@
 #include <float.h>
 
 #include "cpu/kernels/histogram.h"
-#include "cpu/kernels/simd.h"
+#include "cpu/kernels/lanes_widths.h"
 
 typedef int32_t half_i32 __attribute__((vector_size(SIMD_BYTES / 2)));
 
@@ -56,6 +56,11 @@ SIMD simd_i32 halves_of(simd_keys words, bool upper)
     const simd_i32 evens = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
     return (simd_i32)_mm512_permutex2var_epi32((__m512i)words.parts[0], (__m512i)(evens + (int32_t)upper),
                                                (__m512i)words.parts[1]);
+#elif SIMD_BYTES == 32
+    const __m256 first = (__m256)words.parts[0], second = (__m256)words.parts[1];
+    const __m256 pairs =
+        upper ? _mm256_shuffle_ps(first, second, 0xdd) : _mm256_shuffle_ps(first, second, 0x88);
+    return (simd_i32)_mm256_permute4x64_epi64((__m256i)pairs, 0xd8);
 #else
     return joined(__builtin_convertvector((simd_u64)words.parts[0] >> (upper ? 32 : 0), half_i32),
                   __builtin_convertvector((simd_u64)words.parts[1] >> (upper ? 32 : 0), half_i32));
@@ -81,30 +86,6 @@ SIMD simd_i32 gather_32(const uint32_t *table, simd_i32 indices)
 
 /* ---- Keys ---- */
 
-/* Integers of 8 or 16 bits, as 32. */
-SIMD simd_i32 load_widened(gpucore_type type, const char *elements)
-{
-#ifdef NATIVE
-    union {
-        simd_u8 all;
-        __m128i bytes;
-        half_i32 half;
-    } narrow = {.all = {0}};
-    memcpy(&narrow, elements, LANES_32 * type_size(type));
-    if (type_size(type) == 1)
-        return (simd_i32)(type == GPUCORE_I8 ? NATIVE(cvtepi8_epi32)(narrow.bytes)
-                                             : NATIVE(cvtepu8_epi32)(narrow.bytes));
-    typedef long long half_native __attribute__((vector_size(SIMD_BYTES / 2)));
-    return (simd_i32)(type == GPUCORE_I16 ? NATIVE(cvtepi16_epi32)((half_native)narrow.half)
-                                          : NATIVE(cvtepu16_epi32)((half_native)narrow.half));
-#else
-    simd_i32 keys = {0};
-    for (size_t i = 0; i < LANES_32; i++)
-        keys[i] = (int32_t)key_of(type, element_load(type, elements + i * type_size(type)));
-    return keys;
-#endif
-}
-
 SIMD simd_keys load_keys(gpucore_type type, const char *elements)
 {
     if (type_size(type) == 8)
@@ -113,9 +94,9 @@ SIMD simd_keys load_keys(gpucore_type type, const char *elements)
         return (simd_keys){{simd_load_once(elements)}};
     if (type == GPUCORE_F16)
         return (simd_keys){{(simd_u8)simd_load_f16_as_f32(elements)}};
-    if (type == GPUCORE_BF16)
-        return (simd_keys){{(simd_u8)((simd_u32)load_widened(GPUCORE_U16, elements) << 16)}};
-    return (simd_keys){{(simd_u8)load_widened(type, elements)}};
+    const simd_u8 narrow = lanes_load_low(elements, LANES_32 * type_size(type));
+    return (simd_keys){
+        {type == GPUCORE_BF16 ? (simd_u8)lanes_to_f32(type, narrow) : lanes_extend(4, type, narrow)}};
 }
 
 /* For the elements of an input, whose later ones this asks for. */
@@ -142,10 +123,8 @@ SIMD simd_f64 keys_to_f64(gpucore_type key, simd_keys keys, size_t half)
         return simd_load_f32_as_f64(bits);
     if (key == GPUCORE_F64)
         return (simd_f64)keys.parts[half];
-    simd_f64 values = {0};
-    for (size_t i = 0; i < LANES_64; i++)
-        values[i] = element_to_f64(key, element_load(key, bits + i * type_size(key)));
-    return values;
+    return type_size(key) == 8 ? lanes_long_to_f64(key, (simd_u64)keys.parts[half])
+                               : lanes_to_f64(key, lanes_load_low(bits, SIMD_BYTES / 2));
 }
 
 /* Of one part. A NaN reaches nothing. */
