@@ -143,6 +143,12 @@ SIMD simd_u16 look_up_pairs(const uint8_t *table, simd_u16 indices)
     return (simd_u16)_mm512_mask_mov_epi16(
         halves[0], _mm512_test_epi16_mask((simd_native)indices, _mm512_set1_epi16(128)), halves[1]);
 }
+#elif SIMD_BYTES == 32
+/* In 16 bytes of a table, by the low bits of each index. */
+SIMD simd_native look_up_part(const uint8_t *part, simd_native indices)
+{
+    return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)part)), indices);
+}
 #endif
 
 /* In a table of 256 bytes, which registers can hold. */
@@ -153,13 +159,19 @@ SIMD simd_u8 look_up_vector(const uint8_t *table, simd_u8 indices)
     return simd_select(lanes_splat(2, 0xff), (simd_u8)(look_up_pairs(table, even) >> (even << 3 & 8)),
                        (simd_u8)(look_up_pairs(table, odd) << (~(odd << 3) & 8)));
 #elif SIMD_BYTES == 32
-    /* The saturating addition sets the top bit of indices outside the part, which then give zero. */
-    simd_u8 found = {0};
-    for (int part = 0; part < 16; part++)
-        found |= (simd_u8)_mm256_shuffle_epi8(
-            _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + 16 * part))),
-            _mm256_adds_epu8((simd_native)(indices ^ (uint8_t)(16 * part)), _mm256_set1_epi8(0x70)));
-    return found;
+    /* An index with its top bit set gives zero, so a part of the lower half pairs with one of the upper. Each
+     * of bits 4 to 6 then chooses between two such results. */
+    const simd_native lower = (simd_native)indices, upper = (simd_native)(indices ^ 0x80);
+    simd_native found[8];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < 8; i++)
+        found[i] = look_up_part(table + 16 * i, lower) | look_up_part(table + 128 + 16 * i, upper);
+#pragma GCC unroll 3
+    for (int bit = 4; bit < 7; bit++)
+#pragma GCC unroll 4
+        for (size_t i = 0; i < 64U >> bit; i++)
+            found[i] = _mm256_blendv_epi8(found[2 * i], found[2 * i + 1], _mm256_slli_epi16(lower, 7 - bit));
+    return (simd_u8)found[0];
 #else
     simd_u8 found = {0};
     for (int part = 0; part < 4; part++)
