@@ -24,8 +24,8 @@ static size_t distance_ahead(size_t lines, size_t pitch, size_t bytes, bool is_m
 {
     if (lines > 1 && bytes != 0 && bytes < AHEAD_BYTES && pitch > bytes + CACHE_LINE_BYTES)
         return divide_up(AHEAD_BYTES, bytes) * pitch;
-    return (is_masked ? simd_lone_streams_need_prefetches() : simd_streams_need_prefetches()) ? AHEAD_BYTES
-                                                                                              : 0;
+    const bool needs_it = is_masked ? simd_lone_streams_need_prefetches() : simd_streams_need_prefetches();
+    return SIMD_BUSY_STREAMS_NEED_PREFETCHES || needs_it ? AHEAD_BYTES : 0;
 }
 
 SIMD void prefetch_ahead(const char *address, size_t distance)
@@ -34,7 +34,15 @@ SIMD void prefetch_ahead(const char *address, size_t distance)
         __builtin_prefetch(address + distance, 0, 2);
 }
 
-SIMD void move_singly(size_t bytes, piece_move move)
+/* A piece of `width` bytes, or if it `is_longer`, of up to twice that, by two moves that overlap. */
+SIMD void move_piece(size_t width, bool is_longer, char *to, const char *from, size_t bytes)
+{
+    memcpy(to, from, width);
+    if (is_longer)
+        memcpy(to + bytes - width, from + bytes - width, width);
+}
+
+SIMD void move_singly(size_t width, bool is_longer, piece_move move)
 {
     const size_t ahead =
         distance_ahead(move.lines, move.in.line_pitch, move.pieces * move.in.piece_pitch, false);
@@ -44,13 +52,15 @@ SIMD void move_singly(size_t bytes, piece_move move)
         size_t piece = 0;
         for (; piece + 4 <= move.pieces; piece += 4) {
             prefetch_ahead(from, ahead);
+            if (width >= 8) /* four of them seldom share a cache line */
+                prefetch_ahead(from + 2 * move.in.piece_pitch, ahead);
 #pragma GCC unroll 4
             for (size_t i = 0; i < 4; i++, to += move.out.piece_pitch, from += move.in.piece_pitch)
-                memcpy(to, from, bytes);
+                move_piece(width, is_longer, to, from, move.bytes);
         }
 #pragma GCC unroll 1
         for (; piece < move.pieces; piece++, to += move.out.piece_pitch, from += move.in.piece_pitch)
-            memcpy(to, from, bytes);
+            move_piece(width, is_longer, to, from, move.bytes);
     }
 }
 
@@ -143,29 +153,92 @@ SIMD void shuffle_pieces(bool in_pairs, piece_move move, size_t together)
     }
 }
 
-/* Takes pieces that are shorter than a vector, if a step would hold several elements. */
-static bool move_by_shuffles(const piece_move *move, size_t size)
+/* Returns how many pieces of each line it moved: all, if a step would hold several elements. */
+static size_t move_by_shuffles(const piece_move *move, size_t size)
 {
     const size_t pitch = max_size(move->out.piece_pitch, move->in.piece_pitch);
     if (move->lines * move->pieces * move->bytes < FEWEST_SHUFFLED * size)
-        return false;
+        return 0;
     const size_t together = min_size(max_size(SIMD_BYTES / pitch, 1), move->pieces);
     if (together * move->bytes < FEWEST_TOGETHER * size && move->bytes == size)
-        return false;
+        return 0;
     if ((move->bytes | move->out.piece_pitch | move->in.piece_pitch) % 2 == 0)
         shuffle_pieces(true, *move, together);
     else
         shuffle_pieces(false, *move, together);
-    return true;
+    return move->pieces;
 }
 #else
-/* They need masks for bytes. */
-static bool move_by_shuffles(const piece_move *move, size_t size)
+/* Where the bytes of dense pieces lie among pieces that are `pitch` apart. */
+static byte_block gathering_order(size_t bytes, size_t pitch, size_t together)
 {
-    (void)move, (void)size;
-    return false;
+    byte_block order = {0};
+    uint8_t *next = (uint8_t *)&order;
+    for (size_t piece = 0; piece < together; piece++)
+        for (size_t byte = 0; byte < bytes; byte++)
+            *next++ = (uint8_t)(piece * pitch + byte);
+    return order;
+}
+
+/* Returns how many pieces of each line it moved. With no masks for bytes, a load takes in the gaps between
+ * its pieces, and a store runs on into those of the next step. So this gathers alone, and stops short of the
+ * end. */
+static size_t move_by_shuffles(const piece_move *given, size_t size)
+{
+    const piece_move move = *given;
+    const size_t pitch = move.in.piece_pitch, line_bytes = move.pieces * move.bytes;
+    if (move.out.piece_pitch != move.bytes || pitch < move.bytes || pitch + move.bytes > sizeof(byte_block) ||
+        line_bytes < FEWEST_SHUFFLED * size)
+        return 0;
+    const size_t together = (sizeof(byte_block) - move.bytes) / pitch + 1;
+    const size_t in_step = together * pitch, out_step = together * move.bytes;
+    const size_t steps = (line_bytes - sizeof(byte_block)) / out_step + 1;
+    const size_t ahead = distance_ahead(move.lines, move.in.line_pitch, move.pieces * pitch, false);
+    const byte_block order = gathering_order(move.bytes, pitch, together);
+    for (size_t line = 0; line < move.lines; line++) {
+        char *to = move.out.data + line * move.out.line_pitch;
+        const char *from = move.in.data + line * move.in.line_pitch;
+#pragma GCC unroll 4
+        for (size_t step = 0; step < steps; step++, to += out_step, from += in_step) {
+            byte_block block;
+            prefetch_ahead(from, ahead);
+            memcpy(&block, from, sizeof block);
+            block = pick_bytes(block, order);
+            memcpy(to, &block, sizeof block);
+        }
+    }
+    return steps * together;
 }
 #endif
+
+/* Pieces that are shorter than a vector, of elements of `size`. */
+static void move_short_pieces(piece_move move, size_t size)
+{
+    const size_t done = move_by_shuffles(&move, size);
+    if (done == move.pieces)
+        return;
+    move.out.data += done * move.out.piece_pitch;
+    move.in.data += done * move.in.piece_pitch;
+    move.pieces -= done;
+    if (move.bytes == 1)
+        move_singly(1, false, move);
+    else if (move.bytes == 2)
+        move_singly(2, false, move);
+    else if (move.bytes == 4)
+        move_singly(4, false, move);
+    else if (move.bytes == 8)
+        move_singly(8, false, move);
+    else if (move.bytes < 4)
+        move_singly(2, true, move);
+    else if (move.bytes < 8)
+        move_singly(4, true, move);
+    else if (move.bytes < 16 || SIMD_BYTES == 16)
+        move_singly(8, true, move);
+    else if (move.bytes < 32 || SIMD_BYTES == 32)
+        move_singly(16, true, move);
+    else
+        move_singly(32, true, move);
+}
 
 SIMD piece_lines lines_of(const gpucore_view *view, bool down)
 {
@@ -191,8 +264,9 @@ SIMD bool move_dense_lines(piece_move move)
                                move.lines,
                                move.pieces * move.bytes};
     if (joined.bytes < SIMD_BYTES)
-        return move_by_shuffles(&joined, move.bytes);
-    move_long_pieces(&joined);
+        move_short_pieces(joined, move.bytes);
+    else
+        move_long_pieces(&joined);
     return true;
 }
 
@@ -205,20 +279,5 @@ void ISA_SYMBOL(gpucore_map_move_gaps)(const gpucore_view *out, const gpucore_vi
         min_size(x->rows, x->cols) < LONG_LINE
             ? x->rows > x->cols
             : out->row_stride_bytes + x->row_stride_bytes < out->col_stride_bytes + x->col_stride_bytes;
-    const piece_move move = move_of(out, x, down);
-    if (move_by_shuffles(&move, move.bytes))
-        return;
-    switch (move.bytes) {
-    case 1:
-        move_singly(1, move);
-        break;
-    case 2:
-        move_singly(2, move);
-        break;
-    case 4:
-        move_singly(4, move);
-        break;
-    default:
-        move_singly(8, move);
-    }
+    move_short_pieces(move_of(out, x, down), type_size(x->type));
 }

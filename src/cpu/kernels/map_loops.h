@@ -76,6 +76,25 @@ SIMD size_t conversion_lanes(gpucore_type to, gpucore_type from)
 
 void ISA_SYMBOL(gpucore_map_convert)(gpucore_type to, gpucore_type from, const map_turns *turns);
 
+/* The 16 bytes within which every instruction set can shuffle. */
+#ifdef NATIVE
+typedef __m128i byte_block;
+#else
+typedef uint8x16_t byte_block;
+#endif
+
+enum { NO_BYTE = 0x80 };
+
+/* Bytes of `value` by index; an index of NO_BYTE gives 0. */
+SIMD byte_block pick_bytes(byte_block value, byte_block indices)
+{
+#ifdef NATIVE
+    return _mm_shuffle_epi8(value, indices);
+#else
+    return vqtbl1q_u8(value, indices);
+#endif
+}
+
 void ISA_SYMBOL(gpucore_map_move)(const gpucore_view *out, const gpucore_view *x);
 /* The same one line at a time, without transposing. */
 void ISA_SYMBOL(gpucore_map_move_gaps)(const gpucore_view *out, const gpucore_view *x);

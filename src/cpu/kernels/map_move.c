@@ -2,17 +2,11 @@
 #include "cpu/kernels/map_loops.h"
 
 /* Squares of this many bytes a side are transposed in registers. */
-enum { SQUARE_BYTES = 16 };
+enum { SQUARE_BYTES = sizeof(byte_block) };
 /* A matrix too narrow for a square is shuffled instead, if it is long enough to pay for the tables. */
-enum { MAX_CHANNELS = 8, CHANNEL_ROWS = 64, NO_BYTE = 0x80 };
+enum { MAX_CHANNELS = 8, CHANNEL_ROWS = 64 };
 /* How many columns ahead a transposition asks for its input. */
 enum { PREFETCH_COLS = 16 };
-
-#ifdef NATIVE
-typedef __m128i square_row;
-#else
-typedef uint8x16_t square_row;
-#endif
 
 /* Transposes the squares that lie side by side in `bytes` of each row of `in`. */
 SIMD void transpose_squares(size_t size, size_t bytes, char *out, size_t out_pitch, const char *in,
@@ -37,16 +31,6 @@ SIMD void transpose_squares(size_t size, size_t bytes, char *out, size_t out_pit
         }
 }
 
-/* Bytes of `value` by index; an index of NO_BYTE gives 0. */
-SIMD square_row pick_bytes(square_row value, square_row indices)
-{
-#ifdef NATIVE
-    return _mm_shuffle_epi8(value, indices);
-#else
-    return vqtbl1q_u8(value, indices);
-#endif
-}
-
 /* Square rows that lie `pitch` bytes apart, in groups that lie `step` bytes apart. */
 typedef struct row_groups {
     char *data;
@@ -55,22 +39,22 @@ typedef struct row_groups {
 
 /* Row j of each group of `out` takes the bytes table[j][i] from row i of the group of `in`. */
 SIMD void permute_groups(size_t channels, size_t inputs, row_groups out, row_groups in, size_t groups,
-                         square_row table[][MAX_CHANNELS])
+                         byte_block table[][MAX_CHANNELS])
 {
     /* No store can change a copy, which may thus stay in registers. */
-    square_row picks[MAX_CHANNELS][MAX_CHANNELS];
+    byte_block picks[MAX_CHANNELS][MAX_CHANNELS];
     for (size_t j = 0; j < channels; j++)
         for (size_t i = 0; i < inputs; i++)
             picks[j][i] = table[j][i];
     for (size_t group = 0; group < groups; group++) {
-        square_row rows[MAX_CHANNELS];
+        byte_block rows[MAX_CHANNELS];
         for (size_t i = 0; i < inputs; i++) {
             const char *address = in.data + group * in.step + i * in.pitch;
             memcpy(&rows[i], address, SQUARE_BYTES);
             __builtin_prefetch(address + MAP_PREFETCH_BYTES, 0, 2);
         }
         for (size_t j = 0; j < channels; j++) {
-            square_row mixed = {0};
+            byte_block mixed = {0};
             for (size_t i = 0; i < inputs; i++)
                 mixed |= pick_bytes(rows[i], picks[j][i]);
             memcpy(out.data + group * out.step + j * out.pitch, &mixed, SQUARE_BYTES);
@@ -85,7 +69,7 @@ static size_t move_channels(const gpucore_view *out, const gpucore_view *x, bool
     const size_t size = type_size(x->type);
     const size_t channels = x->cols;
     const bool repeats = interleaves && x->col_stride_bytes == 0;
-    square_row picks[MAX_CHANNELS][MAX_CHANNELS];
+    byte_block picks[MAX_CHANNELS][MAX_CHANNELS];
     memset(picks, NO_BYTE, channels * sizeof *picks);
     for (size_t first = 0, mixed = 0; first < SQUARE_BYTES; first += size) {
         for (size_t channel = 0; channel < channels; channel++) {

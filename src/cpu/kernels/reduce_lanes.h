@@ -37,23 +37,33 @@ add_long_products ISA_SYMBOL(gpucore_reduce_add_long_products);
 /* 16 Xeon cores sum 91 GB/s with this distance, and 56 with none. */
 enum { PREFETCH_BYTES = 4096 };
 
-/* For each turn of a loop that reads these bytes of a span. */
-SIMD void prefetch_span(const char *address, size_t bytes)
+SIMD void prefetch_lines(const char *address, size_t bytes)
 {
-    if (!simd_lone_streams_need_prefetches())
-        return;
 #pragma GCC unroll 4
     for (size_t line = 0; line < bytes; line += CACHE_LINE_BYTES)
         __builtin_prefetch(address + PREFETCH_BYTES + line, 0, 2);
 }
 
+/* For each turn of a loop that reads these bytes of a span. */
+SIMD void prefetch_span(const char *address, size_t bytes)
+{
+    if (simd_lone_streams_need_prefetches())
+        prefetch_lines(address, bytes);
+}
+
 SIMD void prefetch_terms(gpucore_type type, reduce_term term, const reduce_span *span, size_t i, size_t count)
 {
-    if (term == TERM_PRODUCT && !simd_streams_need_prefetches())
-        return;
-    prefetch_span(span->x + i * type_size(type), count * type_size(type));
-    if (term == TERM_PRODUCT)
-        prefetch_span(span->y + i * type_size(type), count * type_size(type));
+    const size_t at = i * type_size(type), bytes = count * type_size(type);
+    if (term == TERM_PRODUCT) {
+        if (simd_streams_need_prefetches()) {
+            prefetch_lines(span->x + at, bytes);
+            prefetch_lines(span->y + at, bytes);
+        }
+    } else if (SIMD_BUSY_STREAMS_NEED_PREFETCHES && (type_is_float(type) || term == TERM_SQUARE)) {
+        prefetch_lines(span->x + at, bytes);
+    } else {
+        prefetch_span(span->x + at, bytes);
+    }
 }
 
 /* `count` elements, at most `lanes`, in the low lanes. Any others up to `lanes` are zero. */

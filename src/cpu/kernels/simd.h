@@ -109,9 +109,8 @@ SIMD bool simd_streams_need_prefetches(void)
 #endif
 }
 
-/* Or later; old compilers cannot tell it from Zen 4. Loops ask this and the next, so they avoid the branches
- * of
- * && and ||, which cost a fifth in some. */
+/* Or later; old compilers cannot tell it from Zen 4. Loops ask this and the next, so both avoid the branches
+ * of logical operators, which cost a fifth in some. */
 SIMD bool simd_is_zen5(void)
 {
 #if defined(NATIVE) && (__GNUC__ >= 11 || __clang_major__ >= 12)
@@ -129,6 +128,10 @@ SIMD bool simd_lone_streams_need_prefetches(void)
 {
     return simd_streams_need_prefetches() != simd_is_zen5();
 }
+
+/* With AVX2, a loop that has much to do for each byte leaves too few loads in flight. Zen 3 gains a third
+ * from prefetches there, and loses a fifth in a loop that has little to do. */
+enum { SIMD_BUSY_STREAMS_NEED_PREFETCHES = SIMD_BYTES == 32 };
 
 /* ---- Widening ---- */
 
