@@ -8,6 +8,7 @@
 enum {
     PART_UNIT = 64,
     AHEAD_BYTES = SCAN_TILE * sizeof(double), /* of x, prefetched along a sequence */
+    SPLIT_BYTES = 2 << 10,                    /* of totals, whose copy would cost more than a further tile */
     TASKS_PER_WORKER = 4,
     COST_PER_ELEMENT = 16 /* in bytes summed */
 };
@@ -56,6 +57,15 @@ static gpucore_view gather_joined(const scan_strip *strip, size_t from, size_t c
     return all;
 }
 
+/* The integer kernels take whole vectors alone where they lie, so a long rest leaves its end to another tile.
+ */
+static size_t last_tile_length(const scan_strip *strip, size_t rest)
+{
+    const size_t size = type_size(strip->total_type);
+    const bool splits = !scan_sums_floats(strip->job) && rest * size >= SPLIT_BYTES;
+    return splits ? rest - rest * size % SCAN_VECTOR_BYTES / size : rest;
+}
+
 /* These scan positions `from` to before `end` of the strip's sequences, the first of which is `first`. */
 static void scan_along(const scan_plan *plan, scan_strip *strip, size_t first, size_t from, size_t end)
 {
@@ -72,7 +82,7 @@ static void scan_along(const scan_plan *plan, scan_strip *strip, size_t first, s
         most -= (uintptr_t)view_at(&out, first + from / out.cols, from % out.cols) % SCAN_VECTOR_BYTES /
                 type_size(out.type);
     for (; from < end; most = full) {
-        const size_t count = min_size(most, end - from);
+        const size_t count = end - from < most ? last_tile_length(strip, end - from) : most;
         tile_place place = tile_at(out.cols, from, count);
         tile_place in_x = is_flat ? tile_at(x.cols, from, count) : place;
         place.row += first;

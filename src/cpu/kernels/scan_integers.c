@@ -39,13 +39,9 @@ SIMD simd_u8 integers_rounded_to(gpucore_type type, simd_u64 sums)
     if (type == GPUCORE_F32)
         return (simd_u8)_mm512_castps256_ps512(_mm512_cvtepi64_ps((simd_native)sums));
 #endif
-    /* What a double cannot hold is first rounded to odd, if it is yet to become narrower. */
-    const simd_u64 beyond = (sums + ((uint64_t)1 << 53)) >> 54;
-    if (type != GPUCORE_F64 && __builtin_expect(simd_any((simd_u8)beyond), 0)) {
-        const simd_u64 cut = (simd_u64)(beyond != 0) & 0x7ff;
-        sums = (sums | ((sums & cut) + cut)) & ~cut;
-    }
-    return rounded_to(type, __builtin_convertvector((simd_i64)sums, simd_f64));
+    if (type != GPUCORE_F64)
+        sums = lanes_long_to_odd(GPUCORE_I64, sums);
+    return rounded_to(type, lanes_long_to_f64(GPUCORE_I64, sums));
 }
 
 SIMD void write_integers(const scan_tile *tile, gpucore_type lanes, size_t step, size_t lane, simd_u8 sums)
@@ -99,22 +95,52 @@ SIMD bool all_fit(const scan_tile *tile, gpucore_type lanes, const misfits *seen
                      (seen->distances & lanes_splat(size, ~type_all_bits(limiting_type(tile)))));
 }
 
-SIMD bool integers_along(const scan_tile *tile, gpucore_type lanes, row_columns *rows)
+SIMD void integers_along(const scan_tile *tile, gpucore_type lanes, row_columns *rows, misfits *seen)
 {
     const size_t size = type_size(lanes);
-    misfits seen = no_misfits(tile, lanes);
     running_scan scan = {.prefixes = lanes_splat(size, element_load(lanes, tile->before->integers))};
     for (size_t i = 0; i < tile->steps; i += SIMD_BYTES / size) {
         const simd_u8 values = read_integers(tile, lanes, 0, i);
         const simd_u8 results = next_prefixes(GPUCORE_SUM, lanes, &scan, rows, tile->exclusive, values);
-        note_sums(&seen, lanes, scan.prefixes, values, results);
+        note_sums(seen, lanes, scan.prefixes, values, results);
         if (tile->out.data)
             write_integers(tile, lanes, 0, i, results);
         if (rows)
             advance_columns(rows);
     }
     keep_last_prefix(tile, size, &scan);
-    return all_fit(tile, lanes, &seen);
+}
+
+/* For results that are the totals themselves. Constant types spare the loop its branches. */
+SIMD void totals_along(scan_tile tile, gpucore_type lanes, misfits *seen, gpucore_type type)
+{
+    tile.type = type;
+    tile.out_type = lanes;
+    integers_along(&tile, lanes, NULL, seen);
+}
+
+/* Whether no elements of the tile's type could take its one sum out of the type of the totals. */
+SIMD bool has_headroom(const scan_tile *tile)
+{
+    const gpucore_type type = tile->total_type;
+    const int128 total = element_integer(type, element_load(type, tile->before->integers));
+    return total + (int128)tile->steps * integer_smallest(tile->type) >= integer_smallest(type) &&
+           total + (int128)tile->steps * integer_largest(tile->type) <= integer_largest(type);
+}
+
+/* For elements that are narrower than the totals, and have headroom. */
+SIMD void widened_totals_along(const scan_tile *tile, gpucore_type lanes)
+{
+    misfits unread = {0};
+    switch (tile->type) {
+        TYPE_CASE(GPUCORE_I8, totals_along, *tile, lanes, &unread);
+        TYPE_CASE(GPUCORE_U8, totals_along, *tile, lanes, &unread);
+        TYPE_CASE(GPUCORE_I16, totals_along, *tile, lanes, &unread);
+        TYPE_CASE(GPUCORE_U16, totals_along, *tile, lanes, &unread);
+        TYPE_CASE(GPUCORE_I32, totals_along, *tile, GPUCORE_I64, &unread);
+    default:
+        totals_along(*tile, GPUCORE_I64, &unread, GPUCORE_U32);
+    }
 }
 
 SIMD bool integers_across(const scan_tile *tile, gpucore_type lanes)
@@ -143,10 +169,21 @@ SIMD bool sum_integers_in(const scan_tile *tile, gpucore_type lanes)
 {
     if (tile->lanes > 1)
         return integers_across(tile, lanes);
-    if (tile->period == 0)
-        return integers_along(tile, lanes, NULL);
-    row_columns rows = first_columns(type_size(lanes), tile->period);
-    return integers_along(tile, lanes, &rows);
+    const bool is_plain = tile->period == 0 && (!tile->out.data || tile->out_type == tile->total_type);
+    if (is_plain && tile->type < lanes && has_headroom(tile)) {
+        widened_totals_along(tile, lanes);
+        return true;
+    }
+    misfits seen = no_misfits(tile, lanes);
+    if (is_plain && tile->type >= lanes) {
+        totals_along(*tile, lanes, &seen, lanes);
+    } else if (tile->period == 0) {
+        integers_along(tile, lanes, NULL, &seen);
+    } else {
+        row_columns rows = first_columns(type_size(lanes), tile->period);
+        integers_along(tile, lanes, &rows, &seen);
+    }
+    return all_fit(tile, lanes, &seen);
 }
 
 static bool scan_integers(const scan_tile *shared)
