@@ -9,6 +9,31 @@ typedef struct finalists {
 
 enum { FINALIST_VECTORS = 4, FINALIST_BYTES = FINALIST_VECTORS * SIMD_BYTES };
 
+/* The way through `bytes`: each turn reads a pair of vectors, and another that lies `apart`. */
+typedef struct finalist_turns {
+    size_t apart, step, end;
+} finalist_turns;
+
+/* With AVX2 the halves of a long span go side by side: Zen 3 reads two streams a quarter faster than one. */
+SIMD finalist_turns turns_through(size_t bytes)
+{
+    enum { HALVED_BYTES = 16 << 10 };
+    if (SIMD_BYTES == 32 && bytes >= HALVED_BYTES)
+        return (finalist_turns){bytes / 2, FINALIST_BYTES / 2, bytes / 2};
+    return (finalist_turns){FINALIST_BYTES / 2, FINALIST_BYTES, bytes};
+}
+
+SIMD void load_finalist_turn(simd_u8 *bits, const char *first, size_t apart)
+{
+    if (simd_lone_streams_need_prefetches()) {
+        prefetch_lines(first, FINALIST_BYTES / 2);
+        prefetch_lines(first + apart, FINALIST_BYTES / 2);
+    }
+#pragma GCC unroll 4
+    for (size_t i = 0; i < FINALIST_VECTORS; i++)
+        bits[i] = simd_load_once(first + i / 2 * apart + i % 2 * SIMD_BYTES);
+}
+
 SIMD simd_u8 extreme_of_five(gpucore_type type, simd_u8 first, const simd_u8 *four, bool greater)
 {
     const simd_u8 others = lanes_extreme(type, lanes_extreme(type, four[0], four[1], greater),
@@ -20,12 +45,10 @@ SIMD finalists find_finalists(gpucore_type type, const char *x, size_t bytes)
 {
     const gpucore_type order = type_is_float(type) ? integer_type(type_size(type), true) : type;
     finalists found = {simd_load(x), simd_load(x), simd_load(x)};
-    for (size_t at = 0; at < bytes; at += FINALIST_BYTES) {
-        prefetch_span(x + at, FINALIST_BYTES);
+    const finalist_turns turns = turns_through(bytes);
+    for (size_t at = 0; at < turns.end; at += turns.step) {
         simd_u8 bits[FINALIST_VECTORS];
-#pragma GCC unroll 4
-        for (size_t i = 0; i < FINALIST_VECTORS; i++)
-            bits[i] = simd_load_once(x + at + i * SIMD_BYTES);
+        load_finalist_turn(bits, x + at, turns.apart);
         found.least = extreme_of_five(order, found.least, bits, false);
         found.greatest = extreme_of_five(order, found.greatest, bits, true);
         if (type_is_float(type))
@@ -52,12 +75,13 @@ SIMD simd_u8 find_double_finalists(const char *x, size_t bytes, bool largest)
 {
     simd_f64 best[2] = {reals_load(x), reals_load(x)};
     simd_i64 signs = (simd_i64)best[0], ordered = ~(simd_i64){0};
-    for (size_t at = 0; at < bytes; at += FINALIST_BYTES) {
-        prefetch_span(x + at, FINALIST_BYTES);
+    const finalist_turns turns = turns_through(bytes);
+    for (size_t at = 0; at < turns.end; at += turns.step) {
+        simd_u8 bits[FINALIST_VECTORS];
+        load_finalist_turn(bits, x + at, turns.apart);
 #pragma GCC unroll 2
         for (size_t i = 0; i < 2; i++) {
-            const simd_f64 a = (simd_f64)simd_load_once(x + at + 2 * i * SIMD_BYTES);
-            const simd_f64 b = (simd_f64)simd_load_once(x + at + (2 * i + 1) * SIMD_BYTES);
+            const simd_f64 a = (simd_f64)bits[2 * i], b = (simd_f64)bits[2 * i + 1];
             best[i] = largest ? simd_max_f64(best[i], simd_max_f64(a, b))
                               : simd_min_f64(best[i], simd_min_f64(a, b));
             signs = largest ? signs & (simd_i64)a & (simd_i64)b : signs | (simd_i64)a | (simd_i64)b;
