@@ -134,6 +134,22 @@ static void copies_some_channels_of_more(gpucore_queue *queue)
     }
 }
 
+/* The CPU takes several such rows with one load, or one with two loads that overlap. */
+static void gathers_short_rows_of_bytes(gpucore_queue *queue)
+{
+    for (size_t cols = 1; cols < 66; cols += cols < 18 ? 1 : 1 + test_random_below(4)) {
+        for (size_t gap = 1; gap < 8 && !test_thinned_out(); gap++) {
+            const size_t rows = gap == 7 ? 2 : 50 + test_random_below(32);
+            test_step("%zu rows of %zu bytes, with gaps of %zu", rows, cols, gap);
+            const gpucore_view x = gpucore_window(any_bits(GPUCORE_U8, rows, cols + gap), 0, 0, rows, cols);
+            const gpucore_view out = test_output(x.type, rows, cols, TEST_AT(TEST_HOST));
+            assert_ok(gpucore_copy(queue, out, test_fenced(x)));
+            assert_same(out, x);
+            test_release_since(0);
+        }
+    }
+}
+
 /* A scalar, a row, a column and a whole matrix, between every pair of types. */
 static void converts_and_repeats_in_any_layout(gpucore_queue *queue)
 {
@@ -210,6 +226,7 @@ int main(void)
         TEST(transposes_any_shape),
         TEST(splits_and_joins_channels),
         TEST(copies_some_channels_of_more),
+        TEST(gathers_short_rows_of_bytes),
         TEST(converts_and_repeats_in_any_layout),
         TEST(converts_in_place),
         TEST(large_copies),

@@ -82,6 +82,29 @@ static void infinities_and_nans(gpucore_queue *queue)
     expect_dot(queue, F32(INF, 1), F32(0, 1), F32(NOT_A_NUMBER));
 }
 
+/* The CPU may read the halves of a long span side by side. */
+static void a_lone_extreme_is_found_anywhere(gpucore_queue *queue)
+{
+    static const gpucore_type types[] = {GPUCORE_I32, GPUCORE_F32, GPUCORE_F64};
+    enum { BYTES = 20 << 10, VECTOR_BYTES = 32 };
+    for (size_t t = 0; t < COUNT_OF(types); t++) {
+        const size_t size = test_type_size(types[t]);
+        const gpucore_view x = test_matrix(types[t], 1, BYTES / size);
+        const size_t mark = test_mark();
+        /* The two vectors on either side of the middle, and of the ends. */
+        for (size_t i = 0; i < 8; i++) {
+            const size_t col =
+                (BYTES + i / 4 * (BYTES / 2) + i % 4 * VECTOR_BYTES - 2 * (size_t)VECTOR_BYTES) % BYTES /
+                size;
+            test_step("%s at %zu", test_type_name(x.type), col);
+            test_set_double(x, 0, col, i % 2 ? 7 : -7);
+            expect(queue, i % 2 ? GPUCORE_MAX : GPUCORE_MIN, x, NULL, TEST_VALUES(x.type, i % 2 ? 7 : -7));
+            test_set_double(x, 0, col, 0);
+            test_release_since(mark);
+        }
+    }
+}
+
 static void float_sums_do_not_stall(gpucore_queue *queue)
 {
     const size_t count = test_size(20000000, 200000);
@@ -298,6 +321,7 @@ int main(void)
     static const test_case cases[] = {TEST(nothing_is_lost_on_the_way),
                                       TEST(zeros_have_their_signs),
                                       TEST(infinities_and_nans),
+                                      TEST(a_lone_extreme_is_found_anywhere),
                                       TEST(float_sums_do_not_stall),
                                       TEST_WITH(counts_and_indices_pass_32_bits, TEST_HUGE | TEST_CUDA_ONLY),
                                       TEST_WITH(the_cpu_passes_32_bits, TEST_ONCE),

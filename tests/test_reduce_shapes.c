@@ -1,6 +1,5 @@
 /* Reductions over every grouping, layout, length and kind of memory, against MPFR. */
 #include <string.h>
-#include <sys/mman.h>
 
 #include "reduce_oracle.h"
 #include "sim/simulator.h"
@@ -297,28 +296,20 @@ static void empty_groups(gpucore_queue *queue)
     }
 }
 
-/* The data ends where its mapping does, so that any read past it faults. */
 static void reads_nothing_past_the_end(gpucore_queue *queue)
 {
-    enum { ROWS = 128, ROOM = 1 << 16 };
-    char *pages = mmap(NULL, 2 * (size_t)ROOM, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    assert_ptr_not_equal(pages, MAP_FAILED);
-    assert_int_equal(mprotect(pages + ROOM, ROOM, PROT_NONE), 0);
+    enum { ROWS = 128 };
     for (size_t t = 0; t < TEST_TYPE_COUNT; t++)
         for (size_t grouping = 0; grouping < GROUPING_COUNT; grouping++) {
             test_step("%s, grouping %zu", test_type_name(test_types[t]), grouping);
             const gpucore_view x =
                 test_random(test_types[t], ROWS, 3 + 6 * test_random_below(2), TEST_NORMAL);
-            const size_t bytes = ROWS * x.row_stride_bytes;
-            gpucore_view last = x;
-            last.data = memcpy(pages + ROOM - bytes, x.data, bytes);
             reduce_problem problem = {x, .options = grouping_of(grouping, x)};
             if (problem.options.offsets.data)
                 problem.options.offsets = draw_offsets(GPUCORE_I32, ROWS * x.cols, CUT_TINY);
-            check_reductions_of(queue, problem, last);
+            check_reductions_of(queue, problem, test_fenced(x));
             test_release_since(0);
         }
-    munmap(pages, 2 * (size_t)ROOM);
 }
 
 /* ---- Inputs large enough for several threads, blocks and pieces ---- */

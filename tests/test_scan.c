@@ -376,6 +376,26 @@ static void totals_creep_past_the_range(gpucore_queue *queue)
     check(x, sum_into(GPUCORE_F64));
 }
 
+/* The total passes the range of 32 bits in its last tile, whose length leaves part of a vector. */
+static void narrow_totals_creep_past_the_range(gpucore_queue *queue)
+{
+    (void)queue;
+    static const struct {
+        gpucore_type type, out_type;
+        double value;
+    } trials[] = {{GPUCORE_I16, GPUCORE_I32, INT16_MAX},
+                  {GPUCORE_I16, GPUCORE_I32, INT16_MIN},
+                  {GPUCORE_U16, GPUCORE_U32, UINT16_MAX},
+                  {GPUCORE_I16, GPUCORE_U32, -1}};
+    for (size_t i = 0; i < COUNT_OF(trials); i++) {
+        test_step("trial %zu", i);
+        const gpucore_view x = test_matrix(trials[i].type, 1, 66003);
+        for (size_t col = 0; col < x.cols; col++)
+            test_set_double(x, 0, col, trials[i].value);
+        check(x, sum_into(trials[i].out_type));
+    }
+}
+
 static void in_place(gpucore_queue *queue)
 {
     const size_t mark = test_mark();
@@ -437,6 +457,7 @@ int main(void)
                                       TEST(totals_leave_the_range_and_return),
                                       TEST(overflow_on_either_side_of_a_new_row),
                                       TEST(totals_creep_past_the_range),
+                                      TEST(narrow_totals_creep_past_the_range),
                                       TEST(in_place),
                                       TEST_WITH(refusals_and_nothing, TEST_NO_WORK)};
     return test_main(cases, COUNT_OF(cases));

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #ifdef GPUCORE_HAVE_CUDA
 #include <cuda_runtime_api.h>
@@ -105,6 +106,21 @@ static size_t span_of(gpucore_view view)
         return 0;
     return (view.rows - 1) * view.row_stride_bytes + (view.cols - 1) * view.col_stride_bytes +
            test_type_size(view.type);
+}
+
+gpucore_view test_fenced(gpucore_view values)
+{
+    enum { ROOM = 1 << 16 };
+    static char *pages;
+    if (!pages) {
+        pages = mmap(NULL, 2 * (size_t)ROOM, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        assert_ptr_not_equal(pages, MAP_FAILED);
+        assert_int_equal(mprotect(pages + ROOM, ROOM, PROT_NONE), 0);
+    }
+    const size_t bytes = span_of(values);
+    assert_in_range(bytes, 1, ROOM);
+    values.data = memcpy(pages + ROOM - bytes, values.data, bytes);
+    return values;
 }
 
 void test_copy_elements(gpucore_view to, gpucore_view from)

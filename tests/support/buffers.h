@@ -40,6 +40,9 @@ gpucore_view test_values(gpucore_type type, const double *values, size_t count);
 gpucore_view test_output(gpucore_type type, size_t rows, size_t cols, test_placement where);
 /* A buffer that holds a copy of the host view `values`. */
 gpucore_view test_place(gpucore_view values, test_placement where);
+/* A copy of a host view of up to 64 KiB, gaps included, after whose last element any access faults. It lasts
+ * until the next call. */
+gpucore_view test_fenced(gpucore_view values);
 /* Between host views of one type and shape. */
 void test_copy_elements(gpucore_view to, gpucore_view from);
 /* A dense host copy of a view in any memory. Wait for a stream first. */
