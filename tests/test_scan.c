@@ -383,13 +383,13 @@ static void narrow_totals_creep_past_the_range(gpucore_queue *queue)
     static const struct {
         gpucore_type type, out_type;
         double value;
-    } trials[] = {{GPUCORE_I16, GPUCORE_I32, INT16_MAX},
-                  {GPUCORE_I16, GPUCORE_I32, INT16_MIN},
-                  {GPUCORE_U16, GPUCORE_U32, UINT16_MAX},
+    } trials[] = {{GPUCORE_I16, GPUCORE_I32, 32000},
+                  {GPUCORE_I16, GPUCORE_I32, -32000},
+                  {GPUCORE_U16, GPUCORE_U32, 64000},
                   {GPUCORE_I16, GPUCORE_U32, -1}};
     for (size_t i = 0; i < COUNT_OF(trials); i++) {
         test_step("trial %zu", i);
-        const gpucore_view x = test_matrix(trials[i].type, 1, 66003);
+        const gpucore_view x = test_matrix(trials[i].type, 1, 67203);
         for (size_t col = 0; col < x.cols; col++)
             test_set_double(x, 0, col, trials[i].value);
         check(x, sum_into(trials[i].out_type));

@@ -162,7 +162,7 @@ SIMD simd_u8 look_up_vector(const uint8_t *table, simd_u8 indices)
     /* An index with its top bit set gives zero, so a part of the lower half pairs with one of the upper. Each
      * of bits 4 to 6 then chooses between two such results. */
     const simd_native lower = (simd_native)indices, upper = (simd_native)(indices ^ 0x80);
-    simd_native found[8];
+    simd_native found[8] = {{0}};
 #pragma GCC unroll 8
     for (size_t i = 0; i < 8; i++)
         found[i] = look_up_part(table + 16 * i, lower) | look_up_part(table + 128 + 16 * i, upper);
@@ -200,7 +200,7 @@ static size_t look_up_bytes(char *out, const char *indices, size_t count, const 
 SIMD simd_native look_up_values(size_t size, const simd_native *table, simd_u8 bytes)
 {
     const simd_native indices = (simd_native)lanes_extend(size, GPUCORE_U8, bytes);
-    simd_native found[8];
+    simd_native found[8] = {{0}};
 #pragma GCC unroll 8
     for (size_t i = 0; i < 2 * size; i++)
         found[i] = size == 2 ? _mm512_permutex2var_epi16(table[2 * i], indices, table[2 * i + 1])
