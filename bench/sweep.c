@@ -60,7 +60,8 @@ static gpucore_view laid_out(gpucore_view all, size_t count, layout kind, double
     }
 }
 
-/* The least of two batches, or one if it is slow. A call before them brings in the pages of the scratch. */
+/* The least time of a call, which brings in the pages of the scratch, and two batches, or one if it is slow.
+ */
 static double seconds_of(const sweep_call *call, const sweep_operands *operands, int batch, size_t *written)
 {
     static const double slow_seconds = 0.1;

@@ -57,8 +57,8 @@ static gpucore_view gather_joined(const scan_strip *strip, size_t from, size_t c
     return all;
 }
 
-/* The integer kernels take whole vectors alone where they lie, so a long rest leaves its end to another tile.
- */
+/* Integer kernels need a buffer for a tile that ends inside a vector, so a long rest leaves that end to
+ * another tile. */
 static size_t last_tile_length(const scan_strip *strip, size_t rest)
 {
     const size_t size = type_size(strip->total_type);

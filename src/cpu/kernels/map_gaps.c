@@ -19,7 +19,8 @@ typedef struct piece_move {
     size_t lines, pieces, bytes;
 } piece_move;
 
-/* From what is read to what to prefetch, or 0. Short lines with a cache line between them always need it. */
+/* From what is read to what to prefetch, or 0. Short lines with a cache line between them always need it.
+ * `is_masked` tells that the loads are. */
 static size_t distance_ahead(size_t lines, size_t pitch, size_t bytes, bool is_masked)
 {
     if (lines > 1 && bytes != 0 && bytes < AHEAD_BYTES && pitch > bytes + CACHE_LINE_BYTES)
@@ -181,8 +182,8 @@ static byte_block gathering_order(size_t bytes, size_t pitch, size_t together)
 }
 
 /* Returns how many pieces of each line it moved. With no masks for bytes, a load takes in the gaps between
- * its pieces, and a store runs on into those of the next step. So this gathers alone, and stops short of the
- * end. */
+ * its pieces, and a store runs on into those of the next step. So `out` must have no gaps, and this stops
+ * short of the end. */
 static size_t move_by_shuffles(const piece_move *given, size_t size)
 {
     const piece_move move = *given;
@@ -258,11 +259,13 @@ SIMD bool move_dense_lines(piece_move move)
 {
     if (move.pieces < 2 || move.out.piece_pitch != move.bytes || move.in.piece_pitch != move.bytes)
         return false;
-    const piece_move joined = {{move.out.data, 0, move.out.line_pitch},
-                               {move.in.data, 0, move.in.line_pitch},
+    const size_t bytes = move.pieces * move.bytes;
+    /* The pitch of a lone line may be anything. */
+    const piece_move joined = {{move.out.data, 0, move.lines > 1 ? move.out.line_pitch : bytes},
+                               {move.in.data, 0, move.lines > 1 ? move.in.line_pitch : bytes},
                                1,
                                move.lines,
-                               move.pieces * move.bytes};
+                               bytes};
     if (joined.bytes < SIMD_BYTES)
         move_short_pieces(joined, move.bytes);
     else

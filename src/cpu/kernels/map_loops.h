@@ -16,7 +16,7 @@ typedef struct map_turns {
 } map_turns;
 
 /* Asking for input this far ahead gains up to a tenth on Zen 4; twice as far slows some loops by a third. Zen
- * 5 is faster by a fifth with no distance. */
+ * 5 is faster by a fifth with a distance of 0. */
 enum { MAP_PREFETCH_BYTES = 768 };
 
 /* A turn's bytes of one input. What streams comes from memory. */

@@ -111,7 +111,7 @@ SIMD void integers_along(const scan_tile *tile, gpucore_type lanes, row_columns 
     keep_last_prefix(tile, size, &scan);
 }
 
-/* For results that are the totals themselves. Constant types spare the loop its branches. */
+/* For results that are the totals themselves, or for none. Constant types spare the loop its branches. */
 SIMD void totals_along(scan_tile tile, gpucore_type lanes, misfits *seen, gpucore_type type)
 {
     tile.type = type;

@@ -85,7 +85,7 @@ SIMD element_range range_as(const char *x, size_t count, gpucore_type type)
                                              (double)((uint64_t)1 << float_fraction_bits(type))};
 }
 
-/* Zeros must follow elements that do not fill a vector. */
+/* If there are fewer elements in all than a vector holds, zeros must follow them. */
 static element_range range_of(const char *x, size_t count, gpucore_type type)
 {
     if (type == GPUCORE_F32)

@@ -109,8 +109,8 @@ SIMD bool simd_streams_need_prefetches(void)
 #endif
 }
 
-/* Or later; old compilers cannot tell it from Zen 4. Loops ask this and the next, so both avoid the branches
- * of logical operators, which cost a fifth in some. */
+/* Or any other AMD core but Zen 1 to 4, which old compilers cannot tell. Loops ask this and the next, so both
+ * avoid the branches of logical operators, which cost a fifth in some. */
 SIMD bool simd_is_zen5(void)
 {
 #if defined(NATIVE) && (__GNUC__ >= 11 || __clang_major__ >= 12)
