@@ -108,12 +108,15 @@ SIMD packed_block rounded_block(gpucore_type type, const double_block *block)
 {
     const simd_f64 *values = block->vectors;
     if (type == GPUCORE_F64)
-        return (packed_block){{(simd_u8)values[0], (simd_u8)values[1], (simd_u8)values[2], (simd_u8)values[3]}};
+        return (packed_block){
+            {(simd_u8)values[0], (simd_u8)values[1], (simd_u8)values[2], (simd_u8)values[3]}};
     if (type == GPUCORE_F32)
-        return (packed_block){{pair_to_singles(GPUCORE_F32, values), pair_to_singles(GPUCORE_F32, values + 2)}};
+        return (packed_block){
+            {pair_to_singles(GPUCORE_F32, values), pair_to_singles(GPUCORE_F32, values + 2)}};
     const simd_f32 low = (simd_f32)pair_to_singles(GPUCORE_F16, values),
                    high = (simd_f32)pair_to_singles(GPUCORE_F16, values + 2);
-    return (packed_block){{lanes_join_low_halves(lanes_f32_to_half(type, low), lanes_f32_to_half(type, high))}};
+    return (packed_block){
+        {lanes_join_low_halves(lanes_f32_to_half(type, low), lanes_f32_to_half(type, high))}};
 }
 
 SIMD void write_block_of(const scan_tile *tile, tile_ends *ends, size_t first, const packed_block *results,
@@ -130,7 +133,8 @@ SIMD void write_block_of(const scan_tile *tile, tile_ends *ends, size_t first, c
     }
 #pragma GCC unroll 4
     for (size_t i = 0; i < vectors; i++) {
-        __builtin_prefetch((const void *)((uintptr_t)tile->next_out.data + first * size + i * SIMD_BYTES), 1, 2);
+        __builtin_prefetch((const void *)((uintptr_t)tile->next_out.data + first * size + i * SIMD_BYTES), 1,
+                           2);
         simd_store(to + i * SIMD_BYTES, results->vectors[i]);
     }
 }
