@@ -105,12 +105,13 @@ static void plan_buffers(map_plan *plan, size_t widest)
     }
 }
 
+/* Half a transposed tile still reads long runs if its elements are wide, and gains a fifth on Zen 5. */
 static size_t tile_bytes(const map_plan *plan)
 {
     if (plan->buffers == 0)
         return plan->releases_input ? RELEASED_TILE_BYTES : TASK_BYTES;
     if (plan->crosses)
-        return CROSS_TILE_BYTES;
+        return type_size(plan->job.in[0].type) >= 4 ? CROSS_TILE_BYTES / 2 : CROSS_TILE_BYTES;
     return plan->joins_rows ? JOINED_TILE_BYTES : FIELD_TILE_BYTES;
 }
 
