@@ -324,6 +324,92 @@ static void a_fork_during_a_call_hangs_neither_process(gpucore_queue *queue)
     check_tour(&plan, "in the parent of forks");
 }
 
+/* An allocator for one thread at a time. With malloc, a fork would nearly always stop that thread at its
+ * lock. */
+enum { SLOTS = 24, SLOT_BYTES = 1 << 20 };
+static _Alignas(4096) char slots[SLOTS][SLOT_BYTES];
+static bool slot_is_taken[SLOTS];
+
+static void *take_slot(void *user, size_t bytes, size_t alignment)
+{
+    (void)user, (void)alignment;
+    for (size_t i = 0; i < SLOTS && bytes <= SLOT_BYTES; i++) {
+        if (!slot_is_taken[i]) {
+            slot_is_taken[i] = true;
+            return slots[i];
+        }
+    }
+    return NULL;
+}
+
+static void release_slot_once(void *user, void *memory)
+{
+    (void)user;
+    bool *is_taken = &slot_is_taken[((char *)memory - slots[0]) / SLOT_BYTES];
+    if (!*is_taken)
+        abort();
+    *is_taken = false;
+}
+
+/* Keeps blocks moving between the queue's cache, its scratch and an accumulator. */
+static void *keep_moving_blocks(void *queue)
+{
+    enum { SORTED = 40 };
+    const float x[SORTED] = {1, 0, 2};
+    float sorted[SORTED];
+    int64_t order[SORTED];
+    const gpucore_sort_options options = {.order = GPUCORE_VECTOR(order, SORTED)};
+    gpucore_status status = GPUCORE_OK;
+    while (status == GPUCORE_OK && !stop_touring) {
+        gpucore_accumulator *sum = NULL;
+        status = gpucore_accumulator_create(queue, &sum, &(gpucore_op){GPUCORE_SUM}, 1, GPUCORE_F32, NULL);
+        if (status == GPUCORE_OK)
+            status = gpucore_accumulator_add(sum, GPUCORE_VECTOR(x, TINY_COLS));
+        gpucore_accumulator_destroy(sum);
+        if (status == GPUCORE_OK)
+            status = gpucore_sort(queue, GPUCORE_VECTOR(sorted, SORTED), GPUCORE_VECTOR(x, SORTED), &options);
+        if (status == GPUCORE_OK)
+            status = gpucore_trim(queue);
+    }
+    return status == GPUCORE_OK ? queue : NULL;
+}
+
+/* The other thread stops anywhere, so it takes many forks to meet it between two particular stores. */
+static void a_child_closes_a_queue_that_was_forked_at_any_moment(gpucore_queue *unused)
+{
+    (void)unused;
+    if (__sanitizer_get_current_allocated_bytes)
+        skip();
+    const gpucore_options options = {.backend = GPUCORE_CPU, .allocator = {take_slot, release_slot_once}};
+    gpucore_queue *queue;
+    assert_ok(gpucore_open(&queue, &options));
+    gpucore_accumulator *kept;
+    assert_ok(gpucore_accumulator_create(queue, &kept, &(gpucore_op){GPUCORE_SUM}, 1, GPUCORE_F32, NULL));
+    pthread_t thread;
+    int status = 0;
+    stop_touring = false;
+    assert_int_equal(pthread_create(&thread, NULL, keep_moving_blocks, queue), 0);
+    for (size_t forks = 2000; forks > 0 && status == 0; forks--) {
+        const pid_t child = fork();
+        if (child == 0) {
+            signal(SIGSEGV, SIG_DFL);
+            alarm(PATIENCE_SECONDS);
+            if (forks % 2)
+                gpucore_accumulator_destroy(kept);
+            _exit(gpucore_close(queue) != GPUCORE_OK);
+        }
+        if (waitpid(child, &status, 0) != child)
+            status = -1;
+    }
+    void *still_working;
+    stop_touring = true;
+    pthread_join(thread, &still_working);
+    gpucore_accumulator_destroy(kept);
+    assert_ok(gpucore_close(queue));
+    assert_non_null(still_working);
+    assert_int_equal(status, 0);
+}
+
 /* ---- Exit ---- */
 
 static struct {
@@ -397,6 +483,7 @@ int main(int argc, char **argv)
         TEST(a_small_stack_is_enough),
         TEST(sixteen_threads_call_at_once),
         TEST(a_fork_during_a_call_hangs_neither_process),
+        TEST_WITH(a_child_closes_a_queue_that_was_forked_at_any_moment, TEST_ONCE),
         TEST_WITH(leaving_main_is_safe, TEST_NO_WORK),
     };
     return test_main(cases, COUNT_OF(cases));

@@ -21,6 +21,16 @@ static void point_rules_at(histogram_plan *plan, uint64_t *edges)
     }
 }
 
+/* A fork can fall between the stores that change the list. It is whole forwards, so the child mends the links
+ * back. */
+static void lock_accumulators(gpucore_queue *queue)
+{
+    if (!gpucore_lock_acquire(&queue->accumulators_lock))
+        return;
+    for (gpucore_accumulator **link = &queue->accumulators; *link; link = &(*link)->next)
+        (*link)->link = link;
+}
+
 gpucore_status gpucore_accumulator_new(gpucore_queue *queue, const accumulator_recipe *recipe,
                                        gpucore_accumulator **made)
 {
@@ -38,12 +48,12 @@ gpucore_status gpucore_accumulator_new(gpucore_queue *queue, const accumulator_r
     accumulator->edge_words = edge_words;
     point_rules_at(&accumulator->recipe.plan, accumulator->edges);
 
-    gpucore_lock_acquire(&queue->accumulators_lock);
+    lock_accumulators(queue);
     accumulator->next = queue->accumulators;
     accumulator->link = &queue->accumulators;
     if (accumulator->next)
         accumulator->next->link = &accumulator->next;
-    queue->accumulators = accumulator;
+    __atomic_store_n(&queue->accumulators, accumulator, __ATOMIC_RELEASE);
     gpucore_lock_release(&queue->accumulators_lock);
     *made = accumulator;
     return GPUCORE_OK;
@@ -76,7 +86,7 @@ void gpucore_accumulator_detach(gpucore_accumulator *accumulator)
 {
     gpucore_queue *queue = accumulator->queue;
     gpucore_parts_release(accumulator);
-    gpucore_lock_acquire(&queue->accumulators_lock);
+    lock_accumulators(queue);
     *accumulator->link = accumulator->next;
     if (accumulator->next)
         accumulator->next->link = accumulator->link;

@@ -58,10 +58,8 @@ gpucore_status gpucore_parts_prepare(gpucore_accumulator *accumulator)
 
 void gpucore_parts_release(gpucore_accumulator *accumulator)
 {
-    for (size_t i = 0; i < PARTS; i++) {
-        release_part(accumulator->queue, accumulator->parts[i]);
-        accumulator->parts[i] = NULL;
-    }
+    for (size_t i = 0; i < PARTS; i++)
+        release_part(accumulator->queue, block_taken_from(&accumulator->parts[i]));
 }
 
 gpucore_status gpucore_parts_fix_groups(gpucore_accumulator *accumulator, size_t groups)

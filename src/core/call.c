@@ -180,8 +180,7 @@ static gpucore_status release_station(gpucore_call *call, gpucore_station *stati
 {
     gpucore_lane *lane = station->lane;
     gpucore_staging_release(station);
-    return_block(call, lane->scratch, lane);
-    lane->scratch = NULL;
+    return_block(call, block_taken_from(&lane->scratch), lane);
     lane->lent_output = NULL;
     station->engaged = false;
     return call->queue->is_stream || lane->processor->failed ? status : lane_collect_faults(lane, status);
@@ -211,10 +210,8 @@ gpucore_status gpucore_call_end(gpucore_call *call, gpucore_status status)
     if (call->station || call->loans)
         status = release_holdings(call, status);
     gpucore_lane *cpu = call->seat->cpu;
-    if (cpu->scratch && cpu->scratch->bytes > KEPT_SCRATCH_BYTES) {
-        gpucore_pool_give(cpu->scratch, NULL);
-        cpu->scratch = NULL;
-    }
+    if (cpu->scratch && cpu->scratch->bytes > KEPT_SCRATCH_BYTES)
+        gpucore_pool_give(block_taken_from(&cpu->scratch), NULL);
     if (call->start && status == GPUCORE_OK)
         gpucore_learn(&call->seat->history, gpucore_nanoseconds() - call->start);
     if (!call->queue->is_stream)

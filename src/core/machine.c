@@ -282,7 +282,7 @@ static bool add_pinning(gpucore_machine *machine, gpucore_pinning *added)
         other = other->next;
     if (!other) {
         added->next = machine->pinnings;
-        machine->pinnings = added;
+        __atomic_store_n(&machine->pinnings, added, __ATOMIC_RELEASE); /* whole for a forked child */
     }
     gpucore_lock_release(&machine->pinnings_lock);
     return !other;

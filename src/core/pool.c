@@ -232,8 +232,7 @@ gpucore_status gpucore_pool_scratch(gpucore_lane *lane, size_t bytes, void **mem
 {
     if (!lane->scratch || lane->scratch->bytes < bytes) {
         const gpucore_lane *user = lane->processor->device >= 0 ? lane : NULL;
-        gpucore_pool_give(lane->scratch, user);
-        lane->scratch = NULL;
+        gpucore_pool_give(block_taken_from(&lane->scratch), user);
         const gpucore_status status =
             gpucore_pool_take(lane->processor, GPUCORE_DEVICE, bytes, user, &lane->scratch);
         if (status != GPUCORE_OK)

@@ -45,6 +45,15 @@ gpucore_status gpucore_pool_take(gpucore_processor *processor, gpucore_memory ki
 /* `lane` is the one whose queued work may use the block, or NULL. A NULL block is passed over. */
 void gpucore_pool_give(gpucore_block *block, const gpucore_lane *lane);
 
+/* Empties a holder of a block before the block is given back. In the other order, a child that is forked in
+ * between would give it back twice. */
+static inline gpucore_block *block_taken_from(gpucore_block **holder)
+{
+    gpucore_block *block = *holder;
+    *holder = NULL;
+    return block;
+}
+
 /* Makes lane->scratch a block of the processor's own memory with at least `bytes`. */
 gpucore_status gpucore_pool_scratch(gpucore_lane *lane, size_t bytes, void **memory);
 

@@ -199,8 +199,7 @@ void gpucore_queue_trim(gpucore_queue *queue)
     for (gpucore_seat *seat = queue->seats; seat; seat = seat->next) {
         if ((seat == queue->seats && !may_take_first_seat(queue, this_thread())) || !seat_try_take(seat))
             continue;
-        gpucore_pool_give(seat->cpu->scratch, NULL);
-        seat->cpu->scratch = NULL;
+        gpucore_pool_give(block_taken_from(&seat->cpu->scratch), NULL);
         seat_leave(seat);
     }
     gpucore_pool_trim(&queue->machine->pool);

@@ -100,9 +100,8 @@ gpucore_status gpucore_staging_drain(gpucore_call *call, gpucore_station *statio
 
 static void release_buffers(gpucore_slot *slot)
 {
-    gpucore_pool_give(slot->host, NULL);
-    gpucore_pool_give(slot->device, NULL);
-    slot->host = slot->device = NULL;
+    gpucore_pool_give(block_taken_from(&slot->host), NULL);
+    gpucore_pool_give(block_taken_from(&slot->device), NULL);
 }
 
 void gpucore_staging_release(gpucore_station *station)

@@ -108,11 +108,14 @@ void gpucore_back_off(unsigned *steps)
     }
 }
 
-void gpucore_lock_acquire(gpucore_lock *lock)
+bool gpucore_lock_acquire(gpucore_lock *lock)
 {
     const int self = gpucore_process_id();
     unsigned steps = 0;
-    while (atomic_exchange_explicit(lock, self, memory_order_acquire) == self) {
+    for (;;) {
+        const int holder = atomic_exchange_explicit(lock, self, memory_order_acquire);
+        if (holder != self)
+            return holder != 0;
         while (atomic_load_explicit(lock, memory_order_relaxed) == self)
             gpucore_back_off(&steps);
     }

@@ -37,7 +37,8 @@ static inline void spin_pause(void)
  * thread that the child does not have. */
 typedef atomic_int gpucore_lock;
 
-void gpucore_lock_acquire(gpucore_lock *lock);
+/* True if it was taken over, in which case that thread may have left its work half done. */
+bool gpucore_lock_acquire(gpucore_lock *lock);
 
 static inline void gpucore_lock_release(gpucore_lock *lock)
 {
