@@ -380,7 +380,8 @@ static void a_child_closes_a_queue_that_was_forked_at_any_moment(gpucore_queue *
     (void)unused;
     if (__sanitizer_get_current_allocated_bytes)
         skip();
-    const gpucore_options options = {.backend = GPUCORE_CPU, .allocator = {take_slot, release_slot_once}};
+    const gpucore_options options = {.backend = GPUCORE_CPU,
+                                     .allocator = {take_slot, release_slot_once, NULL}};
     gpucore_queue *queue;
     assert_ok(gpucore_open(&queue, &options));
     gpucore_accumulator *kept;
