@@ -264,6 +264,25 @@ static void a_graph_keeps_its_scratch(gpucore_queue *unused)
     assert_ok(gpucore_close(parent));
 }
 
+/* A capture refuses any wait, so this also shows that a stream does not wait for such taps. */
+static void a_graph_captures_ordinary_taps_by_value(gpucore_queue *queue)
+{
+    gpucore_queue *stream = open_stream(queue);
+    const gpucore_view x = test_place(TEST_VALUES(GPUCORE_U8, 1, 2, 3), TEST_AT(TEST_DEVICE));
+    const gpucore_view out = test_output(GPUCORE_I32, 1, 3, TEST_AT(TEST_DEVICE));
+    float taps[] = {100, 10, 1};
+    begin_capture(stream);
+    const gpucore_status status = gpucore_filter(stream, out, x, GPUCORE_MATRIX(taps, 1, 3), GPUCORE_ZERO);
+    cudaGraphExec_t graph = end_capture(stream);
+    assert_ok(status);
+
+    memset(taps, 0, sizeof taps);
+    replay(graph, stream);
+    assert_same(out, TEST_VALUES(GPUCORE_I32, 12, 123, 230));
+    assert_int_equal(cudaGraphExecDestroy(graph), cudaSuccess);
+    assert_ok(gpucore_close(stream));
+}
+
 static void a_capture_survives_what_it_refuses(gpucore_queue *queue)
 {
     gpucore_queue *stream = open_stream(queue);
@@ -343,6 +362,7 @@ int main(void)
         TEST_WITH(blocking_calls_follow_the_default_stream, TEST_CUDA_ONLY),
         TEST_WITH(an_adopted_stream_stays_the_callers, TEST_CUDA_ONLY),
         TEST_WITH(a_graph_keeps_its_scratch, TEST_CUDA_ONLY | TEST_NO_WORK),
+        TEST_WITH(a_graph_captures_ordinary_taps_by_value, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(a_capture_survives_what_it_refuses, TEST_CUDA_ONLY),
         TEST_WITH(a_driver_before_12_8_adopts_streams, TEST_SIMULATOR | TEST_NO_WORK),
         TEST_WITH(a_grid_past_the_limit_is_refused, TEST_CUDA_ONLY | TEST_NO_WORK),

@@ -37,9 +37,9 @@ static gpucore_status check_type_of(const char *name, const gpucore_view *view, 
 static gpucore_status check_reduced(const accumulator_recipe *recipe, const gpucore_view *x,
                                     const gpucore_view *y, gpucore_operand *operands)
 {
-    operands[REDUCE_X] = (gpucore_operand){*x, ACCESS_READ, false};
+    operands[REDUCE_X] = (gpucore_operand){.view = *x, .access = ACCESS_READ};
     if (y)
-        operands[REDUCE_Y] = (gpucore_operand){*y, ACCESS_READ, false};
+        operands[REDUCE_Y] = (gpucore_operand){.view = *y, .access = ACCESS_READ};
     const gpucore_status status =
         gpucore_check_reduce_data(&recipe->reduction, x, y ? &operands[REDUCE_Y].view : NULL);
     if (status != GPUCORE_OK)
@@ -123,7 +123,8 @@ gpucore_status gpucore_accumulator_result(gpucore_accumulator *accumulator, gpuc
     gpucore_status status = gpucore_accumulator_enter("accumulator", accumulator);
     if (status != GPUCORE_OK)
         return gpucore_report(__func__, status);
-    gpucore_operand operands[ACCUMULATOR_OPERANDS] = {[HISTOGRAM_OUT] = {out, ACCESS_WRITE, false}};
+    gpucore_operand operands[ACCUMULATOR_OPERANDS] = {
+        [HISTOGRAM_OUT] = {.view = out, .access = ACCESS_WRITE}};
     status = check_result(&accumulator->recipe, op, &operands[HISTOGRAM_OUT].view);
     if (status == GPUCORE_OK)
         status = gpucore_accumulator_finish(accumulator, op, operands);

@@ -154,8 +154,9 @@ static gpucore_status create_histogram(gpucore_queue *queue, gpucore_accumulator
     if (status == GPUCORE_OK)
         status = gpucore_accumulator_new(queue, &recipe, accumulator);
     for (unsigned i = 0; i < count && status == GPUCORE_OK; i++) {
-        gpucore_operand copy[] = {{(*accumulator)->recipe.plan.rules[i].edges, ACCESS_WRITE, false},
-                                  operands[HISTOGRAM_X_EDGES + i]};
+        gpucore_operand copy[] = {
+            {.view = (*accumulator)->recipe.plan.rules[i].edges, .access = ACCESS_WRITE},
+            operands[HISTOGRAM_X_EDGES + i]};
         if (recipe.plan.rules[i].kind == BINS_GIVEN)
             status = gpucore_map_operands(queue, ELEMENT_COPY, copy);
     }

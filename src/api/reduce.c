@@ -111,7 +111,7 @@ NUMERIC gpucore_status check_request(const char *op_name, const char *out_name,
 {
     static const char *const names[] = {"x", "y", "offsets", "an earlier request's out"};
     gpucore_view *out = &operands[slot].view;
-    operands[slot] = (gpucore_operand){request->out, ACCESS_WRITE, false};
+    operands[slot] = (gpucore_operand){.view = request->out, .access = ACCESS_WRITE};
     gpucore_status status = gpucore_check_reduce_op(op_name, request->op);
     if (status == GPUCORE_OK)
         status =
@@ -142,9 +142,9 @@ NUMERIC gpucore_status reduce(gpucore_queue *queue, const gpucore_request *reque
 {
     const gpucore_view none = {0};
     gpucore_operand operands[REDUCE_OUTPUTS + GPUCORE_MAX_REQUESTS];
-    operands[REDUCE_X] = (gpucore_operand){*x, ACCESS_READ, false};
-    operands[REDUCE_Y] = (gpucore_operand){y ? *y : none, ACCESS_READ, false};
-    operands[REDUCE_OFFSETS] = (gpucore_operand){none, ACCESS_READ, false};
+    operands[REDUCE_X] = (gpucore_operand){.view = *x, .access = ACCESS_READ};
+    operands[REDUCE_Y] = (gpucore_operand){.view = y ? *y : none, .access = ACCESS_READ};
+    operands[REDUCE_OFFSETS] = (gpucore_operand){.view = none, .access = ACCESS_READ};
 
     gpucore_reduction reduction;
     gpucore_status status = gpucore_check_pointer("queue", queue);

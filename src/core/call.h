@@ -18,7 +18,8 @@ typedef enum gpucore_access { ACCESS_READ = 1, ACCESS_WRITE = 2, ACCESS_UPDATE =
 typedef struct gpucore_operand {
     gpucore_view view; /* a zeroed view is passed over everywhere */
     gpucore_access access;
-    bool in_reach; /* set by gpucore_call_begin(): the lane can use `view` as it now is */
+    bool in_reach;      /* set by gpucore_call_begin(): the lane can use `view` as it now is */
+    bool goes_by_value; /* from ordinary memory, the family copies it into the job, and nothing need wait */
 } gpucore_operand;
 
 typedef struct gpucore_call {

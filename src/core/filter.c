@@ -76,8 +76,9 @@ static gpucore_status join(gpucore_call *call, const gpucore_view *joined, const
             const size_t from_col = (col + j) % x->view.cols;
             cols = min_size(joined->cols - j, x->view.cols - from_col);
             const gpucore_view to = view_window(*joined, i, j, rows, cols);
-            const gpucore_operand from = {view_window(x->view, from_row, from_col, rows, cols), ACCESS_READ,
-                                          x->in_reach};
+            const gpucore_operand from = {.view = view_window(x->view, from_row, from_col, rows, cols),
+                                          .access = ACCESS_READ,
+                                          .in_reach = x->in_reach};
             status = gpucore_call_piece(call, &from, 1, copy_piece, &to);
         }
     }
@@ -149,9 +150,10 @@ static bool is_better_turned(const gpucore_view *out)
 gpucore_status gpucore_core_filter(gpucore_queue *queue, const gpucore_view *out, const gpucore_view *x,
                                    const gpucore_view *taps, gpucore_border border)
 {
-    gpucore_operand operands[OPERANDS] = {[OUT] = {.view = *out, .access = ACCESS_WRITE},
-                                          [X] = {.view = *x, .access = ACCESS_READ},
-                                          [TAPS] = {.view = *taps, .access = ACCESS_READ}};
+    gpucore_operand operands[OPERANDS] = {
+        [OUT] = {.view = *out, .access = ACCESS_WRITE},
+        [X] = {.view = *x, .access = ACCESS_READ},
+        [TAPS] = {.view = *taps, .access = ACCESS_READ, .goes_by_value = true}};
     for (size_t i = 0; i < OPERANDS && is_better_turned(out); i++)
         operands[i].view = view_transposed(operands[i].view);
 

@@ -10,7 +10,7 @@ typedef struct survey {
     bool on_device, on_several_devices;
     bool translated; /* a GPU knows some pinned operand by another address */
     bool partly_pinned;
-    bool touches_host; /* some ordinary memory is more than an input scalar */
+    bool touches_host; /* some ordinary memory does not go by value, as an input scalar does */
     bool reads_host;
     gpucore_location locations[CALL_MAX_OPERANDS];
 } survey;
@@ -23,14 +23,15 @@ static bool has_elements(const gpucore_operand *operand)
 static void note_operand(survey *found, const gpucore_operand *operand, const gpucore_location *location)
 {
     const size_t bytes = view_distinct_bytes(&operand->view);
+    const bool by_value = operand->goes_by_value || operand_is_scalar_input(operand);
     found->input_bytes += operand->access == ACCESS_READ ? bytes : 0;
     switch (location->residence) {
     case RESIDENCE_ORDINARY:
     case RESIDENCE_PARTLY_PINNED:
         found->staged_bytes += bytes;
         found->partly_pinned |= location->residence == RESIDENCE_PARTLY_PINNED;
-        found->touches_host |= !operand_is_scalar_input(operand);
-        found->reads_host |= !operand_is_scalar_input(operand) && operand->access != ACCESS_WRITE;
+        found->touches_host |= !by_value;
+        found->reads_host |= !by_value && operand->access != ACCESS_WRITE;
         break;
     case RESIDENCE_PINNED:
         found->pinned_bytes += bytes;

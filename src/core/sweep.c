@@ -80,8 +80,10 @@ gpucore_status gpucore_call_copy(gpucore_call *call, const gpucore_view *host, c
         far = view_transposed(far);
         close = view_transposed(close);
     }
-    const gpucore_operand inward[] = {{close, ACCESS_WRITE, true}, {far, ACCESS_READ, false}};
-    const gpucore_operand outward[] = {{far, ACCESS_WRITE, false}, {close, ACCESS_READ, true}};
+    const gpucore_operand inward[] = {{.view = close, .access = ACCESS_WRITE, .in_reach = true},
+                                      {.view = far, .access = ACCESS_READ}};
+    const gpucore_operand outward[] = {{.view = far, .access = ACCESS_WRITE},
+                                       {.view = close, .access = ACCESS_READ, .in_reach = true}};
     const gpucore_sweep sweep = {
         .operands = host_access == ACCESS_READ ? inward : outward, .count = 2, .step = copy_piece};
     return sweep_on_station(call, &sweep, NULL);
