@@ -1,5 +1,6 @@
 /* Hands a selection to a backend, in pieces if the lane cannot reach all of it. */
 #include "core/jobs/select.h"
+#include "core/queue.h"
 #include "core/scan.h"
 #include "core/slabs.h"
 
@@ -9,6 +10,7 @@ enum { CPU_GB_PER_SECOND = 15 };
 static gpucore_status count_piece(const void *context, const gpucore_piece *piece)
 {
     const gpucore_select_job job = {.mask = piece->operands[MASK].view,
+                                    .x = piece->operands[MASK].view,
                                     .count = *(const gpucore_view *)context};
     return piece->lane->backend->select(piece->lane, &job);
 }
@@ -22,13 +24,24 @@ static gpucore_status select_piece(const void *context, const gpucore_piece *pie
     return piece->lane->backend->select(piece->lane, &job);
 }
 
+/* The CPU counts a mask in ordinary memory, so that no piece waits for the one before it. */
+static gpucore_status count_kept(gpucore_call *call, const gpucore_operand *mask, const gpucore_view *counter,
+                                 uint64_t *kept)
+{
+    if (!mask->in_reach) {
+        const gpucore_view total = view_dense(GPUCORE_U64, kept, 1, 1);
+        return count_piece(&total, &(gpucore_piece){.lane = call->seat->cpu, .operands = mask});
+    }
+    const gpucore_status status = gpucore_call_piece(call, mask, 1, count_piece, counter);
+    return status ? status : gpucore_call_fetch(call, kept, counter->data, sizeof *kept);
+}
+
 /* Counts first, so that just the part of `out` that the window fills is staged and written back. */
 static gpucore_status select_window(gpucore_call *call, gpucore_select_job *job, gpucore_operand *windows,
                                     const gpucore_view *counter)
 {
     uint64_t kept = 0;
-    gpucore_status status = gpucore_call_piece(call, &windows[MASK], 1, count_piece, counter);
-    status = status ? status : gpucore_call_fetch(call, &kept, counter->data, sizeof kept);
+    gpucore_status status = count_kept(call, &windows[MASK], counter, &kept);
     if (status)
         return status;
     gpucore_view *out = &windows[OUT].view;

@@ -8,8 +8,8 @@
 
 typedef struct gpucore_select_job {
     gpucore_view mask;     /* bytes, taken in row-major order; may be empty */
-    gpucore_view x;        /* of the mask's shape; not given in a job that just counts */
-    gpucore_view out;      /* a row of any length; given with `x` */
+    gpucore_view x;        /* of the mask's shape */
+    gpucore_view out;      /* a row of any length; not given in a job that just counts */
     gpucore_view count;    /* one element, or not given */
     size_t kept_before;    /* by earlier pieces; it is part of `count`, but takes no room in `out` */
     const size_t *carried; /* how many elements earlier jobs kept for the same `out`, or NULL */
