@@ -224,7 +224,8 @@ static void awkward_shapes(void)
     static const struct {
         size_t cols, pitch;
         bool per_row;
-    } shapes[] = {{1, 1, true}, {30, 32, true}, {33, 33, false}, {257, 257, false}, {4099, 4099, false}};
+    } shapes[] = {{1, 1, true},      {30, 32, true},    {33, 33, false},    {129, 129, false},
+                  {257, 257, false}, {513, 513, false}, {4099, 4099, false}};
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         const size_t cols = shapes[i].cols, pitch = shapes[i].pitch, rows = F32_COUNT / pitch;
         if (shapes[i].per_row

@@ -9,6 +9,7 @@ enum {
     MOST_STAGED_BYTES = 32 << 10, /* of states to be finished */
     CHUNKS_OF_A_LONG_RUN = 16,
     MOST_FOLDED_GROUPS = 16,
+    FEW_TILES = 32,
     ALIGNED_TILE_BYTES = 64
 };
 
@@ -127,8 +128,13 @@ static size_t plan_tiles(const gpucore_lane *lane, const gpucore_reduce_job *job
         return lay_out(job, SLICE_LANES, 1, arguments);
     const size_t room =
         min_size(gpucore_cuda_limits_of(lane)->shared_bytes - STATIC_SHARED_BYTES, MOST_SHARED_BYTES);
+    /* A few even tiles may leave half of the lanes idle, which narrower ones with teams of two or three do
+     * not. */
+    const bool has_few_tiles =
+        job->groups > REDUCE_THREADS && job->groups < (size_t)FEW_TILES * REDUCE_THREADS;
     for (size_t width = REDUCE_THREADS;; width /= 2) {
-        const size_t columns = even_width(job->groups, width);
+        const size_t columns =
+            even_width(job->groups, has_few_tiles ? min_size(width, REDUCE_THREADS / 2) : width);
         const size_t lanes = columns == 1 ? SLICE_LANES : max_size(width, SLICE_LANES);
         const size_t bytes = lay_out(job, lanes, columns, arguments);
         /* One block merges the records of all that share its tile. */
