@@ -1,5 +1,9 @@
 /* gpucore_filter() against MPFR. */
 #include <math.h>
+#ifdef GPUCORE_HAVE_CUDA
+#include "core/queue.h"
+#include "cuda/processor.h"
+#endif
 
 #include "oracles/arrays.h"
 
@@ -45,6 +49,25 @@ static size_t any_side(size_t most)
     return 2 * test_random_below(most / 2 + 1) + 1;
 }
 
+/* A card with slow FP64 has other arithmetic for f32 and f64, which any card can run. */
+static void check_filter(gpucore_queue *queue, gpucore_view out, gpucore_view x, gpucore_view taps,
+                         gpucore_border border, gpucore_view expected)
+{
+#ifdef GPUCORE_HAVE_CUDA
+    if (test_on_cuda() && out.type >= GPUCORE_F32) {
+        bool *is_slow = &cuda_processor_of(gpucore_queue_lane(queue))->limits.fp64_is_slow;
+        *is_slow = !*is_slow;
+        const gpucore_status status = gpucore_filter(queue, out, x, taps, border);
+        *is_slow = !*is_slow;
+        assert_ok(status);
+        assert_same(out, expected);
+        assert_ok(gpucore_copy(queue, out, TEST_VALUES(GPUCORE_U8, 77)));
+    }
+#endif
+    assert_ok(gpucore_filter(queue, out, x, taps, border));
+    assert_same(out, expected);
+}
+
 static void check_anywhere(gpucore_queue *queue, gpucore_type type, gpucore_view x, gpucore_view taps,
                            gpucore_border border)
 {
@@ -55,8 +78,7 @@ static void check_anywhere(gpucore_queue *queue, gpucore_type type, gpucore_view
     const gpucore_view placed = test_place(x, test_any_placement());
     if (test_random_below(3) == 0)
         taps = test_place(taps, test_any_placement());
-    assert_ok(gpucore_filter(queue, out, placed, taps, border));
-    assert_same(out, expected);
+    check_filter(queue, out, placed, taps, border, expected);
 }
 
 /* ---- Cases ---- */
@@ -134,9 +156,7 @@ static void check_layouts(gpucore_queue *queue, gpucore_view x, gpucore_view tap
     for (size_t i = 0; i < 3 && !test_thinned_out(); i++) {
         const test_placement plain = TEST_AT(TEST_DEVICE, .offset = i);
         const gpucore_view out = test_output(x.type, x.rows, x.cols, i < 2 ? plain : test_any_placement());
-        assert_ok(
-            gpucore_filter(queue, out, test_place(x, i < 2 ? plain : test_any_placement()), taps, border));
-        assert_same(out, expected);
+        check_filter(queue, out, test_place(x, i < 2 ? plain : test_any_placement()), taps, border, expected);
     }
 }
 

@@ -82,7 +82,7 @@ static bool plan_wholes(const gpucore_filter_job *job, small_taps *taps)
     return lost == 0 || (size == 2 && taps->whole_error < one >> 6);
 }
 
-static bool plan_floats(const gpucore_filter_job *job, small_taps *taps)
+static bool plan_floats(const gpucore_filter_job *job, bool fp64_is_slow, small_taps *taps)
 {
     const double gain = filter_gain(job);
     double lost = 0;
@@ -93,25 +93,29 @@ static bool plan_floats(const gpucore_filter_job *job, small_taps *taps)
         }
     }
     taps->float_error = lost == 0 ? 0 : (float)(lost * (1 + 0x1p-20)) + FLT_TRUE_MIN;
+    taps->prefers_floats = fp64_is_slow && lost == 0;
     taps->twice_gain = (float)(2 * gain) + FLT_MIN;
     taps->chain_error = (float)(view_count(&job->taps) + 2) * 0x1p-30F;
     taps->exact_exponents = DBL_MANT_DIG - FLT_MANT_DIG - filter_growth_bits(job);
     return type_size(job->x.type) > 2 || gain < FLT_MAX;
 }
 
-static bool plan_small(const gpucore_filter_job *job, size_t side, small_taps *taps)
+static bool plan_small(const gpucore_filter_job *job, size_t side, bool fp64_is_slow, small_taps *taps)
 {
     const gpucore_type type = job->x.type;
     if (job->taps.data || side > SMALL_SIDE || job->out.type != type)
         return false;
-    if (type == GPUCORE_F64 && side == SMALL_SIDE) /* its patch would not fit the registers */
+    /* A patch of f64 would not fit the registers at the larger side, or in fixed point. */
+    if (type == GPUCORE_F64 && (side == SMALL_SIDE || fp64_is_slow))
         return false;
     taps->side = (unsigned)side;
     const double *weight = job->weights;
     for (size_t i = (side - job->taps.rows) / 2; i < (side + job->taps.rows) / 2; i++)
         for (size_t j = (side - job->taps.cols) / 2; j < (side + job->taps.cols) / 2; j++)
             taps->doubles[i][j] = *weight++;
-    return (type_is_float(type) ? plan_floats : type_size(type) == 1 ? plan_bytes : plan_wholes)(job, taps);
+    if (type_is_float(type))
+        return plan_floats(job, fp64_is_slow, taps);
+    return (type_size(type) == 1 ? plan_bytes : plan_wholes)(job, taps);
 }
 
 /* ---- Tiles ---- */
@@ -201,7 +205,7 @@ static void turn(gpucore_filter_job *job)
 static gpucore_status launch(gpucore_lane *lane, const gpucore_filter_job *job, gpucore_view out,
                              gpucore_view x, size_t col)
 {
-    filter_arguments arguments = {.job = *job};
+    filter_arguments arguments = {.job = *job, .fp64_is_slow = gpucore_cuda_limits_of(lane)->fp64_is_slow};
     gpucore_filter_job *own = &arguments.job;
     filter_tiling *tiling = &arguments.tiling;
     own->out = out;
@@ -209,7 +213,7 @@ static gpucore_status launch(gpucore_lane *lane, const gpucore_filter_job *job, 
     own->col = col;
     const size_t side = max_size(max_size(job->taps.rows, job->taps.cols), 3);
     const gpucore_kernel *kernel = &any_kernel;
-    if (plan_small(own, side, &arguments.small)) {
+    if (plan_small(own, side, arguments.fp64_is_slow, &arguments.small)) {
         kernel = type_size(x.type) == 4 && side == SMALL_SIDE
                      ? &words_5_kernel
                      : &small_kernels[bit_length(type_size(x.type)) - 1];
@@ -228,8 +232,8 @@ static gpucore_status launch(gpucore_lane *lane, const gpucore_filter_job *job, 
         tiling->across.ahead = ahead * tiling->across.length;
     else
         tiling->down.ahead = tile_rows * tiling->down.length;
-    return gpucore_cuda_launch(lane, kernel, (size_t)tiling->down.tiles * tiling->across.tiles,
-                               tiling->held_bytes + tiling->room_bytes, &arguments);
+    return gpucore_cuda_launch_early(lane, kernel, (size_t)tiling->down.tiles * tiling->across.tiles,
+                                     tiling->held_bytes + tiling->room_bytes, &arguments, NULL);
 }
 
 /* Part of a row as a matrix whose rows start FOLD_COLS elements apart. */

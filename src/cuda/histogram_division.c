@@ -230,15 +230,6 @@ static bool is_better_turned(const histogram_add_arguments *arguments)
            round_up(x->cols, HISTOGRAM_WIDE_PACKET) * 3 > x->cols * 4;
 }
 
-/* Turned walks come back to each sector, and pinned memory would send it over the link again. */
-static bool is_pinned(const gpucore_lane *lane, const gpucore_view *view)
-{
-    gpucore_location where;
-    return lane->backend->memory->locate(lane->processor, view->data, view_extent(view), &where) ==
-               GPUCORE_OK &&
-           where.residence == RESIDENCE_PINNED;
-}
-
 void gpucore_histogram_divide(const gpucore_lane *lane, histogram_add_arguments *arguments)
 {
     histogram_division *const division = &arguments->division;
@@ -251,8 +242,9 @@ void gpucore_histogram_divide(const gpucore_lane *lane, histogram_add_arguments 
     if (division->bands > 1)
         return;
     *input = flat;
-    division->is_turned =
-        !division->copies && is_better_turned(arguments) && !is_pinned(lane, &flat.values[0]);
+    /* Turned walks come back to each sector. */
+    division->is_turned = !division->copies && is_better_turned(arguments) &&
+                          !gpucore_cuda_is_pinned(lane, flat.values[0].data);
     if (division->is_turned)
         *input = (histogram_input){{view_transposed(flat.values[0]), view_transposed(flat.values[1])},
                                    .by_row = division->band_groups > 1};

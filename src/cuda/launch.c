@@ -168,6 +168,13 @@ const gpucore_cuda_limits *gpucore_cuda_limits_of(const gpucore_lane *lane)
     return &cuda_processor_of(lane)->limits;
 }
 
+bool gpucore_cuda_is_pinned(const gpucore_lane *lane, const void *memory)
+{
+    gpucore_location where;
+    return lane->backend->memory->locate(lane->processor, memory, 1, &where) == GPUCORE_OK &&
+           where.residence == RESIDENCE_PINNED;
+}
+
 gpucore_status gpucore_cuda_resident_blocks(gpucore_lane *lane, const gpucore_kernel *kernel,
                                             size_t shared_bytes, unsigned *blocks)
 {

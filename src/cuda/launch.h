@@ -17,9 +17,13 @@ typedef struct gpucore_cuda_limits {
     unsigned multiprocessors;
     size_t shared_bytes; /* the most that one block can have; 64 KiB on the smallest cards */
     size_t cache_bytes;  /* L2 */
+    bool fp64_is_slow;   /* 1/32 or 1/64 of the rate of FP32, and not 1/2 */
 } gpucore_cuda_limits;
 
 const gpucore_cuda_limits *gpucore_cuda_limits_of(const gpucore_lane *lane);
+
+/* Each request of a kernel for such memory crosses the link, even if it has asked for that sector before. */
+bool gpucore_cuda_is_pinned(const gpucore_lane *lane, const void *memory);
 
 /* How many blocks with this much dynamic shared memory the whole device runs at once. */
 gpucore_status gpucore_cuda_resident_blocks(gpucore_lane *lane, const gpucore_kernel *kernel,

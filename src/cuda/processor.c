@@ -215,6 +215,7 @@ static cudaError_t attach(cuda_processor *gpu)
     gpu->limits.multiprocessors = (unsigned)attribute_of(device, cudaDevAttrMultiProcessorCount, &error);
     gpu->limits.shared_bytes = (size_t)attribute_of(device, cudaDevAttrMaxSharedMemoryPerBlockOptin, &error);
     gpu->limits.cache_bytes = (size_t)attribute_of(device, cudaDevAttrL2CacheSize, &error);
+    gpu->limits.fp64_is_slow = attribute_of(device, cudaDevAttrSingleToDoublePrecisionPerfRatio, &error) > 8;
     find_entry("cuCtxGetCurrent", (void *)&gpu->driver.get_context, &error);
     find_entry("cuCtxSetCurrent", (void *)&gpu->driver.set_context, &error);
     find_entry("cuDevicePrimaryCtxRetain", (void *)&gpu->driver.retain_context, &error);

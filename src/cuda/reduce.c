@@ -132,13 +132,23 @@ static unsigned copy_unit_of(const gpucore_reduce_job *job)
     return starts % 16 == 0 ? 16 : starts % 4 == 0 ? 4 : 0;
 }
 
+/* Staging copies a long row in pieces that straddle cache lines, which halves the speed of the link. */
+static bool has_long_pinned_rows(const gpucore_lane *lane, const gpucore_reduce_job *job)
+{
+    enum { LONG_ROW_BYTES = 768, FEWEST_ROWS = 64 };
+    return !job->offsets && job->groups >= FEWEST_ROWS &&
+           job->length * type_size(job->format.type) >= LONG_ROW_BYTES &&
+           gpucore_cuda_is_pinned(lane, reduce_address(&job->x, 0, 0, 0));
+}
+
 static reduce_short_arguments describe_short(const gpucore_lane *lane, const gpucore_reduce_job *job)
 {
     const gpucore_type type = job->format.type;
     const size_t length = job->runs * job->length;
     const bool adjacent = job->x.step == type_size(type) || job->length == 1;
-    const bool dense =
-        adjacent && job->runs == 1 && (job->offsets || job->x.group == length * type_size(type));
+    const bool dense = adjacent && job->runs == 1 &&
+                       (job->offsets || job->x.group == length * type_size(type)) &&
+                       !has_long_pinned_rows(lane, job);
     reduce_short_arguments arguments = {
         .faults = lane->faults,
         .round_stride = WARP_LANES,

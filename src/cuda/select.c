@@ -33,6 +33,8 @@ gpucore_status gpucore_cuda_select(gpucore_lane *lane, const gpucore_select_job 
     if (tiles <= 1)
         return gpucore_cuda_launch_early(lane, kernel, 1, shared_bytes, &a, NULL);
 
+    const bool is_packed = view_is_dense(&job->mask) && (uintptr_t)job->mask.data % 16 == 0;
+    a.votes = !is_packed && gpucore_cuda_is_pinned(lane, job->mask.data);
     const size_t most =
         min_size(MOST_BLOCKS, max_size(gpucore_cuda_scratch_allowance(lane) / sizeof(uint64_t), 1));
     void *memory = NULL;

@@ -1,5 +1,6 @@
 /* Filters. A block brings a tile and its halo into shared memory; the general kernel, which takes any
  * types and taps, holds it as doubles and gives each thread a strip of one column. */
+#include "cuda/kernels/filter_fixed.cuh"
 #include "cuda/kernels/filter_small.cuh"
 
 struct any_tile {
@@ -117,33 +118,33 @@ DEVICE unsigned enclose_strip(const filter_arguments &arguments, const any_tile 
     }
 }
 
+/* For f64 results, Count at a time. */
+template <class Sum, unsigned Count>
 DEVICE unsigned enclose_strip_closely(const filter_arguments &arguments, const any_tile &tile,
                                       tile_spot first)
 {
-    constexpr unsigned COUNT = 4;
     const gpucore_filter_job &job = arguments.job;
     strip own(arguments, first);
     unsigned undecided = 0;
 #pragma unroll 1
-    for (unsigned done = 0; done < STRIP_ROWS; done += COUNT) {
-        double magnitudes[COUNT] = {};
-        close_enclosure sums[COUNT];
-        tile.walk<COUNT>(job.taps, {first.row + done, first.col},
-                         [&](unsigned k, double weight, double value) {
-                             close_enclosure::add_magnitude(&magnitudes[k], weight, value);
-                         });
+    for (unsigned done = 0; done < STRIP_ROWS; done += Count) {
+        typename Sum::scale scales[Count] = {};
+        Sum sums[Count];
+        tile.walk<Count>(
+            job.taps, {first.row + done, first.col},
+            [&](unsigned k, double weight, double value) { Sum::add_to_scale(&scales[k], weight, value); });
 #pragma unroll
-        for (unsigned k = 0; k < COUNT; k++)
-            sums[k] = close_enclosure::start(magnitudes[k]);
-        tile.walk<COUNT>(job.taps, {first.row + done, first.col},
+        for (unsigned k = 0; k < Count; k++)
+            sums[k] = Sum::start(scales[k]);
+        tile.walk<Count>(job.taps, {first.row + done, first.col},
                          [&](unsigned k, double weight, double value) { sums[k].add(weight, value); });
 #pragma unroll
-        for (unsigned k = 0; k < COUNT; k++, own.address += job.out.row_stride_bytes) {
-            uint64_t bits;
-            if (!sums[k].round(magnitudes[k], &bits))
+        for (unsigned k = 0; k < Count; k++, own.address += job.out.row_stride_bytes) {
+            double result;
+            if (!sums[k].round(scales[k], &result))
                 undecided |= 1U << (done + k);
             if (done + k < own.count)
-                element_store(GPUCORE_F64, own.address, bits);
+                element_store(GPUCORE_F64, own.address, f64_bits(result));
         }
     }
     return undecided;
@@ -201,6 +202,7 @@ FILTER_KERNEL(gpucore_filter_any, 4)
 {
     __shared__ double weights[FILTER_MAX_TAPS];
     __shared__ doubts undecided;
+    await_earlier_kernels();
     const gpucore_filter_job &job = arguments.job;
     const gpucore_view &taps = job.taps;
     const unsigned i = threadIdx.x, tap_cols = narrow(taps.cols);
@@ -219,8 +221,10 @@ FILTER_KERNEL(gpucore_filter_any, 4)
     const tile_spot first = {patch.row * STRIP_ROWS, patch.col};
     unsigned marks = (1U << STRIP_ROWS) - 1;
     if (held_type == GPUCORE_F64 && __any_sync(ALL_LANES, first.row < arguments.tiling.down.length))
-        marks = job.out.type == GPUCORE_F64 ? enclose_strip_closely(arguments, held, first)
-                                            : enclose_strip(arguments, held, first);
+        marks = job.out.type != GPUCORE_F64 ? enclose_strip(arguments, held, first)
+                : !FP64_IS_FAST && arguments.fp64_is_slow
+                    ? enclose_strip_closely<fixed_enclosure, 4>(arguments, held, first)
+                    : enclose_strip_closely<close_enclosure<double>, 4>(arguments, held, first);
     undecided.settle<STRIP_ROWS, 1>(arguments, held_windows<8, 1>{dynamic_shared<char>(), held_type, weights},
                                     marks);
 }

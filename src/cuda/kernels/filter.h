@@ -67,6 +67,7 @@ typedef struct small_taps {
     float twice_gain;
     float chain_error;   /* of a sum in doubles, in units of 2^-24 times twice the gain */
     int exact_exponents; /* such sums of floats are exact if their exponents differ by no more than this */
+    bool prefers_floats; /* the card's FP64 is slow, and `floats` are the taps exactly */
 
     unsigned side; /* 3 or SMALL_SIDE */
 } small_taps;
@@ -76,6 +77,7 @@ typedef struct filter_arguments {
     gpucore_filter_job job;
     filter_tiling tiling;
     small_taps small;
+    bool fp64_is_slow;
 } filter_arguments;
 
 #endif

@@ -170,58 +170,80 @@ struct bounded_patch {
     }
 };
 
-/* f64 takes two sweeps. The first leaves the magnitude of each output's terms in its place. */
+/* A close_enclosure takes two sweeps. The first leaves the magnitude of each output's terms in its place. */
+template <class Real>
 struct magnitude_patch {
-    using sum = double;
-    const small_taps &taps;
+    using sum = Real;
+    static constexpr unsigned COLS = PATCH_LINE_BYTES(sizeof(Real)) / sizeof(Real);
+    using line = pack<sizeof(Real), COLS>;
+    const Real (&weights)[SMALL_SIDE][SMALL_SIDE];
 
-    DEVICE double start(uint64_t) const
+    static DEVICE Real from_bits(uint64_t bits)
+    {
+        if constexpr (sizeof(Real) == sizeof bits)
+            return f64_from_bits(bits);
+        else
+            return f32_from_bits(static_cast<uint32_t>(bits));
+    }
+
+    DEVICE Real start(uint64_t) const
     {
         return 0;
     }
 
     template <class Row>
-    static DEVICE double widen(const Row &row, unsigned i)
+    static DEVICE Real widen(const Row &row, unsigned i)
     {
-        return f64_from_bits(row.get(i));
+        return from_bits(row.get(i));
     }
 
-    DEVICE void add(double *total, unsigned i, unsigned j, double value) const
+    DEVICE void add(Real *total, unsigned i, unsigned j, Real value) const
     {
-        close_enclosure::add_magnitude(total, taps.doubles[i][j], value);
+        close_enclosure<Real>::add_to_scale(total, weights[i][j], value);
     }
 
-    static DEVICE unsigned round(const double *sums, pack<8, 2> *results)
+    static DEVICE unsigned round(const Real *sums, line *results)
     {
         memcpy(results->word, sums, sizeof results->word);
         return 0;
     }
 };
 
-struct close_patch : magnitude_patch {
-    using sum = close_enclosure;
+template <class Real>
+struct close_patch : magnitude_patch<Real> {
+    using first_sweep = magnitude_patch<Real>;
+    using sum = close_enclosure<Real>;
 
     static DEVICE sum start(uint64_t magnitude)
     {
-        return sum::start(f64_from_bits(magnitude));
+        return sum::start(first_sweep::from_bits(magnitude));
     }
 
-    DEVICE void add(sum *total, unsigned i, unsigned j, double value) const
+    DEVICE void add(sum *total, unsigned i, unsigned j, Real value) const
     {
-        total->add(taps.doubles[i][j], value);
+        total->add(this->weights[i][j], value);
     }
 
-    static DEVICE unsigned round(const sum *sums, pack<8, 2> *results)
+    static DEVICE unsigned round(const sum *sums, typename first_sweep::line *results)
     {
-        uint64_t bits[2];
+        Real rounded[first_sweep::COLS];
         unsigned undecided = 0;
 #pragma unroll
-        for (unsigned k = 0; k < 2; k++)
-            if (!sums[k].round(f64_from_bits(results->get(k)), &bits[k]))
+        for (unsigned k = 0; k < first_sweep::COLS; k++)
+            if (!sums[k].round(first_sweep::from_bits(results->get(k)), &rounded[k]))
                 undecided |= 1U << k;
-        memcpy(results->word, bits, sizeof bits);
+        memcpy(results->word, rounded, sizeof rounded);
         return undecided;
     }
 };
+
+template <class Real, class Source>
+DEVICE unsigned make_close_patch(const Real (&weights)[SMALL_SIDE][SMALL_SIDE], const Source &source,
+                                 typename Source::line *results)
+{
+    make_patch(magnitude_patch<Real>{weights}, source, results);
+    asm volatile("" : : : "memory"); /* or the first sweep would hold its values for the second */
+    return make_patch(close_patch<Real>{{weights}}, source, results);
+}
 
 #endif

@@ -1,61 +1,10 @@
-/* Bounds of a sum, and the end of the outputs that bounds leave undecided. */
+/* The end of the outputs that bounds leave undecided. */
 #ifndef GPUCORE_CUDA_KERNELS_FILTER_SETTLE_CUH
 #define GPUCORE_CUDA_KERNELS_FILTER_SETTLE_CUH
 
+#include "cuda/kernels/enclosure.cuh"
 #include "cuda/kernels/filter_tile.cuh"
 #include "numeric/tiered_sum.h"
-
-/* A sum of products, rounded down and rounded up at each step. The two are equal if nothing was rounded,
- * which decides exact ties and zeros. If both are NaN, or the same infinity, then so is the sum. */
-struct enclosure {
-    double lower = 0, upper = 0;
-
-    DEVICE void add(double weight, double value)
-    {
-        lower = __fma_rd(weight, value, lower);
-        upper = __fma_ru(weight, value, upper);
-    }
-
-    /* False if the bounds round apart. An exact zero's lower bound is -0. */
-    DEVICE bool round(gpucore_type type, uint64_t *bits) const
-    {
-        *bits = element_convert(type, GPUCORE_F64, f64_bits(upper));
-        return *bits == element_convert(type, GPUCORE_F64, f64_bits(lower + 0.0));
-    }
-};
-
-/* For f64 results. The total starts at a bias of four times the terms' magnitudes, and so stays within a
- * factor of two. What each addition takes is then known exactly, and the remainders are enclosed. Overflow
- * gives NaN. */
-struct close_enclosure {
-    double total;
-    enclosure rest;
-
-    static DEVICE void add_magnitude(double *magnitude, double weight, double value)
-    {
-        *magnitude = __fma_ru(fabs(weight), fabs(value), *magnitude);
-    }
-
-    static DEVICE close_enclosure start(double magnitude)
-    {
-        return {4 * magnitude, {}};
-    }
-
-    DEVICE void add(double weight, double value)
-    {
-        const double next = fma(weight, value, total), returned = total - next;
-        total = next;
-        rest.lower = __dadd_rd(rest.lower, __fma_rd(weight, value, returned));
-        rest.upper = __dadd_ru(rest.upper, __fma_ru(weight, value, returned));
-    }
-
-    DEVICE bool round(double magnitude, uint64_t *bits) const
-    {
-        const double leading = fma(-4.0, magnitude, total);
-        *bits = f64_bits(leading + rest.upper);
-        return leading + rest.lower == leading + rest.upper;
-    }
-};
 
 /* element_to_f64() for a type of this size. */
 template <unsigned Size>

@@ -5,6 +5,7 @@
 
 #include "cuda/kernels/filter_floats.cuh"
 #include "cuda/kernels/filter_integers.cuh"
+#include "cuda/kernels/fp64.cuh"
 
 template <unsigned Size, unsigned Side>
 DEVICE unsigned make_patch_of(gpucore_type type, const small_taps &taps,
@@ -22,18 +23,22 @@ DEVICE unsigned make_patch_of(gpucore_type type, const small_taps &taps,
         }
         if constexpr (Size == 4) {
             if (type == GPUCORE_F32) {
-                if (bounded_patch::is_promising(source) && !make_patch(bounded_patch{taps}, source, results))
+                if (!FP64_IS_FAST && taps.prefers_floats) {
+                    /* One output is cheaper in the queue of doubts than a second try of the warp's all. */
+                    const unsigned undecided = make_close_patch(taps.floats, source, results);
+                    if (set_bits(undecided) <= 1)
+                        return undecided;
+                } else if (bounded_patch::is_promising(source) &&
+                           !make_patch(bounded_patch{taps}, source, results)) {
                     return 0;
+                }
                 asm volatile("" : : : "memory"); /* or the first try would hold its values for the second */
                 return make_patch(enclosed_patch{taps}, source, results);
             }
         }
         if constexpr (Size == 8 && Side < SMALL_SIDE) {
-            if (type == GPUCORE_F64) {
-                make_patch(magnitude_patch{taps}, source, results);
-                asm volatile("" : : : "memory");
-                return make_patch(close_patch{{taps}}, source, results);
-            }
+            if (type == GPUCORE_F64)
+                return make_close_patch(taps.doubles, source, results);
         }
         return make_patch(whole_patch<Size>{taps}, source, results);
     }
@@ -53,6 +58,7 @@ DEVICE void filter_small(const filter_arguments &arguments)
     const filter_tile tile(tiling);
     const unsigned side = Least == Most ? Least : arguments.small.side;
     undecided.clear();
+    await_earlier_kernels();
     load_tile<Size>(arguments, tile, side / 2);
 
     const char *held = dynamic_shared<char>() + CHUNK_BYTES;

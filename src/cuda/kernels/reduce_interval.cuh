@@ -3,31 +3,9 @@
 #ifndef GPUCORE_CUDA_KERNELS_REDUCE_INTERVAL_CUH
 #define GPUCORE_CUDA_KERNELS_REDUCE_INTERVAL_CUH
 
-#include "cuda/kernels/device.cuh"
+#include "cuda/kernels/enclosure.cuh"
+#include "cuda/kernels/fp64.cuh"
 #include "numeric/estimate.h"
-
-/* Elsewhere FP64 runs at 1/32 or 1/64 of the rate of FP32, and integer instructions stand in for some of it.
- * The code for sm_80 also serves GeForce cards. */
-#if __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
-constexpr bool FP64_IS_FAST = true;
-#else
-constexpr bool FP64_IS_FAST = false;
-#endif
-
-/* An f32 is exactly widened_f32() * WIDENED_SCALE, a product that comes free with the next addition. Moving
- * the bits leaves the exponent's bias as it is, and so suits zeros and subnormals too. */
-constexpr double WIDENED_SCALE = FP64_IS_FAST ? 1 : 0x1p896;
-
-DEVICE double widened_f32(float value)
-{
-    if (FP64_IS_FAST)
-        return value;
-    constexpr int ADDED_EXPONENT_BITS = 7 << 28;
-    const int top = static_cast<int>(f32_bits(value)) >> 3;
-    return __hiloint2double(__builtin_fabsf(value) < __builtin_inff() ? top & ~ADDED_EXPONENT_BITS
-                                                                      : top | ADDED_EXPONENT_BITS,
-                            static_cast<int>(f32_bits(value) << 29));
-}
 
 /* estimate_of_sum(). With the larger exponent first, half of its additions do. */
 DEVICE estimate two_sum(double a, double b)
@@ -79,21 +57,20 @@ struct bounds {
             add_product(widened_f32(term), WIDENED_SCALE);
     }
 
-    /* Adds term(0) to term(Count - 1). A few 16-bit floats nearly always add exactly in an f32. */
+    DEVICE void add_products(f32_product_sum term)
+    {
+        add_f32(term.leading);
+        below = __fma_rd(widened_f32(term.lower), WIDENED_SCALE, below);
+        above = __fma_ru(widened_f32(term.upper), WIDENED_SCALE, above);
+    }
+
+    /* Adds term(0) to term(Count - 1). */
     template <gpucore_type Type, unsigned Count, class Term>
     DEVICE void add_floats(Term term)
     {
-        if (Type != GPUCORE_F32) {
-            float least = term(0);
-            float most = least;
-#pragma unroll
-            for (unsigned k = 1; k < Count; k++) {
-                least = __fadd_rd(least, term(k));
-                most = __fadd_ru(most, term(k));
-            }
-            if (least == most)
-                return add_f32(most);
-        }
+        float sum = 0;
+        if (Type != GPUCORE_F32 && add_up_in_f32<Count>(term, &sum))
+            return add_f32(sum);
 #pragma unroll
         for (unsigned k = 0; k < Count; k++)
             add_f32(term(k));

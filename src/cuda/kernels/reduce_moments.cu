@@ -77,8 +77,12 @@ struct rough_moments
             const uint64_t dropped = args.job.format.needs & NEED_MAGNITUDES ? type_sign_bit(Type) : 0;
             const auto narrow = [&](unsigned k) { return element_to_f32(Type, elements.get(k) & ~dropped); };
             constexpr bool SUMS_AHEAD = Size == 2 && !FP64_IS_FAST;
-            if (SUMS_AHEAD)
+            if constexpr (SUMS_AHEAD) {
                 own.sum.template add_floats<Type, Count>(narrow);
+                const f32_product_sum squares = sum_products_in_f32<Count>(narrow, narrow);
+                if (squares.is_valid)
+                    return own.squares.add_products(squares);
+            }
             constexpr double SCALE = Type == GPUCORE_U32 ? 1 : WIDENED_SCALE;
             double distance[Count];
 #pragma unroll

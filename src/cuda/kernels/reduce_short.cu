@@ -7,6 +7,7 @@ namespace
 {
 
 struct interval_sink {
+    bool wide_results;
     interval_sum sums[SUM_KINDS];
     unsigned flags = 0;
 
@@ -59,6 +60,22 @@ struct interval_sink {
         sums[Kind].add(static_cast<double>(static_cast<uint64_t>(product) & PART) * sign);
     }
 
+    /* Where FP64 is slow: 48 bits or so are enough for narrow results, and hold most products of 16-bit
+     * floats exactly. Returns whether it has added the dot. */
+    template <class Batch>
+    DEVICE bool add_dot_in_f32(gpucore_type type, const Batch &x, const Batch &y)
+    {
+        if (FP64_IS_FAST || (wide_results && type == GPUCORE_F32))
+            return false;
+        const f32_product_sum dot =
+            sum_products_in_f32<Batch::COUNT>([&](unsigned k) { return f32_from_bits(x.element[k]); },
+                                              [&](unsigned k) { return f32_from_bits(y.element[k]); });
+        if (!dot.is_valid || (wide_results && dot.lower != dot.upper))
+            return false;
+        sums[SUM_PLAIN].add(interval_sum{dot.leading, {dot.lower, dot.upper}});
+        return true;
+    }
+
     /* The parts of up to 16 products that `low` keeps add exactly if their exponents span no more than this.
      */
     static constexpr int EXACT_PRODUCT_SPAN = 48;
@@ -66,9 +83,11 @@ struct interval_sink {
     /* `high` starts so far above the products that its exponent never changes. It takes the top of each, and
      * `low` the exact rest. */
     template <bool Dot, class Batch>
-    DEVICE void add_floats(gpucore_type, unsigned needs, const Batch &x, const Batch &y,
+    DEVICE void add_floats(gpucore_type type, unsigned needs, const Batch &x, const Batch &y,
                            exponent_range x_range, exponent_range y_range)
     {
+        if (Dot && add_dot_in_f32(type, x, y))
+            return;
         const int highest = x_range.highest + y_range.highest;
         if (highest - x_range.lowest - y_range.lowest > EXACT_PRODUCT_SPAN)
             return add_each_float<Dot>(*this, needs, x, y);
@@ -123,9 +142,10 @@ struct interval_sink {
 
 /* Each team walks its group; its first member writes the summary, unless that is NULL. */
 template <gpucore_type Wide, unsigned Possible>
-DEVICE void summarize(const gpucore_reduce_job &job, const short_group &group, unsigned team,
+DEVICE void summarize(const reduce_short_arguments &args, const short_group &group, unsigned team,
                       reduction_summary *summary)
 {
+    const gpucore_reduce_job &job = args.job;
     constexpr bool DOT = Possible & NEED_DOT;
     constexpr unsigned BATCH = batch<Wide, BATCH_BYTES>::COUNT;
     /* No interval proves a variance to be zero, but equal extremes do. */
@@ -137,7 +157,7 @@ DEVICE void summarize(const gpucore_reduce_job &job, const short_group &group, u
 
     thread_tally<Wide> own;
     own.in_order = job.runs == 1 || job.position.run > job.position.step;
-    interval_sink sink;
+    interval_sink sink = {args.wide_results, {}};
     for (size_t first = group.begin; first < end; first += chunk)
         gather_chunk<DOT>(job, needs, data_group(job, group), first, end, member, team, own, sink);
 
@@ -197,7 +217,7 @@ DEVICE bool reduce_round(const reduce_short_arguments &args, const short_group &
     for (unsigned waiting = __ballot_sync(ALL_LANES, has_group); waiting;) {
         const unsigned lanes = lanes_for_teams(args, waiting, bytes, PASS_BYTES);
         const team_pass pass = lanes ? equal_teams(lanes) : lone_pass(waiting);
-        summarize<Wide, Possible>(args.job, pass.group(own), pass.team,
+        summarize<Wide, Possible>(args, pass.group(own), pass.team,
                                   pass.has_group ? &summaries[pass.owner].summary : nullptr);
         waiting &= ~pass.served;
     }
@@ -223,14 +243,14 @@ struct any_rounds : exactly_settled<Possible> {
 };
 
 /* Dots of bf16, f32 and f64 have a walk between their rounds and exact sums. A wide range goes
- * straight to it, and so do rows of bf16, whose bands are quicker than bounds. */
+ * straight to it, and so do rows of bf16, whose bands are quicker than bounds where FP64 is fast. */
 struct dot_rounds {
     static DEVICE void run(const reduce_short_arguments &args, warp_share share)
     {
         const gpucore_reduce_job &job = args.job;
         const size_t elements = job.offsets ? job.length : (share.end - share.first) * args.length;
-        const bool prefers_bands =
-            job.format.type == GPUCORE_BF16 && args.length >= WARP && args.length <= LONGEST_BANDED_DOT;
+        const bool prefers_bands = FP64_IS_FAST && job.format.type == GPUCORE_BF16 && args.length >= WARP &&
+                                   args.length <= LONGEST_BANDED_DOT;
         if (args.dense && job.format.type >= GPUCORE_BF16 && elements >= WARP &&
             (prefers_bands || may_cancel_widely(args, share)) && give_up_from(args, 0, share.end))
             return;

@@ -1,5 +1,6 @@
 /* The sum or the mean of each of many short groups. */
 #include "cuda/kernels/reduce_cancelling.cuh"
+#include "cuda/kernels/reduce_terms.cuh"
 
 namespace
 {
@@ -125,29 +126,51 @@ struct precise_total : total_of<GPUCORE_F64, GPUCORE_F32, GPUCORE_U64> {
         return low.above - low.below > 0x1p-53 * __builtin_fabs(found.sum.high + low.above);
     }
 
+    /* Where FP64 is slow, it pays to see whether the elements add exactly in one double. */
+    template <unsigned Count>
+    DEVICE void add_f32(const pack<sizeof(float), Count> &elements)
+    {
+        batch<GPUCORE_F32, sizeof elements> x;
+        memcpy(x.element, elements.word, sizeof elements);
+        const exponent_range range = exponents_of(GPUCORE_F32, x);
+        if (!FP64_IS_FAST && range.highest - range.lowest <= EXACT_SUM_SPAN) {
+            double sum = 0;
+#pragma unroll
+            for (const uint32_t bits : x.element)
+                sum = plus_f32(sum, f32_from_bits(bits));
+            return own.sum.add(sum);
+        }
+#pragma unroll
+        for (const uint32_t bits : x.element)
+            own.sum.add(f32_from_bits(bits));
+    }
+
     template <gpucore_type Type, unsigned Size, unsigned Count, class Index>
     DEVICE void add(const reduce_short_arguments &args, const pack<Size, Count> &elements, Index, unsigned)
     {
+        if constexpr (Type == GPUCORE_F32) {
+            add_f32(elements);
+            own.special = special_part(f64_bits(own.sum.high));
+        } else if constexpr (Type == GPUCORE_U64) {
 #pragma unroll
-        for (unsigned k = 0; k < Count; k++) {
-            const uint64_t bits = elements.get(k);
-            if constexpr (Type == GPUCORE_U64) {
+            for (unsigned k = 0; k < Count; k++) {
                 /* The halves of a short group's integers add exactly. */
+                const uint64_t bits = elements.get(k);
                 const auto upper = static_cast<int64_t>((bits ^ args.integer_sign) >> 32) -
                                    static_cast<int64_t>(args.integer_sign >> 32);
                 own.sum.high = __builtin_fma(static_cast<double>(upper), 0x1p32, own.sum.high);
                 own.sum.low.add(static_cast<double>(static_cast<uint32_t>(bits)));
-            } else {
-                own.sum.add(element_to_f64(Type, bits));
             }
-        }
-        if (Type == GPUCORE_F64 && !element_is_finite(GPUCORE_F64, f64_bits(own.sum.high))) {
+        } else {
 #pragma unroll
             for (unsigned k = 0; k < Count; k++)
-                own.special += special_part(elements.get(k));
+                own.sum.add(f64_from_bits(elements.get(k)));
+            if (!element_is_finite(GPUCORE_F64, f64_bits(own.sum.high))) {
+#pragma unroll
+                for (unsigned k = 0; k < Count; k++)
+                    own.special += special_part(elements.get(k));
+            }
         }
-        if (Type == GPUCORE_F32)
-            own.special = special_part(f64_bits(own.sum.high));
     }
 
     DEVICE void merge(const result &other)

@@ -45,27 +45,28 @@ struct close_run<narrow_float_sum> {
     using tile = scan_tile<uint32_t>;
     bool is_close = false;
 
-    /* Where FP64 is slow, moving the bits into a double saves a conversion, and scales the value. */
-    static DEVICE double plus(double sum, uint32_t slot)
-    {
-#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
-        return sum + f32_from_bits(slot);
-#else
-        const auto high = static_cast<uint32_t>(static_cast<int>(slot) >> 3) & 0x8fffffffU;
-        return fma(__hiloint2double(static_cast<int>(high), static_cast<int>(slot << 29)), 0x1p896, sum);
-#endif
-    }
-
     /* Unless it WATCHES the range, the sum shows whether all are finite. */
     template <bool CUT, bool WATCHES>
-    static DEVICE double sum_from(unsigned first, exponent_range<8> &range)
+    static DEVICE double sum_from(const narrow_float_sum &operation, unsigned first, exponent_range<8> &range)
     {
+        const bool tries_f32 = !FP64_IS_FAST && operation.a.x.view.type != GPUCORE_F32;
         double sum = 0;
-        tile::for_each<false, 4>([&](uint32_t slot, unsigned i) {
-            if (WATCHES)
-                range.take(slot << 1);
-            if (!CUT || i >= first)
-                sum = WATCHES ? plus(sum, slot) : sum + f32_from_bits(slot);
+        tile::for_each_packet<false, 4>([&](const tile::packet &slots, unsigned i) {
+            const auto counts = [&](unsigned k) { return !CUT || i * tile::PACKED + k >= first; };
+#pragma unroll
+            for (unsigned k = 0; WATCHES && k < tile::PACKED; k++)
+                range.take(slots.at[k] << 1);
+            float of_packet = 0;
+            if (tries_f32 &&
+                add_up_in_f32<tile::PACKED>(
+                    [&](unsigned k) { return counts(k) ? f32_from_bits(slots.at[k]) : 0; }, &of_packet)) {
+                sum = plus_f32<WATCHES>(sum, of_packet);
+                return;
+            }
+#pragma unroll
+            for (unsigned k = 0; k < tile::PACKED; k++)
+                if (counts(k))
+                    sum = plus_f32<WATCHES>(sum, f32_from_bits(slots.at[k]));
         });
         return sum;
     }
@@ -81,11 +82,11 @@ struct close_run<narrow_float_sum> {
             range.take(slot << 1);
         double sum = 0;
         if (!CUT && operation.a.x.view.type == GPUCORE_F16) {
-            sum = sum_from<CUT, false>(first, range);
+            sum = sum_from<CUT, false>(operation, first, range);
             is_close = isfinite(sum);
         } else {
             if (range.span() <= WIDEST)
-                sum = sum_from<CUT, true>(first, range);
+                sum = sum_from<CUT, true>(operation, first, range);
             is_close = range.top() != 0xff && range.span() <= WIDEST;
         }
         return {-sum, sum};
@@ -147,7 +148,7 @@ struct close_run<narrow_float_sum> {
                     start = {};
                     sum = 0;
                 }
-                sums[i] = sum = plus(sum, slots.at[i]);
+                sums[i] = sum = plus_f32<true>(sum, f32_from_bits(slots.at[i]));
                 minus_lower[i] = start.minus_lower;
                 const double upper = __dadd_ru(start.upper, sum);
                 slots.at[i] = rounded<OUT>(operation, upper);
@@ -212,6 +213,26 @@ struct close_run<wide_float_sum> {
         return value - (sum - before);
     }
 
+    /* The total in fixed point, where FP64 is slow. No element but zero has an exponent field below `lowest`.
+     */
+    static DEVICE wide_bounds add_up_in_integers(unsigned first, int lowest)
+    {
+        constexpr int LOW_BITS = 48;
+        int128 total = 0;
+        tile::for_each<false, 2>([&](uint64_t slot, unsigned i) {
+            const unrounded term = unrounded_from_finite(GPUCORE_F64, i < first ? 0 : slot);
+            const auto digits = static_cast<int64_t>(term.magnitude);
+            const int field = term.exponent - type_lowest_exponent(GPUCORE_F64) + 1;
+            total += int128{term.negative ? -digits : digits} * (int64_t{1} << max(field - lowest, 0));
+        });
+        const double unit = float_sum::power_of_two(lowest - 1023);
+        const double low = static_cast<double>(static_cast<int64_t>(total) & ((int64_t{1} << LOW_BITS) - 1)) *
+                           0x1p-52 * unit;
+        return {static_cast<double>(static_cast<int64_t>(total >> LOW_BITS)) *
+                    float_sum::power_of_two(LOW_BITS - 52) * unit,
+                {-low, low}};
+    }
+
     template <bool CUT>
     DEVICE wide_bounds add_up(const wide_float_sum &, unsigned first)
     {
@@ -221,9 +242,12 @@ struct close_run<wide_float_sum> {
         });
         reach = range.top() + RUN_BITS;
         /* The errors add up to less than 2^(2 RUN_BITS + 4) last places of the largest element. */
-        is_close = is_modest() && range.span() <= 53 - (2 * RUN_BITS + 4);
+        constexpr int WIDEST = 53 - (2 * RUN_BITS + 4);
+        is_close = is_modest() && range.span() <= WIDEST;
         if (!is_close)
             return {};
+        if (!FP64_IS_FAST)
+            return add_up_in_integers(CUT ? first : 0, max(range.top() - WIDEST, 1));
         double high = bias_over(reach), low = 0;
         tile::for_each<false, 4>([&](uint64_t slot, unsigned i) {
             low += error_of_adding(high, CUT && i < first ? 0 : f64_from_bits(slot));

@@ -6,6 +6,7 @@
 #ifndef GPUCORE_CUDA_KERNELS_SCAN_FLOATS_CUH
 #define GPUCORE_CUDA_KERNELS_SCAN_FLOATS_CUH
 
+#include "cuda/kernels/fp64.cuh"
 #include "cuda/kernels/scan_tile.cuh"
 #include "numeric/convert.h"
 #include "numeric/estimate.h"
@@ -77,12 +78,11 @@ struct float_sum {
     }
 
     /* Rounded to odd at 13 bits, all that does not vanish in a 16-bit float is an f32. */
-    DEVICE uint32_t round_to_half(double value) const
+    static DEVICE uint32_t round_to_half(gpucore_type type, double value)
     {
         const int high = __double2hiint(value);
         const int sticky = (high & 0xff) | __double2loint(value) ? 0x100 : 0;
-        return float_from_f32(a.out.view.type,
-                              static_cast<float>(__hiloint2double((high & ~0xff) | sticky, 0)));
+        return float_from_f32(type, narrowed_f64(__hiloint2double((high & ~0xff) | sticky, 0)));
     }
 
     /* Rounds both bounds to the type of the results. */
@@ -94,9 +94,9 @@ struct float_sum {
             doubt |= is_number && f32_bits(result) != f32_bits(static_cast<float>(below));
             return is_number ? f32_bits(result) : static_cast<uint32_t>(float_nan(GPUCORE_F32));
         }
-        const uint32_t result = round_to_half(above);
+        const uint32_t result = round_to_half(a.out.view.type, above);
         if (below != above)
-            doubt |= result != round_to_half(below);
+            doubt |= result != round_to_half(a.out.view.type, below);
         return result;
     }
 };
@@ -206,7 +206,7 @@ struct narrow_float_sum : float_sum {
     template <gpucore_type HALF>
     DEVICE uint32_t number_to_half(double value) const
     {
-#if __CUDA_ARCH__ >= 900
+#if GPUCORE_FAST_FP64
         uint16_t bits;
         if (HALF == GPUCORE_F16)
             asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(value));
@@ -214,7 +214,7 @@ struct narrow_float_sum : float_sum {
             asm("cvt.rn.bf16.f64 %0, %1;" : "=h"(bits) : "d"(value));
         return bits;
 #else
-        return round_to_half(value);
+        return round_to_half(HALF, value);
 #endif
     }
 

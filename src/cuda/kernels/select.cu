@@ -41,6 +41,28 @@ DEVICE void for_each_pack(const gpucore_view &view, size_t first, Use use)
     }
 }
 
+/* mask_bits() with a byte a lane, which takes more instructions but asks for each sector once. */
+DEVICE unsigned voted_mask_bits(const gpucore_view &mask, size_t warp_first)
+{
+    constexpr unsigned BATCH = 8;
+    const size_t first = warp_first + lane_index(), count = view_count(&mask);
+    cursor<int> at(mask, place_of(first, mask.cols), place_of(WARP, mask.cols));
+    unsigned bits = 0;
+#pragma unroll 1
+    for (unsigned round = 0; round < WARP; round += BATCH) {
+        char loaded[BATCH];
+#pragma unroll
+        for (unsigned i = 0; i < BATCH; i++)
+            loaded[i] = first + (round + i) * WARP < count ? *global(at.advance()) : char{};
+#pragma unroll
+        for (unsigned i = 0; i < BATCH; i++) {
+            const unsigned votes = __ballot_sync(ALL_LANES, loaded[i] != 0);
+            bits = lane_index() == round + i ? votes : bits;
+        }
+    }
+    return bits;
+}
+
 /* The bits of the 32 positions from `warp_first` + 32 * lane on. */
 DEVICE unsigned mask_bits(const gpucore_view &mask, size_t warp_first)
 {
@@ -165,7 +187,8 @@ extern "C" __global__ void __launch_bounds__(SELECT_THREADS, RESIDENT_BLOCKS)
     const size_t ahead = warp_first + lane_index() * WARP + a.prefetch_distance;
     if (a.prefetch_distance != 0 && ahead < view_count(&a.job.mask) && lane_index() % 4 == 0)
         prefetch(static_cast<const char *>(a.job.mask.data) + ahead);
-    const unsigned bits = mask_bits(a.job.mask, warp_first);
+    const unsigned bits =
+        a.votes ? voted_mask_bits(a.job.mask, warp_first) : mask_bits(a.job.mask, warp_first);
     const unsigned offset = block_exclusive_scan<unsigned>(
         set_bits(bits), 0, [](unsigned earlier, unsigned later) { return earlier + later; }, warp_totals);
     const unsigned through = offset + set_bits(bits);

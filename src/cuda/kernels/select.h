@@ -21,6 +21,7 @@ typedef struct select_arguments {
     notice_board board; /* has no notices with one block */
     gpucore_faults *faults;
     size_t prefetch_distance; /* how far ahead to fetch a dense mask, or 0 */
+    bool votes;               /* the mask is pinned, and not in aligned packs */
 } select_arguments;
 
 #endif
