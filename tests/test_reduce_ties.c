@@ -63,6 +63,24 @@ static void a_far_element_breaks_a_tie(gpucore_queue *queue)
     }
 }
 
+/* Powers of two, in any order, whose squares add up to (1 + 2^-24)^2, or to a little more or less. */
+static void squares_lie_beside_a_tie(gpucore_queue *queue)
+{
+    const gpucore_view x = test_matrix(GPUCORE_BF16, 96, 64);
+    for (size_t row = 0; row < x.rows; row++) {
+        double terms[64] = {1, 0x1p-12, 0x1p-12, row % 3 ? 0x1p-24 : 0, row % 3 == 1 ? 0x1p-44 : 0};
+        for (int i = 0; row % 3 == 0 && i < 57; i++)
+            terms[5 + i] = ldexp(1, -25 - i / 3);
+        for (size_t left = x.cols; left > 0; left--) {
+            const size_t drawn = test_random_below(left);
+            test_set_double(x, row, left - 1, terms[drawn]);
+            terms[drawn] = terms[left - 1];
+        }
+    }
+    check_reduction(queue, (reduce_problem){x, .options.axis = GPUCORE_PER_ROW}, GPUCORE_NORM2, GPUCORE_F32,
+                    TEST_AT(TEST_DEVICE));
+}
+
 /* Twice as many f16 as a double is sure to add exactly, whose sum has 54 bits. */
 static void the_least_f16_breaks_a_tie(gpucore_queue *queue)
 {
@@ -93,7 +111,7 @@ int main(void)
 {
     static const test_case cases[] = {TEST_WITH(one_step_of_a_variance_rounds, TEST_CPU_ONLY),
                                       TEST_WITH(products_leave_the_range_of_f32, TEST_CPU_ONLY),
-                                      TEST(a_far_element_breaks_a_tie),
+                                      TEST(a_far_element_breaks_a_tie), TEST(squares_lie_beside_a_tie),
                                       TEST_WITH(the_least_f16_breaks_a_tie, TEST_CPU_ONLY)};
     return test_main(cases, COUNT_OF(cases));
 }

@@ -236,6 +236,19 @@ static void pitched_rows_of_every_alignment(gpucore_queue *queue)
             }
 }
 
+/* These are not staged. */
+static void long_rows_in_pinned_memory(gpucore_queue *queue)
+{
+    static const gpucore_type types[] = {GPUCORE_I8, GPUCORE_BF16, GPUCORE_F32, GPUCORE_F64};
+    for (size_t t = 0; t < COUNT_OF(types); t++) {
+        test_step("%s", test_type_name(types[t]));
+        const gpucore_view x = test_random(types[t], 67, 800 / test_type_size(types[t]) + 1, TEST_NORMAL);
+        check_reductions_of(queue, (reduce_problem){x, .options.axis = GPUCORE_PER_ROW},
+                            test_place(x, TEST_AT(TEST_PINNED)));
+        test_release_since(0);
+    }
+}
+
 int main(void)
 {
     static const test_case cases[] = {
@@ -247,6 +260,7 @@ int main(void)
         TEST_WITH(a_band_of_exponents_fills_up, TEST_CUDA_ONLY),
         TEST_WITH(rows_of_one_lose_signs_of_zeros_and_bits_of_nans, TEST_CUDA_ONLY),
         TEST_WITH(neighbours_differ_in_scale, TEST_CUDA_ONLY),
-        TEST_WITH(pitched_rows_of_every_alignment, TEST_CUDA_ONLY)};
+        TEST_WITH(pitched_rows_of_every_alignment, TEST_CUDA_ONLY),
+        TEST_WITH(long_rows_in_pinned_memory, TEST_CUDA_ONLY)};
     return test_main(cases, COUNT_OF(cases));
 }
