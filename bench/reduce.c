@@ -282,12 +282,29 @@ static void floors(void)
                     rows[i].distribution, &call);
         bench_target(0.5, BENCH_READ_CEILING);
     }
-    if (bench_row("-", BENCH_GPU, "matrix times vector f32, 4096 columns")) {
-        const bench_call call = {.x = bench_input(GPUCORE_F32, F32_COUNT / 4096, 4096, BENCH_NORMAL),
-                                 .y = bench_input(GPUCORE_F32, 1, 4096, BENCH_NORMAL),
-                                 .out = bench_output(GPUCORE_F32, 1, F32_COUNT / 4096),
+}
+
+/* Each row with one vector, and with a row of its own. */
+static void dots_of_rows(void)
+{
+    static const struct {
+        gpucore_type type;
+        size_t cols;
+    } rows[] = {
+        {GPUCORE_I8, 768}, {GPUCORE_F16, 768}, {GPUCORE_BF16, 100}, {GPUCORE_F32, 3}, {GPUCORE_F32, 4096}};
+    for (size_t i = 0; i < 2 * COUNT_OF(rows); i++) {
+        const gpucore_type type = rows[i / 2].type;
+        const size_t cols = rows[i / 2].cols, count = BENCH_GPU_BYTES / bench_type_size(type) / cols;
+        if (!bench_row("-", BENCH_GPU, "%s %s, rows of %zu", i % 2 ? "dot" : "matrix times vector",
+                       bench_type_name(type), cols))
+            continue;
+        const bench_call call = {.x = bench_input(type, count, cols, BENCH_NORMAL),
+                                 .y = bench_input(type, i % 2 ? count : 1, cols, BENCH_NORMAL),
+                                 .out = bench_output(GPUCORE_F32, 1, count),
                                  .context = &per_row};
-        bench_ours(dot, &call, BENCH_GPU_BYTES);
+        bench_ours(dot, &call, (count + call.y.rows) * cols * bench_type_size(type) + count * sizeof(float));
+        if (type != GPUCORE_I8)
+            bench_python("PyTorch", i % 2 ? "torch.linalg.vecdot(x, y)" : "x @ y", &call);
         bench_target(0.5, BENCH_READ_CEILING);
     }
 }
@@ -400,6 +417,7 @@ int main(int argc, char **argv)
     rows_and_columns();
     awkward_shapes();
     floors();
+    dots_of_rows();
     hard_groups();
     return bench_finish();
 }

@@ -64,7 +64,7 @@ static void groups_of_any_length_cancel(gpucore_queue *queue)
 /* The second factors repeat where the first cancel, and are powers of two around the tie. */
 static void dots_of_any_length_cancel(gpucore_queue *queue)
 {
-    static const size_t lengths[] = {5, 8, 13, 45, 301};
+    static const size_t lengths[] = {5, 8, 13, 45, 46, 96, 301};
     for (gpucore_type type = GPUCORE_BF16; type <= GPUCORE_F64; type++)
         for (size_t l = 0; l < COUNT_OF(lengths); l++) {
             test_step("%s, %zu long", test_type_name(type), lengths[l]);
@@ -236,6 +236,40 @@ static void pitched_rows_of_every_alignment(gpucore_queue *queue)
             }
 }
 
+/* Rows of whole words and of whole vectors, for each size of team, with a matrix and with a vector. */
+static void dots_of_whole_words(gpucore_queue *queue)
+{
+    static const gpucore_type types[] = {GPUCORE_I8, GPUCORE_U8, GPUCORE_F16, GPUCORE_BF16, GPUCORE_F32};
+    static const size_t row_bytes[] = {4, 12, 16, 64, 68, 208, 500, 1024, 2048, 2052};
+    for (size_t i = 0; i < COUNT_OF(types) * COUNT_OF(row_bytes) * TEST_DISTRIBUTION_COUNT; i++) {
+        const gpucore_type type = types[i % COUNT_OF(types)];
+        const size_t bytes = row_bytes[i / COUNT_OF(types) % COUNT_OF(row_bytes)],
+                     cols = bytes / test_type_size(type);
+        const test_distribution distribution = (test_distribution)(i / COUNT_OF(types) / COUNT_OF(row_bytes));
+        test_step("%s, %zu long, trial %zu", test_type_name(type), cols, i);
+        const size_t rows = cols > 1024 ? test_size(2200, 35) : bytes > 200 ? 11 : 37;
+        if (test_thinned_out() || (cols > 1024 && distribution != TEST_UNIFORM))
+            continue;
+        const gpucore_view x = test_random(type, rows, cols, distribution);
+        const gpucore_view y = test_random(type, test_random_below(2) ? rows : 1, cols, distribution);
+        const gpucore_type outs[] = {GPUCORE_F32, type <= GPUCORE_U8 ? GPUCORE_I16 : type};
+        const gpucore_view expected = test_matrix(outs[test_random_below(2)], 1, rows);
+        const gpucore_view out = test_output(expected.type, 1, rows, TEST_AT(TEST_DEVICE));
+        const gpucore_reduce_options per_row = {.axis = GPUCORE_PER_ROW};
+        gpucore_view repeated = y;
+        repeated.rows = rows;
+        repeated.row_stride_bytes *= y.rows != 1;
+        uint8_t fits = true;
+        oracle_reduce(&(reduce_problem){x, repeated, per_row}, &(gpucore_request){GPUCORE_SUM, expected}, 1,
+                      &fits);
+        assert_status(gpucore_dot(queue, out, test_place(x, TEST_AT(TEST_DEVICE)),
+                                  test_place(y, TEST_AT(TEST_DEVICE)), &per_row),
+                      fits ? GPUCORE_OK : GPUCORE_ERROR_OVERFLOW);
+        assert_same(out, expected);
+        test_release_since(0);
+    }
+}
+
 /* These are not staged. */
 static void long_rows_in_pinned_memory(gpucore_queue *queue)
 {
@@ -261,6 +295,7 @@ int main(void)
         TEST_WITH(rows_of_one_lose_signs_of_zeros_and_bits_of_nans, TEST_CUDA_ONLY),
         TEST_WITH(neighbours_differ_in_scale, TEST_CUDA_ONLY),
         TEST_WITH(pitched_rows_of_every_alignment, TEST_CUDA_ONLY),
+        TEST_WITH(dots_of_whole_words, TEST_CUDA_ONLY),
         TEST_WITH(long_rows_in_pinned_memory, TEST_CUDA_ONLY)};
     return test_main(cases, COUNT_OF(cases));
 }

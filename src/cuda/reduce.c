@@ -132,6 +132,19 @@ static unsigned copy_unit_of(const gpucore_reduce_job *job)
     return starts % 16 == 0 ? 16 : starts % 4 == 0 ? 4 : 0;
 }
 
+static unsigned dot_unit_of(const gpucore_reduce_job *job)
+{
+    const gpucore_type type = job->format.type;
+    const size_t size = type_size(type);
+    const bool is_narrow =
+        size == 1 || (type_is_float(type) && size < 8 && !job->skip_nan && !has_wide_results(job));
+    if (!(job->format.needs & NEED_DOT) || !is_narrow || job->offsets || job->runs != 1 || job->length == 0 ||
+        is_interleaved(job) || job->x.step != size || job->y.step != size)
+        return 0;
+    const size_t ends = job->x.start | job->x.group | job->y.start | job->y.group | job->length * size;
+    return ends % 16 == 0 ? 16 : ends % 4 == 0 ? 4 : 0;
+}
+
 /* Staging copies a long row in pieces that straddle cache lines, which halves the speed of the link. */
 static bool has_long_pinned_rows(const gpucore_lane *lane, const gpucore_reduce_job *job)
 {
@@ -163,6 +176,7 @@ static reduce_short_arguments describe_short(const gpucore_lane *lane, const gpu
         .interleaved = is_interleaved(job) && !dense,
         .dense = dense,
         .copy_unit = dense ? 0 : copy_unit_of(job),
+        .dot_unit = dot_unit_of(job),
         .samples = dense && type >= GPUCORE_F32 &&
                    length * type_size(type) / (job->offsets ? job->groups + 1 : 1) >= SAMPLED_GROUP_BYTES,
         .wide_results = has_wide_results(job),

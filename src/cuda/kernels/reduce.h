@@ -103,6 +103,7 @@ typedef struct reduce_short_arguments {
     bool interleaved;      /* neighbouring groups are closer than a group's elements */
     bool dense;            /* the groups' elements lie end to end */
     unsigned copy_unit;    /* if not 0, short pitched rows are staged, so many bytes at a time */
+    unsigned dot_unit;     /* if not 0, reduce_dots.cuh serves, and rows are whole units of so many bytes */
     bool samples;          /* dense groups of f32 or f64 are so long that a warp should not read them twice */
 
     bool pivots;           /* squares serve variances alone, and so may be taken about any point */

@@ -1,4 +1,5 @@
 /* Any reductions of many short groups. */
+#include "cuda/kernels/reduce_dots.cuh"
 #include "cuda/kernels/reduce_finish.cuh"
 #include "cuda/kernels/reduce_gather.cuh"
 #include "cuda/kernels/reduce_products.cuh"
@@ -243,17 +244,20 @@ struct any_rounds : exactly_settled<Possible> {
 };
 
 /* Dots of bf16, f32 and f64 have a walk between their rounds and exact sums. A wide range goes
- * straight to it, and so do rows of bf16, whose bands are quicker than bounds where FP64 is fast. */
+ * straight to it, and so do rows of bf16, whose bands are quicker than the general walk where FP64 is fast.
+ */
 struct dot_rounds {
     static DEVICE void run(const reduce_short_arguments &args, warp_share share)
     {
         const gpucore_reduce_job &job = args.job;
         const size_t elements = job.offsets ? job.length : (share.end - share.first) * args.length;
-        const bool prefers_bands = FP64_IS_FAST && job.format.type == GPUCORE_BF16 && args.length >= WARP &&
-                                   args.length <= LONGEST_BANDED_DOT;
+        const bool prefers_bands = FP64_IS_FAST && !args.dot_unit && job.format.type == GPUCORE_BF16 &&
+                                   args.length >= WARP && args.length <= LONGEST_BANDED_DOT;
         if (args.dense && job.format.type >= GPUCORE_BF16 && elements >= WARP &&
             (prefers_bands || may_cancel_widely(args, share)) && give_up_from(args, 0, share.end))
             return;
+        if (args.dot_unit)
+            return run_dots_of_words(args, share);
         any_rounds<GATHERS_DOT>::run<true>(args, share);
     }
 
