@@ -190,8 +190,8 @@ typedef struct gpucore_options {
     gpucore_backend backend; /**< Default: the environment's GPUCORE_BACKEND, else GPUCORE_AUTO. */
     const int *devices;  /**< Default: the caller's current device, else the best that meets the minimums. */
     size_t device_count; /**< The length of `devices`. */
-    int min_compute_capability; /**< Devices below this are passed over. */
-    size_t min_device_memory;   /**< Devices with fewer bytes are passed over. */
+    int min_compute_capability; /**< Devices below this are passed over, or refused if listed. */
+    size_t min_device_memory;   /**< Likewise devices with fewer bytes. */
     size_t device_memory_limit; /**< The most bytes that this queue may hold on each device. */
     unsigned threads; /**< Default: the environment's GPUCORE_THREADS, else the CPUs this process may use. */
     gpucore_allocator allocator; /**< Default: the C library's. */
@@ -202,12 +202,12 @@ typedef struct gpucore_queue gpucore_queue;
 
 /** What gpucore_query() reports. Its strings last until the queue is closed. */
 typedef struct gpucore_queue_info {
-    gpucore_backend backend;     /**< GPUCORE_CPU or GPUCORE_CUDA. */
-    const char *reason;          /**< Why that backend was chosen. */
-    uint64_t cpu_bytes;          /**< Input processed on the CPU so far. */
-    uint64_t gpu_bytes;          /**< Input processed on a GPU so far. */
-    int device;                  /**< The queue's main device, or -1. */
-    unsigned threads;            /**< The most CPU threads that a call uses. */
+    gpucore_backend backend; /**< GPUCORE_CPU or GPUCORE_CUDA. */
+    const char *reason;      /**< Why that backend was chosen. */
+    uint64_t cpu_bytes;      /**< Input given to the CPU so far; an accumulator's result reads its state. */
+    uint64_t gpu_bytes;      /**< Likewise to a GPU. */
+    int device;              /**< The queue's main device, or -1. */
+    unsigned threads;        /**< The most CPU threads that a call uses. */
     const char *instruction_set; /**< "scalar", "avx2", "avx512" or "neon". */
     uint64_t bytes_copied;       /**< Bytes moved between host and device so far. */
     size_t memory_in_use;        /**< Bytes in blocks from gpucore_alloc(). */
@@ -266,7 +266,7 @@ typedef enum gpucore_memory {
 
 /** Allocates `count` elements of `size` bytes; NULL means failure. A zero count gives a block too. */
 void *gpucore_alloc(gpucore_queue *queue, gpucore_memory kind, size_t count, size_t size);
-/** Frees a block after the work already on `queue`. Other queues must have finished with it. */
+/** Frees a block after the calls already made on `queue`. Other queues must have finished with it. */
 gpucore_status gpucore_free(gpucore_queue *queue, void *memory);
 /** Returns cached blocks to the system. */
 gpucore_status gpucore_trim(gpucore_queue *queue);

@@ -84,21 +84,37 @@ static void memory_stays_flat_over_a_million_calls(gpucore_queue *queue)
 }
 
 #ifdef GPUCORE_HAVE_CUDA
+typedef struct hoard {
+    void *blocks[256];
+    size_t count;
+} hoard;
+
+static void take_device_memory(hoard *all)
+{
+    all->count = 0;
+    for (size_t bytes = (size_t)1 << 36; bytes >= 512; bytes /= 2)
+        while (all->count < COUNT_OF(all->blocks) &&
+               cudaMalloc(&all->blocks[all->count], bytes) == cudaSuccess)
+            all->count++;
+    (void)cudaGetLastError();
+}
+
+static void give_device_memory(hoard *all)
+{
+    while (all->count > 0)
+        (void)cudaFree(all->blocks[--all->count]);
+}
+
 static void the_device_runs_out_of_memory(gpucore_queue *queue)
 {
-    enum { MOST_BLOCKS = 256 };
     const sample_set sets[] = {sample_set_create(COLS, TEST_NORMAL, TEST_HOST),
                                sample_set_create(COLS, TEST_NORMAL, TEST_DEVICE)};
     const gpucore_view outputs[] = {sample_output(&sets[0]), sample_output(&sets[1])};
     const gpucore_options options = test_options();
     assert_ok(gpucore_open(&queue, &options));
 
-    void *blocks[MOST_BLOCKS];
-    size_t taken = 0;
-    for (size_t bytes = (size_t)1 << 36; bytes >= 512; bytes /= 2)
-        while (taken < MOST_BLOCKS && cudaMalloc(&blocks[taken], bytes) == cudaSuccess)
-            taken++;
-    (void)cudaGetLastError();
+    hoard all;
+    take_device_memory(&all);
     size_t refusals = 0, other_errors = 0;
     for (size_t s = 0; s < COUNT_OF(sets); s++) {
         for (size_t i = 0; i < sample_count; i++) {
@@ -108,8 +124,7 @@ static void the_device_runs_out_of_memory(gpucore_queue *queue)
         }
     }
     const cudaError_t left_behind = cudaGetLastError();
-    while (taken > 0)
-        (void)cudaFree(blocks[--taken]);
+    give_device_memory(&all);
 
     assert_int_equal(other_errors, 0);
     assert_true(refusals > 0);
@@ -117,6 +132,76 @@ static void the_device_runs_out_of_memory(gpucore_queue *queue)
     for (size_t s = 0; s < COUNT_OF(sets); s++)
         for (size_t i = 0; i < sample_count; i++)
             sample_check(queue, &sets[s], i);
+    assert_ok(gpucore_close(queue));
+}
+
+/* With one thread and this much data, the model prefers a GPU for most samples. */
+static void host_data_turns_to_the_cpu_if_the_device_is_full(gpucore_queue *queue)
+{
+    for (test_memory memory = TEST_HOST; memory <= TEST_PINNED; memory++) {
+        const sample_set set = sample_set_create(30000, TEST_NORMAL, memory);
+        for (size_t i = 0; i < sample_count; i++) {
+            if (samples[i].manages)
+                continue;
+            test_step("%s in memory %d", samples[i].name, memory);
+            const gpucore_view out = sample_output(&set);
+            assert_ok(gpucore_open(&queue, &(gpucore_options){.threads = 1}));
+            hoard all;
+            take_device_memory(&all);
+            const gpucore_status status = samples[i].run(queue, &set.in, out.data);
+            give_device_memory(&all);
+            assert_ok(status);
+            assert_same(out, set.expected[i]);
+            assert_ok(gpucore_close(queue));
+        }
+    }
+}
+
+/* Both add to what is there, so that a second try must not repeat any of the first. */
+static void totals_grow_once_if_the_device_is_full(gpucore_queue *queue)
+{
+    enum { COUNT = 1 << 16, TURNS = 40 };
+    const gpucore_view x = test_matrix(GPUCORE_F32, 1, COUNT), counts = test_matrix(GPUCORE_U64, 1, 2);
+    const gpucore_view gathered = test_matrix(GPUCORE_U64, 1, 2);
+    const gpucore_bins bins = gpucore_edge_bins(TEST_VALUES(GPUCORE_F32, -2, -1, 1));
+    assert_ok(gpucore_open(&queue, &(gpucore_options){.threads = 1}));
+    gpucore_accumulator *accumulator = NULL;
+    assert_ok(gpucore_accumulator_create_histogram(queue, &accumulator, GPUCORE_F32, bins, 2, NULL));
+    hoard all;
+    take_device_memory(&all);
+    int failures = 0;
+    for (int turn = 0; turn < TURNS; turn++) {
+        failures += gpucore_histogram(queue, counts, x, bins,
+                                      &(gpucore_histogram_options){.accumulate = true}) != GPUCORE_OK;
+        failures += gpucore_accumulator_add_histogram(accumulator, x, (gpucore_view){0}) != GPUCORE_OK;
+    }
+    failures += gpucore_accumulator_result_histogram(accumulator, gathered, (gpucore_view){0}) != GPUCORE_OK;
+    give_device_memory(&all);
+    assert_int_equal(failures, 0);
+    assert_same(counts, TEST_VALUES(GPUCORE_U64, 0, COUNT * TURNS));
+    assert_same(gathered, counts);
+    gpucore_queue_info info;
+    assert_ok(gpucore_query(queue, &info));
+    assert_int_equal(info.gpu_bytes, 0);
+    gpucore_accumulator_destroy(accumulator);
+    assert_ok(gpucore_close(queue));
+}
+
+/* The exact sums of these bins take more than the limit. */
+static void many_bins_keep_to_a_memory_limit(gpucore_queue *queue)
+{
+    enum { BINS = 1 << 15 };
+    const gpucore_view x = TEST_VALUES(GPUCORE_I32, 0, BINS - 1, 0),
+                       weights = TEST_VALUES(GPUCORE_F64, 1, 2, 4);
+    const gpucore_view out = test_matrix(GPUCORE_F64, 1, BINS), expected = test_matrix(GPUCORE_F64, 1, BINS);
+    test_set_double(expected, 0, 0, 5);
+    test_set_double(expected, 0, BINS - 1, 2);
+    gpucore_options options = test_options();
+    options.device_memory_limit = 16 << 20;
+    assert_ok(gpucore_open(&queue, &options));
+    assert_ok(gpucore_histogram(queue, out, x, gpucore_integer_bins(),
+                                &(gpucore_histogram_options){.weights = weights}));
+    assert_same(out, expected);
     assert_ok(gpucore_close(queue));
 }
 #endif
@@ -131,6 +216,11 @@ int main(void)
         TEST_WITH(the_device_runs_out_of_memory, TEST_SIMULATOR | TEST_NO_WORK),
         {"a_real_device_runs_out_of_memory", the_device_runs_out_of_memory,
          TEST_HUGE | TEST_CUDA_ONLY | TEST_NO_WORK},
+        TEST_WITH(host_data_turns_to_the_cpu_if_the_device_is_full, TEST_SIMULATOR | TEST_NO_WORK),
+        TEST_WITH(totals_grow_once_if_the_device_is_full, TEST_SIMULATOR | TEST_NO_WORK),
+        {"totals_grow_once_if_a_real_device_is_full", totals_grow_once_if_the_device_is_full,
+         TEST_HUGE | TEST_CUDA_ONLY | TEST_NO_WORK},
+        TEST_WITH(many_bins_keep_to_a_memory_limit, TEST_CUDA_ONLY | TEST_NO_WORK),
 #endif
     };
     return test_main(cases, COUNT_OF(cases));

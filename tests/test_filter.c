@@ -49,7 +49,8 @@ static size_t any_side(size_t most)
     return 2 * test_random_below(most / 2 + 1) + 1;
 }
 
-/* A card with slow FP64 has other arithmetic for f32 and f64, which any card can run. */
+/* A card with slow FP64 has other arithmetic for f32 and f64, which any code but that for sm_90 and sm_100
+ * holds. */
 static void check_filter(gpucore_queue *queue, gpucore_view out, gpucore_view x, gpucore_view taps,
                          gpucore_border border, gpucore_view expected)
 {
@@ -277,8 +278,8 @@ static void nothing_overflows_on_the_way(gpucore_queue *queue)
     for (size_t t = 0; t < TEST_FLOAT_TYPE_COUNT; t++) {
         const gpucore_view x = TEST_VALUES(test_float_types[t], 1e10, 1e10, 1e10);
         const gpucore_view out = test_output(x.type, 1, 3, TEST_AT(TEST_DEVICE));
-        assert_ok(gpucore_filter(queue, out, x, taps, GPUCORE_CLAMP));
-        assert_same(out, x.type == GPUCORE_F16 ? TEST_VALUES(x.type, NAN, NAN, NAN) : x);
+        check_filter(queue, out, x, taps, GPUCORE_CLAMP,
+                     x.type == GPUCORE_F16 ? TEST_VALUES(x.type, NAN, NAN, NAN) : x);
     }
 }
 

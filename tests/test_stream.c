@@ -283,6 +283,43 @@ static void a_graph_captures_ordinary_taps_by_value(gpucore_queue *queue)
     assert_ok(gpucore_close(stream));
 }
 
+static void a_graph_captures_the_scalar_of_a_selection(gpucore_queue *queue)
+{
+    gpucore_queue *stream = open_stream(queue);
+    const gpucore_view mask = test_place(TEST_VALUES(GPUCORE_U8, 1, 0, 1), TEST_AT(TEST_DEVICE));
+    const gpucore_view out = test_output(GPUCORE_F32, 1, 2, TEST_AT(TEST_DEVICE));
+    const gpucore_view count = test_output(GPUCORE_U64, 1, 1, TEST_AT(TEST_DEVICE));
+    const gpucore_view scalar = TEST_VALUES(GPUCORE_F32, 7);
+    begin_capture(stream);
+    const gpucore_status status =
+        gpucore_select(stream, out, count, gpucore_strided(GPUCORE_F32, scalar.data, 3, 0), mask);
+    cudaGraphExec_t graph = end_capture(stream);
+    assert_ok(status);
+
+    test_set_double(scalar, 0, 0, 0);
+    replay(graph, stream);
+    assert_same(out, TEST_VALUES(GPUCORE_F32, 7, 7));
+    assert_same(count, TEST_VALUES(GPUCORE_U64, 2));
+    assert_int_equal(cudaGraphExecDestroy(graph), cudaSuccess);
+    assert_ok(gpucore_close(stream));
+}
+
+/* Earlier work may write the pinned part. */
+static void a_capture_survives_partly_pinned_taps(gpucore_queue *queue)
+{
+    enum { PAGE = 64 << 10 };
+    static _Alignas(PAGE) float pages[2][PAGE / sizeof(float)];
+    gpucore_queue *stream = open_stream(queue);
+    const gpucore_view x = allocate(queue, GPUCORE_DEVICE, 3), out = allocate(queue, GPUCORE_DEVICE, 3);
+    const gpucore_view taps = gpucore_vector(GPUCORE_F32, (char *)pages + PAGE - sizeof(float), 3);
+    assert_ok(gpucore_pin(queue, pages, PAGE));
+    begin_capture(stream);
+    assert_status(gpucore_filter(stream, out, x, taps, GPUCORE_ZERO), GPUCORE_ERROR_UNSUPPORTED);
+    assert_int_equal(cudaGraphExecDestroy(end_capture(stream)), cudaSuccess);
+    assert_ok(gpucore_unpin(queue, pages));
+    assert_ok(gpucore_close(stream));
+}
+
 static void a_capture_survives_what_it_refuses(gpucore_queue *queue)
 {
     gpucore_queue *stream = open_stream(queue);
@@ -363,6 +400,8 @@ int main(void)
         TEST_WITH(an_adopted_stream_stays_the_callers, TEST_CUDA_ONLY),
         TEST_WITH(a_graph_keeps_its_scratch, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(a_graph_captures_ordinary_taps_by_value, TEST_CUDA_ONLY | TEST_NO_WORK),
+        TEST_WITH(a_graph_captures_the_scalar_of_a_selection, TEST_CUDA_ONLY | TEST_NO_WORK),
+        TEST_WITH(a_capture_survives_partly_pinned_taps, TEST_CUDA_ONLY | TEST_NO_WORK),
         TEST_WITH(a_capture_survives_what_it_refuses, TEST_CUDA_ONLY),
         TEST_WITH(a_driver_before_12_8_adopts_streams, TEST_SIMULATOR | TEST_NO_WORK),
         TEST_WITH(a_grid_past_the_limit_is_refused, TEST_CUDA_ONLY | TEST_NO_WORK),

@@ -209,7 +209,7 @@ static gpucore_status histogram(gpucore_queue *queue, const gpucore_view *out, c
     if (status == GPUCORE_OK)
         status =
             gpucore_check_histogram_outputs(out, &options->outside, options->accumulate, &plan, operands);
-    return status == GPUCORE_OK ? gpucore_histogram_run(queue, &plan, operands, options->accumulate) : status;
+    return status == GPUCORE_OK ? gpucore_histogram_run(queue, &plan, operands) : status;
 }
 
 gpucore_status gpucore_histogram(gpucore_queue *queue, gpucore_view out, gpucore_view x, gpucore_bins bins,

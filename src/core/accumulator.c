@@ -96,9 +96,13 @@ void gpucore_accumulator_detach(gpucore_accumulator *accumulator)
 
 /* ---- Adding ---- */
 
-static gpucore_status add_to_part(const gpucore_accumulator *accumulator, gpucore_call *call,
-                                  const gpucore_operand *operands, const gpucore_block *part)
+static gpucore_status add_to_part(gpucore_call *call, gpucore_operand *operands, const void *context)
 {
+    gpucore_accumulator *accumulator = *(gpucore_accumulator *const *)context;
+    gpucore_block *part;
+    const gpucore_status status = gpucore_part_for(accumulator, call, &part);
+    if (status != GPUCORE_OK)
+        return status;
     const accumulator_recipe *recipe = &accumulator->recipe;
     if (!recipe_is_histogram(recipe)) {
         const reduce_place place = {0, 0, operands[REDUCE_X].view.cols};
@@ -120,14 +124,7 @@ static gpucore_status add(gpucore_accumulator *accumulator, gpucore_operand *ope
                                                     : reduction_cpu_speed(&recipe->reduction);
     const size_t inputs = HISTOGRAM_WEIGHTS + 1;
     operands[inputs] = stream_anchor(accumulator);
-    gpucore_call call;
-    gpucore_status status = gpucore_call_begin(&call, accumulator->queue, operands, inputs + 1, speed);
-    if (status != GPUCORE_OK)
-        return status;
-    gpucore_block *part;
-    status = gpucore_part_for(accumulator, &call, &part);
-    return gpucore_call_end(&call,
-                            status == GPUCORE_OK ? add_to_part(accumulator, &call, operands, part) : status);
+    return gpucore_call_run(accumulator->queue, operands, inputs + 1, speed, add_to_part, &accumulator);
 }
 
 gpucore_status gpucore_accumulator_take_in(gpucore_accumulator *accumulator, gpucore_operand *operands)

@@ -17,6 +17,19 @@ static void leave_seat(const gpucore_call *call)
     float_mode_leave(call->float_mode);
 }
 
+/* Returns the bytes of input. */
+static inline size_t start_on_cpu(const gpucore_call *call, gpucore_operand *operands, size_t count)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        operands[i].in_reach = true;
+        if (operands[i].access == ACCESS_READ && view_is_given(&operands[i].view))
+            bytes += view_distinct_bytes(&operands[i].view);
+    }
+    seat_count(call->seat, CPU_BYTES, bytes);
+    return bytes;
+}
+
 gpucore_status gpucore_call_begin(gpucore_call *call, gpucore_queue *queue, gpucore_operand *operands,
                                   size_t count, float cpu_speed)
 {
@@ -33,13 +46,7 @@ gpucore_status gpucore_call_begin(gpucore_call *call, gpucore_queue *queue, gpuc
         if (status != GPUCORE_OK || call->station)
             return status;
     }
-    size_t bytes = 0;
-    for (size_t i = 0; i < count; i++) {
-        operands[i].in_reach = true;
-        if (operands[i].access == ACCESS_READ && view_is_given(&operands[i].view))
-            bytes += view_distinct_bytes(&operands[i].view);
-    }
-    seat_count(seat, CPU_BYTES, bytes);
+    start_on_cpu(call, operands, count);
     return GPUCORE_OK;
 }
 
@@ -103,7 +110,12 @@ __attribute__((noinline)) static gpucore_status lend_stand_in(gpucore_call *call
         block->home = home;
     if (mapped)
         call->lane->lent_output = block->memory;
-    return operand->access == ACCESS_WRITE ? GPUCORE_OK : bring_in(call, &home, &operand->view);
+    if (operand->access == ACCESS_WRITE)
+        return GPUCORE_OK;
+    const bool may_retreat = call->may_retreat; /* these pieces are no part of the result */
+    status = bring_in(call, &home, &operand->view);
+    call->may_retreat = may_retreat;
+    return status;
 }
 
 gpucore_status gpucore_call_borrow(gpucore_call *call, gpucore_operand *operand)
@@ -203,6 +215,25 @@ __attribute__((noinline)) static gpucore_status release_holdings(gpucore_call *c
         return_block(call, loan, call->lane);
     }
     return status;
+}
+
+gpucore_status gpucore_call_work_or_retreat(gpucore_call *call, gpucore_operand *operands, size_t count,
+                                            gpucore_call_work *work, const void *context)
+{
+    gpucore_operand given[CALL_MAX_OPERANDS];
+    memcpy(given, operands, count * sizeof *given);
+    gpucore_status status = work(call, operands, context);
+    if (status != GPUCORE_ERROR_NO_MEMORY || !call->may_retreat || gpucore_catch_up(call) != GPUCORE_OK)
+        return status;
+
+    /* The forecast charges the GPU with the time of both tries, and so comes to choose the CPU. */
+    release_holdings(call, status);
+    call->station = NULL;
+    call->lane = call->seat->cpu;
+    call->may_share = call->cpu_helps = false;
+    memcpy(operands, given, count * sizeof *given);
+    seat_count(call->seat, GPU_BYTES, -(uint64_t)start_on_cpu(call, operands, count));
+    return work(call, operands, context);
 }
 
 gpucore_status gpucore_call_end(gpucore_call *call, gpucore_status status)

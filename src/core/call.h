@@ -29,8 +29,9 @@ typedef struct gpucore_call {
     bool pinned;    /* some operand is pinned, at least in part */
 
     /* The rest is private. */
-    bool cpu_helps; /* the CPU is among them */
-    bool waits;     /* the work is done when the call returns */
+    bool cpu_helps;   /* the CPU is among them */
+    bool may_retreat; /* the CPU could have had the call instead of its GPU, and no piece is done yet */
+    bool waits;       /* the work is done when the call returns */
     struct gpucore_seat *seat;
     struct gpucore_station *station; /* the GPU of `lane`; NULL on the CPU */
     struct gpucore_block *loans;     /* temporaries and borrowed operands */
@@ -50,6 +51,25 @@ gpucore_status gpucore_call_begin(gpucore_call *call, gpucore_queue *queue, gpuc
 /* Writes borrowed outputs back, waits if the contract says so and releases what the call holds. Returns
  * `status` if that is a failure, else any late error. */
 gpucore_status gpucore_call_end(gpucore_call *call, gpucore_status status);
+
+typedef gpucore_status gpucore_call_work(gpucore_call *call, gpucore_operand *operands, const void *context);
+
+gpucore_status gpucore_call_work_or_retreat(gpucore_call *call, gpucore_operand *operands, size_t count,
+                                            gpucore_call_work *work, const void *context);
+
+/* Begins a call, does its work and ends it. If GPUCORE_AUTO has chosen a GPU that proves to have no room, the
+ * work starts anew on the CPU, with the operands as they were. */
+static inline gpucore_status gpucore_call_run(gpucore_queue *queue, gpucore_operand *operands, size_t count,
+                                              float cpu_speed, gpucore_call_work *work, const void *context)
+{
+    gpucore_call call;
+    const gpucore_status status = gpucore_call_begin(&call, queue, operands, count, cpu_speed);
+    if (status != GPUCORE_OK)
+        return status;
+    return gpucore_call_end(&call, call.may_retreat
+                                       ? gpucore_call_work_or_retreat(&call, operands, count, work, context)
+                                       : work(&call, operands, context));
+}
 
 /* Brings a whole operand in reach until the call ends; for results, taps, edges and other small views.
  * An input scalar in ordinary host memory is read now, and does not make a stream wait. */

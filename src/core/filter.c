@@ -139,6 +139,17 @@ static gpucore_status filter_bands(gpucore_call *call, gpucore_filter_job *job,
     return status;
 }
 
+static gpucore_status filter(gpucore_call *call, gpucore_operand *operands, const void *border)
+{
+    gpucore_filter_job job = {
+        .out = operands[OUT].view, .x = operands[X].view, .border = *(const gpucore_border *)border};
+    const gpucore_status status = take_taps(call, &operands[TAPS], &job);
+    if (status != GPUCORE_OK)
+        return status;
+    return operands[OUT].in_reach && operands[X].in_reach ? call->lane->backend->filter(call->lane, &job)
+                                                          : filter_bands(call, &job, operands);
+}
+
 /* Kernels work along rows. So rows should be the lines of `out` in memory, unless those are very short. */
 static bool is_better_turned(const gpucore_view *out)
 {
@@ -158,14 +169,5 @@ gpucore_status gpucore_core_filter(gpucore_queue *queue, const gpucore_view *out
         operands[i].view = view_transposed(operands[i].view);
 
     const size_t speed_in_64ths = type_size(x->type) * 64 * CPU_TAPS_PER_NANOSECOND / view_count(taps);
-    gpucore_call call;
-    gpucore_status status = gpucore_call_begin(&call, queue, operands, OPERANDS, (float)speed_in_64ths / 64);
-    if (status != GPUCORE_OK)
-        return status;
-    gpucore_filter_job job = {.out = operands[OUT].view, .x = operands[X].view, .border = border};
-    status = take_taps(&call, &operands[TAPS], &job);
-    if (status == GPUCORE_OK)
-        status = operands[OUT].in_reach && operands[X].in_reach ? call.lane->backend->filter(call.lane, &job)
-                                                                : filter_bands(&call, &job, operands);
-    return gpucore_call_end(&call, status);
+    return gpucore_call_run(queue, operands, OPERANDS, (float)speed_in_64ths / 64, filter, &border);
 }

@@ -1,12 +1,14 @@
 #include "core/histogram.h"
 
 #include "core/bins.h"
+#include "core/pool.h"
 
 enum {
     INPUTS = HISTOGRAM_WEIGHTS + 1,
     /* A larger result is made in several passes, each for some of its groups or slots. */
     MAX_PASS_BYTES = 256 << 20,
-    CACHED_WORDS = 1 << 17 /* of a state that stays in a core's cache */
+    LEAST_PASS_BYTES = 1 << 20, /* under a device_memory_limit, of which a pass takes a quarter */
+    CACHED_WORDS = 1 << 17      /* of a state that stays in a core's cache */
 };
 
 static exact_format cell_format(const histogram_plan *plan)
@@ -49,7 +51,8 @@ gpucore_status gpucore_histogram_take_edges(gpucore_call *call, histogram_plan *
             status = gpucore_bins_check_even(rule);
         if (rule->kind != BINS_GIVEN)
             continue;
-        if (!edges->in_reach)
+        /* A backend checks those in its reach, but gets no job if there are no groups. */
+        if (!edges->in_reach || (!call->station && plan->groups == 0))
             status = gpucore_bins_check_given(rule);
         if (status == GPUCORE_OK)
             status = gpucore_call_borrow(call, edges);
@@ -226,6 +229,7 @@ static gpucore_status run_passes(gpucore_call *call, const histogram_plan *plan,
         for (; state.first_slot < slots && status == GPUCORE_OK; state.first_slot += pass->slots) {
             state.slots = (uint32_t)min_size(pass->slots, slots - state.first_slot);
             status = run_pass(call, plan, inputs, &state, &output);
+            call->may_retreat &= status != GPUCORE_OK;
         }
     }
     return status;
@@ -273,14 +277,18 @@ static exact_format pass_format(const gpucore_call *call, const histogram_plan *
                                         : format_of_weights(GPUCORE_F32, distinct);
 }
 
-static histogram_state largest_pass(const histogram_plan *plan, exact_format format, const gpucore_view *x)
+static histogram_state largest_pass(const gpucore_call *call, const histogram_plan *plan, exact_format format,
+                                    const gpucore_view *x)
 {
+    const size_t limit = call->station ? call->lane->processor->pool->device_limit : 0;
+    const size_t most_bytes =
+        limit ? min_size(max_size(limit / 4, LEAST_PASS_BYTES), MAX_PASS_BYTES) : MAX_PASS_BYTES;
     histogram_state pass = gpucore_histogram_state(plan, NULL);
     pass.format = format;
     const size_t cell_bytes = (size_t)pass.format.words * sizeof(int64_t);
-    if (plan->groups == 1 && pass.slots * cell_bytes <= MAX_PASS_BYTES)
+    if (plan->groups == 1 && pass.slots * cell_bytes <= most_bytes)
         return pass;
-    const size_t cells = MAX_PASS_BYTES / cell_bytes;
+    const size_t cells = most_bytes / cell_bytes;
     pass.slots = (uint32_t)divide_up(pass.slots, divide_up(pass.slots, cells + OUTSIDE_SLOTS));
     const size_t groups = pass.slots == plan_bins(plan) + OUTSIDE_SLOTS ? max_size(cells / pass.slots, 1) : 1;
     pass.groups = (uint32_t)(groups >= plan->groups ? plan->groups : channels_repeat(plan, x) ? 1 : groups);
@@ -297,45 +305,45 @@ static bool goes_in_pieces(const gpucore_call *call, const histogram_plan *plan,
     return call->may_share && state_words(plan) <= CACHED_WORDS;
 }
 
-gpucore_status gpucore_histogram_run(gpucore_queue *queue, histogram_plan *plan, gpucore_operand *operands,
-                                     bool accumulate)
+static gpucore_status count_all(gpucore_call *call, gpucore_operand *operands, const void *given_plan)
 {
-    gpucore_call call;
-    gpucore_status status =
-        gpucore_call_begin(&call, queue, operands, HISTOGRAM_OPERANDS, gpucore_histogram_cpu_speed(plan));
-    if (status != GPUCORE_OK)
-        return status;
-
-    histogram_state pass = largest_pass(plan, pass_format(&call, plan, &operands[HISTOGRAM_WEIGHTS].view),
-                                        &operands[HISTOGRAM_X].view);
+    histogram_plan plan = *(const histogram_plan *)given_plan;
+    histogram_state pass =
+        largest_pass(call, &plan, pass_format(call, &plan, &operands[HISTOGRAM_WEIGHTS].view),
+                     &operands[HISTOGRAM_X].view);
     histogram_output output;
     void *words = NULL;
-    status = gpucore_histogram_take_edges(&call, plan, operands);
-    if (status == GPUCORE_OK && (call.may_share || goes_in_pieces(&call, plan, operands)))
-        status = gpucore_call_temporary(&call, state_bytes(&pass), true, &words);
+    gpucore_status status = gpucore_histogram_take_edges(call, &plan, operands);
+    if (status == GPUCORE_OK && (call->may_share || goes_in_pieces(call, &plan, operands)))
+        status = gpucore_call_temporary(call, state_bytes(&pass), true, &words);
     if (status == GPUCORE_OK)
-        status = take_output(&call, plan, operands, &output);
-    if (status == GPUCORE_OK) {
-        pass.words = words;
-        output.accumulate = accumulate;
-        status = run_passes(&call, plan, operands, &pass, &output);
-    }
-    return gpucore_call_end(&call, status);
-}
-
-gpucore_status gpucore_histogram_run_edges(gpucore_queue *queue, histogram_plan *plan,
-                                           gpucore_operand *operands)
-{
-    gpucore_call call;
-    gpucore_status status = gpucore_call_begin(&call, queue, operands, HISTOGRAM_OPERANDS, 0.5F);
+        status = take_output(call, &plan, operands, &output);
     if (status != GPUCORE_OK)
         return status;
+    pass.words = words;
+    output.accumulate = operands[HISTOGRAM_OUT].access == ACCESS_UPDATE;
+    return run_passes(call, &plan, operands, &pass, &output);
+}
 
-    gpucore_histogram_job job = {.step = HISTOGRAM_EDGES, .rules = plan->rules};
-    status = gpucore_histogram_take_edges(&call, plan, operands);
+gpucore_status gpucore_histogram_run(gpucore_queue *queue, const histogram_plan *plan,
+                                     gpucore_operand *operands)
+{
+    return gpucore_call_run(queue, operands, HISTOGRAM_OPERANDS, gpucore_histogram_cpu_speed(plan), count_all,
+                            plan);
+}
+
+static gpucore_status write_edges(gpucore_call *call, gpucore_operand *operands, const void *given_plan)
+{
+    histogram_plan plan = *(const histogram_plan *)given_plan;
+    gpucore_histogram_job job = {.step = HISTOGRAM_EDGES, .rules = plan.rules};
+    gpucore_status status = gpucore_histogram_take_edges(call, &plan, operands);
     if (status == GPUCORE_OK)
-        status = take_output(&call, plan, operands, &job.output);
-    if (status == GPUCORE_OK)
-        status = call.lane->backend->histogram(call.lane, &job);
-    return gpucore_call_end(&call, status);
+        status = take_output(call, &plan, operands, &job.output);
+    return status == GPUCORE_OK ? call->lane->backend->histogram(call->lane, &job) : status;
+}
+
+gpucore_status gpucore_histogram_run_edges(gpucore_queue *queue, const histogram_plan *plan,
+                                           gpucore_operand *operands)
+{
+    return gpucore_call_run(queue, operands, HISTOGRAM_OPERANDS, 0.5F, write_edges, plan);
 }

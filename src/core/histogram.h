@@ -57,12 +57,12 @@ gpucore_status gpucore_histogram_merge(gpucore_lane *lane, const histogram_state
 gpucore_status gpucore_histogram_finish(gpucore_call *call, const histogram_plan *plan,
                                         gpucore_operand *operands, const histogram_state *state);
 
-/* A whole call, from its beginning to its end, in bounded scratch. */
-gpucore_status gpucore_histogram_run(gpucore_queue *queue, histogram_plan *plan, gpucore_operand *operands,
-                                     bool accumulate);
+/* A whole call, from its beginning to its end, in bounded scratch. It adds to an output of ACCESS_UPDATE. */
+gpucore_status gpucore_histogram_run(gpucore_queue *queue, const histogram_plan *plan,
+                                     gpucore_operand *operands);
 
 /* Likewise: writes the edges of the first rule to the `out` operand. */
-gpucore_status gpucore_histogram_run_edges(gpucore_queue *queue, histogram_plan *plan,
+gpucore_status gpucore_histogram_run_edges(gpucore_queue *queue, const histogram_plan *plan,
                                            gpucore_operand *operands);
 
 #endif

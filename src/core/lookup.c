@@ -19,6 +19,23 @@ static gpucore_status lookup_piece(const void *table, const gpucore_piece *piece
     return lookup_slab(table, piece->lane, &slab);
 }
 
+static gpucore_status look_up(gpucore_call *call, gpucore_operand *operands, const void *unused)
+{
+    (void)unused;
+    /* Ordered, because the table is in reach of this lane alone. */
+    const gpucore_sweep sweep = {.operands = operands,
+                                 .count = TABLE,
+                                 .ordered = true,
+                                 .step = lookup_piece,
+                                 .context = &operands[TABLE].view};
+    const gpucore_status status = gpucore_call_borrow(call, &operands[TABLE]);
+    if (status)
+        return status;
+    /* A GPU turns transposed indices as it goes. */
+    return call->station ? gpucore_call_sweep(call, &sweep)
+                         : gpucore_call_slabs(call, operands, 0, lookup_slab, &operands[TABLE].view);
+}
+
 gpucore_status gpucore_core_lookup(gpucore_queue *queue, const gpucore_view *out, const gpucore_view *table,
                                    const gpucore_view *indices)
 {
@@ -37,21 +54,5 @@ gpucore_status gpucore_core_lookup(gpucore_queue *queue, const gpucore_view *out
     }
     if (table->cols > integer_largest(indices->type))
         operands[TABLE].view.cols = integer_largest(indices->type) + 1;
-
-    gpucore_call call;
-    gpucore_status status = gpucore_call_begin(&call, queue, operands, OPERANDS, CPU_GB_PER_SECOND);
-    if (status)
-        return status;
-    /* Ordered, because the table is in reach of this lane alone. */
-    const gpucore_sweep sweep = {.operands = operands,
-                                 .count = TABLE,
-                                 .ordered = true,
-                                 .step = lookup_piece,
-                                 .context = &operands[TABLE].view};
-    status = gpucore_call_borrow(&call, &operands[TABLE]);
-    /* A GPU turns transposed indices as it goes. */
-    if (!status)
-        status = call.station ? gpucore_call_sweep(&call, &sweep)
-                              : gpucore_call_slabs(&call, operands, 0, lookup_slab, &operands[TABLE].view);
-    return gpucore_call_end(&call, status);
+    return gpucore_call_run(queue, operands, OPERANDS, CPU_GB_PER_SECOND, look_up, NULL);
 }

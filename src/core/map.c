@@ -45,14 +45,14 @@ static gpucore_status run_in_pieces(gpucore_call *call, element_op op, gpucore_o
     return gpucore_call_sweep(call, &sweep);
 }
 
+static gpucore_status map(gpucore_call *call, gpucore_operand *operands, const void *context)
+{
+    const element_op op = *(const element_op *)context;
+    /* Where the CPU leads, the host's memory is the limit, and no GPU could help. */
+    return call->station ? run_in_pieces(call, op, operands) : run_job(call->lane, op, operands);
+}
+
 gpucore_status gpucore_map_operands(gpucore_queue *queue, element_op op, gpucore_operand *operands)
 {
-    gpucore_call call;
-    const gpucore_status status =
-        gpucore_call_begin(&call, queue, operands, 1 + element_op_inputs(op), CPU_SPEED);
-    if (status != GPUCORE_OK)
-        return status;
-    /* Where the CPU leads, the host's memory is the limit, and no GPU could help. */
-    return gpucore_call_end(&call, call.station ? run_in_pieces(&call, op, operands)
-                                                : run_job(call.lane, op, operands));
+    return gpucore_call_run(queue, operands, 1 + element_op_inputs(op), CPU_SPEED, map, &op);
 }

@@ -23,7 +23,8 @@ static bool has_elements(const gpucore_operand *operand)
 static void note_operand(survey *found, const gpucore_operand *operand, const gpucore_location *location)
 {
     const size_t bytes = view_distinct_bytes(&operand->view);
-    const bool by_value = operand->goes_by_value || operand_is_scalar_input(operand);
+    const bool by_value = (operand->goes_by_value && location->residence == RESIDENCE_ORDINARY) ||
+                          operand_is_scalar_input(operand);
     found->input_bytes += operand->access == ACCESS_READ ? bytes : 0;
     switch (location->residence) {
     case RESIDENCE_ORDINARY:
@@ -235,6 +236,7 @@ gpucore_status gpucore_place_call(gpucore_call *call, gpucore_operand *operands,
             return start_on_gpu(call, operands, count, &found);
         if (status != GPUCORE_OK || plan == PLAN_CPU)
             return status;
+        call->may_retreat = free_to_choose && !found.translated;
         call->cpu_helps = plan == PLAN_SHARED;
         call->may_share =
             call->cpu_helps || (queue->machine->gpu_count > 1 && is_worth_sharing(call, &found));

@@ -6,30 +6,32 @@
 /* Outputs of up to this many elements are borrowed whole. */
 enum { FEW_RESULTS = 1024 };
 
-gpucore_status gpucore_reduction_run(gpucore_queue *queue, const gpucore_reduction *reduction,
-                                     gpucore_operand *operands)
+static gpucore_status reduce(gpucore_call *call, gpucore_operand *operands, const void *context)
 {
+    const gpucore_reduction *reduction = context;
     const size_t count = REDUCE_OUTPUTS + reduction->output_count;
-    gpucore_call call;
-    gpucore_status status = gpucore_call_begin(&call, queue, operands, count, reduction_cpu_speed(reduction));
-    if (status != GPUCORE_OK)
-        return status;
-
-    bool in_one_job = !call.may_share;
-    for (size_t i = 0; call.station && i < count && in_one_job && status == GPUCORE_OK; i++) {
+    gpucore_status status = GPUCORE_OK;
+    bool in_one_job = !call->may_share;
+    for (size_t i = 0; call->station && i < count && in_one_job && status == GPUCORE_OK; i++) {
         if (operands[i].in_reach || !view_is_given(&operands[i].view))
             continue;
         const gpucore_view distinct = view_distinct(operands[i].view);
         in_one_job = view_count(&distinct) <= (i < REDUCE_OUTPUTS ? 1 : FEW_RESULTS);
         if (in_one_job)
-            status = gpucore_call_borrow(&call, &operands[i]);
+            status = gpucore_call_borrow(call, &operands[i]);
     }
-    if (status == GPUCORE_OK) {
-        const reduce_place whole = {0, 0, operands[REDUCE_X].view.cols};
-        status = in_one_job ? reduce_in_reach(call.lane, reduction, operands, whole)
-                            : gpucore_reduce_in_pieces(&call, reduction, operands);
-    }
-    return gpucore_call_end(&call, status);
+    if (status != GPUCORE_OK)
+        return status;
+    const reduce_place whole = {0, 0, operands[REDUCE_X].view.cols};
+    return in_one_job ? reduce_in_reach(call->lane, reduction, operands, whole)
+                      : gpucore_reduce_in_pieces(call, reduction, operands);
+}
+
+gpucore_status gpucore_reduction_run(gpucore_queue *queue, const gpucore_reduction *reduction,
+                                     gpucore_operand *operands)
+{
+    return gpucore_call_run(queue, operands, REDUCE_OUTPUTS + reduction->output_count,
+                            reduction_cpu_speed(reduction), reduce, reduction);
 }
 
 bool gpucore_reduction_try_few(gpucore_queue *queue, const gpucore_few_job *job)

@@ -73,16 +73,19 @@ static gpucore_status scan_slab(const void *context, gpucore_lane *lane, const g
     return lane->backend->scan(lane, &job);
 }
 
-static gpucore_status scan_all(gpucore_call *call, const gpucore_scan_job *job,
-                               const gpucore_operand *operands)
+static gpucore_status scan_all(gpucore_call *call, gpucore_operand *operands, const void *job_without_views)
 {
+    gpucore_scan_job job = *(const gpucore_scan_job *)job_without_views;
+    job.out = operands[OUT].view;
+    job.x = operands[X].view;
+    if (view_is_empty(&job.x))
+        return GPUCORE_OK;
     if (!operands[OUT].in_reach || !operands[X].in_reach)
-        return scan_in_pieces(call, *job, operands);
-    const bool x_lies_along =
-        job->x.row_stride_bytes > job->x.col_stride_bytes && job->x.col_stride_bytes != 0;
-    return scan_runs_across(job) && !x_lies_along
-               ? call->lane->backend->scan(call->lane, job)
-               : gpucore_call_slabs(call, operands, TURNABLE_COLS, scan_slab, job);
+        return scan_in_pieces(call, job, operands);
+    const bool x_lies_along = job.x.row_stride_bytes > job.x.col_stride_bytes && job.x.col_stride_bytes != 0;
+    return scan_runs_across(&job) && !x_lies_along
+               ? call->lane->backend->scan(call->lane, &job)
+               : gpucore_call_slabs(call, operands, TURNABLE_COLS, scan_slab, &job);
 }
 
 gpucore_status gpucore_core_scan(gpucore_queue *queue, gpucore_op op, const gpucore_view *out,
@@ -99,14 +102,6 @@ gpucore_status gpucore_core_scan(gpucore_queue *queue, gpucore_op op, const gpuc
             operands[i].view = view_flattened(operands[i].view);
     }
 
-    gpucore_call call;
-    const gpucore_status status = gpucore_call_begin(&call, queue, operands, OPERANDS, CPU_GB_PER_SECOND);
-    if (status)
-        return status;
-    const gpucore_scan_job job = {.op = op,
-                                  .out = operands[OUT].view,
-                                  .x = operands[X].view,
-                                  .joined = whole && !flattens,
-                                  .exclusive = options.exclusive};
-    return gpucore_call_end(&call, view_is_empty(x) ? GPUCORE_OK : scan_all(&call, &job, operands));
+    const gpucore_scan_job job = {.op = op, .joined = whole && !flattens, .exclusive = options.exclusive};
+    return gpucore_call_run(queue, operands, OPERANDS, CPU_GB_PER_SECOND, scan_all, &job);
 }

@@ -3,6 +3,7 @@
 #include "core/queue.h"
 #include "core/scan.h"
 #include "core/slabs.h"
+#include "core/staging.h"
 
 enum { MASK, X, OUT, COUNT, OPERANDS };
 enum { CPU_GB_PER_SECOND = 15 };
@@ -86,8 +87,15 @@ static gpucore_status select_slab(const void *context, gpucore_lane *lane, const
     return lane->backend->select(lane, &job);
 }
 
-static gpucore_status select_all(gpucore_call *call, const gpucore_operand *operands)
+static gpucore_status select_all(gpucore_call *call, gpucore_operand *operands, const void *unused)
 {
+    (void)unused;
+    for (size_t i = 0; i < OPERANDS; i++) {
+        const bool is_small = i == COUNT || operand_is_scalar_input(&operands[i]);
+        const gpucore_status status = is_small ? gpucore_call_borrow(call, &operands[i]) : GPUCORE_OK;
+        if (status)
+            return status;
+    }
     const bool in_reach = operands[MASK].in_reach && operands[X].in_reach && operands[OUT].in_reach;
     if (!in_reach && !view_is_empty(&operands[X].view))
         return select_in_pieces(call, operands);
@@ -104,11 +112,5 @@ gpucore_status gpucore_core_select(gpucore_queue *queue, const gpucore_view *out
         [X] = {.view = flattens ? view_flattened(*x) : *x, .access = ACCESS_READ},
         [OUT] = {.view = *out, .access = ACCESS_WRITE},
         [COUNT] = {.view = *count, .access = ACCESS_WRITE}};
-
-    gpucore_call call;
-    gpucore_status status = gpucore_call_begin(&call, queue, operands, OPERANDS, CPU_GB_PER_SECOND);
-    if (status)
-        return status;
-    status = gpucore_call_borrow(&call, &operands[COUNT]);
-    return gpucore_call_end(&call, status ? status : select_all(&call, operands));
+    return gpucore_call_run(queue, operands, OPERANDS, CPU_GB_PER_SECOND, select_all, NULL);
 }

@@ -113,6 +113,7 @@ static gpucore_status run_on_cpu(const crew *team, gpucore_piece *piece, gpucore
         windows[i].in_reach = true;
     piece->lane = team->call->seat->cpu;
     recount(team, piece);
+    team->call->may_retreat = false;
     const uint64_t start = gpucore_nanoseconds();
     const gpucore_status status = team->sweep->step(team->sweep->context, piece);
     const uint64_t took = gpucore_nanoseconds() - start;
@@ -194,7 +195,8 @@ gpucore_status gpucore_share(gpucore_call *call, const gpucore_sweep *sweep, con
     crew team = {.call = call, .sweep = sweep, .partial = partial, .gpus = call->queue->machine->gpu_count};
     const size_t bytes = gpucore_choose_piece_bytes(call, total, team.gpus);
     gpucore_status status = assemble(&team, bytes);
-    if (status == GPUCORE_ERROR_NO_MEMORY) /* call->lane may manage alone */
+    /* call->lane may manage alone without that memory, or while a capture bars the host from waiting. */
+    if (status == GPUCORE_ERROR_NO_MEMORY || status == GPUCORE_ERROR_UNSUPPORTED)
         return GPUCORE_OK;
     *taken = true;
     if (status == GPUCORE_OK)

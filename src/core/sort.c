@@ -69,8 +69,10 @@ static gpucore_status copy_operand(sort_call *sort, size_t index)
         return map_copy_on(sort->lane, to, from);
     if (!operand->in_reach)
         return gpucore_call_copy(call, view, &array, operand->access);
-    if (view_is_dense(view)) /* the GPU may be too full even for staging buffers */
+    if (view_is_dense(view)) { /* the GPU may be too full even for staging buffers */
+        seat_count(call->seat, BYTES_COPIED, view_extent(view));
         return call->lane->backend->memory->transfer(call->lane, to->data, from->data, view_extent(view));
+    }
     return gpucore_call_copy(call, &array, view, index == X ? ACCESS_WRITE : ACCESS_READ);
 }
 
@@ -103,6 +105,7 @@ static gpucore_status sort_on_lane(sort_call *sort, bool descending)
         status = gpucore_staging_drain(call, call->station, status);
         status = status ? status : lane_wait(call->lane);
         seat_count(call->seat, CPU_BYTES, view_distinct_bytes(x));
+        seat_count(call->seat, GPU_BYTES, -(uint64_t)view_distinct_bytes(x));
     }
     if (status != GPUCORE_OK)
         return status;
@@ -138,6 +141,8 @@ gpucore_status gpucore_core_sort(gpucore_queue *queue, const gpucore_view *out, 
     status = view_is_empty(x) ? GPUCORE_OK : sort_on_lane(&sort, options->descending);
     const bool falls_back = status == GPUCORE_ERROR_NO_MEMORY && !sort.has_written && sort.call.station &&
                             queue->machine->automatic && !sort.lane->capturing;
+    if (falls_back)
+        seat_count(sort.call.seat, GPU_BYTES, -(uint64_t)view_distinct_bytes(x));
     status = gpucore_call_end(&sort.call, status);
     if (!falls_back)
         return status;

@@ -54,8 +54,8 @@ gpucore_status gpucore_call_must_wait(gpucore_call *call)
 {
     if (gpucore_queue_lane(call->queue)->capturing)
         return gpucore_fail(GPUCORE_ERROR_UNSUPPORTED,
-                            "a view of ordinary host memory, other than an input scalar, cannot be captured "
-                            "into a graph; use device or pinned memory");
+                            "a view of ordinary host memory, other than an input scalar or taps, cannot be "
+                            "captured into a graph; use device or pinned memory");
     call->waits = true;
     return GPUCORE_OK;
 }
@@ -279,5 +279,6 @@ gpucore_status gpucore_stage(gpucore_call *call, gpucore_station *station, gpuco
     station->next_slot++;
     if (status == GPUCORE_OK)
         status = step(context, &piece);
+    call->may_retreat &= status != GPUCORE_OK;
     return status == GPUCORE_OK ? download(station, slot) : status;
 }

@@ -84,8 +84,10 @@ gpucore_status gpucore_cpu_select(gpucore_lane *lane, const gpucore_select_job *
                         .kept = kept,
                         .streams = bytes >= TILE_STREAMING_BYTES};
 
-    gpucore_cpu_run(lane, workers, plan.parts - 1, run_part, &plan);
+    /* The last part is counted as it moves. */
+    const bool just_counts = job->out.cols == 0;
     kept[plan.parts - 1] = 0;
+    gpucore_cpu_run(lane, workers, just_counts ? plan.parts : plan.parts - 1, run_part, &plan);
     size_t before = job->carried ? *job->carried : 0;
     for (size_t part = 0; part < plan.parts; part++) {
         const size_t own = kept[part];
@@ -93,7 +95,8 @@ gpucore_status gpucore_cpu_select(gpucore_lane *lane, const gpucore_select_job *
         before += own;
     }
     plan.moves = true;
-    gpucore_cpu_run(lane, workers, plan.parts, run_part, &plan);
-    select_report(job, kept[plan.parts - 1], lane->faults);
+    if (!just_counts)
+        gpucore_cpu_run(lane, workers, plan.parts, run_part, &plan);
+    select_report(job, just_counts ? before : kept[plan.parts - 1], lane->faults);
     return GPUCORE_OK;
 }
