@@ -60,11 +60,19 @@ DEVICE bounds dots_of_round(const reduce_short_arguments &args, const short_grou
 {
     const unsigned bytes = args.length * SIZE_OF<Type>;
     const unsigned side_by_side = WARP >> min(bit_length((bytes - 1) / (DOT_LOADS * VECTOR_BYTES)), 5);
+    /* Such rounds have too few bytes under way. */
+    const size_t ahead = own.index + 4 * WARP;
+    if (bytes <= 2 * VECTOR_BYTES && ahead < args.job.groups) {
+        prefetch(reduce_address(&args.job.x, ahead, 0, 0));
+        if (args.job.y.group)
+            prefetch(reduce_address(&args.job.y, ahead, 0, 0));
+    }
     bounds found;
     for (unsigned waiting = __ballot_sync(ALL_LANES, has_group); waiting;) {
-        const team_pass pass = equal_teams(first_lanes_of(waiting, side_by_side));
+        const team_pass pass =
+            side_by_side == WARP ? lone_pass(waiting) : equal_teams(first_lanes_of(waiting, side_by_side));
         waiting &= ~pass.served;
-        const size_t group = value_of_lane(own.index, pass.owner);
+        const size_t group = min_size(value_of_lane(own.index, pass.owner), args.job.groups - 1);
         const char *x = global(reduce_address(&args.job.x, group, 0, 0));
         const char *y = global(reduce_address(&args.job.y, group, 0, 0));
         const unsigned step = pass.team * VECTOR_BYTES;
