@@ -183,6 +183,34 @@ static void fail_each(fault_kind kind, size_t cols)
     assert_true(failures > 0);
 }
 
+/* GPUCORE_AUTO gives these to a GPU, where the limit makes the scan take several launches. */
+static void a_second_try_on_the_cpu_repeats_no_work(gpucore_queue *queue)
+{
+    enum { COUNT = 150000 };
+    const gpucore_view ones = test_matrix(GPUCORE_F64, 1, COUNT), sums = test_matrix(GPUCORE_F64, 1, COUNT);
+    for (size_t i = 0; i < COUNT; i++) {
+        test_set_double(ones, 0, i, 1);
+        test_set_double(sums, 0, i, (double)i + 1);
+    }
+    const size_t mark = test_mark();
+    long recoveries = 0, refusals = 0;
+    for (long nth = 1, has_failed = true; has_failed; nth++) {
+        test_step("failure %ld", nth);
+        const gpucore_view x = test_place(ones, TEST_AT(TEST_PINNED));
+        assert_ok(gpucore_open(&queue, &(gpucore_options){.threads = 1, .device_memory_limit = 128 << 10}));
+        arm(RUNTIME_CALL, nth);
+        const gpucore_status status = gpucore_scan(queue, GPUCORE_SUM, x, x, NULL);
+        has_failed = disarm(RUNTIME_CALL) != NULL;
+        assert_ok(gpucore_close(queue));
+        if (status == GPUCORE_OK)
+            assert_same(x, sums);
+        recoveries += has_failed && status == GPUCORE_OK;
+        refusals += status == GPUCORE_ERROR_NO_MEMORY;
+        test_release_since(mark);
+    }
+    assert_true(recoveries > 0 && refusals > 0);
+}
+
 static void each_host_allocation_fails(gpucore_queue *queue)
 {
     (void)queue;
@@ -311,6 +339,7 @@ static void each_call_of_a_device_query_fails(gpucore_queue *queue)
 int main(void)
 {
     static const test_case cases[] = {
+        TEST_WITH(a_second_try_on_the_cpu_repeats_no_work, TEST_SIMULATOR | TEST_NO_WORK),
         TEST_WITH(each_host_allocation_fails, TEST_NO_WORK),
         TEST_WITH(each_thread_creation_fails, TEST_CPU_ONLY),
         TEST_WITH(each_runtime_call_fails, TEST_SIMULATOR | TEST_NO_WORK),

@@ -103,6 +103,7 @@ static gpucore_status add_to_part(gpucore_call *call, gpucore_operand *operands,
     const gpucore_status status = gpucore_part_for(accumulator, call, &part);
     if (status != GPUCORE_OK)
         return status;
+    gpucore_call_will_update(call);
     const accumulator_recipe *recipe = &accumulator->recipe;
     if (!recipe_is_histogram(recipe)) {
         const reduce_place place = {0, 0, operands[REDUCE_X].view.cols};

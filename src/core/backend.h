@@ -28,6 +28,8 @@ typedef struct gpucore_lane {
     void *lent_output;      /* pinned memory that stands in for an output of the present call, or NULL */
     _Atomic uint64_t waits; /* how often its work has been seen to finish */
     bool capturing;         /* the present call goes into a CUDA graph */
+    bool has_worked; /* since a call cleared this, a kernel of a job has been queued, or another lane has
+                        helped */
 } gpucore_lane;
 
 typedef enum gpucore_lane_kind {

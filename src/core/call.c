@@ -110,12 +110,7 @@ __attribute__((noinline)) static gpucore_status lend_stand_in(gpucore_call *call
         block->home = home;
     if (mapped)
         call->lane->lent_output = block->memory;
-    if (operand->access == ACCESS_WRITE)
-        return GPUCORE_OK;
-    const bool may_retreat = call->may_retreat; /* these pieces are no part of the result */
-    status = bring_in(call, &home, &operand->view);
-    call->may_retreat = may_retreat;
-    return status;
+    return operand->access == ACCESS_WRITE ? GPUCORE_OK : bring_in(call, &home, &operand->view);
 }
 
 gpucore_status gpucore_call_borrow(gpucore_call *call, gpucore_operand *operand)
@@ -217,13 +212,31 @@ __attribute__((noinline)) static gpucore_status release_holdings(gpucore_call *c
     return status;
 }
 
+/* Whether the work leaves all that it reads as it was. An output that it updates out of reach is borrowed. */
+static bool is_repeatable(const gpucore_operand *operands, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (operands[i].access == ACCESS_READ || !view_is_given(&operands[i].view))
+            continue;
+        if (operands[i].access == ACCESS_UPDATE && operands[i].in_reach)
+            return false;
+        for (size_t j = 0; j < count; j++)
+            if (j != i && operands[j].view.data == operands[i].view.data)
+                return false;
+    }
+    return true;
+}
+
 gpucore_status gpucore_call_work_or_retreat(gpucore_call *call, gpucore_operand *operands, size_t count,
                                             gpucore_call_work *work, const void *context)
 {
     gpucore_operand given[CALL_MAX_OPERANDS];
     memcpy(given, operands, count * sizeof *given);
-    gpucore_status status = work(call, operands, context);
-    if (status != GPUCORE_ERROR_NO_MEMORY || !call->may_retreat || gpucore_catch_up(call) != GPUCORE_OK)
+    call->is_repeatable = is_repeatable(operands, count);
+    call->lane->has_worked = false;
+    const gpucore_status status = work(call, operands, context);
+    if (status != GPUCORE_ERROR_NO_MEMORY || (call->lane->has_worked && !call->is_repeatable) ||
+        gpucore_catch_up(call) != GPUCORE_OK)
         return status;
 
     /* The forecast charges the GPU with the time of both tries, and so comes to choose the CPU. */

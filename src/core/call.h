@@ -29,9 +29,10 @@ typedef struct gpucore_call {
     bool pinned;    /* some operand is pinned, at least in part */
 
     /* The rest is private. */
-    bool cpu_helps;   /* the CPU is among them */
-    bool may_retreat; /* the CPU could have had the call instead of its GPU, and no piece is done yet */
-    bool waits;       /* the work is done when the call returns */
+    bool cpu_helps;     /* the CPU is among them */
+    bool may_retreat;   /* the CPU could have had the call instead of its GPU */
+    bool is_repeatable; /* if so: what that GPU has done by a failure does not spoil a second try */
+    bool waits;         /* the work is done when the call returns */
     struct gpucore_seat *seat;
     struct gpucore_station *station; /* the GPU of `lane`; NULL on the CPU */
     struct gpucore_block *loans;     /* temporaries and borrowed operands */
@@ -58,7 +59,8 @@ gpucore_status gpucore_call_work_or_retreat(gpucore_call *call, gpucore_operand 
                                             gpucore_call_work *work, const void *context);
 
 /* Begins a call, does its work and ends it. If GPUCORE_AUTO has chosen a GPU that proves to have no room, the
- * work starts anew on the CPU, with the operands as they were. */
+ * work starts anew on the CPU, with the operands as they were; but not if the GPU may have changed one that
+ * it reads. */
 static inline gpucore_status gpucore_call_run(gpucore_queue *queue, gpucore_operand *operands, size_t count,
                                               float cpu_speed, gpucore_call_work *work, const void *context)
 {
@@ -69,6 +71,14 @@ static inline gpucore_status gpucore_call_run(gpucore_queue *queue, gpucore_oper
     return gpucore_call_end(&call, call.may_retreat
                                        ? gpucore_call_work_or_retreat(&call, operands, count, work, context)
                                        : work(&call, operands, context));
+}
+
+/* For work that goes on to change a state which is no operand. */
+static inline void gpucore_call_will_update(gpucore_call *call)
+{
+    call->is_repeatable = false;
+    if (call->may_retreat)
+        call->lane->has_worked = false;
 }
 
 /* Brings a whole operand in reach until the call ends; for results, taps, edges and other small views.

@@ -229,7 +229,6 @@ static gpucore_status run_passes(gpucore_call *call, const histogram_plan *plan,
         for (; state.first_slot < slots && status == GPUCORE_OK; state.first_slot += pass->slots) {
             state.slots = (uint32_t)min_size(pass->slots, slots - state.first_slot);
             status = run_pass(call, plan, inputs, &state, &output);
-            call->may_retreat &= status != GPUCORE_OK;
         }
     }
     return status;

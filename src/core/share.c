@@ -113,7 +113,6 @@ static gpucore_status run_on_cpu(const crew *team, gpucore_piece *piece, gpucore
         windows[i].in_reach = true;
     piece->lane = team->call->seat->cpu;
     recount(team, piece);
-    team->call->may_retreat = false;
     const uint64_t start = gpucore_nanoseconds();
     const gpucore_status status = team->sweep->step(team->sweep->context, piece);
     const uint64_t took = gpucore_nanoseconds() - start;
@@ -142,6 +141,7 @@ static gpucore_status deal(crew *team, gpucore_cutter *cut, size_t gpu_bytes)
         gpucore_operand windows[CALL_MAX_OPERANDS];
         gpucore_piece piece = gpucore_cut_piece(cut, team->sweep->operands, bytes, windows);
         piece.state = taker->state;
+        team->call->lane->has_worked |= taker->station != team->call->station;
         status = taker->station ? gpucore_stage(team->call, taker->station, piece, team->sweep->count,
                                                 team->sweep->step, team->sweep->context)
                                 : run_on_cpu(team, &piece, windows, &cpu_bytes);

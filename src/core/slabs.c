@@ -90,7 +90,6 @@ gpucore_status gpucore_call_slabs(gpucore_call *call, const gpucore_operand *ope
         slab.carried = slab.carry;
         slab.carry = row + most < rows ? carries[turn] : NULL;
         status = run_slab(call, &plan, &slab, row, step, context);
-        call->may_retreat &= status != GPUCORE_OK;
     }
     return status;
 }

@@ -279,6 +279,5 @@ gpucore_status gpucore_stage(gpucore_call *call, gpucore_station *station, gpuco
     station->next_slot++;
     if (status == GPUCORE_OK)
         status = step(context, &piece);
-    call->may_retreat &= status != GPUCORE_OK;
     return status == GPUCORE_OK ? download(station, slot) : status;
 }

@@ -167,9 +167,14 @@ static gpucore_status launch_items(gpucore_lane *lane, const gpucore_kernel *ker
 {
     const unsigned blocks = (unsigned)min_size(arguments->items, resident);
     const size_t shared_bytes = gpucore_histogram_shared_bytes(arguments);
-    const gpucore_status status = gpucore_cuda_launch_early(lane, kernel, blocks, shared_bytes, arguments,
-                                                            arguments->arrivals ? &arguments->signal : NULL);
     const histogram_buckets *const buckets = &arguments->buckets;
+    /* Loading the second kernel may fail, which must come before the first has added anything. */
+    unsigned unused = 0;
+    gpucore_status status =
+        buckets->shift ? gpucore_cuda_resident_blocks(lane, &count_buckets, 0, &unused) : GPUCORE_OK;
+    if (status == GPUCORE_OK)
+        status = gpucore_cuda_launch_early(lane, kernel, blocks, shared_bytes, arguments,
+                                           arguments->arrivals ? &arguments->signal : NULL);
     if (status != GPUCORE_OK || !buckets->shift)
         return status;
     return gpucore_cuda_launch_early(lane, &count_buckets,

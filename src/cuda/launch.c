@@ -238,6 +238,7 @@ static gpucore_status launch_job(gpucore_lane *lane, const gpucore_kernel *kerne
     const gpucore_status status = launch(lane, kernel, blocks, shared_bytes, arguments, early);
     if (status != GPUCORE_OK) /* this may have been the kernel that clears up */
         own->zero_scratch_is_clean = false;
+    lane->has_worked |= status == GPUCORE_OK;
     own->ends_in_signal = status == GPUCORE_OK && signal && signal->word;
     own->result = NULL;
     return status;
