@@ -7,6 +7,8 @@ AC_DEFUN([GPUCORE_OPTIONAL], [
 AC_ARG_WITH([$1], [AS_HELP_STRING([--without-$1], [leave out $4])], [], [with_$1=auto])
 AC_ARG_VAR([$2_CFLAGS], [compiler flags for $1, in place of pkg-config's])
 AC_ARG_VAR([$2_LIBS], [linker flags for $1, in place of pkg-config's])
+AS_CASE(["$with_$1"], [yes|no|auto], [],
+        [AC_MSG_ERROR([--with-$1 takes no folder; set PKG_CONFIG_PATH, or $2_CFLAGS and $2_LIBS])])
 AC_MSG_CHECKING([for $1])
 have_$1=no
 AS_IF([test "$with_$1" = no], [$1_summary="no (--without-$1)"],
