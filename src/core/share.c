@@ -7,7 +7,9 @@
 enum {
     /* The CPU's pieces are sized to take about this long: less than a GPU has queued. */
     CPU_PIECE_NANOSECONDS = 200000,
-    STATE_RATIO = 32 /* a helper's state must be this much smaller than the data */
+    FIRST_CPU_PIECE_BYTES = 4 * BYTES_PER_CORE, /* for each thread */
+    SHARE_STEPS = 256,                          /* of the work that is left */
+    STATE_RATIO = 32                            /* a helper's state must be this much smaller than the data */
 };
 
 /* A processor's share of a sweep. */
@@ -15,6 +17,9 @@ typedef struct worker {
     gpucore_station *station; /* NULL for the CPU */
     void *state;
     void *pinned_state; /* where a helper's state is when it is merged */
+    size_t done_bytes;
+    size_t queued_bytes[STATION_SLOTS - 1]; /* of a GPU's latest pieces, which may yet be waiting */
+    size_t pieces;
 } worker;
 
 typedef struct crew {
@@ -75,7 +80,7 @@ static gpucore_status enlist(crew *team, gpucore_station *station, size_t staged
 }
 
 /* A GPU that has room, else the CPU, else the GPU whose turn it is. */
-static gpucore_status next_worker(crew *team, size_t *turn, const worker **chosen)
+static gpucore_status next_worker(crew *team, size_t *turn, worker **chosen)
 {
     for (size_t i = 0; i < team->gpus; i++) {
         const size_t candidate = (*turn + i) % team->gpus;
@@ -123,24 +128,52 @@ static gpucore_status run_on_cpu(const crew *team, gpucore_piece *piece, gpucore
     return status;
 }
 
+static size_t backlog(const worker *member)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < STATION_SLOTS - 1; i++)
+        bytes += member->queued_bytes[i];
+    return bytes;
+}
+
+/* How much more `taker` should get for all to finish together, if each keeps its pace. All count as having
+ * done `head_start` more, which makes them equals at first. */
+static size_t due_bytes(const crew *team, const worker *taker, size_t undealt_bytes, size_t head_start)
+{
+    size_t done = 0, left = undealt_bytes;
+    for (size_t i = 0; i < team->count; i++) {
+        done += head_start + team->workers[i].done_bytes;
+        left += backlog(&team->workers[i]);
+    }
+    const size_t share = left / SHARE_STEPS * ((head_start + taker->done_bytes) * SHARE_STEPS / done);
+    return share - min_size(share, backlog(taker));
+}
+
+static void credit(worker *taker, size_t bytes)
+{
+    size_t *const oldest = &taker->queued_bytes[taker->pieces++ % (STATION_SLOTS - 1)];
+    taker->done_bytes += taker->station ? *oldest : bytes;
+    *oldest = taker->station ? bytes : 0;
+}
+
 static gpucore_status deal(crew *team, gpucore_cutter *cut, size_t gpu_bytes)
 {
-    size_t cpu_bytes = team->call->queue->machine->threads * (size_t)BYTES_PER_CORE;
+    size_t cpu_bytes = team->call->queue->machine->threads * (size_t)FIRST_CPU_PIECE_BYTES;
     size_t turn = 0;
     gpucore_status status = GPUCORE_OK;
     while (status == GPUCORE_OK && cut->row < cut->rows) {
-        const worker *taker = NULL;
+        worker *taker = NULL;
         status = next_worker(team, &turn, &taker);
         if (status != GPUCORE_OK)
             break;
-        /* Pieces shrink towards the end, so that all finish together although each GPU has several queued. */
-        const size_t tail_bytes =
-            max_size(gpucore_bytes_to_cut(cut) / (team->count * STATION_SLOTS), gpu_bytes / 8);
-        const size_t bytes =
-            taker->station ? min_size(gpu_bytes, tail_bytes) : min_size(cpu_bytes, 2 * tail_bytes);
+        const size_t undealt = gpucore_bytes_to_cut(cut);
+        /* A GPU takes its due by halves, since the rest can still go to the CPU if it falls behind. */
+        const size_t due = due_bytes(team, taker, undealt, gpu_bytes) / (taker->station ? 2 : 1);
+        const size_t bytes = min_size(taker->station ? gpu_bytes : cpu_bytes, max_size(due, gpu_bytes / 8));
         gpucore_operand windows[CALL_MAX_OPERANDS];
         gpucore_piece piece = gpucore_cut_piece(cut, team->sweep->operands, bytes, windows);
         piece.state = taker->state;
+        credit(taker, undealt - gpucore_bytes_to_cut(cut));
         team->call->lane->has_worked |= taker->station != team->call->station;
         status = taker->station ? gpucore_stage(team->call, taker->station, piece, team->sweep->count,
                                                 team->sweep->step, team->sweep->context)
